@@ -1,0 +1,76 @@
+"""DIVINE's Python API. The command line calls the same functions."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from divine_tf.settings import DivineSettings
+from shortcut_core.data.loading import split_source
+from shortcut_core.presets import resolve
+from shortcut_core.runs.results import Result
+from shortcut_core.runtime import start_tensorflow
+
+_SWEEP_MEASURES = {
+    "mean accuracy": ("mean_accuracy",),
+    "clean accuracy": ("clean_accuracy",),
+    "own-gradient accuracy": ("own_gradient_accuracy",),
+}
+
+
+def train(
+    data: Any = None, build_network: Callable[..., Any] | None = None, **settings: Any
+) -> Result:
+    """Runs DIVINE and its comparisons, and writes a run folder. The same call again resumes it.
+
+    Args:
+      data: A dataset's name or path, `(images, labels)`, a `tf.data.Dataset` of such pairs, or the
+        result of `shortcut_core.from_arrays` or `from_tf_data`.
+      build_network: Takes an image shape (H, W, C) and a number of classes, and returns a fresh
+        Keras classifier of images in [0, 1]. It may give logits or probabilities.
+      **settings: Any of the command line's flags, `preset` included.
+
+    Raises:
+      shortcut_core.UserError: For bad data or settings, before any training.
+    """
+    given, settings = split_source(data, settings)
+    resolved = resolve(DivineSettings, settings)
+    start_tensorflow(resolved.onednn)
+    from divine_tf.experiment import run_experiment
+    from shortcut_core.runs.lifecycle import load_inputs
+
+    return run_experiment(resolved, load_inputs(resolved, given, build_network))
+
+
+def sweep(
+    over: str,
+    values: Sequence[Any] | str,
+    data: Any = None,
+    build_network: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages."""
+    given, settings = split_source(data, settings)
+    start_tensorflow(resolve(DivineSettings, settings).onednn)
+    from divine_tf.experiment import run_experiment
+    from shortcut_core.runs.sweep import run_sweep
+
+    source = (given, build_network)
+    return run_sweep(
+        DivineSettings, settings, over, values, source, run_experiment, lambda _: _SWEEP_MEASURES
+    )
+
+
+def audit(model: Any, data: Any = None, **settings: Any) -> Result:
+    """Shows what a trained classifier relies on. `results["warnings"]` is empty if nothing stood out.
+
+    Args:
+      model: A Keras model, which is left unchanged; or the path of a .keras file or RUN/models/NAME.
+      data: As for `train`. Give the data that the model was trained on.
+      **settings: As for `train`.
+    """
+    given, settings = split_source(data, settings)
+    resolved = resolve(DivineSettings, settings)
+    start_tensorflow(resolved.onednn)
+    from divine_tf.auditing import run_audit
+
+    return run_audit(str(model) if isinstance(model, Path) else model, resolved, given)

@@ -1,0 +1,92 @@
+"""The paper's Table 1, and the stricter measures that stand beside it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from scipy.special import softmax
+
+from divine_tf.dominance import dominance_direction, dominant_pixels
+from divine_tf.rounds import Maps
+from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
+from shortcut_core.data.dataset import Split
+from shortcut_core.data.rows import ComputedRows, Rows
+from shortcut_core.metrics import calibration_error, group_metrics
+from shortcut_core.randomness import generator
+from shortcut_core.training.classifier import Classifier, map_images
+from shortcut_core.training.devices import Batch
+
+RANKINGS = ("gradient", "gradient_times_input")
+
+
+def clean_metrics(
+    classifier: Classifier, split: Split, groups: Sequence[str], classes: Sequence[str]
+) -> dict[str, Any]:
+    probabilities = softmax(classifier.logits(split.images), 1)
+    predictions = probabilities.argmax(1)
+    return {
+        "clean_accuracy": float(np.mean(predictions == split.labels)),
+        "calibration_error": calibration_error(probabilities, split.labels),
+        **group_metrics(predictions, split, groups, classes),
+    }
+
+
+def suppressed_accuracies(classifier: Classifier, split: Split, maps: Maps) -> dict[str, float]:
+    """Accuracy on X_s1, X_s2 and so on, which are the same images for every method."""
+    return {
+        str(n): classifier.accuracy(
+            suppressed_rows(split.images, maps.first(n).pixels), split.labels
+        )
+        for n in range(1, len(maps.rounds) + 1)
+    }
+
+
+def label_free_rows(images: Rows, pixels: Rows, seed: int) -> Rows:
+    """Takes from each image, at random, as much intensity as suppressing `pixels` would."""
+
+    def compute(asked: np.ndarray) -> np.ndarray:
+        originals = images[asked]
+        amounts = (originals - suppress(originals, pixels[asked])).sum((1, 2, 3), dtype=np.int64)
+        return remove_intensity(originals, amounts, generator(seed, "label-free", int(asked[0])))
+
+    return ComputedRows(images.shape, compute)
+
+
+def own_dominant_pixels(
+    classifier: Classifier, split: Split, counts: Sequence[int], ranking: str
+) -> np.ndarray:
+    """Suppresses by the scored model's own gradients, `counts[n]` more pixels in round n."""
+    pixels = np.empty((len(split), 0), np.int32)
+
+    def rank(batch: Batch) -> tf.Tensor:
+        direction, _ = dominance_direction(classifier.model, batch["images"], batch["labels"])
+        if ranking == "gradient_times_input":
+            direction *= batch["images"]
+        return dominant_pixels(direction, max(counts), batch["excluded"])
+
+    # Padding the excluded pixels gives every round the same shapes, and so one graph.
+    find = classifier.space.devices.rowwise(rank)
+    for count in counts:
+        padded = np.full((len(split), sum(counts)), -1, np.int32)
+        padded[:, : pixels.shape[1]] = pixels
+        images = suppressed_rows(split.images, pixels)
+        found = map_images(classifier.space, find, images, labels=split.labels, excluded=padded)
+        pixels = np.concatenate([pixels, found[:, :count]], 1)
+    return pixels
+
+
+def own_gradient_metrics(
+    classifier: Classifier, split: Split, count: int, rounds: int
+) -> dict[str, Any]:
+    """Accuracy after the last round under each ranking. The worse one counts."""
+    accuracies = {}
+    for ranking in RANKINGS:
+        pixels = own_dominant_pixels(classifier, split, [count] * rounds, ranking)
+        accuracies[ranking] = classifier.accuracy(
+            suppressed_rows(split.images, pixels), split.labels
+        )
+    return {
+        "own_gradient_accuracy": min(accuracies.values()),
+        "own_gradient_by_ranking": accuracies,
+    }

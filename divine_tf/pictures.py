@@ -1,0 +1,91 @@
+"""The paper's pictures: suppressed images (Figures 3, 4) and dominance matrices (6, 7)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from divine_tf.dominance import dominance_direction
+from divine_tf.rounds import Search, Trial
+from divine_tf.suppression import suppress
+from shortcut_core.data.corrupted_sets import Benchmark
+from shortcut_core.runs.plots import heat, image_grid
+from shortcut_core.runs.report import Picture
+from shortcut_core.training.classifier import Classifier, map_images
+from shortcut_core.training.devices import Batch
+
+EXAMPLES = 10
+_MARK = (255, 40, 40)
+
+
+def examples(labels: np.ndarray) -> np.ndarray:
+    """The first images, taking the classes in turn."""
+    turn = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        turn[labels == label] = np.arange(np.sum(labels == label))
+    return np.lexsort((labels, turn))[:EXAMPLES]
+
+
+def magnitude(classifier: Classifier, batch: Batch) -> tf.Tensor:
+    """|D| summed over channels, as each pixel's share of its image's total, [B, H, W]."""
+    direction, _ = dominance_direction(classifier.model, batch["images"], batch["labels"])
+    size = tf.reduce_sum(tf.abs(direction), 3)
+    return tf.math.divide_no_nan(size, tf.reduce_sum(size, (1, 2), keepdims=True))
+
+
+def dominance_heat(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    function = classifier.space.devices.rowwise(lambda batch: magnitude(classifier, batch))
+    return heat(map_images(classifier.space, function, images, labels=labels))
+
+
+def marked(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    flat = np.broadcast_to(images, (*images.shape[:3], 3)).reshape(len(images), -1, 3).copy()
+    flat[np.arange(len(images))[:, None], pixels] = _MARK
+    return flat.reshape(*images.shape[:3], 3)
+
+
+def suppression_pictures(trial: Trial, search: Search, unified: Classifier | None) -> list[Picture]:
+    shown = examples(trial.test.labels)
+    images, labels = trial.test.images[shown], trial.test.labels[shown]
+    titles = [trial.dataset.classes[label] for label in labels]
+    pixels = [search.maps["test"].first(n).pixels[shown] for n in range(len(search.models) + 1)]
+    sets = {"original": images, "baseline leans on": marked(images, pixels[1])}
+    sets |= {f"X_s{n}": suppress(images, pixels[n]) for n in range(1, len(pixels))}
+    maps = {"original": images}
+    for index, model in enumerate(search.models):
+        name = f"round {index + 1}" if index else "round 1 (baseline)"
+        maps[name] = dominance_heat(model, suppress(images, pixels[index]), labels)
+    if unified is not None:
+        maps["unified model"] = dominance_heat(unified, images, labels)
+    return [
+        image_grid(
+            "The baseline's dominant pixels in red, then the images after each round of suppression.",
+            sets,
+            titles,
+        ),
+        image_grid(
+            "Dominance matrices: how much each pixel moves the true class's probability. Brighter "
+            "is more, and each is scaled to its own peak.",
+            maps,
+            titles,
+        ),
+    ]
+
+
+def corrupted_picture(
+    benchmark: Benchmark, models: Mapping[str, Classifier], classes: tuple[str, ...]
+) -> Picture:
+    name = (
+        "impulse_noise"
+        if "impulse_noise" in benchmark.severities
+        else next(iter(benchmark.severities))
+    )
+    levels = benchmark.severities[name]
+    rows, labels = benchmark.load(name, levels[len(levels) // 2])
+    shown = examples(labels)
+    images, labels = rows[shown], labels[shown]
+    grid = {name: images} | {
+        k: dominance_heat(model, images, labels) for k, model in models.items()
+    }
+    caption = "Dominance matrices on corrupted images (the paper's Figure 7)."
+    return image_grid(caption, grid, [classes[label] for label in labels])

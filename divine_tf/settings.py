@@ -1,0 +1,54 @@
+"""DIVINE's settings. Section and equation numbers throughout the package are the paper's."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shortcut_core.errors import UserError
+from shortcut_core.settings import Settings, execution, setting
+
+METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DivineSettings(Settings):
+    command: ClassVar[str] = "divine"
+
+    methods: tuple[str, ...] = setting(
+        ("baseline", "divine", "jacobian", "random"),
+        "What to train and compare. The baseline is always among them.",
+        choices=METHODS,
+    )
+    suppress_percent: float = setting(
+        3.0, "The share of pixels that a round suppresses (p).", low=0.001, high=50
+    )
+    rounds: int = setting(3, "Rounds of suppression.", low=1, high=20)
+    stop_ratio: float = setting(
+        0.85, "A round counts while it keeps this share of the baseline's accuracy.", low=0, high=1
+    )
+    dominance_weight: float = setting(
+        1.0, "Weight of the dominance loss, and of the Jacobian penalty.", low=0
+    )
+    unified_epochs: int = setting(0, "The unified model's epochs. 0: as --epochs.", low=0)
+    unified_batch_size: int = setting(0, "Its batch size. 0: as --batch_size.", low=0)
+    unified_optimizer: str = setting(
+        "same", "Its optimiser. same: as --optimizer.", choices=("same", "adam", "rmsprop")
+    )
+    ensemble_size: int = setting(3, "Baselines in the ensemble method.", low=2)
+    strict_images: int = setting(
+        2000, "Test images for own-gradient suppression and for audits. 0 takes all.", low=0
+    )
+    corruptions: bool = setting(True, "Runs the corruption benchmark.")
+    corruption_images: int = setting(
+        500, "Test images for each corruption and severity. 0 takes all.", low=0
+    )
+    corruption_dir: str = execution(
+        "", "Where the official corruption sets lie. Default: --data_dir."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "methods", tuple(dict.fromkeys(("baseline", *self.methods))))
+        if self.rounds * self.suppress_percent > 100:
+            raise UserError(
+                "--rounds times --suppress_percent is over 100% of the pixels. Lower one."
+            )

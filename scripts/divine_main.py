@@ -1,0 +1,11 @@
+"""The `divine` command, run from a checkout."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from divine_tf.cli import main
+
+if __name__ == "__main__":
+    main()

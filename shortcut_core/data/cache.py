@@ -1,0 +1,46 @@
+"""Keeps decoded images in memory while they are few, and in a disk cache once they are many."""
+
+import hashlib
+import itertools
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from shortcut_core import files
+from shortcut_core.data.rows import DiskRows, Rows, write_rows
+from shortcut_core.settings import Settings
+
+
+def cache_folder(settings: Settings) -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(settings.cache_dir).expanduser() if settings.cache_dir else base / "divine-diffdiv"
+
+
+def hold(parts: Iterable[np.ndarray], settings: Settings) -> Rows:
+    """Collects the parts of an array. Past --stream_above_mb, it goes to a file named by content."""
+    remaining = iter(parts)
+    held, size = [], 0
+    for part in remaining:
+        held.append(part)
+        size += part.nbytes
+        if size > settings.stream_above_mb << 20:
+            return _spill(itertools.chain(held, remaining), cache_folder(settings) / "images")
+    return np.concatenate(held) if held else np.empty((0, 0, 0, 0), np.uint8)
+
+
+def _spill(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
+    content = hashlib.sha256()
+
+    def hashed() -> Iterator[np.ndarray]:
+        for part in parts:
+            content.update(repr(part.shape).encode())
+            content.update(part.tobytes())
+            yield part
+
+    unnamed = folder / f"{files.UNFINISHED}{uuid.uuid4().hex}.npy"
+    with files.whole(unnamed) as scratch:
+        write_rows(scratch, hashed())
+    return DiskRows(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))

@@ -1,0 +1,127 @@
+"""The one dataset type that every reader gives."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.data.rows import Rows, chunks, concatenated, subset
+from shortcut_core.errors import UserError
+
+MAX_CLASSES = 1000
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Images with what is known of each. Every array has one row an image."""
+
+    images: Rows  # uint8 [N, H, W, C]
+    labels: np.ndarray  # int32 [N], positions in `Dataset.classes`
+    digests: np.ndarray  # uint64 [N], equal for images with equal pixels
+    attributes: Mapping[str, np.ndarray]
+    names: np.ndarray | None = None  # Where the images came from, if from files.
+
+    @classmethod
+    def of(
+        cls,
+        images: Rows,
+        labels: Any,
+        attributes: Mapping[str, Any] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> "Split":
+        digests = b"".join(
+            hashlib.sha256(image.tobytes()).digest()[:8]
+            for part in chunks(images)
+            for image in part
+        )
+        return cls(
+            images,
+            np.asarray(labels, np.int32),
+            np.frombuffer(digests, "<u8"),
+            {name: np.asarray(values) for name, values in (attributes or {}).items()},
+            None if names is None else np.array(names, object),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Split"]) -> "Split":
+        shared = [name for name in parts[0].attributes if all(name in p.attributes for p in parts)]
+        return cls(
+            concatenated([part.images for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.digests for part in parts]),
+            {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, positions: np.ndarray) -> "Split":
+        return Split(
+            subset(self.images, positions),
+            self.labels[positions],
+            self.digests[positions],
+            {name: values[positions] for name, values in self.attributes.items()},
+            None if self.names is None else self.names[positions],
+        )
+
+    def fingerprint(self) -> str:
+        content = hashlib.sha256(repr(self.images.shape).encode())
+        for values in (self.digests, self.labels):
+            content.update(values.tobytes())
+        for name, values in sorted(self.attributes.items()):
+            content.update(name.encode() + values.astype(str).tobytes())
+        return content.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    classes: tuple[str, ...]
+    splits: Mapping[str, Split]
+    skipped: Sequence[Mapping[str, str]] = ()  # Each has a `path` and a `reason`.
+    notes: tuple[str, ...] = ()
+    duplicates: Sequence[Sequence[str]] = field(default=())  # Images that occur in two splits.
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return tuple(self.splits["train"].images.shape[1:])
+
+    def fingerprint(self) -> dict[str, Any]:
+        splits = {name: split.fingerprint() for name, split in self.splits.items()}
+        return {"classes": list(self.classes), **splits}
+
+    def describe(self) -> dict[str, Any]:
+        """What `inspect` prints."""
+        return {
+            "classes": list(self.classes),
+            "splits": {name: len(split) for name, split in self.splits.items()},
+            "image_shape": list(self.image_shape),
+            "attributes": list(self.splits["train"].attributes),
+            "skipped": list(self.skipped),
+            "duplicates": list(self.duplicates),
+            "notes": list(self.notes),
+        }
+
+
+def class_names(labels: Iterable[str]) -> tuple[str, ...]:
+    """The distinct labels in output order: sorted, with runs of digits compared as numbers."""
+    distinct = set(labels)
+    if len(distinct) > MAX_CLASSES:
+        raise UserError(
+            f"The data has {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Check that the labels are classes and not ids, or merge rare classes."
+        )
+
+    def natural(label: str) -> tuple[str, str]:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label), label
+
+    return tuple(sorted(distinct, key=natural))
+
+
+def encode(labels: Iterable[str], classes: Sequence[str]) -> np.ndarray:
+    position = {name: index for index, name in enumerate(classes)}
+    return np.array([position[label] for label in labels], np.int32)

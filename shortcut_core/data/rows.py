@@ -1,0 +1,90 @@
+"""Arrays that are read a few rows at a time: in memory, on disk, or as views of one another."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+CHUNK_BYTES = 8 << 20
+
+
+class Rows(Protocol):
+    """The part of a NumPy array that the project relies on. Keys are slices or index arrays."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, key: Any, /) -> np.ndarray: ...
+
+
+class DiskRows:
+    """A .npy file. It is mapped for one read at a time, so memory does not grow with the file."""
+
+    def __init__(self, path: Path) -> None:
+        mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+        self.path = path
+        self.shape: tuple[int, ...] = mapped.shape
+        self._layout = (mapped.dtype, "r", mapped.offset, mapped.shape)
+        self._order: Any = "F" if np.isfortran(mapped) else "C"
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return np.array(np.memmap(self.path, *self._layout, order=self._order)[key])
+
+
+@dataclass(frozen=True)
+class ComputedRows:
+    """Rows that `compute` makes from their positions, when they are asked for."""
+
+    shape: tuple[int, ...]
+    compute: Callable[[np.ndarray], np.ndarray]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        positions = np.arange(*key.indices(self.shape[0])) if isinstance(key, slice) else key
+        return self.compute(np.asarray(positions))
+
+
+def subset(rows: Rows, positions: np.ndarray) -> Rows:
+    return ComputedRows((len(positions), *rows.shape[1:]), lambda asked: rows[positions[asked]])
+
+
+def concatenated(parts: Sequence[Rows]) -> Rows:
+    starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+    empty = parts[0][:0]
+
+    def gather(asked: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(asked), *empty.shape[1:]), empty.dtype)
+        for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+            inside = (start <= asked) & (asked < stop)
+            rows[inside] = part[asked[inside] - start]
+        return rows
+
+    return ComputedRows((int(starts[-1]), *empty.shape[1:]), gather)
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def chunks(rows: Rows) -> Iterator[np.ndarray]:
+    size = max(1, CHUNK_BYTES // max(1, int(np.prod(rows.shape[1:]))))
+    return (rows[part] for part in slices(rows.shape[0], size))
+
+
+def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
+    """Writes one .npy file from parts whose total length is not known beforehand."""
+    header: dict[str, Any] = {}
+    count = 0
+    with path.open("wb") as file:
+        for part in parts:
+            if not header:
+                header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(part))
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(part.tobytes())
+            count += len(part)
+        # NumPy pads headers so that the first dimension can grow in place.
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(
+            file, header | {"shape": (count, *header["shape"][1:])}
+        )

@@ -1,0 +1,117 @@
+"""Datasets from TensorFlow Datasets, with its cloud look-ups switched off."""
+
+import contextlib
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from shortcut_core.data.arrays import assemble, collect
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.data.listing import DEFAULT_SIZE, LARGEST_KEPT_SIZE
+from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.errors import UserError
+from shortcut_core.progress import say
+from shortcut_core.runtime import start_tensorflow
+from shortcut_core.settings import Settings
+
+CONNECT_SECONDS = 8
+
+
+def import_tfds() -> Any:
+    start_tensorflow()
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True  # Making a builder would otherwise ask Cloud Storage.
+    return tfds
+
+
+def _answers(url: str) -> bool:
+    """Asks the download's host first, since TFDS would retry a dead network for minutes."""
+    import requests
+
+    answered = threading.Event()
+
+    def ask() -> None:
+        with contextlib.suppress(requests.RequestException):
+            requests.head(url, timeout=CONNECT_SECONDS)
+            answered.set()
+
+    asking = threading.Thread(target=ask, daemon=True)  # A name look-up has no timeout of its own.
+    asking.start()
+    asking.join(CONNECT_SECONDS)
+    return answered.is_set()
+
+
+def _prepared_builder(name: str, settings: Settings) -> Any:
+    tfds = import_tfds()
+    if not re.fullmatch(r"\w+(/[\w.-]+)?(:[\d.*]+)?", name):
+        raise UserError(f"{name!r} is not a TFDS name. Use NAME, NAME/CONFIG or NAME:VERSION.")
+    data_dir = str(Path(settings.data_dir).expanduser()) if settings.data_dir else None
+    try:
+        builder = tfds.builder(name, data_dir=data_dir, try_gcs=False)
+    except (tfds.core.registered.DatasetNotFoundError, AssertionError, ValueError):
+        raise UserError(f"TFDS has no dataset {name!r}. Check its spelling.") from None
+    if builder.is_prepared():
+        return builder
+    searched = f"in {data_dir}" if data_dir else "on this computer"
+    cure = "Connect to the internet, or give --data_dir the folder that holds its files."
+    if name == "mnist":
+        cure += " --dataset=mnist_5k needs no download."
+    url = next(iter(builder.url_infos or ()), None)
+    if url and not _answers(url):
+        raise UserError(f"{name} was not found {searched}, and cannot be downloaded.\n{cure}")
+    say(f"{name} was not found {searched}. Downloading it to {builder.data_dir}.")
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            config = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=config)
+    except Exception as error:  # Each TFDS dataset brings download code, and errors, of its own.
+        reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        raise UserError(f"TFDS could not prepare {name}: {reason}\n{cure}") from None
+    return builder
+
+
+def read_tfds(name: str, settings: Settings, label: str | None = None) -> Dataset:
+    """The label is the feature `label` or --label_column; other plain values are attributes."""
+    tfds = import_tfds()
+    builder = _prepared_builder(name, settings)
+    features = _flattened(builder.info.features)
+    label = label or settings.label_column.lower()
+    image = next((key for key, f in features.items() if len(f.shape or ()) == 3), None)
+    plain = [
+        key for key, f in features.items() if f.shape == () and f.np_dtype not in (str, object)
+    ]
+    plain = [key for key in plain if not isinstance(features[key], tfds.features.Text)]
+    if image is None or label not in plain:
+        raise UserError(
+            f"tfds:{name} needs an image and a class label, and has {', '.join(features)}. "
+            "Name the label with --label_column."
+        )
+    height, width, channels = features[image].shape
+    if settings.image_size or None in (height, width) or max(height, width) > LARGEST_KEPT_SIZE:
+        height = width = settings.image_size or DEFAULT_SIZE
+    shape = (height, width, 1 if channels == 1 else 3)
+
+    def examples(split: str) -> Iterator[tuple[Any, int, dict[str, Any]]]:
+        for example in map(_flattened, tfds.as_numpy(builder.as_dataset(split=split))):
+            if example[label] >= 0:  # TFDS marks a withheld label with -1.
+                others = {key: example[key] + 0 for key in plain if key != "label"}
+                yield example[image], int(example[label]), others
+
+    known = {SPLIT_NAMES[split]: split for split in builder.info.splits if split in SPLIT_NAMES}
+    if "train" not in known:
+        raise UserError(f"tfds:{name} has no train split. Choose a dataset that has one.")
+    parts = {ours: collect(examples(theirs), settings, shape) for ours, theirs in known.items()}
+    classes = getattr(features[label], "names", None) or None
+    return assemble(name, {split: part for split, part in parts.items() if part[1]}, classes)
+
+
+def _flattened(nested: Any) -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        flat |= _flattened(value) if hasattr(value, "items") else {key.lower(): value}
+    return flat

@@ -1,0 +1,1 @@
+"""Classifier architectures, and the adapter for models that users bring."""

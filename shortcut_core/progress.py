@@ -1,0 +1,34 @@
+"""Messages and progress bars. They go to standard error: standard output carries results only."""
+
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a label or a file name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    tqdm.write(printable(message), file=sys.stderr)
+
+
+def bar(items: Iterable[T], title: str, total: int | None = None, initial: int = 0) -> "tqdm[T]":
+    """A bar with the time left. Quick work shows none, and a log file gets few updates."""
+    interactive = sys.stderr.isatty()
+    return tqdm(
+        items,
+        desc=title,
+        total=total,
+        initial=initial,
+        delay=1 if interactive else 5,
+        mininterval=0.2 if interactive else 30,
+        maxinterval=60,
+        dynamic_ncols=True,
+        bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}",
+    )

@@ -1,0 +1,101 @@
+"""Claims a run folder: a new one, or one that the same settings and data made."""
+
+import dataclasses
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from shortcut_core import files
+from shortcut_core.errors import UserError
+from shortcut_core.settings import Settings
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+_ELSEWHERE = "Choose another folder with --out."
+
+
+def folder_for(settings: Settings, verb: str, inputs: Mapping[str, Any]) -> Path:
+    if settings.out:
+        return Path(settings.out).expanduser()
+    words = [settings.command, verb, Path(settings.dataset).stem, Path(settings.preset).stem]
+    name = "-".join(re.sub(r"\W+", "_", word)[:40] for word in words if word != "train")
+    # Settings at their defaults are left out, so that adding a setting renames no folder.
+    defaults = type(settings)().identity()
+    changed = {key: value for key, value in settings.identity().items() if value != defaults[key]}
+    return Path("runs") / f"{name}-{files.digest(changed, inputs)[:6]}"
+
+
+@contextmanager
+def claim(folder: Path, settings: Settings, verb: str, inputs: Mapping[str, Any]) -> Iterator[None]:
+    """Locks the folder and writes config.json. `inputs` are fingerprints, such as the data's."""
+    config = {
+        "format_version": FORMAT_VERSION,
+        "command": f"{settings.command} {verb}",
+        "settings": dataclasses.asdict(settings),
+        "fingerprints": inputs,
+        "versions": _versions(),
+    }
+    path = folder / "config.json"
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. {_ELSEWHERE}")
+    names = [item.name for item in folder.iterdir()] if folder.exists() else []
+    if not path.exists() and any(not name.startswith(".") for name in names):
+        raise UserError(f"{folder} holds other files and is not a run folder. {_ELSEWHERE}")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise UserError(
+            f"{folder} is in use by another run. Wait for it to end. {_ELSEWHERE}"
+        ) from None
+    with lock:
+        if not path.exists():
+            with files.whole(path) as scratch:
+                files.write_json(scratch, config)
+        elif difference := _difference(path, config, settings):
+            raise UserError(f"{folder} {difference}. {_ELSEWHERE}")
+        for pattern in ("", "models/", "stages/*/"):
+            for leftover in list(folder.glob(f"{pattern}{files.UNFINISHED}*")):
+                files.remove(leftover)
+        yield
+
+
+def _difference(path: Path, config: Mapping[str, Any], settings: Settings) -> str | None:
+    try:
+        stored = files.read_json(path)
+        if stored["format_version"] > FORMAT_VERSION:
+            return "was made by a newer release"
+        command, inputs = stored["command"], stored["fingerprints"]
+        before = type(settings)().identity() | stored["settings"]
+    except (KeyError, TypeError, ValueError):
+        return "has a config.json that is not a run's"
+    if command != config["command"]:
+        return f"was made by `{command}`"
+    changes = [
+        f"--{name}={_as_flag(before[name])}, not {_as_flag(value)}"
+        for name, value in settings.identity().items()
+        if before[name] != value
+    ]
+    if changes:
+        return f"was made with {'; '.join(changes)}"
+    for name, value in config["fingerprints"].items():
+        if inputs.get(name) != value:
+            parts = [k for k in value if value[k] != inputs[name].get(k)] if name == "data" else []
+            return f"was made with different {name}" + f" ({', '.join(parts)})" * bool(parts)
+    return None
+
+
+def _as_flag(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _versions() -> dict[str, str]:
+    wanted = ("divine-diffdiv", "tensorflow", "keras", "keras-cv", "numpy")
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in wanted}
+    return {"python": platform.python_version()} | {n: d.version for n, d in found.items() if d}

@@ -1,0 +1,25 @@
+"""What a run cost, and on what hardware."""
+
+import platform
+import sys
+from collections.abc import Sequence
+
+import psutil
+
+
+def peak_memory_gb() -> float:
+    if sys.platform == "win32":
+        return float(psutil.Process().memory_info().peak_wset / 1e9)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def describe_machine(devices: Sequence[str], workers: int) -> dict[str, object]:
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": psutil.cpu_count(),
+        "devices": list(devices),
+        "workers": workers,
+    }

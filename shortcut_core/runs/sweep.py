@@ -1,0 +1,86 @@
+"""Runs one experiment for each value of a setting. Stages that do not change are done once."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.errors import UserError
+from shortcut_core.networks.registry import Builder
+from shortcut_core.presets import refuse_unknown, resolve
+from shortcut_core.runs.lifecycle import Inputs, load_inputs, open_workspace, publish
+from shortcut_core.runs.plots import line_charts
+from shortcut_core.runs.report import Picture, Report, Section, Table
+from shortcut_core.runs.results import Result, cell, look_up
+from shortcut_core.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+Measures = Mapping[str, tuple[str, ...]]
+"""A column's title, and its path within a model's results. The first is the main measure."""
+
+
+def run_sweep(
+    kind: type[S],
+    chosen: Mapping[str, Any],
+    over: str,
+    values: Sequence[Any] | str,
+    source: tuple[Dataset | None, Builder | None],
+    experiment: Callable[[S, Inputs], Result],
+    measures: Callable[[Mapping[str, Any]], Measures],
+    more_pictures: Callable[[Mapping[str, Any]], Sequence[Picture]] = lambda runs: (),
+) -> Result:
+    over, base = over.lstrip("-"), resolve(kind, chosen)
+    refuse_unknown([over], kind)
+    if over not in base.identity():
+        raise UserError(
+            f"--{over} cannot be swept. Choose a setting of the method or its training."
+        )
+    texts = values.split(",") if isinstance(values, str) else map(str, values)
+    variants = {v: resolve(kind, {**chosen, over: v}) for text in texts if (v := text.strip())}
+    if not variants:
+        raise UserError("--values is empty. Give values separated by commas.")
+    inputs = load_inputs(base, *source)
+    fingerprints = {"data": inputs.dataset.fingerprint(), "sweep": [over, *variants]}
+    with open_workspace(base, inputs.devices, "sweep", fingerprints) as space:
+        runs = {}
+        for value, variant in variants.items():
+            folder = space.folder / re.sub(r"[^\w.=+-]", "_", f"{over}={value}")
+            settings = dataclasses.replace(
+                variant, out=str(folder), stage_dir=str(space.stage_folder)
+            )
+            results = experiment(settings, load_inputs(settings, *source)).results
+            runs[value] = {k: results[k] for k in ("models", "intervals")} | {"folder": folder.name}
+        report = _report(over, runs, measures(next(iter(runs.values()))), more_pictures(runs))
+        models = {
+            f"{name}, {over}={v}": m for v, run in runs.items() for name, m in run["models"].items()
+        }
+        return publish(
+            space, {"over": over, "models": models, "runs": runs}, report, inputs.started
+        )
+
+
+def _report(
+    over: str, runs: Mapping[str, Any], measures: Measures, pictures: Sequence[Picture]
+) -> Report:
+    points = [(value, name) for value, run in runs.items() for name in run["models"]]
+    rows = [[v, n, *(cell(runs[v], n, *path) for path in measures.values())] for v, n in points]
+    panels: dict[str, dict[str, tuple[list[str], list[float]]]] = {}
+    for title, path in measures.items():
+        for value, name in points:
+            if (score := look_up(runs[value]["models"], name, *path)) is not None:
+                x, y = panels.setdefault(f"{title} (%)", {}).setdefault(name, ([], []))
+                x.append(value)
+                y.append(100 * score)
+    title, path = next(iter(measures.items()))
+    value, name = max(points, key=lambda p: look_up(runs[p[0]]["models"], p[1], *path) or 0)
+    finding = (
+        f"The highest {title} is {cell(runs[value], name, *path)}%, for {name} at {over}={value}."
+    )
+    blocks: list[str | Table | Picture] = [
+        Table("Results (%)", [over, "model", *measures], rows, 2),
+        line_charts(f"Each measure by {over}.", over, panels),
+        *pictures,
+        "Each run's own report is in its folder. To choose a value, sweep with --evaluate_on=validation.",
+    ]
+    return Report(f"Sweep over {over}", finding, [Section("Results", blocks)])

@@ -1,0 +1,1 @@
+"""Device placement, the distributed step, checkpoints and the training loop."""

@@ -1,0 +1,107 @@
+"""Augmentations of a batch of uint8 images, each a pure function of its random generator."""
+
+import importlib.util
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from shortcut_core.errors import UserError
+
+GEOMETRIC = ("flip", "shift")
+_SHIFT = 1 / 8
+_SEEDING = threading.Lock()
+
+
+def flip(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    mirrored = rng.random(len(images)) < 0.5
+    return np.where(mirrored[:, None, None, None], images[:, :, ::-1], images)
+
+
+def shift(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Moves each image by up to an eighth of its side, and fills with zeros."""
+    height, width = images.shape[1:3]
+    down, across = round(_SHIFT * height), round(_SHIFT * width)
+    padded = np.pad(images, [(0, 0), (down, down), (across, across), (0, 0)])
+    corners = rng.integers([2 * down + 1, 2 * across + 1], size=(len(images), 2))
+    return np.stack([padded[i, y : y + height, x : x + width] for i, (y, x) in enumerate(corners)])
+
+
+def require_keras_cv(names: Sequence[str]) -> None:
+    if set(names) - set(GEOMETRIC) and importlib.util.find_spec("keras_cv") is None:
+        raise UserError(
+            "augmix and randaugment need the cv extra: pip install keras-cv 'keras<3.16'"
+        )
+
+
+class _StatelessDraws:
+    """Stands in for a keras-cv layer's generator. Each draw takes the next key of a counter."""
+
+    def __init__(self, key: tf.Variable) -> None:
+        self._key = key
+
+    def uniform(self, shape: Any, minval: Any = 0, maxval: Any = 1, dtype: Any = None) -> tf.Tensor:
+        key = self._key.assign_add([0, 1])
+        return tf.random.stateless_uniform(shape, key, minval, maxval, dtype or tf.float32)
+
+
+@cache
+def _augmix_graph() -> Callable[..., tf.Tensor]:
+    """keras-cv's AugMix, whose own draws cannot be seeded for each image, fed with ones that can."""
+    import keras_cv
+
+    layer = keras_cv.layers.AugMix(value_range=(0, 255), dtype="float32")
+    key = tf.Variable([0, 0], dtype=tf.int64)
+    draws = _StatelessDraws(key)
+    layer._random_generator = draws
+    layer.severity_factor = lambda: draws.uniform((), 0.01, layer.severity)
+
+    def mix(example: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        image, seed, chains, original = example
+        key.assign(tf.stack([seed, 0]))
+        return layer.augment_image(
+            image, {"chain_mixing_weights": chains, "weight_sample": original}
+        )
+
+    return tf.function(
+        lambda *batch: tf.map_fn(mix, batch, fn_output_signature=tf.float32, parallel_iterations=1),
+        reduce_retracing=True,
+        autograph=False,
+    )
+
+
+def augmix(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The augmentation of Hendrycks et al., 2020, without their consistency loss."""
+    count = len(images)
+    draws = rng.integers(2**31, size=count), rng.dirichlet([1] * 3, count), rng.beta(1, 1, count)
+    with _SEEDING, tf.device("/CPU:0"):
+        mixed = _augmix_graph()(np.float32(images), draws[0], *map(np.float32, draws[1:]))
+    return np.clip(np.rint(mixed), 0, 255).astype(np.uint8)
+
+
+def randaugment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """keras-cv's RandAugment. It runs eagerly, as only then does a seed decide all its draws."""
+    import keras
+    import keras_cv
+
+    with _SEEDING, tf.device("/CPU:0"):
+        keras.utils.set_random_seed(int(rng.integers(2**31)))
+        layer = keras_cv.layers.RandAugment(value_range=(0, 255), dtype="float32")
+        colored = np.asarray(layer(np.float32(np.broadcast_to(images, (*images.shape[:3], 3)))))
+    changed = colored if images.shape[3] == 3 else colored.mean(3, keepdims=True)
+    return np.clip(np.rint(changed), 0, 255).astype(np.uint8)
+
+
+_BY_NAME = {"flip": flip, "shift": shift, "augmix": augmix, "randaugment": randaugment}
+
+
+def augmented(
+    images: np.ndarray, names: Sequence[str], seeds: Callable[[str], np.random.Generator]
+) -> np.ndarray:
+    """`seeds` gives each augmentation its own generator, so that maps can be moved as images were."""
+    for name in names:
+        images = _BY_NAME[name](images, seeds(name))
+    return images

@@ -1,0 +1,141 @@
+"""Trains one classifier as a resumable stage. Every DIVINE method and DiffDiv's oracle use it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from shortcut_core.data.dataset import Split
+from shortcut_core.data.rows import Rows, slices
+from shortcut_core.data.splits import sample
+from shortcut_core.networks.source import Network
+from shortcut_core.randomness import derive_seed, generator
+from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.settings import Settings
+from shortcut_core.training.augmentation import augmented
+from shortcut_core.training.batches import Order, prefetched, unit_range
+from shortcut_core.training.checkpoints import load_variables, save_variables
+from shortcut_core.training.devices import Batch
+from shortcut_core.training.loop import CHECKPOINT, History, run_steps
+from shortcut_core.training.step import Loss, ModelLearner
+
+WEIGHTS = "weights.npz"
+_CURVE_IMAGES = 2000
+_CURVE_POINTS = 40
+
+Seeds = Callable[[str], np.random.Generator]
+Amendment = Callable[[dict[str, np.ndarray], np.ndarray, Seeds], Batch]
+"""Changes a batch, given the positions of its examples and the step's random generators."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    min_steps: int
+    batch_size: int
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    augment: tuple[str, ...]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Recipe":
+        return cls(**{f.name: getattr(settings, f.name) for f in dataclasses.fields(cls)})
+
+
+def inference_batch_size(shape: tuple[int, ...]) -> int:
+    return int(np.clip(2**18 // (shape[0] * shape[1]), 8, 256))
+
+
+def map_images(
+    space: Workspace, function: Callable[[Batch], np.ndarray], images: Rows, **columns: Rows
+) -> np.ndarray:
+    """Applies a row-wise function to batches of `images`, in [0, 1], and any other `columns`."""
+
+    def batch(part: slice) -> Batch:
+        return {"images": unit_range(images[part]), **{k: v[part] for k, v in columns.items()}}
+
+    parts = slices(images.shape[0], inference_batch_size(images.shape[1:]))
+    with space.timed("inference"):
+        return np.concatenate([function(rows) for rows in prefetched(batch, parts)])
+
+
+class Classifier:
+    """A model on the run's devices, with the history of its training."""
+
+    def __init__(
+        self, model: keras.Model, space: Workspace, history: History | None = None
+    ) -> None:
+        self.model, self.space, self.history = model, space, history or []
+        self._logits = space.devices.rowwise(lambda batch: class_logits(model, batch["images"]))
+
+    def logits(self, images: Rows) -> np.ndarray:
+        return map_images(self.space, self._logits, images)
+
+    def accuracy(self, images: Rows, labels: np.ndarray) -> float:
+        return float(np.mean(self.logits(images).argmax(-1) == labels))
+
+
+def class_logits(model: keras.Model, images: tf.Tensor) -> tf.Tensor:
+    """Inference-mode logits [B, L]. An ensemble's are those of its mean probability."""
+    logits = at_least_float32(model(images, training=False))
+    return logits if logits.shape.rank == 2 else tf.reduce_logsumexp(tf.nn.log_softmax(logits), 1)
+
+
+def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, at_least_float32(logits))
+
+
+def at_least_float32(values: tf.Tensor) -> tf.Tensor:
+    return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
+
+
+def classification_loss(model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
+    return {"loss": cross_entropy(model(batch["images"], training=True), batch["labels"])}
+
+
+def train_classifier(
+    stage: Stage,
+    network: Network,
+    recipe: Recipe,
+    seed: int,
+    train: Split,
+    validation: Split,
+    loss: Loss = classification_loss,
+    amend: Amendment | None = None,
+) -> Classifier:
+    """Returns the stage's classifier, after whatever is left of its training."""
+    space, devices = stage.workspace, stage.workspace.devices
+    order = Order(len(train), recipe.batch_size, seed)
+    steps = order.steps(recipe.epochs, recipe.min_steps)
+
+    def batch_at(step: int) -> Batch:
+        positions, seeds = order.positions(step), partial(generator, seed, step)
+        images = unit_range(augmented(train.images[positions], recipe.augment, seeds))
+        batch = {"images": images, "labels": train.labels[positions]}
+        return amend(batch, positions, seeds) if amend else batch
+
+    if not stage.has(WEIGHTS):
+        with devices.strategy.scope(), devices.training_precision():
+            model = network.build(derive_seed(seed, "weights"))
+        plan = {"kind": recipe.optimizer, "schedule": recipe.schedule, "steps": steps}
+        learner = ModelLearner(model, loss, devices, learning_rate=recipe.learning_rate, **plan)
+        watched, some = Classifier(model, space), sample(validation, _CURVE_IMAGES, "curve")
+        history = run_steps(
+            learner,
+            batch_at,
+            steps,
+            stage,
+            period=order.steps(1, steps // _CURVE_POINTS),
+            measure=lambda: {"validation_accuracy": watched.accuracy(some.images, some.labels)},
+        )
+        with stage.writing(WEIGHTS) as scratch:
+            save_variables(scratch, model.weights, history)
+    stage.discard(CHECKPOINT)
+    with devices.strategy.scope():
+        model = network.build(0)
+    return Classifier(model, space, load_variables(stage.path(WEIGHTS), model.weights))

@@ -1,0 +1,187 @@
+"""Chooses a tf.distribute strategy, and runs functions of a batch under it."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from shortcut_core.errors import UserError
+from shortcut_core.networks.registry import batch_norms
+from shortcut_core.settings import Settings
+
+Batch = Mapping[str, Any]
+"""Named arrays or tensors, each with one row an example."""
+
+
+@dataclass(frozen=True)
+class Devices:
+    strategy: tf.distribute.Strategy
+    names: tuple[str, ...]  # This process's devices.
+    is_chief: bool = True
+    workers: int = 1
+    xla: bool = False
+    mixed_precision: bool = False
+
+    @property
+    def replicas(self) -> int:
+        return int(self.strategy.num_replicas_in_sync)
+
+    @contextmanager
+    def training_precision(self) -> Iterator[None]:
+        """Layers made here compute in bfloat16 if that was chosen. Their weights stay float32."""
+        before = keras.config.dtype_policy()
+        keras.config.set_dtype_policy("mixed_bfloat16" if self.mixed_precision else before)
+        try:
+            yield
+        finally:
+            keras.config.set_dtype_policy(before)
+
+    def synchronize(self, model: keras.Model) -> bool:
+        """Makes BatchNorm use the whole batch's statistics, and says whether it must communicate."""
+        norms = batch_norms(model) if self.replicas > 1 else []
+        for layer in norms:
+            layer.synchronized = True
+        return bool(norms)
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """XLA cannot compile strategy.run, but it can compile the function that a replica runs."""
+        return tf.function(function, jit_compile=True, autograph=False) if self.xla else function
+
+    def run(self, function: Callable[[Batch], Any], batch: Batch) -> Any:
+        """Gives each replica a contiguous share of the rows. Shares differ by one row at most."""
+        if self.replicas == 1:
+            return self.strategy.run(function, (batch,))
+        count = row_count(batch)
+
+        def share(context: tf.distribute.experimental.ValueContext) -> Batch:
+            turn = context.replica_id_in_sync_group
+            start, stop = (-(-count * edge // self.replicas) for edge in (turn, turn + 1))
+            return {name: rows[start:stop] for name, rows in batch.items()}
+
+        shares = self.strategy.experimental_distribute_values_from_function(share)
+        return self.strategy.run(function, (shares,))
+
+    def gather(self, outputs: Any) -> Any:
+        """Joins the replicas' rows again, in their first order."""
+        if self.replicas == 1:
+            return outputs
+        return tf.nest.map_structure(lambda rows: self.strategy.gather(rows, axis=0), outputs)
+
+    def total(self, values: Any) -> Any:
+        return tf.nest.map_structure(lambda v: self.strategy.reduce("SUM", v, axis=None), values)
+
+    def rowwise(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
+        """Spreads a function that treats each row on its own. NumPy goes in and comes out."""
+        compiled = self.compiled(function)
+        spread = traced_once(lambda batch: self.gather(self.run(compiled, batch)))
+        return lambda batch: tf.nest.map_structure(np.asarray, spread(batch))
+
+    def barrier(self) -> None:
+        """Waits for the other workers."""
+        if self.workers > 1:
+            self.total(self.strategy.run(lambda: tf.constant(1.0))).numpy()
+
+
+def row_count(batch: Batch) -> tf.Tensor:
+    return tf.shape(next(iter(batch.values())))[0]
+
+
+def traced_once(function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
+    """A tf.function with one graph for batches of any length."""
+    graph = None
+
+    def call(batch: Batch) -> Any:
+        nonlocal graph
+        if graph is None:
+            specs = {k: tf.TensorSpec((None, *v.shape[1:]), v.dtype) for k, v in batch.items()}
+            graph = tf.function(function, autograph=False).get_concrete_function(specs)
+        return graph({name: tf.convert_to_tensor(rows) for name, rows in batch.items()})
+
+    return call
+
+
+def open_devices(settings: Settings) -> Devices:
+    """Call it before any other TensorFlow work: devices are fixed once the runtime has started."""
+    chosen = (settings.devices.strip().lower(), settings.memory_growth)
+    strategy, names = _strategy(settings.strategy, *chosen)
+    resolver = strategy.cluster_resolver if settings.strategy == "multi_worker" else None
+    is_chief, workers = True, 1
+    if resolver is not None:
+        jobs = resolver.cluster_spec().as_dict()
+        workers = sum(len(jobs.get(job, ())) for job in ("chief", "worker"))
+        is_chief = (resolver.task_type, resolver.task_id) == (
+            "chief" if "chief" in jobs else "worker",
+            0,
+        )
+    gpus = tf.config.get_visible_devices("GPU") if "GPU" in names[0] else []
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
+    has_bfloat16 = bool(gpus) and all(d.get("compute_capability", (0,)) >= (8,) for d in details)
+    alone = strategy.num_replicas_in_sync == 1
+    return Devices(
+        strategy,
+        names,
+        is_chief,
+        workers,
+        xla={"on": True, "off": False, "auto": bool(gpus) and alone}[settings.xla],
+        mixed_precision={"on": True, "off": False, "auto": has_bfloat16}[settings.mixed_precision],
+    )
+
+
+@cache
+def _strategy(
+    kind: str, devices: str, memory_growth: bool
+) -> tuple[tf.distribute.Strategy, tuple[str, ...]]:
+    names = _configure(devices, memory_growth)
+    if kind == "multi_worker":
+        if not os.environ.get("TF_CONFIG"):
+            raise UserError("--strategy=multi_worker needs TF_CONFIG. See docs/scaling.md.")
+        try:
+            return tf.distribute.MultiWorkerMirroredStrategy(), names[
+                : None if "GPU" in names[0] else 1
+            ]
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"TF_CONFIG is not valid: {error}. See docs/scaling.md.") from None
+    if kind == "mirrored" or (kind == "auto" and len(names) > 1):
+        return tf.distribute.MirroredStrategy(names), names
+    return tf.distribute.get_strategy(), names[:1]
+
+
+def _configure(devices: str, memory_growth: bool) -> tuple[str, ...]:
+    gpus = tf.config.list_physical_devices("GPU")
+    logical_cpus = 1
+    if match := re.fullmatch(r"cpu(?::([1-9]\d?))?", devices):
+        gpus, logical_cpus = [], int(match[1] or 1)
+    elif devices:
+        numbers = [part.strip().removeprefix("gpu:") for part in devices.split(",")]
+        if not all(number.isdecimal() and int(number) < len(gpus) for number in numbers):
+            raise UserError(
+                f"--devices={devices} does not fit this computer, which has {len(gpus)} GPUs. "
+                "Give GPU numbers such as 0,1, or cpu:N."
+            )
+        gpus = [gpus[number] for number in sorted(set(map(int, numbers)))]
+    try:
+        if devices:
+            tf.config.set_visible_devices(gpus, "GPU")
+        if logical_cpus > 1:
+            parts = [tf.config.LogicalDeviceConfiguration()] * logical_cpus
+            tf.config.set_logical_device_configuration(
+                tf.config.list_physical_devices("CPU")[0], parts
+            )
+        for gpu in tf.config.get_visible_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, memory_growth)
+    except RuntimeError:
+        if devices:
+            raise UserError(
+                f"TensorFlow has already started, so devices={devices} cannot be set up. "
+                "Choose devices in a new process, before any other TensorFlow work."
+            ) from None
+    if count := len(tf.config.get_visible_devices("GPU")):
+        return tuple(f"/GPU:{number}" for number in range(count))
+    return tuple(f"/CPU:{number}" for number in range(logical_cpus))
