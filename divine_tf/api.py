@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from divine_tf.settings import DivineSettings
-from shortcut_core.data.loading import split_source
-from shortcut_core.presets import resolve
+from shortcut_core.launch import begin
 from shortcut_core.runs.results import Result
-from shortcut_core.runtime import start_tensorflow
 
 _SWEEP_MEASURES = {
     "mean accuracy": ("mean_accuracy",),
@@ -32,13 +30,11 @@ def train(
     Raises:
       shortcut_core.UserError: For bad data or settings, before any training.
     """
-    given, settings = split_source(data, settings)
-    resolved = resolve(DivineSettings, settings)
-    start_tensorflow(resolved.onednn)
+    call = begin(DivineSettings, data, build_network, settings)
     from divine_tf.experiment import run_experiment
     from shortcut_core.runs.lifecycle import load_inputs
 
-    return run_experiment(resolved, load_inputs(resolved, given, build_network))
+    return run_experiment(call.settings, load_inputs(call))
 
 
 def sweep(
@@ -49,15 +45,11 @@ def sweep(
     **settings: Any,
 ) -> Result:
     """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages."""
-    given, settings = split_source(data, settings)
-    start_tensorflow(resolve(DivineSettings, settings).onednn)
+    call = begin(DivineSettings, data, build_network, settings)
     from divine_tf.experiment import run_experiment
     from shortcut_core.runs.sweep import run_sweep
 
-    source = (given, build_network)
-    return run_sweep(
-        DivineSettings, settings, over, values, source, run_experiment, lambda _: _SWEEP_MEASURES
-    )
+    return run_sweep(call, over, values, run_experiment, lambda _: _SWEEP_MEASURES)
 
 
 def audit(model: Any, data: Any = None, **settings: Any) -> Result:
@@ -68,9 +60,7 @@ def audit(model: Any, data: Any = None, **settings: Any) -> Result:
       data: As for `train`. Give the data that the model was trained on.
       **settings: As for `train`.
     """
-    given, settings = split_source(data, settings)
-    resolved = resolve(DivineSettings, settings)
-    start_tensorflow(resolved.onednn)
+    call = begin(DivineSettings, data, None, settings)
     from divine_tf.auditing import run_audit
 
-    return run_audit(str(model) if isinstance(model, Path) else model, resolved, given)
+    return run_audit(str(model) if isinstance(model, Path) else model, call.settings, call.given)

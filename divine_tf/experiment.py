@@ -25,7 +25,8 @@ from shortcut_core.training.augmentation import require_keras_cv
 
 
 def run_experiment(settings: DivineSettings, inputs: Inputs) -> Result:
-    dataset, network = limited(inputs.dataset, settings), inputs.network
+    dataset = limited(inputs.dataset, settings)
+    network = inputs.network_for(dataset)
     groups = group_attributes(dataset, settings.groups)
     benchmark = None
     if settings.corruptions:

@@ -80,7 +80,8 @@ def _dispatch(
     result = verb.action(*(own[flag] for flag in verb.needs), *paths, **chosen)
     if result is not None:
         print(printable(result.summary))
-        say(f"Report: {result.folder / 'report.html'}")
+        if (report := result.folder / "report.html").exists():
+            say(f"Report: {report}")
 
 
 def _help(

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -40,23 +39,6 @@ NAMED = (*_FROM_FILES, "mnist_5k", "color_dsprites")
 _SKIPS_SHOWN = 10
 
 
-def split_source(data: Any, chosen: dict[str, Any]) -> tuple[Dataset | None, dict[str, Any]]:
-    """Sorts the Python API's `data` argument into a dataset in memory, or a --dataset setting."""
-    if data is None:
-        return None, chosen
-    if isinstance(data, str | Path):
-        return None, chosen | {"dataset": str(data)}
-    if isinstance(data, tuple):
-        data = arrays.from_arrays(*data)
-    elif hasattr(data, "element_spec"):
-        data = arrays.from_tf_data(data, cache_dir=str(chosen.get("cache_dir", "")))
-    elif not isinstance(data, Dataset):
-        raise UserError(
-            "Data must be a name, a path, (images, labels), a tf.data.Dataset or a Dataset."
-        )
-    return data, chosen | {"dataset": data.name}
-
-
 def load_dataset(
     settings: Settings, given: Dataset | None = None, shape: tuple[int, ...] | None = None
 ) -> Dataset:
@@ -67,9 +49,7 @@ def load_dataset(
       given: A dataset in memory, to use in place of --dataset.
       shape: The image shape that an existing model needs, which overrides --image_size.
     """
-    if shape is not None and shape[0] == shape[1] <= MAX_IMAGE_SIZE:
-        settings = dataclasses.replace(settings, image_size=shape[0])
-    dataset = given or _read(settings)
+    dataset = given or read_dataset(settings, shape)
     if len(dataset.classes) < 2:
         raise UserError(f"{dataset.name} has fewer than two classes. A classifier needs two.")
     dataset = splits.complete(dataset, settings)
@@ -81,7 +61,9 @@ def load_dataset(
             "Set --image_size."
         )
     if shape != dataset.image_shape:
-        resized = {name: _resized(split, shape, settings) for name, split in dataset.splits.items()}
+        resized = {
+            name: resized_split(split, shape, settings) for name, split in dataset.splits.items()
+        }
         dataset = dataclasses.replace(dataset, splits=resized)
     dataset = dataclasses.replace(dataset, notes=(*dataset.notes, *_look_alikes(dataset.classes)))
     for item in dataset.skipped[:_SKIPS_SHOWN]:
@@ -93,7 +75,10 @@ def load_dataset(
     return dataset
 
 
-def _read(settings: Settings) -> Dataset:
+def read_dataset(settings: Settings, shape: tuple[int, ...] | None = None) -> Dataset:
+    """The data as its files have it: no split is carved, and nothing is printed."""
+    if shape is not None and shape[0] == shape[1] <= MAX_IMAGE_SIZE:
+        settings = dataclasses.replace(settings, image_size=shape[0])
     name = settings.dataset
     if settings.data_dir and not Path(settings.data_dir).expanduser().is_dir():
         raise UserError(
@@ -135,7 +120,7 @@ def _read_named(name: str, settings: Settings) -> Dataset:
     raise UserError(f"{name} {where}. Give --data_dir the folder that holds its unpacked files.")
 
 
-def _resized(split: Split, shape: tuple[int, ...], settings: Settings) -> Split:
+def resized_split(split: Split, shape: tuple[int, ...], settings: Settings) -> Split:
     parts = (
         np.stack([fit(to_pillow(image), shape) for image in split.images[part]])
         for part in slices(len(split), 256)

@@ -9,8 +9,10 @@ from keras import layers, ops
 from scipy.special import log_softmax
 
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.rows import slices
 from shortcut_core.data.splits import sample
 from shortcut_core.errors import UserError
+from shortcut_core.networks.logits import class_logits
 from shortcut_core.randomness import generator
 
 _PROBE_IMAGES = 256
@@ -87,13 +89,13 @@ def adapt(
     except ValueError as error:
         reason = str(error).strip().splitlines()[0][:200]
         raise UserError(f"The model does not take images of shape {shape}: {reason}") from None
-    if len(getattr(outputs, "shape", ())) != 2:
+    if len(getattr(outputs, "shape", ())) not in (2, 3):  # An exported ensemble has three axes.
         raise UserError("The model must give one output, of shape [batch, classes].")
     noise = generator("probe").random((8, *shape), np.float32)
     probe = np.asarray(keras.Model(images, outputs)(np.concatenate([data[:8], noise])), np.float32)
-    if probe.shape[1] == 1:  # A binary model's one logit.
+    if probe.shape[1:] == (1,):  # A binary model's one logit.
         outputs = layers.Concatenate()([layers.Rescaling(0.0)(outputs), outputs])
-    elif probe.min() >= 0 and np.allclose(probe.sum(1), 1, atol=1e-2):
+    elif probe.min() >= 0 and np.allclose(probe.sum(-1), 1, atol=1e-2):
         outputs = ops.log(ops.maximum(outputs, 1e-30))
     return keras.Model(images, outputs)
 
@@ -115,7 +117,7 @@ def detect_input_range(model: keras.Model, split: Split) -> str:
     def misfit(input_range: str) -> float:
         adapted = adapt(model, data.shape[1:], input_range, data)
         logits = np.concatenate(
-            [adapted(part) for part in np.array_split(data, -(-len(data) // 32))]
+            [class_logits(adapted, data[part]) for part in slices(len(data), 32)]
         )
         losses = -log_softmax(logits.astype(float), 1)[np.arange(len(labels)), labels]
         plainness = 0.01 * (input_range != "unit")

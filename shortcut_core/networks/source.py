@@ -55,8 +55,10 @@ def choose_network(settings: Settings, dataset: Dataset, builder: Builder | None
         return adapter.adapt(builder(shape, classes), shape, input_range, data)
 
     example = Network(make, "").build(0)
-    if example.output_shape[1] != classes:
-        raise UserError(f"The network has {example.output_shape[1]} outputs for {classes} classes.")
+    if example.output_shape[1:] != (classes,):
+        raise UserError(
+            f"The network gives {example.output_shape}. It must give (None, {classes})."
+        )
     return Network(make, fingerprint(example))
 
 

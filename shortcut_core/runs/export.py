@@ -36,10 +36,11 @@ def export_classifier(
 ) -> None:
     """`make` builds the trained model outside any strategy. It is not called if that was done."""
     folder = space.folder / "models" / name
-    if not space.devices.is_chief or folder.exists():
-        return
-    model = make()
+    if space.devices.is_chief and not folder.exists():
+        write_classifier(folder, make(), classes)
 
+
+def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -> None:
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
         return probabilities(model(tf.cast(images, tf.float32) / 255, training=False))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from shortcut_core import files
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.errors import UserError
-from shortcut_core.networks.registry import Builder
+from shortcut_core.launch import Call
 from shortcut_core.networks.source import Network, choose_network, required_shape
 from shortcut_core.progress import say
 from shortcut_core.runs import folder as run_folder
@@ -28,19 +28,21 @@ from shortcut_core.training.devices import Devices, open_devices
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a run starts from. A sweep loads it once for all runs that do not change it."""
+    """What a run starts from."""
 
     devices: Devices
     dataset: Dataset
-    network: Network
+    network_for: Callable[[Dataset], Network]  # Takes the dataset as the method has split it.
     started: float
 
 
-def load_inputs(settings: Settings, given: Dataset | None, builder: Builder | None) -> Inputs:
-    started = time.monotonic()
+def load_inputs(call: Call[Any]) -> Inputs:
+    started, settings = time.monotonic(), call.settings
     devices = open_devices(settings)
-    dataset = load_dataset(settings, given, required_shape(settings))
-    return Inputs(devices, dataset, choose_network(settings, dataset, builder), started)
+    dataset = load_dataset(settings, call.given, required_shape(settings))
+    return Inputs(
+        devices, dataset, lambda data: choose_network(settings, data, call.builder), started
+    )
 
 
 @contextmanager

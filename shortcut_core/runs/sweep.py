@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from shortcut_core.data.dataset import Dataset
 from shortcut_core.errors import UserError
-from shortcut_core.networks.registry import Builder
+from shortcut_core.launch import Call
 from shortcut_core.presets import refuse_unknown, resolve
 from shortcut_core.runs.lifecycle import Inputs, load_inputs, open_workspace, publish
 from shortcut_core.runs.plots import line_charts
@@ -21,26 +20,24 @@ Measures = Mapping[str, tuple[str, ...]]
 
 
 def run_sweep(
-    kind: type[S],
-    chosen: Mapping[str, Any],
+    call: Call[S],
     over: str,
     values: Sequence[Any] | str,
-    source: tuple[Dataset | None, Builder | None],
     experiment: Callable[[S, Inputs], Result],
     measures: Callable[[Mapping[str, Any]], Measures],
     more_pictures: Callable[[Mapping[str, Any]], Sequence[Picture]] = lambda runs: (),
 ) -> Result:
-    over, base = over.lstrip("-"), resolve(kind, chosen)
+    over, base, kind = over.lstrip("-"), call.settings, type(call.settings)
     refuse_unknown([over], kind)
     if over not in base.identity():
         raise UserError(
             f"--{over} cannot be swept. Choose a setting of the method or its training."
         )
     texts = values.split(",") if isinstance(values, str) else map(str, values)
-    variants = {v: resolve(kind, {**chosen, over: v}) for text in texts if (v := text.strip())}
+    variants = {v: resolve(kind, {**call.chosen, over: v}) for text in texts if (v := text.strip())}
     if not variants:
         raise UserError("--values is empty. Give values separated by commas.")
-    inputs = load_inputs(base, *source)
+    inputs = load_inputs(call)
     fingerprints = {"data": inputs.dataset.fingerprint(), "sweep": [over, *variants]}
     with open_workspace(base, inputs.devices, "sweep", fingerprints) as space:
         runs = {}
@@ -49,7 +46,8 @@ def run_sweep(
             settings = dataclasses.replace(
                 variant, out=str(folder), stage_dir=str(space.stage_folder)
             )
-            results = experiment(settings, load_inputs(settings, *source)).results
+            own = load_inputs(dataclasses.replace(call, settings=settings))
+            results = experiment(settings, own).results
             runs[value] = {k: results[k] for k in ("models", "intervals")} | {"folder": folder.name}
         report = _report(over, runs, measures(next(iter(runs.values()))), more_pictures(runs))
         models = {

@@ -12,6 +12,7 @@ import tensorflow as tf
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.rows import Rows, slices
 from shortcut_core.data.splits import sample
+from shortcut_core.networks.logits import at_least_float32, class_logits
 from shortcut_core.networks.source import Network
 from shortcut_core.randomness import derive_seed, generator
 from shortcut_core.runs.workspace import Stage, Workspace
@@ -80,22 +81,16 @@ class Classifier:
         return float(np.mean(self.logits(images).argmax(-1) == labels))
 
 
-def class_logits(model: keras.Model, images: tf.Tensor) -> tf.Tensor:
-    """Inference-mode logits [B, L]. An ensemble's are those of its mean probability."""
-    logits = at_least_float32(model(images, training=False))
-    return logits if logits.shape.rank == 2 else tf.reduce_logsumexp(tf.nn.log_softmax(logits), 1)
-
-
 def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, at_least_float32(logits))
 
 
-def at_least_float32(values: tf.Tensor) -> tf.Tensor:
-    return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
-
-
 def classification_loss(model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
     return {"loss": cross_entropy(model(batch["images"], training=True), batch["labels"])}
+
+
+def _validate(classifier: Classifier, split: Split) -> dict[str, float]:
+    return {"validation_accuracy": classifier.accuracy(split.images, split.labels)}
 
 
 def train_classifier(
@@ -104,7 +99,7 @@ def train_classifier(
     recipe: Recipe,
     seed: int,
     train: Split,
-    validation: Split,
+    validation: Split | None,
     loss: Loss = classification_loss,
     amend: Amendment | None = None,
 ) -> Classifier:
@@ -124,15 +119,13 @@ def train_classifier(
             model = network.build(derive_seed(seed, "weights"))
         plan = {"kind": recipe.optimizer, "schedule": recipe.schedule, "steps": steps}
         learner = ModelLearner(model, loss, devices, learning_rate=recipe.learning_rate, **plan)
-        watched, some = Classifier(model, space), sample(validation, _CURVE_IMAGES, "curve")
-        history = run_steps(
-            learner,
-            batch_at,
-            steps,
-            stage,
-            period=order.steps(1, steps // _CURVE_POINTS),
-            measure=lambda: {"validation_accuracy": watched.accuracy(some.images, some.labels)},
-        )
+        measure: Callable[[], Mapping[str, float]] = dict
+        if validation is not None:
+            measure = partial(
+                _validate, Classifier(model, space), sample(validation, _CURVE_IMAGES, "curve")
+            )
+        period = order.steps(1, steps // _CURVE_POINTS)
+        history = run_steps(learner, batch_at, steps, stage, period, measure)
         with stage.writing(WEIGHTS) as scratch:
             save_variables(scratch, model.weights, history)
     stage.discard(CHECKPOINT)

@@ -1,5 +1,6 @@
 """Chooses a tf.distribute strategy, and runs functions of a batch under it."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -76,6 +77,13 @@ class Devices:
 
     def total(self, values: Any) -> Any:
         return tf.nest.map_structure(lambda v: self.strategy.reduce("SUM", v, axis=None), values)
+
+    def first(self, values: Any) -> Any:
+        """This process's copy of values that are the same on every replica."""
+        return self.strategy.experimental_local_results(values)[0]
+
+    def unreplicated(self) -> "Devices":
+        return dataclasses.replace(self, strategy=tf.distribute.get_strategy())
 
     def rowwise(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
         """Spreads a function that treats each row on its own. NumPy goes in and comes out."""

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -22,7 +22,7 @@ CHECKPOINT = "checkpoint.npz"
 
 class Learner(Protocol):
     @property
-    def variables(self) -> Sequence[tf.Variable]:
+    def variables(self) -> Sequence[Any]:
         """Everything that a step changes, the optimiser's state included."""
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
@@ -54,7 +54,7 @@ def run_steps(
     stage: Stage,
     period: int,
     measure: Callable[[], Mapping[str, float]] = dict,
-    after_step: Callable[[int], None] = lambda done: None,
+    earlier: History | None = None,
 ) -> History:
     """Trains from the stage's checkpoint, if it has one, until `steps` steps are done.
 
@@ -65,9 +65,11 @@ def run_steps(
       stage: Holds the checkpoint. Call `stage.discard(CHECKPOINT)` once the results are stored.
       period: Steps between rows of the history.
       measure: Gives more values for each row, such as validation accuracy.
-      after_step: Is told the number of steps done, before any checkpoint of that step.
+      earlier: The history of training that the learner has had, which this continues.
     """
     space, progress = stage.workspace, _Progress()
+    if earlier:
+        progress = _Progress(int(earlier[-1]["step"]), list(earlier))
     if stage.has(CHECKPOINT):
         progress = _Progress(**load_variables(stage.path(CHECKPOINT), learner.variables))
     batches = prefetched(batch_at, range(progress.step, steps))
@@ -92,7 +94,6 @@ def run_steps(
                     with logs.as_default(progress.step):
                         for name, value in shown.items():
                             tf.summary.scalar(name, value)
-                after_step(progress.step)
                 due = time.monotonic() - saved_at >= space.checkpoint_seconds
                 if due and space.devices.is_chief and progress.step < steps:
                     with files.whole(stage.path(CHECKPOINT)) as scratch:

@@ -41,7 +41,7 @@ class Optimizer:
 
     @property
     def variables(self) -> list[tf.Variable]:
-        return [self._step, *(moment for pair in self._moments for moment in pair)]
+        return [*(moment for pair in self._moments for moment in pair), self._step]
 
     def apply(self, gradients: Sequence[tf.Tensor], strategy: tf.distribute.Strategy) -> None:
         """Updates every copy of each variable with its gradient, already summed over replicas."""

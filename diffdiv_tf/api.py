@@ -1,0 +1,58 @@
+"""DiffDiv's Python API. The command line calls the same functions."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from diffdiv_tf.settings import DiffDivSettings
+from shortcut_core.errors import UserError
+from shortcut_core.launch import begin
+from shortcut_core.runs.results import Result
+
+
+def train(
+    data: Any = None, build_network: Callable[..., Any] | None = None, **settings: Any
+) -> Result:
+    """Trains an ensemble under each condition, and writes a run folder. Calling again resumes it.
+
+    The arguments are those of `divine_tf.train`. `build_network` makes one member.
+    """
+    call = begin(DiffDivSettings, data, build_network, settings)
+    from diffdiv_tf.experiment import run_experiment
+    from shortcut_core.runs.lifecycle import load_inputs
+
+    return run_experiment(call.settings, load_inputs(call))
+
+
+def sweep(
+    over: str,
+    values: Sequence[Any] | str,
+    data: Any = None,
+    build_network: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages."""
+    call = begin(DiffDivSettings, data, build_network, settings)
+    from diffdiv_tf.experiment import run_experiment
+    from diffdiv_tf.report import sweep_measures, trade_off_picture
+    from shortcut_core.runs.sweep import run_sweep
+
+    return run_sweep(call, over, values, run_experiment, sweep_measures, trade_off_picture)
+
+
+def select(model: str | Path, data: Any = None, **settings: Any) -> Result:
+    """Saves, as a smaller model, the `keep` members that fit a few labelled examples best.
+
+    Args:
+      model: An exported ensemble, RUN/models/NAME.
+      data: The examples, in any form that `train` takes, labelled with the model's class names.
+      **settings: `keep`, and `out`, which is RUN/models/chosen by default.
+    """
+    if data is None and "dataset" not in settings:
+        raise UserError(
+            "select needs labelled examples. Give their folder or manifest as --dataset."
+        )
+    call = begin(DiffDivSettings, data, None, settings)
+    from diffdiv_tf.selection import run_selection
+
+    return run_selection(str(model), call.settings, call.given)

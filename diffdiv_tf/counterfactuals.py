@@ -1,0 +1,86 @@
+"""Draws, caches and exports the diffusion model's samples."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from diffdiv_tf.ddim import draw_images
+from diffdiv_tf.diffusion import SNAPSHOT
+from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.unet import build_unet
+from shortcut_core import files
+from shortcut_core.data.rows import Rows, concatenated, slices
+from shortcut_core.progress import bar
+from shortcut_core.runs.export import write_saved_model
+from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.training.checkpoints import load_variables
+from shortcut_core.training.classifier import inference_batch_size
+
+_BLOCK = 250
+
+
+class Sampler:
+    """Samples from any snapshot of one diffusion model. A larger set extends a smaller one."""
+
+    def __init__(
+        self,
+        space: Workspace,
+        snapshots: Mapping[int, Stage],
+        shape: tuple[int, ...],
+        settings: DiffDivSettings,
+    ) -> None:
+        self.snapshots, self._space, self._steps = snapshots, space, settings.ddim_steps
+        self._build = partial(build_unet, shape, settings.unet)
+        with space.devices.strategy.scope():
+            self._model = self._build()
+        self._draw = space.devices.rowwise(
+            lambda batch: draw_images(self._model, batch["seeds"], batch["numbers"], self._steps)
+        )
+
+    def key(self, fidelity: int, count: int, seed: int) -> str:
+        return f"{self.snapshots[fidelity].key}-{self._steps}-{seed}-{count}"
+
+    def images(self, fidelity: int, count: int, seed: int) -> Rows:
+        """Equal to what the exported sampler gives for this count and seed."""
+        stage = self.snapshots[fidelity]
+
+        def draw(block: slice) -> Iterator[np.ndarray]:
+            load_variables(stage.path(SNAPSHOT), self._model.weights)
+            numbers = np.arange(block.start, block.stop)
+            size = inference_batch_size(self._model.output_shape[1:]) // 4
+            for part in slices(len(numbers), size):
+                with self._space.timed("inference"):
+                    yield self._draw(
+                        {"seeds": np.full_like(numbers[part], seed), "numbers": numbers[part]}
+                    )
+
+        return concatenated(
+            [
+                stage.rows(f"samples-{self._steps}-{seed}-{b.start}-{b.stop}.npy", partial(draw, b))
+                for b in bar(slices(count, _BLOCK), f"sampling at fidelity {fidelity}")
+            ]
+        )
+
+    def restored(self, fidelity: int) -> keras.Model:
+        """The snapshot's denoiser, outside any strategy."""
+        model = self._build()
+        load_variables(self.snapshots[fidelity].path(SNAPSHOT), model.weights)
+        return model
+
+    def export(self, fidelity: int) -> None:
+        folder = self._space.folder / "sampler"
+        if not self._space.devices.is_chief or folder.exists():
+            return
+        model = self.restored(fidelity)
+
+        def serve(count: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {
+                "images": draw_images(model, tf.fill([count], seed), tf.range(count), self._steps)
+            }
+
+        specs = [tf.TensorSpec((), tf.int32, name=name) for name in ("count", "seed")]
+        with files.whole(folder) as scratch:
+            write_saved_model(scratch, model, serve, specs)

@@ -1,0 +1,86 @@
+"""Cuts attributes into the L balanced classes that WCST-ML needs (section S1.2)."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.sprites import CUES as SPRITE_CUES
+from shortcut_core.errors import UserError
+from shortcut_core.metrics import attribute_named
+
+UNUSED = -1
+"""The class of a value that takes no part. A class of L or more may occur off the diagonal only."""
+
+
+def _among(*kept: object) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda values: np.select([values == value for value in kept], range(len(kept)), UNUSED)
+
+
+PAPER_CUES: Mapping[str, tuple[int, Mapping[str, Callable[[np.ndarray], np.ndarray]]]] = {
+    "color_dsprites": (3, dict.fromkeys(SPRITE_CUES, np.asarray)),
+    "utkface": (
+        2,
+        {
+            "age": lambda years: (years < 30).astype(int),
+            "ethnicity": _among("White", "Black"),
+            "gender": _among("male", "female"),
+        },
+    ),
+    "celeba": (2, {"oval_face": _among(0, 1), "pale_skin": _among(0, 1)}),
+}
+
+
+def cut(values: np.ndarray, classes: int) -> np.ndarray:
+    """Numbers get contiguous bins of near-equal count. Text keeps its most frequent values."""
+    known = values.astype(str) != ""
+    try:
+        given = values[known].astype(float)
+    except ValueError:
+        given = values[known]
+    distinct, which, counts = np.unique(given, return_inverse=True, return_counts=True)
+    if given.dtype.kind == "f":
+        totals, ends = np.cumsum(counts), [-1]
+        for edge in range(1, classes):
+            nearest = np.abs(totals - totals[-1] * edge / classes).argmin()
+            ends.append(int(np.clip(nearest, ends[-1] + 1, len(distinct) - 1 - classes + edge)))
+        bins = np.searchsorted(ends[1:], np.arange(len(distinct)))
+    else:
+        bins = np.full(len(distinct), UNUSED)
+        bins[np.sort(np.argsort(-counts, kind="stable")[:classes])] = range(classes)
+    result = np.full(len(values), UNUSED)
+    result[known] = bins[which]
+    return result
+
+
+def cue_names(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
+    if not chosen:
+        return list(PAPER_CUES.get(dataset.name, (0, {}))[1])
+    split = dataset.splits["train"]
+    names = [
+        n.lower() if n.lower() == "label" else attribute_named(n, split, "cues") for n in chosen
+    ]
+    if len(set(names)) != len(names) or len(names) < 2:
+        raise UserError("--cues needs two or more different attributes. `label` may be one.")
+    return names
+
+
+def cue_classes(
+    dataset: Dataset, pool: Split, names: Sequence[str], classes: int
+) -> tuple[np.ndarray, int]:
+    """Each image's class under each cue, [N, K], and L."""
+    attributes = {"label": np.array(dataset.classes)[pool.labels], **pool.attributes}
+    if missing := [name for name in names if name not in attributes]:
+        raise UserError(f"Only some splits of {dataset.name} have {missing[0]!r}. Give it to all.")
+    paper_classes, paper_rules = PAPER_CUES.get(dataset.name, (0, {}))
+    if set(names) <= set(paper_rules) and classes in (0, paper_classes):
+        return np.stack([paper_rules[name](attributes[name]) for name in names], 1), paper_classes
+    variety = {name: len(set(attributes[name].astype(str)) - {""}) for name in names}
+    poorest = min(variety, key=lambda name: variety[name])
+    classes = classes or variety[poorest]
+    if not 2 <= classes <= variety[poorest]:
+        raise UserError(
+            f"The cue {poorest!r} has {variety[poorest]} values and cannot make {max(2, classes)} "
+            "classes. Change --cues or --cue_classes."
+        )
+    return np.stack([cut(attributes[name], classes) for name in names], 1), classes

@@ -1,0 +1,91 @@
+"""The diffusion process and its training (section 3.2). Images are in [-1, 1], times in [0, 1]."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.unet import build_unet
+from shortcut_core.data.dataset import Split
+from shortcut_core.randomness import derive_seed, generator
+from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.training.batches import Order
+from shortcut_core.training.checkpoints import load_variables, save_variables
+from shortcut_core.training.devices import Batch
+from shortcut_core.training.loop import CHECKPOINT, History, run_steps
+from shortcut_core.training.step import ModelLearner
+
+TIME_STEPS = 1000
+SNAPSHOT = "denoiser.npz"
+_TRAINING_STATE = "training.npz"
+
+
+def cosine_schedule(times: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Equation 1's signal rates (alpha) and noise rates (sigma)."""
+    return tf.cos(0.5 * math.pi * times), tf.sin(0.5 * math.pi * times)
+
+
+def diffusion_loss(model: keras.Model, batch: Batch, weight_cap: float) -> Mapping[str, tf.Tensor]:
+    """Equation 3 for each image, as a mean over pixels. A `weight_cap` of 0 is no cap."""
+    signal_rates, noise_rates = cosine_schedule(batch["times"][:, None, None, None])
+    noisy = signal_rates * batch["images"] + noise_rates * batch["noise"]
+    errors = tf.square(batch["images"] - model([noisy, batch["times"]], training=True))
+    weights = tf.minimum(1 + tf.square(signal_rates / noise_rates), weight_cap or math.inf)
+    return {"loss": tf.reduce_mean(weights * errors, (1, 2, 3))}
+
+
+def noising_batch(pixels: np.ndarray, noise_bias: float, rng: np.random.Generator) -> Batch:
+    """Gives each uint8 image noise of its own, and one of the 1,000 times after 0."""
+    draws = (1 - rng.random(len(pixels))) ** (1 / (1 + noise_bias))
+    return {
+        "images": pixels / np.float32(127.5) - 1,
+        "times": np.float32(np.ceil(draws * TIME_STEPS) / TIME_STEPS),
+        "noise": rng.standard_normal(pixels.shape, np.float32),
+    }
+
+
+def train_snapshots(
+    space: Workspace, train: Split, settings: DiffDivSettings, seed: int, fidelities: Sequence[int]
+) -> dict[int, Stage]:
+    """Trains one denoiser, without labels, and keeps it in a stage at each fidelity.
+
+    A snapshot does not depend on which others were asked for, so runs can share them.
+    """
+    devices = space.devices
+    order = Order(len(train), settings.diffusion_batch_size, derive_seed(seed, "diffusion"))
+    unit = order.steps_per_epoch if settings.fidelity_unit == "epochs" else 1
+    recipe = (settings.unet, order.batch_size, settings.diffusion_learning_rate)
+    inputs = (train.fingerprint(), seed, *recipe, settings.weight_cap, settings.noise_bias)
+    stages = {f: space.stage(f"diffusion to step {f * unit}", *inputs) for f in sorted(fidelities)}
+    if all(stage.has(SNAPSHOT) for stage in stages.values()):
+        return stages
+
+    def batch_at(step: int) -> Batch:
+        pixels = train.images[order.positions(step)]
+        return noising_batch(pixels, settings.noise_bias, generator(order.seed, "noise", step))
+
+    keras.utils.set_random_seed(order.seed)
+    with devices.strategy.scope(), devices.training_precision():
+        model = build_unet(train.images.shape[1:], settings.unet)
+    loss = partial(diffusion_loss, weight_cap=settings.weight_cap)
+    learner = ModelLearner(model, loss, devices, learning_rate=settings.diffusion_learning_rate)
+    history: History = []
+    for fidelity, stage in stages.items():
+        if stage.has(SNAPSHOT):
+            history = load_variables(stage.path(_TRAINING_STATE), learner.variables)
+            continue
+        history = run_steps(
+            learner, batch_at, fidelity * unit, stage, max(unit, 50), earlier=history
+        )
+        for name, variables in {
+            _TRAINING_STATE: learner.variables,
+            SNAPSHOT: model.weights,
+        }.items():
+            with stage.writing(name) as scratch:
+                save_variables(scratch, variables, history)
+        stage.discard(CHECKPOINT)
+    return stages

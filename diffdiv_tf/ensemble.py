@@ -1,0 +1,204 @@
+"""The ensemble and its training step (Equation 4).
+
+Members are coupled only through their logits. So the exact gradient is had one group at a time:
+get every group's logits, then differentiate each group against the others' as constants. Memory
+and tracing do not grow with the number of groups, and groups on different devices exchange logits
+alone. A single group needs no first pass.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from diffdiv_tf.members import Group, Template, by_member
+from diffdiv_tf.objectives import OBJECTIVES
+from shortcut_core.data.rows import slices
+from shortcut_core.networks.source import Network
+from shortcut_core.randomness import derive_seed
+from shortcut_core.training.devices import Batch, Devices, row_count
+from shortcut_core.training.optimizers import Optimizer
+
+T = TypeVar("T")
+UNLABELLED = -1
+
+
+def ensemble_loss(
+    logits: tf.Tensor, labels: tf.Tensor, objective: str | None, gamma: float
+) -> dict[str, tf.Tensor]:
+    """Equation 4 on logits [B, members, L]. Members disagree on the rows that are UNLABELLED."""
+    real = labels != UNLABELLED
+    log_probabilities = tf.nn.log_softmax(logits[real])
+    truth = tf.one_hot(labels[real], logits.shape[2], dtype=logits.dtype)[:, None, :]
+    cross_entropy = -tf.reduce_mean(tf.reduce_sum(truth * log_probabilities, 2))
+    if objective is None:
+        return {"loss": cross_entropy, "cross_entropy": cross_entropy}
+    value = OBJECTIVES[objective](tf.nn.softmax(logits[~real]))
+    return {
+        "loss": cross_entropy + gamma * value,
+        "cross_entropy": cross_entropy,
+        "objective": value,
+    }
+
+
+def _graph(function: Callable[..., T]) -> Callable[..., T]:
+    """A tf.function of (weights, state, batch, *more) with one graph for batches of any length."""
+    traced, graphs = tf.function(function, autograph=False), {}
+
+    def call(weights: tf.Tensor, state: list[tf.Tensor], *rows: Any) -> T:
+        rows = tf.nest.map_structure(tf.convert_to_tensor, rows)
+        if (key := (weights.shape[0], weights.device)) not in graphs:
+            specs = tf.nest.map_structure(
+                lambda t: tf.TensorSpec((None, *t.shape[1:]), t.dtype), rows
+            )
+            graphs[key] = traced.get_concrete_function(weights, state, *specs)
+        return graphs[key](weights, state, *rows)
+
+    return call
+
+
+class Ensemble:
+    """Members of one architecture, each with weights of its own."""
+
+    def __init__(
+        self,
+        network: Network,
+        members: int,
+        seed: int,
+        devices: Devices,
+        *,
+        batch_size: int = 128,
+        group_size: int = 0,
+        placed: bool = False,
+    ) -> None:
+        """With `placed`, devices share out the groups. Otherwise they share out each batch."""
+        self._network, self.size = network, members
+        self._homes = devices.names if placed else devices.names[:1]
+        self.devices = devices.unreplicated() if placed else devices
+        with devices.training_precision():
+            model = network.build(0)
+        self.communicates = self.devices.synchronize(model)
+        self.template = Template(model, self.communicates)
+        largest = group_size or self.template.group_size(batch_size)
+        count = max(-(-members // largest), min(members, len(self._homes)))
+        self.groups = [
+            Group.of(
+                [network.build(derive_seed(seed, "member", n)) for n in range(members)[part]],
+                self._homes[index % len(self._homes)],
+            )
+            for index, part in enumerate(slices(members, -(-members // count)))
+        ]
+        self._infer = _graph(lambda *arguments: self.group_logits(*arguments, training=False))
+
+    @property
+    def variables(self) -> list[Any]:
+        return [row for group in self.groups for row in by_member([group.weights, *group.state])]
+
+    def for_each_group(self, work: Callable[[int], T]) -> list[T]:
+        """Calls `work` with each group's index, on its device. Devices work at the same time."""
+
+        def on_device(home: str) -> dict[int, T]:
+            with tf.device(home):
+                return {n: work(n) for n, group in enumerate(self.groups) if group.device == home}
+
+        if len(self._homes) == 1:
+            return list(on_device(self._homes[0]).values())
+        with ThreadPoolExecutor(len(self._homes)) as pool:
+            done = {
+                n: result for part in pool.map(on_device, self._homes) for n, result in part.items()
+            }
+        return [done[index] for index in range(len(self.groups))]
+
+    def group_logits(
+        self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, training: bool
+    ) -> tf.Tensor:
+        def logits(share: Batch) -> tf.Tensor:
+            return self.template.forward(weights, state, share["images"], training)[0]
+
+        return self.devices.gather(self.devices.run(logits, batch))
+
+    def logits(self, batch: Batch) -> np.ndarray:
+        """Inference-mode logits [B, members, L] of the batch's `images`."""
+        images = {"images": batch["images"]}
+        return np.concatenate(
+            self.for_each_group(lambda n: self._infer(*self.groups[n].tensors(), images)), 1
+        )
+
+    def member_models(self, chosen: Sequence[int]) -> list[keras.Model]:
+        rows = [(group, row) for group in self.groups for row in range(len(group))]
+        return [self.template.member(*rows[n], lambda: self._network.build(0)) for n in chosen]
+
+
+class EnsembleLearner:
+    """Adam acts on each weight alone, so one Adam over a group's rows is one Adam a member."""
+
+    def __init__(
+        self, ensemble: Ensemble, objective: str | None, gamma: float, **optimizer: Any
+    ) -> None:
+        self._ensemble, self._objective, self._gamma = ensemble, objective, gamma
+        self._optimizers = ensemble.for_each_group(
+            lambda index: Optimizer([ensemble.groups[index].weights], **optimizer)
+        )
+        self.variables = ensemble.variables
+        for own in self._optimizers:
+            self.variables += by_member(own.variables)
+        self._first_pass = _graph(
+            lambda *arguments: ensemble.group_logits(*arguments, training=True)
+        )
+        self._second_pass = _graph(self._differentiate)
+
+    def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
+        """`batch` has real and synthetic `images` together, so BatchNorm cannot tell them apart."""
+        ensemble, groups = self._ensemble, self._ensemble.groups
+        batch = {name: tf.convert_to_tensor(rows) for name, rows in batch.items()}
+        nothing = tf.zeros(
+            (len(batch["labels"]), 0, ensemble.template.model.output_shape[1]),
+            groups[0].weights.dtype,
+        )
+        logits = [nothing]
+        if len(groups) > 1:
+            logits = ensemble.for_each_group(
+                lambda n: self._first_pass(*groups[n].tensors(), batch)
+            )
+
+        def update(index: int) -> Mapping[str, tf.Tensor]:
+            others = tf.concat([nothing, *logits[:index], *logits[index + 1 :]], 1)
+            gradient, state, values = self._second_pass(*groups[index].tensors(), batch, others)
+            self._optimizers[index].apply([gradient], tf.distribute.get_strategy())
+            for variable, value in zip(groups[index].state, state, strict=True):
+                variable.assign(value)
+            return values
+
+        return ensemble.for_each_group(update)[0]
+
+    def _differentiate(
+        self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, others: tf.Tensor
+    ) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:
+        """A group's gradient, its next state, and the loss. The order of members does not matter."""
+        ensemble, devices, count = self._ensemble, self._ensemble.devices, row_count(batch)
+
+        def replica(share: Batch) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:
+            with tf.GradientTape() as network_tape:
+                network_tape.watch(weights)
+                own, next_state, penalty = ensemble.template.forward(
+                    weights, state, share["images"], True
+                )
+            # `div` needs the whole batch, so every replica computes the loss on all the logits.
+            whole = tf.scatter_nd(share["rows"][:, None], own, (count, *own.shape[1:]))
+            whole = tf.distribute.get_replica_context().all_reduce("SUM", whole)
+            with tf.GradientTape() as loss_tape:
+                loss_tape.watch(whole)
+                everyone = tf.concat([whole, others], 1)
+                values = ensemble_loss(everyone, batch["labels"], self._objective, self._gamma)
+            slope = tf.gather(loss_tape.gradient(values["loss"], whole), share["rows"])
+            penalty_weight = tf.constant(1 / (ensemble.size * devices.replicas), penalty.dtype)
+            gradient = network_tape.gradient([own, penalty], weights, [slope, penalty_weight])
+            return gradient, next_state, values
+
+        gradient, *alike = devices.run(
+            replica, {"images": batch["images"], "rows": tf.range(count)}
+        )
+        return devices.total(gradient), *devices.first(alike)

@@ -1,0 +1,121 @@
+"""An ensemble's members as data: rows of stacked weights that one template network interprets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from shortcut_core.networks.registry import all_layers
+
+ACTIVATION_BYTES = 1 << 30
+"""What the activations and gradients of one group should stay under."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Members that are differentiated together. Every variable has one row a member."""
+
+    device: str
+    weights: tf.Variable  # [members, trainable weights]
+    state: Sequence[tf.Variable]  # The rest, such as BatchNorm's statistics.
+
+    @classmethod
+    def of(cls, members: Sequence[keras.Model], device: str) -> "Group":
+        flat = [np.concatenate([v.numpy().ravel() for v in m.trainable_variables]) for m in members]
+        state = zip(*([v.numpy() for v in m.non_trainable_variables] for m in members), strict=True)
+        with tf.device(device):
+            return cls(
+                device, tf.Variable(np.stack(flat)), [tf.Variable(np.stack(s)) for s in state]
+            )
+
+    def __len__(self) -> int:
+        return int(self.weights.shape[0])
+
+    def tensors(self) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        return self.weights.value(), [variable.value() for variable in self.state]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One member's row of a stacked variable, so that checkpoints do not depend on the grouping."""
+
+    variable: tf.Variable
+    row: int
+
+    def numpy(self) -> np.ndarray:
+        return self.variable[self.row].numpy()
+
+    def assign(self, value: np.ndarray) -> None:
+        self.variable[self.row].assign(value)
+
+
+def by_member(variables: Sequence[tf.Variable]) -> list[Row | tf.Variable]:
+    """A group's variables, member after member. Each member lists any that are not stacked."""
+    members = range(variables[0].shape[0])
+    return [Row(v, row) if v.shape.rank else v for row in members for v in variables]
+
+
+class Template:
+    """Runs members through one Keras model, so tracing does not depend on how many there are."""
+
+    def __init__(self, model: keras.Model, communicates: bool) -> None:
+        self.model, self._communicates = model, communicates
+        self._shapes = [tuple(variable.shape) for variable in model.trainable_variables]
+        self._sizes = [int(np.prod(shape)) for shape in self._shapes]
+
+    def _unflattened(self, weights: tf.Tensor) -> list[tf.Tensor]:
+        parts = tf.split(weights, self._sizes)
+        return [tf.reshape(part, shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def forward(
+        self, weights: tf.Tensor, state: list[tf.Tensor], images: tf.Tensor, training: bool
+    ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
+        """A group's logits [B, members, L], its next state, and its layers' summed penalties."""
+
+        def member(
+            own: tuple[tf.Tensor, list[tf.Tensor]],
+        ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
+            logits, updated, penalties = self.model.stateless_call(
+                self._unflattened(own[0]), own[1], images, training=training, return_losses=True
+            )
+            penalty = sum(
+                (tf.cast(p, weights.dtype) for p in penalties), tf.zeros((), weights.dtype)
+            )
+            return tf.cast(logits, weights.dtype), list(map(tf.convert_to_tensor, updated)), penalty
+
+        if training and self._communicates:  # Replicas cannot meet inside a tf.while_loop.
+            each = [member((weights[n], [s[n] for s in state])) for n in range(weights.shape[0])]
+            logits, state, penalties = tf.nest.map_structure(lambda *rows: tf.stack(rows), *each)
+        else:
+            signature = (weights.dtype, [s.dtype for s in state], weights.dtype)
+            logits, state, penalties = tf.map_fn(
+                member, (weights, state), parallel_iterations=8, fn_output_signature=signature
+            )
+        logits = tf.ensure_shape(logits, (weights.shape[0], None, self.model.output_shape[1]))
+        return tf.transpose(logits, (1, 0, 2)), state, tf.reduce_sum(penalties)
+
+    def member(self, group: Group, row: int, build: Callable[[], keras.Model]) -> keras.Model:
+        """One member as a Keras model of its own."""
+        model = build()
+        values = [*self._unflattened(group.weights[row]), *(state[row] for state in group.state)]
+        variables = [*model.trainable_variables, *model.non_trainable_variables]
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+        return model
+
+    def group_size(self, images: int) -> int:
+        """How many members fit `ACTIVATION_BYTES` at this batch size."""
+        side = self.model.input_shape[1]
+        outputs = [
+            output
+            for layer in all_layers(self.model)
+            if layer._inbound_nodes and not isinstance(layer, keras.layers.InputLayer)
+            for output in tf.nest.flatten(layer._inbound_nodes[0].output_tensors)
+        ]
+        values = sum(
+            np.prod([size or side // 8 for size in output.shape[1:]]) for output in outputs
+        )
+        fitting = max(1, int(ACTIVATION_BYTES // (8 * (images * values + sum(self._sizes)))))
+        return min(fitting, 4) if self._communicates else fitting

@@ -1,0 +1,46 @@
+"""The oracle of Figure 3, which reads every cue of an image. It informs no choice of a run."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from diffdiv_tf.training import Trial
+from diffdiv_tf.wcst import CueSplits
+from shortcut_core.data.rows import Rows
+from shortcut_core.networks.registry import small_cnn
+from shortcut_core.networks.source import Network
+from shortcut_core.training.classifier import Recipe, cross_entropy, train_classifier
+from shortcut_core.training.devices import Batch
+
+
+class Oracle:
+    def __init__(self, trial: Trial, cues: CueSplits) -> None:
+        data, steps = cues.oracle, trial.settings.oracle_steps
+        self._shape = (len(cues.names), int(data.cue_labels.max()) + 1)
+        outputs = int(np.prod(self._shape))
+        network = Network(lambda: small_cnn(trial.task.dataset.image_shape, outputs), "oracle")
+        recipe = Recipe(1, steps, 64, "adam", 4e-3, "cosine", ())
+
+        def add_cues(batch: dict[str, np.ndarray], positions: np.ndarray, _: object) -> Batch:
+            return batch | {"labels": data.cue_labels[positions]}
+
+        def loss(model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
+            logits = tf.reshape(model(batch["images"], training=True), (-1, *self._shape))
+            return {"loss": tf.reduce_mean(cross_entropy(logits, batch["labels"]), 1)}
+
+        inputs = (data.split.fingerprint(), cues.names, dataclasses.asdict(recipe))
+        stage = trial.space.stage("oracle", *inputs)
+        self._classifier = train_classifier(
+            stage, network, recipe, 0, data.split, None, loss, add_cues
+        )
+
+    def cues(self, images: Rows) -> np.ndarray:
+        """The class of each cue, [N, K]."""
+        return self._classifier.logits(images).reshape(-1, *self._shape).argmax(2)
+
+    def off_diagonal_fraction(self, images: Rows) -> float:
+        cues = self.cues(images)
+        return float(np.mean((cues != cues[:, :1]).any(1)))

@@ -1,0 +1,35 @@
+"""DiffDiv's pictures of images: counterfactuals (Figure 2), and where members part ways."""
+
+import numpy as np
+
+from diffdiv_tf.counterfactuals import Sampler
+from diffdiv_tf.evaluation import disagreement_rate
+from diffdiv_tf.fidelity import held_out_samples
+from diffdiv_tf.scoring import scored_split
+from diffdiv_tf.training import Trial
+from shortcut_core.data.splits import sample
+from shortcut_core.runs.plots import image_grid
+from shortcut_core.runs.report import Picture
+
+EXAMPLES = 12
+
+
+def samples_picture(trial: Trial, sampler: Sampler, chosen: int) -> Picture:
+    rows = {
+        "real, training": sample(trial.task.dataset.splits["train"], EXAMPLES, "shown").images[:]
+    }
+    for fidelity in sampler.snapshots:
+        name = f"{fidelity} {trial.settings.fidelity_unit}" + " (chosen)" * (fidelity == chosen)
+        rows[name] = held_out_samples(trial, sampler, fidelity)[:EXAMPLES]
+    caption = (
+        "Real images, and the diffusion model's first samples at each fidelity, none left out."
+    )
+    return image_grid(caption, rows)
+
+
+def split_picture(trial: Trial, condition: str, logits: np.ndarray) -> Picture:
+    order = np.argsort(-disagreement_rate(logits), kind="stable")[:EXAMPLES]
+    votes = [np.bincount(members, minlength=2) for members in logits[order].argmax(2)]
+    titles = [":".join(map(str, np.sort(counts[counts > 0])[::-1][:3])) for counts in votes]
+    caption = f"The held-out images on which the {condition} members split most, with the votes."
+    return image_grid(caption, {"most split": scored_split(trial).images[order]}, titles)

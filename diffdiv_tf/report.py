@@ -1,0 +1,232 @@
+"""Lays out a DiffDiv run's results."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from diffdiv_tf.evaluation import ACCURATE
+from diffdiv_tf.settings import CONDITIONS, DiffDivSettings
+from diffdiv_tf.wcst import Task
+from shortcut_core.runs.plots import heatmaps, line_charts
+from shortcut_core.runs.report import Picture, Report, Section, Table, group_section, provenance
+from shortcut_core.runs.results import cell
+
+Results = Mapping[str, Any]
+Blocks = list[str | Table | Picture]
+_SOURCES = {"ood": "real off-diagonal images", "diffusion": "the diffusion model's samples"}
+
+
+def finding(results: Results) -> str:
+    first, models = results["seeds"][0], results["models"]
+    condition = first["selected"]["from"]
+    baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
+    if shortcut:
+        opening = f"{baseline['cue_share'][shortcut]:.0%} of the baseline's members classify by {shortcut}"
+    else:
+        opening = (
+            f"Two baseline members disagree on {baseline['disagreement']:.1%} of held-out images"
+        )
+    if condition == "baseline":
+        return f"{opening}."
+    if shortcut:
+        best = model["best_cue_accuracy"]
+        cue = max((name for name in best if name != shortcut), key=best.get)
+        change = (
+            f"{model['averted_share']:.0%} clearly follow another cue, and the best accuracy on "
+            f"{cue} goes from {baseline['best_cue_accuracy'][cue]:.0%} to {best[cue]:.0%}"
+        )
+    else:
+        change = f"they disagree on {model['disagreement']:.1%}"
+    return (
+        f"{opening}; after training to disagree on {_SOURCES[condition]}, {change}, at a mean "
+        f"validation accuracy of {model['validation_accuracy']:.1%}."
+    )
+
+
+def _table(results: Results, caption: str, columns: Mapping[str, Sequence[str]]) -> Table:
+    """Counts and an objective's own values are shown as they are, and all else in percent."""
+
+    def shown(name: str, path: Sequence[str]) -> str:
+        plain = {"members": 0, "members_above_chance": 1, "objective_values": 3}
+        style = {"scale": 1, "digits": plain[path[0]]} if path[0] in plain else {}
+        return cell(results, name, *path, **style)
+
+    rows = [[name, *(shown(name, path) for path in columns.values())] for name in results["models"]]
+    return Table(caption, ["model", *columns], rows)
+
+
+def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section:
+    def by_cue(metric: str) -> dict[str, Sequence[str]]:
+        return {cue: (metric, cue) for cue in cues}
+
+    first = results["seeds"][0]
+    overview = {
+        "validation": ["validation_accuracy"],
+        **{f"on {cue}": path for cue, path in by_cue("cue_share").items()},
+        **{
+            f"best {c}": path
+            for c, path in by_cue("best_cue_accuracy").items()
+            if c != first["shortcut"]
+        },
+    }
+    strict = {
+        "clearly on another cue (%)": ["averted_share"],
+        "members above chance on another cue": ["members_above_chance"],
+        "gain on averted cues (points)": ["averted_cue_gain"],
+    }
+    profiles = {name: np.array(list(by.values())) for name, by in first["cue_profiles"].items()}
+    blocks: Blocks = [
+        _table(
+            results,
+            "Validation accuracy, share of members on each cue (the paper's Table 2), and the best "
+            "member's accuracy on the others (%)",
+            overview,
+        ),
+        "A member attends to the cue on which it scores highest, even if it is at chance on all. The "
+        f"stricter counts need {first['clear_threshold']:.1%} on the cue (chance is {1 / classes:.1%}) "
+        f"and {ACCURATE:.0%} on validation. The best member is chosen on other images than it is "
+        "scored on.",
+        _table(results, "Stricter counts, and the paper's Table 1", strict),
+        heatmaps(
+            "Which member uses which cue (the paper's Figure S5).",
+            profiles,
+            cues,
+            "member",
+            1 / classes,
+        ),
+        _table(
+            results,
+            "Members' mean accuracy (%), all combinations alike",
+            by_cue("mean_cue_accuracy"),
+        ),
+        _table(
+            results,
+            "The same off the diagonal only, as in the paper",
+            by_cue("off_diagonal_cue_accuracy"),
+        ),
+    ]
+    return Section("Cues", blocks)
+
+
+def _diversity_section(results: Results, picture: Picture) -> Section:
+    columns = {
+        "members": ["members"],
+        "disagreement": ["disagreement"],
+        "member accuracy": ["member_accuracy"],
+        "ensemble accuracy": ["ensemble_accuracy"],
+    }
+    baseline, selected = results["models"]["baseline"], results["seeds"][0]["selected"]
+    if "worst_group_accuracy" in baseline:
+        columns["worst group"] = ["worst_group_accuracy"]
+    objectives = {name: ["objective_values", name] for name in baseline["objective_values"]}
+    blocks: Blocks = [
+        _table(
+            results,
+            "Pairwise disagreement and held-out accuracy (%; the paper's Table S2)",
+            columns,
+        ),
+        f"`selected` is members {', '.join(map(str, selected['members']))} of {selected['from']}: "
+        "any that left the shortcut, then the most accurate. Where there are cues, disagreement is "
+        "measured off the diagonal and accuracy on it.",
+        _table(
+            results,
+            "Each objective's value; lower is more diverse (the paper's Figure 5)",
+            objectives,
+        ),
+        picture,
+    ]
+    return Section("Diversity and selection", blocks)
+
+
+def _fidelity_section(first: Results, unit: str, picture: Picture) -> Section:
+    snapshots = first["fidelity"]["snapshots"]
+    titles = {
+        "validation_accuracy": "trial validation accuracy (%)",
+        "pool_disagreement": "disagreement on samples (%)",
+        "disagreement": "disagreement on real images (%)",
+        "off_diagonal_fraction": "samples off the diagonal (%)",
+    }
+    x = [str(row["fidelity"]) for row in snapshots]
+    panels = {
+        title: {"diffusion": (x, [100 * row[key] for row in snapshots])}
+        for key, title in titles.items()
+        if key in snapshots[0]
+    }
+    blocks: Blocks = [first["fidelity"]["reason"], picture]
+    if panels:
+        caption = "By fidelity (the paper's Figures 3 and 4). Only validation and samples inform the choice."
+        blocks.append(line_charts(caption, f"diffusion {unit}", panels))
+    if oracle := first.get("oracle"):
+        accuracies = ", ".join(f"{cue} {value:.0%}" for cue, value in oracle["accuracy"].items())
+        blocks.append(
+            f"An oracle judges which samples are off the diagonal. Its accuracy is {accuracies}, and "
+            f"it wrongly puts {oracle['false_off_diagonal']:.0%} of real diagonal images off it."
+        )
+    return Section("Counterfactuals", blocks)
+
+
+def trade_off_picture(runs: Mapping[str, Results]) -> list[Picture]:
+    """Figure 6: each ensemble's change from its own run's baseline."""
+    points: dict[str, tuple[list[float], list[float]]] = {}
+    for run in runs.values():
+        baseline = run["models"]["baseline"]
+        for name in (name for name in CONDITIONS[1:] if name in run["models"]):
+            for axis, key in zip(
+                points.setdefault(name, ([], [])),
+                ("disagreement", "validation_accuracy"),
+                strict=True,
+            ):
+                axis.append(100 * (run["models"][name][key] - baseline[key]))
+    caption = "Diversity against accuracy, as changes from the baseline (the paper's Figure 6)."
+    panels = {"change in validation accuracy (points)": points}
+    return (
+        [line_charts(caption, "change in disagreement (points)", panels, joined=False)]
+        if points
+        else []
+    )
+
+
+def build_report(
+    results: Results, task: Task, settings: DiffDivSettings, pictures: Mapping[str, Picture]
+) -> Report:
+    first = results["seeds"][0]
+    sections = [_diversity_section(results, pictures["split"])]
+    if task.cues:
+        sections.insert(0, _cue_section(results, task.cues.names, len(task.dataset.classes)))
+    if "fidelity" in first:
+        sections.insert(1, _fidelity_section(first, settings.fidelity_unit, pictures["samples"]))
+    curves = {
+        key.replace("_", " "): {
+            name: ([row["step"] for row in rows], [row[key] for row in rows])
+            for name, rows in first["history"].items()
+        }
+        for key in ("cross_entropy", "validation_accuracy")
+    }
+    training: Blocks = [
+        f"{settings.members} members, with the objective {settings.objective} at gamma {settings.weight:g}.",
+        line_charts("Means over members, for the first seed.", "step", curves),
+        *trade_off_picture({"": results}),
+    ]
+    sections += [
+        Section("Training", training),
+        *group_section(results),
+        provenance(task.dataset, settings),
+    ]
+    return Report(f"DiffDiv on {task.dataset.name}", finding(results), sections)
+
+
+def sweep_measures(run: Results) -> dict[str, tuple[str, ...]]:
+    measures: dict[str, tuple[str, ...]] = {
+        "disagreement": ("disagreement",),
+        "validation accuracy": ("validation_accuracy",),
+    }
+    if shares := run["models"]["baseline"].get("cue_share"):
+        shortcut = max(shares, key=shares.get)
+        measures |= {
+            f"share on {shortcut}": ("cue_share", shortcut),
+            "clearly averted": ("averted_share",),
+        }
+        measures |= {f"best {cue}": ("best_cue_accuracy", cue) for cue in shares if cue != shortcut}
+        measures["gain on averted cues"] = ("averted_cue_gain",)
+    return measures

@@ -1,0 +1,68 @@
+"""Picks the members worth keeping: as in section S2.2, or by a few labelled examples."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+from scipy.special import log_softmax
+
+from diffdiv_tf.settings import DiffDivSettings
+from shortcut_core.data.dataset import Dataset, Split, encode
+from shortcut_core.data.loading import read_dataset, resized_split
+from shortcut_core.data.rows import slices
+from shortcut_core.errors import UserError
+from shortcut_core.networks.adapter import load_model
+from shortcut_core.progress import say
+from shortcut_core.runs.export import stacked, write_classifier
+from shortcut_core.runs.prediction import model_file, stored_classes
+from shortcut_core.runs.report import Table
+from shortcut_core.runs.results import Result
+from shortcut_core.training.batches import unit_range
+
+
+def kept_count(members: int, keep: int) -> int:
+    return min(members, keep or max(1, members // 4))
+
+
+def select_as_in_paper(averted: np.ndarray, validation: np.ndarray, count: int) -> list[int]:
+    """Keeps every `averted` member, then the most accurate others until there are `count`."""
+    ranked = np.lexsort((-validation, ~averted))
+    return sorted(ranked[: max(count, int(averted.sum()))].tolist())
+
+
+def select_by_examples(logits: np.ndarray, labels: np.ndarray, count: int) -> list[int]:
+    """The members that get most examples right. On a handful, likelihood breaks the many ties."""
+    right = (logits.argmax(2) == labels[:, None]).sum(0)
+    likelihood = log_softmax(logits, 2)[np.arange(len(labels)), :, labels].sum(0)
+    return sorted(np.lexsort((-likelihood, -right))[:count].tolist())
+
+
+def run_selection(model: str, settings: DiffDivSettings, given: Dataset | None) -> Result:
+    """The `select` verb: saves the members of an exported ensemble that fit the examples best."""
+    path = model_file(model)
+    ensemble, classes = load_model(path), stored_classes(path)
+    members = [layer for layer in ensemble.layers if isinstance(layer, keras.Model)]
+    if classes is None or len(ensemble.output_shape) != 3:
+        raise UserError(f"{model} is not an exported ensemble. Give RUN/models/CONDITION.")
+    out = Path(settings.out).expanduser() if settings.out else path.parent.with_name("chosen")
+    if out.exists():
+        raise UserError(f"{out} exists. Choose another folder with --out.")
+    dataset = given or read_dataset(settings, ensemble.input_shape[1:])
+    for item in dataset.skipped:
+        say(f"Skipped {item['path']}: {item['reason']}")
+    if unknown := [name for name in dataset.classes if name not in classes]:
+        raise UserError(f"The model has no class {unknown[0]!r}. Use {', '.join(classes[:20])}.")
+    examples = resized_split(
+        Split.joined(list(dataset.splits.values())), ensemble.input_shape[1:], settings
+    )
+    labels = encode(dataset.classes, classes)[examples.labels]
+    logits = np.concatenate(
+        [ensemble(unit_range(examples.images[part])) for part in slices(len(labels), 64)]
+    )
+    chosen = select_by_examples(logits, labels, kept_count(len(members), settings.keep))
+    write_classifier(out, stacked([members[index] for index in chosen]), classes)
+    accuracies = (logits.argmax(2) == labels[:, None]).mean(0)
+    rows = [[str(index), f"{100 * accuracies[index]:.1f}"] for index in chosen]
+    summary = f"Saved {len(chosen)} of {len(members)} members as {out}.\n"
+    summary += Table("", ["member", f"accuracy (%) on the {len(labels)} examples"], rows).text()
+    return Result(out, {"members": chosen, "accuracies": accuracies.tolist()}, summary)

@@ -1,0 +1,73 @@
+"""DiffDiv's settings. Section and equation numbers throughout the package are the paper's."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shortcut_core.errors import UserError
+from shortcut_core.settings import Settings, execution, setting
+
+CONDITIONS = ("baseline", "ood", "diffusion")
+OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffDivSettings(Settings):
+    command: ClassVar[str] = "diffdiv"
+
+    dataset: str = execution(
+        "color_dsprites", Settings.__dataclass_fields__["dataset"].metadata["description"]
+    )
+    conditions: tuple[str, ...] = setting(
+        (), "What members disagree on. Default: all that the data allows.", choices=CONDITIONS
+    )
+    cues: tuple[str, ...] = setting(
+        (), "Attributes, or `label`, to make WCST-ML splits from. Default: the paper's, or none."
+    )
+    cue_classes: int = setting(0, "Classes of each cue (L). 0: as many as all cues allow.", low=0)
+
+    members: int = setting(16, "Models in the ensemble.", low=2, high=1000)
+    objective: str = setting("div", "The disagreement objective.", choices=OBJECTIVES)
+    gamma: float = setting(-1.0, "The objective's weight. -1: its --gamma_NAME.", low=-1)
+    gamma_div: float = setting(5.0, "The default weight of div.", low=0)
+    gamma_cross: float = setting(0.2, "The default weight of cross.", low=0)
+    gamma_kl: float = setting(0.2, "The default weight of kl.", low=0)
+    gamma_l1: float = setting(1.0, "The default weight of l1.", low=0)
+    gamma_l2: float = setting(2.0, "The default weight of l2.", low=0)
+    counterfactuals: int = setting(3000, "Images to disagree on, synthetic or real.", low=1)
+    group_size: int = execution(0, "Members differentiated at once. 0: as memory allows.", low=0)
+    place_members: bool = execution(False, "Divides members among the devices, unmirrored.")
+
+    unet: str = setting("small", "The denoiser. paper has 9M weights.", choices=("small", "paper"))
+    diffusion_batch_size: int = setting(32, "Images in a step of diffusion training.", low=1)
+    diffusion_learning_rate: float = setting(1e-3, "The denoiser's learning rate.", low=1e-12)
+    weight_cap: float = setting(0.0, "Caps the diffusion loss's weight. 0: no cap.", low=0)
+    noise_bias: float = setting(0.0, "Above 0, trains more often at high noise.", low=0)
+    ddim_steps: int = setting(250, "Steps of the sampler.", low=1, high=1000)
+    fidelities: tuple[int, ...] = setting(
+        (300, 600, 1200, 2400), "Lengths of diffusion training to compare.", low=1
+    )
+    fidelity_unit: str = setting("steps", "What fidelities count.", choices=("steps", "epochs"))
+    fidelity: int = setting(0, "The length of diffusion training to use. 0 chooses one.", low=0)
+    trial_members: int = setting(8, "Members of the ensembles that compare fidelities.", low=2)
+    trial_steps: int = setting(250, "Their training steps.", low=1)
+    trial_counterfactuals: int = setting(500, "Their synthetic images.", low=1)
+    accuracy_floor: float = setting(
+        0.93,
+        "A fidelity must keep this share of the baseline's validation accuracy.",
+        low=0,
+        high=1,
+    )
+    oracle_steps: int = setting(600, "Training steps of the cue oracle. 0 leaves it out.", low=0)
+    keep: int = setting(0, "Members that selection keeps. 0: a quarter.", low=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.fidelity and not self.fidelities:
+            raise UserError("--fidelities is empty. List some, or set --fidelity.")
+        if -1 < self.gamma < 0:
+            raise UserError("--gamma must be at least 0, or -1 for the objective's default.")
+
+    @property
+    def weight(self) -> float:
+        """The gamma of Equation 4."""
+        return self.gamma if self.gamma >= 0 else getattr(self, f"gamma_{self.objective}")

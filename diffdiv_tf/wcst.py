@@ -1,0 +1,139 @@
+"""WCST-ML splits (section 3.4; Scimeca et al., 2022): train where all cues agree, test where not."""
+
+import dataclasses
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from diffdiv_tf.cues import UNUSED, cue_classes, cue_names
+from diffdiv_tf.settings import DiffDivSettings
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.splits import limited, sample
+from shortcut_core.errors import UserError
+from shortcut_core.randomness import generator
+
+TRAIN_SHARE, VALIDATION_SHARE = 0.7, 0.15
+PROBE_IMAGES = 2500
+_SMALLEST_CELL = 4
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Images of every combination of cues, with each image's class under each cue, [N, K]."""
+
+    split: Split
+    cue_labels: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        """They sum to 1, and make every combination equally likely."""
+        _, cell, counts = np.unique(
+            self.cue_labels, axis=0, return_inverse=True, return_counts=True
+        )
+        return 1 / (len(counts) * counts[cell.reshape(-1)])
+
+    @property
+    def off_diagonal(self) -> np.ndarray:
+        return (self.cue_labels != self.cue_labels[:, :1]).any(1)
+
+
+@dataclass(frozen=True)
+class CueSplits:
+    names: tuple[str, ...]
+    selection: Probe  # For choosing members and settings.
+    test: Probe
+    ood: Split  # Real off-diagonal images to disagree on, in random order.
+    oracle: Probe  # Training images for the oracle, of all kinds. No probe holds any of them.
+
+
+@dataclass(frozen=True)
+class Task:
+    dataset: Dataset  # With cues, its train and validation splits are diagonal.
+    cues: CueSplits | None
+
+
+def _distinct(pool: Split, cue_labels: np.ndarray) -> np.ndarray:
+    """One copy of each usable image, leaving out those whose copies disagree about a cue."""
+    _, first, original = np.unique(pool.digests, return_index=True, return_inverse=True)
+    usable = (cue_labels[first] != UNUSED).all(1)
+    usable[original[(cue_labels != cue_labels[first][original]).any(1)]] = False
+    return first[usable]
+
+
+def _class_names(dataset: Dataset, train: Split, labels: np.ndarray, count: int) -> tuple[str, ...]:
+    """The dataset's own class names, where each diagonal class is exactly one of them."""
+    own = [np.unique(train.labels[labels == label]) for label in range(count)]
+    if all(len(found) == 1 for found in own) and len({found[0] for found in own}) == count:
+        return tuple(dataset.classes[found[0]] for found in own)
+    return tuple(map(str, range(count)))
+
+
+def make_task(dataset: Dataset, settings: DiffDivSettings) -> Task:
+    """With cues, pools the dataset's splits and cuts new ones. Without, takes them as they are."""
+    if not (names := cue_names(dataset, settings.cues)):
+        return Task(limited(dataset, settings), None)
+    pool = Split.joined(list(dataset.splits.values()))
+    cue_labels, count = cue_classes(dataset, pool, names, settings.cue_classes)
+    rng = generator(settings.split_seed, "wcst")
+    shuffled = rng.permutation(_distinct(pool, cue_labels))
+    if count ** len(names) * _SMALLEST_CELL > len(shuffled):
+        raise UserError(
+            f"{len(shuffled):,} distinct images are too few for {count}^{len(names)} combinations "
+            "of cues. Lower --cue_classes, or choose fewer --cues."
+        )
+    labels = cue_labels[shuffled]
+    cells = {
+        cell: shuffled[(labels == cell).all(1)]
+        for cell in itertools.product(range(count), repeat=len(names))
+    }
+    for cell, members in cells.items():
+        if len(members) < _SMALLEST_CELL * (3 if len(set(cell)) == 1 else 1):
+            described = ", ".join(f"{n} class {c}" for n, c in zip(names, cell, strict=True))
+            raise UserError(
+                f"Only {len(members)} distinct images have {described}. WCST-ML needs every "
+                "combination: add images, or choose other --cues."
+            )
+
+    diagonal = [(label,) * len(names) for label in range(count)]
+    balanced = min(len(cells[cell]) for cell in diagonal)
+    train_end = round(TRAIN_SHARE * balanced)
+    validation_end = train_end + round(VALIDATION_SHARE * balanced)
+    most = -(-(settings.max_test_images or PROBE_IMAGES) // len(cells))
+    parts: dict[str, list[np.ndarray]] = {
+        name: [] for name in ("train", "validation", "selection", "test", "ood")
+    }
+    for cell, members in cells.items():
+        if cell in diagonal:
+            train, validation, members = np.split(members, [train_end, validation_end])
+            parts["train"].append(train[: settings.max_train_images // count or None])
+            parts["validation"].append(validation)
+        size = min(most, len(members) // (2 if cell in diagonal else 4))
+        parts["selection"].append(members[:size])
+        parts["test"].append(members[size : 2 * size])
+        if cell not in diagonal:
+            parts["ood"].append(members[2 * size :])
+    parts["ood"].append(shuffled[(labels >= count).any(1)])
+    chosen = {name: np.concatenate(found) for name, found in parts.items()}
+    chosen["ood"] = rng.permutation(chosen["ood"])
+    chosen["oracle"] = np.concatenate([chosen["ood"], chosen["train"][:: max(1, count)]])
+
+    def probe(name: str) -> Probe:
+        found = cue_labels[chosen[name]]
+        return Probe(
+            dataclasses.replace(pool.take(chosen[name]), labels=np.int32(found[:, 0])), found
+        )
+
+    classes = _class_names(
+        dataset, pool.take(chosen["train"]), cue_labels[chosen["train"], 0], count
+    )
+    splits = {name: probe(name).split for name in ("train", "validation", "test")}
+    splits["validation"] = sample(splits["validation"], settings.max_test_images, "validation")
+    note = f"WCST-ML splits on {', '.join(names)}: training and validation images are diagonal."
+    resplit = dataclasses.replace(
+        dataset, classes=classes, splits=splits, notes=(note,), duplicates=()
+    )
+    cues = CueSplits(
+        tuple(names), probe("selection"), probe("test"), probe("ood").split, probe("oracle")
+    )
+    return Task(resplit, cues)

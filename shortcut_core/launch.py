@@ -1,0 +1,43 @@
+"""The start of every API call, up to the point where TensorFlow is needed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from shortcut_core.data.arrays import from_arrays, from_tf_data
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.errors import UserError
+from shortcut_core.presets import resolve
+from shortcut_core.runtime import start_tensorflow
+from shortcut_core.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Call(Generic[S]):
+    settings: S
+    chosen: Mapping[str, Any]  # The settings that the user gave.
+    given: Dataset | None  # Data in memory, in place of --dataset.
+    builder: Callable[..., Any] | None
+
+
+def begin(
+    kind: type[S], data: Any, builder: Callable[..., Any] | None, chosen: Mapping[str, Any]
+) -> Call[S]:
+    """Checks the settings, and only then loads TensorFlow, so that a typing slip is told at once."""
+    if isinstance(data, tuple):
+        data = from_arrays(*data)
+    elif hasattr(data, "element_spec"):
+        data = from_tf_data(data, cache_dir=str(chosen.get("cache_dir", "")))
+    elif not isinstance(data, Dataset | Path | str | None):
+        raise UserError(
+            "Data must be a name, a path, (images, labels), a tf.data.Dataset or a Dataset."
+        )
+    given = data if isinstance(data, Dataset) else None
+    if data is not None:
+        chosen = {**chosen, "dataset": given.name if given else str(data)}
+    settings = resolve(kind, chosen)
+    start_tensorflow(settings.onednn)
+    return Call(settings, chosen, given, builder)
