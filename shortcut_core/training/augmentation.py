@@ -69,7 +69,6 @@ def _augmix_graph() -> Callable[..., tf.Tensor]:
     return tf.function(
         lambda *batch: tf.map_fn(mix, batch, fn_output_signature=tf.float32, parallel_iterations=1),
         reduce_retracing=True,
-        autograph=False,
     )
 
 

@@ -1,0 +1,62 @@
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from shortcut_core.runtime import start_tensorflow
+
+start_tensorflow()
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def two_cpus():
+    """Two logical CPUs. TensorFlow allows them only before its first operation."""
+    from shortcut_core.settings import Settings
+    from shortcut_core.training.devices import open_devices
+
+    return open_devices(Settings(devices="cpu:2"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """Keeps caches out of the user's home, and Python's sockets on this computer."""
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **keywords):
+        assert host in ("localhost", "127.0.0.1"), f"a test reached for {host}"
+        return look_up(host, *arguments, **keywords)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", os.fspath(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TFDS_DATA_DIR", os.fspath(tmp_path_factory.mktemp("tfds")))
+        patch.setattr(socket, "getaddrinfo", loopback_only)
+        yield
+
+
+@pytest.fixture
+def one_cpu():
+    from shortcut_core.settings import Settings
+    from shortcut_core.training.devices import open_devices
+
+    return open_devices(Settings(strategy="single", xla="off", mixed_precision="off"))
+
+
+@pytest.fixture
+def space(tmp_path, one_cpu):
+    from shortcut_core.runs.workspace import Workspace
+
+    return Workspace(tmp_path, tmp_path / "stages", one_cpu)
+
+
+@pytest.fixture
+def float64():
+    import keras
+
+    keras.config.set_dtype_policy("float64")
+    keras.config.set_floatx("float64")
+    yield
+    keras.config.set_dtype_policy("float32")
+    keras.config.set_floatx("float32")

@@ -1,0 +1,92 @@
+"""Whole runs, through the Python API and the command line."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import softmax
+
+import diffdiv_tf
+from diffdiv_tf.cli import main
+from helpers import bars, rendered, save_image
+from shortcut_core import UserError, from_arrays
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """CelebA's layout, with brightness for Pale_Skin and a bar's place for Oval_Face."""
+    root = tmp_path_factory.mktemp("celeba")
+    images, oval = bars(320, classes=2, size=16, channels=3)
+    pale = np.arange(320) // 2 % 2
+    lines = ["320", "Male Oval_Face Pale_Skin "]
+    for n, image in enumerate(images):
+        save_image(root / f"img_align_celeba/{n:06}.jpg", image // 3 + 170 * pale[n])
+        lines.append(f"{n:06}.jpg -1 {2 * oval[n] - 1:2} {2 * pale[n] - 1:2}")
+    (root / "list_attr_celeba.txt").write_text("\n".join(lines))
+    return diffdiv_tf.train(
+        "celeba", data_dir=root, preset="smoke", out=tmp_path_factory.mktemp("run")
+    )
+
+
+def test_celeba_runs_every_condition_and_analysis(run, tmp_path):
+    assert list(run.models) == ["baseline", "ood", "diffusion", "selected"]
+    assert run.models["baseline"]["validation_accuracy"] > 0.9
+    assert (
+        run.models["ood"]["objective_values"]["div"]
+        < run.models["baseline"]["objective_values"]["div"]
+    )
+    seed = run.results["seeds"][0]
+    assert seed["fidelity"]["chosen"] in (10, 20)
+    assert all(0 <= row["off_diagonal_fraction"] <= 1 for row in seed["fidelity"]["snapshots"])
+    page = rendered(run.folder / "report.html", tmp_path)
+    assert f'<p id="finding">{run.results["finding"]}</p>' in page
+    assert page.count('src="data:image/png') == 6
+
+
+def test_the_exported_ensembles_agree_with_one_another(run):
+    images = bars(5, size=16, channels=3)[0]
+    logits = run.load_model("diffusion")(images / 255).numpy()
+    loaded = tf.saved_model.load(str(run.folder / "models/diffusion/saved_model"))
+    served = loaded.signatures["serving_default"](images=images)
+    np.testing.assert_allclose(served["member_probabilities"], softmax(logits, 2), atol=1e-5)
+    members = run.results["seeds"][0]["selected"]["members"]
+    np.testing.assert_allclose(
+        run.load_model("selected")(images / 255), logits[:, members], atol=1e-5
+    )
+
+
+def test_a_handful_of_examples_selects_a_smaller_model(run, tmp_path):
+    images, labels = bars(6, classes=2, size=16, channels=3)
+    for n, (image, label) in enumerate(zip(images, labels, strict=True)):
+        save_image(tmp_path / "few" / str(label) / f"{n}.png", image)
+    model = run.folder / "models/ood"
+    chosen = diffdiv_tf.select(model, tmp_path / "few", keep=2).results["members"]
+    logits = run.load_model("ood")(images / 255).numpy()
+    np.testing.assert_allclose(run.load_model("chosen")(images / 255), logits[:, chosen], atol=1e-5)
+    right = (logits.argmax(2) == labels[:, None]).sum(0)
+    assert right[chosen].min() >= np.delete(right, chosen).max()
+    with pytest.raises(UserError, match="exists"):
+        diffdiv_tf.select(model, tmp_path / "few")
+
+
+def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_serves_a_sweep(
+    tmp_path,
+):
+    images, labels = bars(size=16)
+    np.savez(tmp_path / "bars.npz", images=images, labels=labels, place=np.arange(120) % 2)
+    flags = [
+        f"--dataset={tmp_path}/bars.npz",
+        "--preset=smoke",
+        "--fidelity=5",
+        f"--out={tmp_path}/out",
+    ]
+    main(["sweep", "--over=gamma", "--values=0.01,20", "--objective=l2", *flags])
+    runs = json.loads((tmp_path / "out/results.json").read_text())["runs"]
+    weak, strong = (run["models"]["diffusion"] for run in runs.values())
+    assert strong["disagreement"] > weak["disagreement"]
+    assert weak["worst_group_accuracy"] > 0.9
+    assert len(list(tmp_path.glob("out/stages/diffusion_to_step_*"))) == 1
+    assert len(list(tmp_path.glob("out/stages/baseline-*"))) == 1
+    with pytest.raises(UserError, match="--cues"):
+        diffdiv_tf.train(from_arrays(images, labels), conditions="ood", out=tmp_path / "no")

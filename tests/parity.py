@@ -1,0 +1,67 @@
+"""A few steps of every kind of training, on given devices. Run as a script, it is one worker."""
+
+import sys
+from functools import partial
+
+import keras
+import numpy as np
+
+from diffdiv_tf.ddim import draw_images
+from diffdiv_tf.diffusion import diffusion_loss, noising_batch
+from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
+from diffdiv_tf.objectives import OBJECTIVES
+from diffdiv_tf.unet import build_unet
+from divine_tf.losses import unified_loss
+from helpers import bars, smooth_network
+from shortcut_core.networks.source import Network
+from shortcut_core.settings import Settings
+from shortcut_core.training.devices import open_devices
+from shortcut_core.training.step import ModelLearner
+
+SIZES = (8, 8, 5)
+NETWORK = Network(lambda: smooth_network((12, 12, 1), 3, batch_norm=True), "")
+
+
+def _outcome(learner, batches, weights):
+    losses = [float(learner.step(batch)["loss"]) for batch in batches]
+    return np.concatenate([losses, *(variable.numpy().ravel() for variable in weights)])
+
+
+def _batches(sizes=SIZES):
+    for step, size in enumerate(sizes):
+        images, labels = bars(size, seed=step)
+        yield {"images": images / np.float32(255), "labels": np.int32(labels)}
+
+
+def ensembles(devices, **options):
+    found = {}
+    for objective in OBJECTIVES:
+        ensemble = Ensemble(NETWORK, 4, 0, devices, **options)
+        batches = [
+            b | {"labels": np.where(np.arange(len(b["labels"])) < 2, b["labels"], UNLABELLED)}
+            for b in _batches()
+        ]
+        learner = EnsembleLearner(ensemble, objective, 2.0, learning_rate=1e-3)
+        found[objective] = _outcome(learner, batches, ensemble.variables)
+    return found | {"logits": ensemble.logits(batches[-1])}
+
+
+def everything(devices):
+    with devices.strategy.scope():
+        model = NETWORK.build(0)
+        keras.utils.set_random_seed(0)
+        unet = build_unet((12, 12, 1), "small")
+    draw = devices.rowwise(lambda batch: draw_images(unet, batch["seeds"], batch["numbers"], 3))
+    found = {"samples": draw({"seeds": np.zeros(5, int), "numbers": np.arange(5)})}
+    # The batch of one leaves a replica with nothing.
+    batches = [batch | {"maps": batch["images"] / 9} for batch in _batches((*SIZES, 1))]
+    learner = ModelLearner(model, partial(unified_loss, weight=3.0), devices, learning_rate=1e-3)
+    found["dominance"] = _outcome(learner, batches, model.weights)
+    batches = [noising_batch(bars(size)[0], 0, np.random.default_rng(size)) for size in SIZES]
+    learner = ModelLearner(unet, partial(diffusion_loss, weight_cap=4), devices, learning_rate=1e-4)
+    found["diffusion"] = _outcome(learner, batches, unet.weights)
+    return found | ensembles(devices, group_size=2)
+
+
+if __name__ == "__main__":
+    np.savez(sys.argv[1], **everything(open_devices(Settings(strategy="multi_worker"))))
