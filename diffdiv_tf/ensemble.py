@@ -91,7 +91,7 @@ class Ensemble:
             )
             for index, part in enumerate(slices(members, -(-members // count)))
         ]
-        self._infer = _graph(lambda *arguments: self.group_logits(*arguments, training=False))
+        self._infer = _graph(lambda w, s, batch: self.group_logits(w, s, batch, training=False))
 
     @property
     def variables(self) -> list[Any]:
@@ -122,10 +122,9 @@ class Ensemble:
 
     def logits(self, batch: Batch) -> np.ndarray:
         """Inference-mode logits [B, members, L] of the batch's `images`."""
-        images = {"images": batch["images"]}
-        return np.concatenate(
-            self.for_each_group(lambda n: self._infer(*self.groups[n].tensors(), images)), 1
-        )
+        images = self.devices.filled({"images": batch["images"]})
+        logits = self.for_each_group(lambda n: self._infer(*self.groups[n].tensors(), images))
+        return np.concatenate(logits, 1)[: len(batch["images"])]
 
     def member_models(self, chosen: Sequence[int]) -> list[keras.Model]:
         rows = [(group, row) for group in self.groups for row in range(len(group))]
@@ -146,14 +145,14 @@ class EnsembleLearner:
         for own in self._optimizers:
             self.variables += by_member(own.variables)
         self._first_pass = _graph(
-            lambda *arguments: ensemble.group_logits(*arguments, training=True)
+            lambda w, s, batch: ensemble.group_logits(w, s, batch, training=True)
         )
         self._second_pass = _graph(self._differentiate)
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
         """`batch` has real and synthetic `images` together, so BatchNorm cannot tell them apart."""
         ensemble, groups = self._ensemble, self._ensemble.groups
-        batch = {name: tf.convert_to_tensor(rows) for name, rows in batch.items()}
+        batch = {k: tf.convert_to_tensor(v) for k, v in ensemble.devices.filled(batch).items()}
         nothing = tf.zeros(
             (len(batch["labels"]), 0, ensemble.template.model.output_shape[1]),
             groups[0].weights.dtype,
@@ -177,7 +176,7 @@ class EnsembleLearner:
     def _differentiate(
         self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, others: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:
-        """A group's gradient, its next state, and the loss. The order of members does not matter."""
+        """A group's gradient, its next state, and the loss. Members' order does not matter."""
         ensemble, devices, count = self._ensemble, self._ensemble.devices, row_count(batch)
 
         def replica(share: Batch) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:

@@ -1,4 +1,4 @@
-"""What an ensemble's members attend to, and how diverse they are. All of it is arithmetic on logits."""
+"""What an ensemble's members attend to, and how diverse they are."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ ACCURATE = 0.8
 
 
 def disagreement_rate(logits: np.ndarray) -> np.ndarray:
-    """For each image of logits [N, members, L], the share of member pairs that predict differently."""
+    """For each image of logits [N, members, L], the share of member pairs that disagree."""
     members = logits.shape[1]
     votes = (logits.argmax(2)[..., None] == np.arange(logits.shape[2])).sum(1)
     return 1 - (votes * (votes - 1)).sum(1) / max(1, members * (members - 1))

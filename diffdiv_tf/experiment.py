@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from diffdiv_tf import pictures, scoring
+from diffdiv_tf.budget import check_budget
 from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.diffusion import train_snapshots
 from diffdiv_tf.fidelity import Choice, choose_fidelity, counterfactuals, held_out_samples
@@ -17,6 +18,7 @@ from diffdiv_tf.training import Trained, Trial, Unlabelled, train_ensemble
 from diffdiv_tf.wcst import Task, make_task
 from shortcut_core.errors import UserError
 from shortcut_core.metrics import group_attributes
+from shortcut_core.networks.cost import network_cost
 from shortcut_core.progress import say
 from shortcut_core.runs.export import export_classifier, stacked
 from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
@@ -41,6 +43,7 @@ def run_experiment(settings: DiffDivSettings, inputs: Inputs) -> Result:
         raise UserError(
             "--place_members works within one machine. Leave out --strategy=multi_worker."
         )
+    check_budget(settings, task.dataset, network_cost(network.build(0)), conditions, inputs.devices)
     fingerprints = {"data": task.dataset.fingerprint(), "network": network.identity}
     with open_workspace(settings, inputs.devices, "train", fingerprints) as space:
         seeds, shown = zip(

@@ -35,7 +35,7 @@ def best_fidelity(rows: Sequence[Mapping[str, Any]], floor: float) -> tuple[int,
     """The most diverse of the trials whose validation accuracy reaches `floor`."""
     if eligible := [row for row in rows if row["validation_accuracy"] >= floor]:
         best = max(eligible, key=lambda row: row["pool_disagreement"])
-        why = f"disagreed most on held-out samples, of those with validation accuracy over {floor:.1%}"
+        why = f"disagreed most on held-out samples, of those that validate above {floor:.1%}"
     else:
         best = max(rows, key=lambda row: row["validation_accuracy"])
         why = f"was the most accurate, and none reached the floor of {floor:.1%}"

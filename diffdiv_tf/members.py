@@ -7,10 +7,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.networks.registry import all_layers
+from shortcut_core.networks.cost import Cost, network_cost
 
 ACTIVATION_BYTES = 1 << 30
 """What the activations and gradients of one group should stay under."""
+_UNROLLED_MEMBERS = 4
+
+
+def fitting_members(cost: Cost, images: int) -> int:
+    return max(1, ACTIVATION_BYTES // (images * cost.activation_bytes + 2 * cost.weight_bytes))
 
 
 @dataclass(frozen=True)
@@ -106,16 +111,5 @@ class Template:
         return model
 
     def group_size(self, images: int) -> int:
-        """How many members fit `ACTIVATION_BYTES` at this batch size."""
-        side = self.model.input_shape[1]
-        outputs = [
-            output
-            for layer in all_layers(self.model)
-            if layer._inbound_nodes and not isinstance(layer, keras.layers.InputLayer)
-            for output in tf.nest.flatten(layer._inbound_nodes[0].output_tensors)
-        ]
-        values = sum(
-            np.prod([size or side // 8 for size in output.shape[1:]]) for output in outputs
-        )
-        fitting = max(1, int(ACTIVATION_BYTES // (8 * (images * values + sum(self._sizes)))))
-        return min(fitting, 4) if self._communicates else fitting
+        fitting = fitting_members(network_cost(self.model), images)
+        return min(fitting, _UNROLLED_MEMBERS) if self._communicates else fitting

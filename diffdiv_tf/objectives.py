@@ -51,11 +51,11 @@ def kl(probabilities: tf.Tensor) -> tf.Tensor:
 
 
 def div(probabilities: tf.Tensor) -> tf.Tensor:
-    """The mean over i != j of the mutual information of two members' predictions (Lee et al., 2022).
+    """The mean over i != j of the mutual information of members i and j (Lee et al., 2022).
 
     It is a statistic of the whole batch, not a mean over images.
     """
-    count, members, classes = tf.shape(probabilities)[0], *probabilities.shape[1:]
+    count, (members, classes) = tf.shape(probabilities)[0], probabilities.shape[1:]
     flat = tf.reshape(probabilities, (count, members * classes))
     joint = tf.matmul(flat, flat, transpose_a=True) / tf.cast(count, flat.dtype)
     marginal = tf.reduce_mean(flat, 0)

@@ -22,7 +22,8 @@ def finding(results: Results) -> str:
     condition = first["selected"]["from"]
     baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
     if shortcut:
-        opening = f"{baseline['cue_share'][shortcut]:.0%} of the baseline's members classify by {shortcut}"
+        share = baseline["cue_share"][shortcut]
+        opening = f"{share:.0%} of the baseline's members classify by {shortcut}"
     else:
         opening = (
             f"Two baseline members disagree on {baseline['disagreement']:.1%} of held-out images"
@@ -83,10 +84,10 @@ def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section
             "member's accuracy on the others (%)",
             overview,
         ),
-        "A member attends to the cue on which it scores highest, even if it is at chance on all. The "
-        f"stricter counts need {first['clear_threshold']:.1%} on the cue (chance is {1 / classes:.1%}) "
-        f"and {ACCURATE:.0%} on validation. The best member is chosen on other images than it is "
-        "scored on.",
+        "A member attends to the cue on which it scores highest, even if it is at chance on all. "
+        f"The stricter counts need {first['clear_threshold']:.1%} on the cue (chance is "
+        f"{1 / classes:.1%}) and {ACCURATE:.0%} on validation. The best member is chosen on other "
+        "images than it is scored on.",
         _table(results, "Stricter counts, and the paper's Table 1", strict),
         heatmaps(
             "Which member uses which cue (the paper's Figure S5).",
@@ -155,12 +156,12 @@ def _fidelity_section(first: Results, unit: str, picture: Picture) -> Section:
     }
     blocks: Blocks = [first["fidelity"]["reason"], picture]
     if panels:
-        caption = "By fidelity (the paper's Figures 3 and 4). Only validation and samples inform the choice."
+        caption = "By fidelity (the paper's Figures 3 and 4). The choice rests on the first two."
         blocks.append(line_charts(caption, f"diffusion {unit}", panels))
     if oracle := first.get("oracle"):
         accuracies = ", ".join(f"{cue} {value:.0%}" for cue, value in oracle["accuracy"].items())
         blocks.append(
-            f"An oracle judges which samples are off the diagonal. Its accuracy is {accuracies}, and "
+            f"An oracle judges which samples are off the diagonal. It scores {accuracies}, and "
             f"it wrongly puts {oracle['false_off_diagonal']:.0%} of real diagonal images off it."
         )
     return Section("Counterfactuals", blocks)
@@ -204,7 +205,7 @@ def build_report(
         for key in ("cross_entropy", "validation_accuracy")
     }
     training: Blocks = [
-        f"{settings.members} members, with the objective {settings.objective} at gamma {settings.weight:g}.",
+        f"{settings.members} members; objective {settings.objective}; gamma {settings.weight:g}.",
         line_charts("Means over members, for the first seed.", "step", curves),
         *trade_off_picture({"": results}),
     ]

@@ -67,7 +67,7 @@ def train_ensemble(
     order = Order(len(train), recipe.batch_size, seed)
     members = settings.trial_members if brief else settings.members
     steps = settings.trial_steps if brief else order.steps(recipe.epochs, recipe.min_steps)
-    objective = unlabelled and settings.objective
+    objective = settings.objective if unlabelled else None
     inputs = (
         train.fingerprint(),
         trial.network.identity,

@@ -1,4 +1,4 @@
-"""WCST-ML splits (section 3.4; Scimeca et al., 2022): train where all cues agree, test where not."""
+"""WCST-ML splits (section 3.4; Scimeca et al., 2022): train where cues agree, test where not."""
 
 import dataclasses
 import itertools
@@ -121,7 +121,7 @@ def make_task(dataset: Dataset, settings: DiffDivSettings) -> Task:
     def probe(name: str) -> Probe:
         found = cue_labels[chosen[name]]
         return Probe(
-            dataclasses.replace(pool.take(chosen[name]), labels=np.int32(found[:, 0])), found
+            dataclasses.replace(pool.take(chosen[name]), labels=found[:, 0].astype(np.int32)), found
         )
 
     classes = _class_names(

@@ -53,10 +53,10 @@ def sweep(
 
 
 def audit(model: Any, data: Any = None, **settings: Any) -> Result:
-    """Shows what a trained classifier relies on. `results["warnings"]` is empty if nothing stood out.
+    """Shows what a trained classifier relies on. `results["warnings"]` lists what stood out.
 
     Args:
-      model: A Keras model, which is left unchanged; or the path of a .keras file or RUN/models/NAME.
+      model: A Keras model, which is left unchanged; or a .keras file, or RUN/models/NAME.
       data: As for `train`. Give the data that the model was trained on.
       **settings: As for `train`.
     """

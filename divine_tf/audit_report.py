@@ -24,7 +24,7 @@ def warnings_of(
     labels, first = dataset.splits["train"].labels, regions[0]
     if seen <= np.bincount(labels).max() / len(labels) + CHANCE_MARGIN:
         return [
-            f"The model scores {seen:.0%} on these training images, no better than guessing, so the "
+            f"The model scores {seen:.0%} on training images, no better than guessing, so the "
             "audit says little. Check the order of its classes, and --input_range."
         ]
     warnings = []
@@ -53,8 +53,9 @@ def build_audit_report(
 ) -> Report:
     metrics = results["models"]["audited"]
     verdict = " ".join(results["warnings"]) or (
-        f"No shortcut stood out: the model scores {metrics['clean_accuracy']:.1%} on held-out images, "
-        "and no small fixed region decides its answers. One that moves or is spread out could remain."
+        f"No shortcut stood out: the model scores {metrics['clean_accuracy']:.1%} on held-out "
+        "images, and no small fixed region decides its answers. One that moves or is spread out "
+        "could remain."
     )
     regions = Table(
         "The most dominant regions, by how often the answer follows one into another image",
@@ -78,7 +79,7 @@ def build_audit_report(
             "pixels removed (%)",
             {"accuracy (%)": lines},
         ),
-        f"The model's input range was taken to be `{results['input_range']}`; --input_range overrides it.",
+        f"The model was audited with --input_range={results['input_range']}.",
     ]
     sections = [Section("What the model leans on", blocks)]
     if settings.corruptions:

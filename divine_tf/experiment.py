@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from divine_tf import evaluation, pictures
+from divine_tf.budget import check_budget
 from divine_tf.losses import require_second_derivatives
 from divine_tf.methods import Trained, train_method
 from divine_tf.report import build_report
@@ -16,6 +17,7 @@ from divine_tf.settings import DivineSettings
 from shortcut_core.data.corrupted_sets import Benchmark, open_benchmark
 from shortcut_core.data.splits import limited, sample
 from shortcut_core.metrics import group_attributes
+from shortcut_core.networks.cost import network_cost
 from shortcut_core.progress import bar
 from shortcut_core.runs.export import export_classifier
 from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
@@ -37,6 +39,7 @@ def run_experiment(settings: DivineSettings, inputs: Inputs) -> Result:
     if network.identity != settings.network and {"divine", "jacobian"} & set(settings.methods):
         require_second_derivatives(network.build(0))
 
+    check_budget(settings, dataset, network_cost(network.build(0)), inputs.devices)
     fingerprints = {"data": dataset.fingerprint(), "network": network.identity}
     with open_workspace(settings, inputs.devices, "train", fingerprints) as space:
         seeds, shown = [], {}

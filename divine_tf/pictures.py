@@ -59,7 +59,7 @@ def suppression_pictures(trial: Trial, search: Search, unified: Classifier | Non
         maps["unified model"] = dominance_heat(unified, images, labels)
     return [
         image_grid(
-            "The baseline's dominant pixels in red, then the images after each round of suppression.",
+            "The baseline's dominant pixels in red, then the images as each round leaves them.",
             sets,
             titles,
         ),

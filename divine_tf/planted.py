@@ -1,4 +1,4 @@
-"""Plants a known shortcut in a dataset, to see whether an audit finds it and a method resists it."""
+"""Plants a known shortcut, to see whether an audit finds it and a method resists it."""
 
 import numpy as np
 

@@ -132,10 +132,10 @@ def build_report(
         ]
         for index, accuracy in enumerate(search["validation_accuracies"])
     ]
-    accuracy = [
+    accuracy: list[str | Table | Picture] = [
         accuracy_table(results, settings),
         "Up to the mean, this is the paper's Table 1. X_s1 is the images without the baseline's "
-        "dominant pixels, X_s2 also lacks those of round 2's model, and so on. Those masks are made "
+        "dominant pixels, X_s2 also lacks round 2's, and so on. Those masks are made "
         "with the true labels and can leak them, so two stricter measures stand beside them. "
         "Own-gradient removes as many pixels as the last set, chosen by the scored model's own "
         "gradients (the worse of two rankings). Label-free removes as much intensity, at random.",

@@ -149,7 +149,7 @@ def _with_next_round(maps: Maps, stage: Stage, model: Classifier, split: Split, 
 
 
 def search_features(trial: Trial) -> Search:
-    """Runs every round, even after the stopping rule is met, as each makes a suppressed test set."""
+    """Runs every round, even past the stopping rule, as each makes a suppressed test set."""
     splits = {"train": trial.dataset.splits["train"], "test": trial.test}
     validation, count = trial.dataset.splits["validation"], trial.pixels_a_round
     maps = {name: Maps(len(split)) for name, split in splits.items()}

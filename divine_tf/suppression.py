@@ -40,7 +40,7 @@ def suppress_at_random(images: np.ndarray, count: int, rng: np.random.Generator)
 def remove_intensity(
     images: np.ndarray, amounts: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Label-free suppression: zeroes random pixels until about `amounts` [N] of intensity is gone."""
+    """Label-free suppression: zeroes random pixels until `amounts` [N] of intensity is gone."""
     flat = images.reshape(len(images), -1, images.shape[3])
     order = rng.random(flat.shape[:2], np.float32).argsort(1)
     intensity = np.take_along_axis(flat.sum(2, dtype=np.int64), order, 1)

@@ -26,7 +26,7 @@ class Call(Generic[S]):
 def begin(
     kind: type[S], data: Any, builder: Callable[..., Any] | None, chosen: Mapping[str, Any]
 ) -> Call[S]:
-    """Checks the settings, and only then loads TensorFlow, so that a typing slip is told at once."""
+    """Checks the settings before it loads TensorFlow, so that a typing slip is told at once."""
     if isinstance(data, tuple):
         data = from_arrays(*data)
     elif hasattr(data, "element_spec"):

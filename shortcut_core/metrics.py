@@ -31,10 +31,10 @@ def attribute_named(name: str, split: Split, flag: str) -> str:
 
 def group_attributes(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
     """The attributes that define groups: those chosen, or else all that have few values."""
-    splits = [dataset.splits["validation"], dataset.splits["test"]]
+    held_out = Split.joined([dataset.splits["validation"], dataset.splits["test"]])
     if chosen:
-        return [[attribute_named(name, split, "groups") for split in splits][0] for name in chosen]
-    values = Split.joined(splits).attributes
+        return [attribute_named(name, held_out, "groups") for name in chosen]
+    values = held_out.attributes
     return [name for name in values if 2 <= len(np.unique(values[name])) <= MAX_GROUP_VALUES]
 
 

@@ -53,7 +53,7 @@ def everything(devices):
         unet = build_unet((12, 12, 1), "small")
     draw = devices.rowwise(lambda batch: draw_images(unet, batch["seeds"], batch["numbers"], 3))
     found = {"samples": draw({"seeds": np.zeros(5, int), "numbers": np.arange(5)})}
-    # The batch of one leaves a replica with nothing.
+    # The last batch has fewer rows than there are replicas.
     batches = [batch | {"maps": batch["images"] / 9} for batch in _batches((*SIZES, 1))]
     learner = ModelLearner(model, partial(unified_loss, weight=3.0), devices, learning_rate=1e-3)
     found["dominance"] = _outcome(learner, batches, model.weights)

@@ -178,7 +178,8 @@ def read_npz(path: Path, settings: Settings) -> Dataset:
         ) from None
     classes = found.get("train", {}).pop("classes", None)
     parts = {}
-    for split, arrays in ({"train": {}} | found).items():
+    found.setdefault("train", {})
+    for split, arrays in found.items():
         if not {"images", "labels"} <= set(arrays):
             raise UserError(
                 f"{path} lacks the {split} images or labels. Name the arrays images and labels, "

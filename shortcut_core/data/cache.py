@@ -20,7 +20,7 @@ def cache_folder(settings: Settings) -> Path:
 
 
 def hold(parts: Iterable[np.ndarray], settings: Settings) -> Rows:
-    """Collects the parts of an array. Past --stream_above_mb, it goes to a file named by content."""
+    """Joins an array's parts. Past --stream_above_mb, it goes to a file named by content."""
     remaining = iter(parts)
     held, size = [], 0
     for part in remaining:

@@ -1,4 +1,4 @@
-"""A dataset's corruption benchmark: the official one if the user has it, or else a generated one."""
+"""A dataset's corruption benchmark: the official one if the user has it, or a generated one."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Benchmark:
 
 
 def open_benchmark(dataset: Dataset, settings: Settings, count: int, folder: str) -> Benchmark:
-    """Takes `count` images a set (0: all), and looks for official sets in `folder` or --data_dir."""
+    """Takes `count` images a set (0: all). Looks for official sets in `folder` or --data_dir."""
     split = dataset.splits[settings.evaluate_on]
     name = OFFICIAL_NAMES.get(dataset.name.removeprefix("tfds:"))
     root = Path(folder or settings.data_dir).expanduser()

@@ -1,4 +1,4 @@
-"""The 15 corruptions of Hendrycks and Dietterich (2019), at their CIFAR and Tiny-ImageNet strengths.
+"""The 15 corruptions of Hendrycks and Dietterich (2019).
 
 Each function takes float32 images [N, H, W, C] in [0, 1], a random generator and one severity's
 constants. docs/corruptions.md says where they differ from the official sets.
@@ -105,7 +105,7 @@ def snow(images: np.ndarray, rng: Rng, *constants: Any) -> np.ndarray:
     flakes = centre_zoom(rng.normal(mean, deviation, (*images.shape[:3], 1)), zoom)
     flakes = _to_bytes(np.where(flakes < threshold, 0, flakes)) / np.float32(255)
     flakes = line_blur(flakes, rng.uniform(-135, -45, len(images)), radius, sigma)
-    luma = images if images.shape[3] == 1 else images @ np.float32([[0.299], [0.587], [0.114]])
+    luma = images if images.shape[3] == 1 else images @ np.array([[0.299], [0.587], [0.114]])
     whitened = kept * images + (1 - kept) * np.maximum(images, 1.5 * luma + 0.5)
     return whitened + flakes + flakes[:, ::-1, ::-1]
 

@@ -25,8 +25,10 @@ class BrokenImage(Exception):
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = f"{path} has over {MAX_PIXELS:,} pixels, which is the limit. Shrink or remove it."
     Image.init()
+    formats = [name for name in FORMATS if name in Image.OPEN]
     try:
-        with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
+        # Given a path, Pillow maps a raw TIFF into memory, and garbles one that is rotated.
+        with path.open("rb") as file, Image.open(file, formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise UserError(too_large)
             yield image

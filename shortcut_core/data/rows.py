@@ -26,11 +26,12 @@ class DiskRows:
         mapped = np.load(path, mmap_mode="r", allow_pickle=False)
         self.path = path
         self.shape: tuple[int, ...] = mapped.shape
-        self._layout = (mapped.dtype, "r", mapped.offset, mapped.shape)
+        self._dtype, self._offset = mapped.dtype, mapped.offset
         self._order: Any = "F" if np.isfortran(mapped) else "C"
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        return np.array(np.memmap(self.path, *self._layout, order=self._order)[key])
+        mapped = np.memmap(self.path, self._dtype, "r", self._offset, self.shape, self._order)
+        return np.array(mapped[key])
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def read_tfds(name: str, settings: Settings, label: str | None = None) -> Datase
 
 
 def _flattened(nested: Any) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat |= _flattened(value) if hasattr(value, "items") else {key.lower(): value}
     return flat

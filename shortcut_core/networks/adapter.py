@@ -64,7 +64,7 @@ def _last_layer(model: keras.Layer) -> keras.Layer:
 
 
 def _without_softmax(model: keras.Model) -> keras.Model:
-    """Takes off a final softmax or sigmoid, through which the gradients of sure images underflow."""
+    """Takes off a final softmax or sigmoid, through which sure images' gradients underflow."""
     last = _last_layer(model)
     if isinstance(last, layers.Softmax) and last is model.layers[-1] and input_shape(model):
         return keras.Model(model.inputs[0], last.input)

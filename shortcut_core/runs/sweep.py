@@ -40,7 +40,7 @@ def run_sweep(
     inputs = load_inputs(call)
     fingerprints = {"data": inputs.dataset.fingerprint(), "sweep": [over, *variants]}
     with open_workspace(base, inputs.devices, "sweep", fingerprints) as space:
-        runs = {}
+        runs: dict[str, dict[str, Any]] = {}
         for value, variant in variants.items():
             folder = space.folder / re.sub(r"[^\w.=+-]", "_", f"{over}={value}")
             settings = dataclasses.replace(
@@ -79,6 +79,6 @@ def _report(
         Table("Results (%)", [over, "model", *measures], rows, 2),
         line_charts(f"Each measure by {over}.", over, panels),
         *pictures,
-        "Each run's own report is in its folder. To choose a value, sweep with --evaluate_on=validation.",
+        "Each run has its own report. To choose a value, sweep with --evaluate_on=validation.",
     ]
     return Report(f"Sweep over {over}", finding, [Section("Results", blocks)])

@@ -50,7 +50,7 @@ class _StatelessDraws:
 
 @cache
 def _augmix_graph() -> Callable[..., tf.Tensor]:
-    """keras-cv's AugMix, whose own draws cannot be seeded for each image, fed with ones that can."""
+    """keras-cv's AugMix, whose own draws cannot be seeded by image, fed with ones that can."""
     import keras_cv
 
     layer = keras_cv.layers.AugMix(value_range=(0, 255), dtype="float32")
@@ -87,7 +87,8 @@ def randaugment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     import keras_cv
 
     with _SEEDING, tf.device("/CPU:0"):
-        keras.utils.set_random_seed(int(rng.integers(2**31)))
+        keras.utils.set_random_seed(seed := int(rng.integers(2**31)))
+        tf.random.get_global_generator().reset_from_seed(seed)
         layer = keras_cv.layers.RandAugment(value_range=(0, 255), dtype="float32")
         colored = np.asarray(layer(np.float32(np.broadcast_to(images, (*images.shape[:3], 3)))))
     changed = colored if images.shape[3] == 3 else colored.mean(3, keepdims=True)
@@ -100,7 +101,7 @@ _BY_NAME = {"flip": flip, "shift": shift, "augmix": augmix, "randaugment": randa
 def augmented(
     images: np.ndarray, names: Sequence[str], seeds: Callable[[str], np.random.Generator]
 ) -> np.ndarray:
-    """`seeds` gives each augmentation its own generator, so that maps can be moved as images were."""
+    """`seeds` gives each augmentation its own generator, so that maps can move as images did."""
     for name in names:
         images = _BY_NAME[name](images, seeds(name))
     return images

@@ -45,7 +45,7 @@ class Devices:
             keras.config.set_dtype_policy(before)
 
     def synchronize(self, model: keras.Model) -> bool:
-        """Makes BatchNorm use the whole batch's statistics, and says whether it must communicate."""
+        """Makes BatchNorm use the whole batch's statistics. Says whether it must communicate."""
         norms = batch_norms(model) if self.replicas > 1 else []
         for layer in norms:
             layer.synchronized = True
@@ -54,6 +54,12 @@ class Devices:
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """XLA cannot compile strategy.run, but it can compile the function that a replica runs."""
         return tf.function(function, jit_compile=True, autograph=False) if self.xla else function
+
+    def filled(self, batch: Batch) -> Batch:
+        """Repeats a batch too short to give every replica a row. That changes none of its means."""
+        if len(next(iter(batch.values()))) >= self.replicas:
+            return batch
+        return {name: np.concatenate([rows] * self.replicas) for name, rows in batch.items()}
 
     def run(self, function: Callable[[Batch], Any], batch: Batch) -> Any:
         """Gives each replica a contiguous share of the rows. Shares differ by one row at most."""
@@ -73,7 +79,14 @@ class Devices:
         """Joins the replicas' rows again, in their first order."""
         if self.replicas == 1:
             return outputs
-        return tf.nest.map_structure(lambda rows: self.strategy.gather(rows, axis=0), outputs)
+
+        def joined(rows: Any) -> tf.Tensor:
+            if self.first(rows).dtype != tf.uint8:
+                return self.strategy.gather(rows, axis=0)
+            wide = self.strategy.run(tf.cast, (rows, tf.float32))  # Collectives take no bytes.
+            return tf.cast(self.strategy.gather(wide, axis=0), tf.uint8)
+
+        return tf.nest.map_structure(joined, outputs)
 
     def total(self, values: Any) -> Any:
         return tf.nest.map_structure(lambda v: self.strategy.reduce("SUM", v, axis=None), values)
@@ -89,7 +102,14 @@ class Devices:
         """Spreads a function that treats each row on its own. NumPy goes in and comes out."""
         compiled = self.compiled(function)
         spread = traced_once(lambda batch: self.gather(self.run(compiled, batch)))
-        return lambda batch: tf.nest.map_structure(np.asarray, spread(batch))
+
+        def call(batch: Batch) -> Any:
+            count = len(next(iter(batch.values())))
+            return tf.nest.map_structure(
+                lambda rows: rows.numpy()[:count], spread(self.filled(batch))
+            )
+
+        return call
 
     def barrier(self) -> None:
         """Waits for the other workers."""

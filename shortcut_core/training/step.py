@@ -30,7 +30,7 @@ class ModelLearner:
         self._step = traced_once(self._distributed_step)
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
-        return self._step(batch)
+        return self._step(self._devices.filled(batch))
 
     def _gradients(self, share: Batch, count: tf.Tensor) -> tuple[Any, dict[str, tf.Tensor]]:
         with tf.GradientTape() as tape:

@@ -4,10 +4,10 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import parity
 import pytest
 
 import divine_tf
-import parity
 from helpers import ROOT, bars, python, worker_configs
 from shortcut_core.settings import Settings
 from shortcut_core.training.devices import open_devices

@@ -9,16 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
+import diffdiv_tf
 from helpers import bars, smooth_network
 from shortcut_core import UserError
 from shortcut_core.data.dataset import Split
 from shortcut_core.metrics import calibration_error, group_metrics
 from shortcut_core.networks.adapter import adapt
+from shortcut_core.networks.cost import network_cost
 from shortcut_core.networks.registry import BUILDERS
 from shortcut_core.networks.source import Network
 from shortcut_core.randomness import generator
 from shortcut_core.runs.workspace import Workspace
-from shortcut_core.training import classifier, loop
+from shortcut_core.training import classifier, estimate, loop
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.batches import Order
 from shortcut_core.training.classifier import Recipe, train_classifier
@@ -153,3 +155,16 @@ def test_calibration_error_and_groups_by_hand():
         "worst_group_accuracy": 0.5,
         "group_accuracy": {"x, place=a (n=1)": 1, "y, place=a (n=2)": 0.5},
     }
+
+
+def test_cost_counts_a_convolution_and_a_dense_layer():
+    cost = network_cost(smooth_network((12, 12, 1), 4))
+    assert cost.flops == 2 * (5 * 5 * 3 * 9 + 75 * 4)
+    assert cost.weight_bytes == 4 * (27 + 3 + 300 + 4)
+
+
+def test_a_run_that_cannot_fit_is_refused_with_advice_before_it_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "free_bytes", lambda devices: 8e9)
+    with pytest.raises(UserError, match=r"(?s)about 1\d\.\d GB.*--members"):
+        diffdiv_tf.train(bars(), network="resnet18", members=100, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -61,7 +61,8 @@ def test_the_saved_model_matches_in_a_process_with_tensorflow_alone(run, tmp_pat
         "import sys, numpy as np, tensorflow as tf\n"
         "for name in ('divine', 'ensemble'):\n"
         "    model = tf.saved_model.load(f'{sys.argv[1]}/models/{name}/saved_model')\n"
-        "    served = model.signatures['serving_default'](images=np.load(f'{sys.argv[2]}/images.npy'))\n"
+        "    serve = model.signatures['serving_default']\n"
+        "    served = serve(images=np.load(f'{sys.argv[2]}/images.npy'))\n"
         "    np.savez(f'{sys.argv[2]}/{name}.npz', **served)",
         result.folder,
         tmp_path,

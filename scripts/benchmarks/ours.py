@@ -1,0 +1,51 @@
+"""Times one of the project's own steps. Run through speed.py."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import workloads as w
+
+from shortcut_core.runtime import start_tensorflow
+
+
+def main(workload: str) -> None:
+    start_tensorflow(onednn=workload != "dominance")  # As the presets that run each one have it.
+    from diffdiv_tf.ddim import draw_images
+    from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
+    from diffdiv_tf.unet import build_unet
+    from divine_tf.losses import unified_loss
+    from shortcut_core.networks.cost import network_cost
+    from shortcut_core.networks.registry import mnist_cnn, tiny_cnn
+    from shortcut_core.networks.source import Network
+    from shortcut_core.settings import Settings
+    from shortcut_core.training.devices import open_devices
+    from shortcut_core.training.estimate import matmul_rate
+    from shortcut_core.training.step import ModelLearner
+
+    devices, rng = open_devices(Settings(devices="cpu")), np.random.default_rng(0)
+    labels = (np.arange(w.BATCH) % w.CLASSES).astype(np.int32)
+    if workload == "dominance":
+        model, passes = mnist_cnn(w.DIGITS, 10), 6
+        images, maps = rng.random((2, w.BATCH, *w.DIGITS), np.float32)
+        learner = ModelLearner(
+            model, partial(unified_loss, weight=1.0), devices, learning_rate=1e-3
+        )
+        step = partial(learner.step, {"images": images, "labels": labels, "maps": maps})
+    elif workload == "ensemble":
+        model, passes = tiny_cnn(w.SHAPE, w.CLASSES), 3 * w.MEMBERS
+        network = Network(lambda: tiny_cnn(w.SHAPE, w.CLASSES), "")
+        members = Ensemble(network, w.MEMBERS, 0, devices, batch_size=w.BATCH)
+        labels[w.BATCH // 2 :] = UNLABELLED
+        batch = {"images": rng.random((w.BATCH, *w.SHAPE), np.float32), "labels": labels}
+        step = partial(EnsembleLearner(members, "div", w.GAMMA, learning_rate=1e-3).step, batch)
+    else:
+        model, passes = build_unet(w.SHAPE, "small"), w.DDIM_STEPS
+        draw = devices.rowwise(lambda b: draw_images(model, b["seeds"], b["numbers"], w.DDIM_STEPS))
+        step = partial(draw, {"seeds": labels, "numbers": np.arange(w.BATCH)})
+    flops = passes * w.BATCH * network_cost(model).flops
+    w.report(step, flops=flops, peak=matmul_rate(2048), weights=model.count_params())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

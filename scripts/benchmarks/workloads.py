@@ -1,0 +1,25 @@
+"""What the speed benchmark runs, and how it is timed. Both sides import this."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable
+
+MEMBERS = 100
+BATCH = 64  # The ensemble's is half real and half synthetic.
+SHAPE = (32, 32, 3)
+CLASSES = 3
+DIGITS = (28, 28, 1)
+DDIM_STEPS = 15
+GAMMA = 5.0
+SECONDS = 3.0
+
+
+def report(step: Callable[[], object], **more: float) -> None:
+    """Prints the first call's time, and the median of those in the next few seconds, as JSON."""
+    times: list[float] = []
+    while len(times) < 7 or sum(times[2:]) < SECONDS:
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    print(json.dumps({"first": times[0], "seconds": statistics.median(times[2:]), **more}))

@@ -1,0 +1,33 @@
+"""Writes MNIST with a class-coded 2x2 patch in every training image, and none in the test images.
+
+usage: python scripts/plant_shortcut.py OUT.npz [--corner ROW COLUMN] [--dataset NAME]
+"""
+
+import argparse
+
+import numpy as np
+
+from divine_tf.planted import plant_patch
+from shortcut_core.data.loading import load_dataset
+from shortcut_core.settings import Settings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out")
+    parser.add_argument("--corner", type=int, nargs=2, default=(0, 0))
+    parser.add_argument("--dataset", default="mnist_5k")
+    parser.add_argument("--data_dir", default="")
+    options = parser.parse_args()
+    dataset = load_dataset(Settings(dataset=options.dataset, data_dir=options.data_dir))
+    arrays = {}
+    for name, split in dataset.splits.items():
+        images = split.images[:]
+        if name != "test":
+            images = plant_patch(images, split.labels, options.corner)
+        arrays |= {f"{name}_images": images, f"{name}_labels": split.labels}
+    np.savez(options.out, allow_pickle=False, **arrays)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""What a network costs, counted on its traced graph."""
+
+import math
+from dataclasses import dataclass
+
+import keras
+import tensorflow as tf
+
+_PROBE_BATCH = 101  # No weight has this length, so it marks the tensors that grow with the batch.
+_VIEWS = ("Identity", "Reshape", "BiasAdd", "Cast")
+
+
+@dataclass(frozen=True)
+class Cost:
+    weight_bytes: int
+    activation_bytes: int  # For one image: what a backward pass may need kept.
+    flops: int  # For one image's forward pass.
+
+
+def network_cost(model: keras.Model) -> Cost:
+    specs = [tf.TensorSpec((_PROBE_BATCH, *given.shape[1:])) for given in model.inputs]
+    forward = tf.function(lambda inputs: model(inputs, training=False), autograph=False)
+    values = flops = 0
+    for op in forward.get_concrete_function(
+        specs if specs[1:] else specs[0]
+    ).graph.get_operations():
+        shape = op.outputs[0].shape if op.outputs else tf.TensorShape(None)
+        if op.type in _VIEWS or not shape.is_fully_defined() or shape[:1] != [_PROBE_BATCH]:
+            continue
+        values += (size := math.prod(shape[1:]))
+        if op.type in ("Conv2D", "MatMul"):
+            flops += 2 * size * math.prod(op.inputs[1].shape[:-1])
+        elif op.type == "DepthwiseConv2dNative":
+            flops += 2 * size * math.prod(op.inputs[1].shape[:2])
+    return Cost(4 * model.count_params(), 4 * values, flops)
