@@ -13,6 +13,7 @@ OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
 @dataclass(frozen=True, kw_only=True)
 class DiffDivSettings(Settings):
     command: ClassVar[str] = "diffdiv"
+    keeps_pretrained_head: ClassVar[bool] = False  # Members that start alike would stay alike.
 
     dataset: str = execution(
         "color_dsprites", Settings.__dataclass_fields__["dataset"].metadata["description"]

@@ -1,5 +1,6 @@
 """The plumbing of both command lines: flags, verbs and errors."""
 
+import io
 import json
 import os
 import sys
@@ -37,6 +38,8 @@ def main(
     kind: type[Settings], summary: str, own_verbs: Mapping[str, Verb], words: list[str] | None
 ) -> None:
     """Runs a command line. A user's mistake ends it with a short message and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Labels may not fit the encoding.
     verbs = {**own_verbs, **_shared_verbs(kind)}
     try:
         _dispatch(kind, summary, verbs, sys.argv[1:] if words is None else words)

@@ -41,6 +41,7 @@ def execution(default: Any, description: str, **limits: Any) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     command: ClassVar[str] = ""
+    keeps_pretrained_head: ClassVar[bool] = True
 
     dataset: str = setting(
         "mnist",

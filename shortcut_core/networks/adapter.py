@@ -128,13 +128,14 @@ def detect_input_range(model: keras.Model, split: Split) -> str:
     return min(candidates, key=misfit)
 
 
-def with_classes(model: keras.Model, classes: int) -> keras.Model:
-    """Keeps a classifier that has `classes` outputs. Any other gets a fresh head."""
-    shape = model.output_shape
-    if len(shape) == 2 and max(2, shape[1]) == classes:
-        return model
+def gives_classes(model: keras.Model, classes: int) -> bool:
+    return len(model.output_shape) == 2 and max(2, model.output_shape[1]) == classes
+
+
+def with_new_head(model: keras.Model, classes: int) -> keras.Model:
+    """Puts a fresh dense layer in place of a classifier's last one, or on top of a backbone."""
     features = model.outputs[0]
-    if len(shape) == 4:
+    if len(model.output_shape) == 4:
         features = layers.GlobalAveragePooling2D(name="new_pooling")(features)
     elif heads := [layer for layer in model.layers if isinstance(layer, layers.Dense)]:
         features = heads[-1].input

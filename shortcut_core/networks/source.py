@@ -45,11 +45,14 @@ def choose_network(settings: Settings, dataset: Dataset, builder: Builder | None
     if builder is None:
         path = Path(settings.pretrained).expanduser()
         model = adapter.load_model(path)
-        if settings.input_range == "auto" and adapter.with_classes(model, classes) is model:
+        fits = adapter.gives_classes(model, classes)
+        if settings.input_range == "auto" and fits:
             input_range = adapter.detect_input_range(model, dataset.splits["validation"])
 
         def builder(_: tuple[int, ...], classes: int) -> keras.Model:
-            return adapter.with_classes(adapter.load_model(path), classes)
+            fresh = adapter.load_model(path)
+            keep = fits and settings.keeps_pretrained_head
+            return fresh if keep else adapter.with_new_head(fresh, classes)
 
     def make() -> keras.Model:
         return adapter.adapt(builder(shape, classes), shape, input_range, data)

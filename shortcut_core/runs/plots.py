@@ -31,7 +31,7 @@ def _canvas(width: float, height: float) -> Iterator[Figure]:
 
 def _picture(figure: Figure, caption: str) -> Picture:
     png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
+    figure.savefig(png, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
     return Picture(caption, base64.b64encode(png.getvalue()).decode())
 
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import diffdiv_tf
 from diffdiv_tf.cli import main
-from helpers import bars, rendered, save_image
+from helpers import bars, rendered, save_image, smooth_network
 from shortcut_core import UserError, from_arrays
 
 
@@ -90,3 +90,14 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
     assert len(list(tmp_path.glob("out/stages/baseline-*"))) == 1
     with pytest.raises(UserError, match="--cues"):
         diffdiv_tf.train(from_arrays(images, labels), conditions="ood", out=tmp_path / "no")
+
+
+def test_pretrained_members_share_a_body_and_differ_in_their_heads(tmp_path):
+    (pretrained := smooth_network((16, 16, 1), 3)).save(tmp_path / "mine.keras")
+    settings = {"pretrained": tmp_path / "mine.keras", "learning_rate": 1e-9, "members": 2}
+    result = diffdiv_tf.train(
+        bars(), preset="smoke", conditions="baseline", out=tmp_path / "run", **settings
+    )
+    first, second = np.array(result.load_model("baseline").get_weights(), object).reshape(2, 4)
+    np.testing.assert_allclose([first[0], second[0]], [pretrained.get_weights()[0]] * 2, atol=1e-6)
+    assert not np.allclose(first[2], second[2], atol=1e-3)
