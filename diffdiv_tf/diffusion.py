@@ -11,6 +11,7 @@ import tensorflow as tf
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.unet import build_unet
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.splits import sample
 from shortcut_core.randomness import derive_seed, generator
 from shortcut_core.runs.workspace import Stage, Workspace
 from shortcut_core.training.batches import Order
@@ -22,6 +23,7 @@ from shortcut_core.training.step import ModelLearner
 TIME_STEPS = 1000
 SNAPSHOT = "denoiser.npz"
 _TRAINING_STATE = "training.npz"
+_MEAN_IMAGES = 2000
 
 
 def cosine_schedule(times: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -68,9 +70,10 @@ def train_snapshots(
         pixels = train.images[order.positions(step)]
         return noising_batch(pixels, settings.noise_bias, generator(order.seed, "noise", step))
 
+    mean = sample(train, _MEAN_IMAGES, "mean").images[:].mean(0, np.float32) / 127.5 - 1
     keras.utils.set_random_seed(order.seed)
     with devices.strategy.scope(), devices.training_precision():
-        model = build_unet(train.images.shape[1:], settings.unet)
+        model = build_unet(train.images.shape[1:], settings.unet, mean)
     loss = partial(diffusion_loss, weight_cap=settings.weight_cap)
     learner = ModelLearner(model, loss, devices, learning_rate=settings.diffusion_learning_rate)
     history: History = []

@@ -9,7 +9,16 @@ from typing import Any, ClassVar
 from shortcut_core.errors import UserError
 
 MAX_IMAGE_SIZE = 512
-NETWORKS = ("mnist_cnn", "small_cnn", "tiny_cnn", "resnet18", "resnet50", "xception", "densenet121")
+NETWORKS = (
+    "mnist_cnn",
+    "small_cnn",
+    "tiny_cnn",
+    "pooled_cnn",
+    "resnet18",
+    "resnet50",
+    "xception",
+    "densenet121",
+)
 INPUT_RANGES = ("auto", "unit", "byte", "signed", "standardized", "imagenet", "caffe")
 
 

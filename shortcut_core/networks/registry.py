@@ -27,12 +27,16 @@ def mnist_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
     return keras.Model(images, layers.Dense(classes)(features))
 
 
-def tiny_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
-    """Three strided convolutions, small enough to train by the hundred on a CPU."""
+def tiny_cnn(shape: tuple[int, ...], classes: int, pooled: bool = False) -> keras.Model:
+    """Three strided convolutions, small enough to train by the hundred on a CPU.
+
+    `pooled` averages over the image before the head, for objects that may be anywhere.
+    """
     features = images = keras.Input(shape)
     for width in (16, 32, 32):
         features = layers.Conv2D(width, 3, 2, padding="same", activation="relu")(features)
-    return keras.Model(images, layers.Dense(classes)(layers.Flatten()(features)))
+    head = layers.GlobalAveragePooling2D() if pooled else layers.Flatten()
+    return keras.Model(images, layers.Dense(classes)(head(features)))
 
 
 def _normalized(features: keras.KerasTensor) -> keras.KerasTensor:
@@ -90,6 +94,7 @@ BUILDERS: dict[str, Builder] = {
     "mnist_cnn": mnist_cnn,
     "small_cnn": small_cnn,
     "tiny_cnn": tiny_cnn,
+    "pooled_cnn": partial(tiny_cnn, pooled=True),
     "resnet18": resnet18,
     "resnet50": partial(_application, "ResNet50"),
     "xception": partial(_application, "Xception"),
