@@ -35,10 +35,10 @@ def starting_noise(seeds: tf.Tensor, numbers: tf.Tensor, shape: Sequence[int]) -
 
 
 def draw_images(model: keras.Model, seeds: tf.Tensor, numbers: tf.Tensor, steps: int) -> tf.Tensor:
-    """uint8 samples. Each prediction is clipped to the range that images have."""
+    """uint8 samples from a denoiser whose predictions lie in [-1, 1]."""
 
     def denoise(noisy: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(model([noisy, times], training=False), -1, 1)
+        return model([noisy, times], training=False)
 
     images = sample_ddim(denoise, starting_noise(seeds, numbers, model.output_shape[1:]), steps)
     return tf.cast(tf.round((images + 1) * 127.5), tf.uint8)

@@ -94,4 +94,7 @@ def build_unet(
             features = _block(features, time, skip.shape[-1], design)
     features = layers.ReLU()(layers.GroupNormalization(1)(features))
     features = layers.Cropping2D(margins)(_enlarged(features, design.patch, shape[2], "zeros"))
-    return keras.Model([noisy, times], ops.cast(mean_image + features, "float32"))
+    clean = ops.cast(mean_image + features, "float32")
+    # Clipping lets black be exactly black, or members could tell samples by their background.
+    # The gradient passes straight through, so a pixel that is wrongly clipped can recover.
+    return keras.Model([noisy, times], clean + ops.stop_gradient(ops.clip(clean, -1, 1) - clean))
