@@ -50,6 +50,6 @@ def announce(
     minutes = flops / (SHARE_OF_PEAK * rate) / 60
     duration = f"{max(1, minutes):.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"
     say(
-        f"Rough estimate: {duration} of training, and {bytes_a_device / 1e9:.1f} GB "
+        f"Rough estimate: {duration} of training, and {max(0.1, bytes_a_device / 1e9):.1f} GB "
         "a device besides TensorFlow and the data."
     )
