@@ -30,10 +30,10 @@ def mnist_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
 def tiny_cnn(shape: tuple[int, ...], classes: int, pooled: bool = False) -> keras.Model:
     """Three strided convolutions, small enough to train by the hundred on a CPU.
 
-    `pooled` averages over the image before the head, for objects that may be anywhere.
+    `pooled` is half as wide, and averages over the image before the head.
     """
     features = images = keras.Input(shape)
-    for width in (16, 32, 32):
+    for width in (8, 16, 16) if pooled else (16, 32, 32):
         features = layers.Conv2D(width, 3, 2, padding="same", activation="relu")(features)
     head = layers.GlobalAveragePooling2D() if pooled else layers.Flatten()
     return keras.Model(images, layers.Dense(classes)(head(features)))
