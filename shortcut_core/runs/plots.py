@@ -64,7 +64,7 @@ def line_charts(
 ) -> Picture:
     """One panel a quantity. A line's name decides its colour in every panel."""
     names = list(dict.fromkeys(name for lines in panels.values() for name in lines))
-    columns = min(3, len(panels))
+    columns = 2 if len(panels) == 4 else min(3, len(panels))
     rows = -(-len(panels) // columns)
     with _canvas(min(9.8, 1.8 + 4 * columns), 2.8 * rows) as figure:
         handles = {}
