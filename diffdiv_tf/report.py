@@ -127,7 +127,7 @@ def _diversity_section(results: Results, picture: Picture) -> Section:
             "Pairwise disagreement and held-out accuracy (%; the paper's Table S2)",
             columns,
         ),
-        f"The selected model is members {', '.join(map(str, selected['members']))} of {selected['from']}: "
+        f"Selected: members {', '.join(map(str, selected['members']))} of {selected['from']}: "
         "any that left the shortcut, then the most accurate. Where there are cues, disagreement is "
         "measured off the diagonal and accuracy on it.",
         _table(
