@@ -51,6 +51,8 @@ def everything(devices):
         model = NETWORK.build(0)
         keras.utils.set_random_seed(0)
         unet = build_unet((12, 12, 1), "small")
+    output = unet.trainable_variables[-2]  # It starts at zero, which would make all samples alike.
+    output.assign(0.05 * np.random.default_rng(0).standard_normal(output.shape))
     draw = devices.rowwise(lambda batch: draw_images(unet, batch["seeds"], batch["numbers"], 3))
     found = {"samples": draw({"seeds": np.zeros(5, int), "numbers": np.arange(5)})}
     # The last batch has fewer rows than there are replicas.
