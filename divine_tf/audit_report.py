@@ -12,7 +12,8 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.runs.plots import line_charts
 from shortcut_core.runs.report import Picture, Report, Section, Table, group_section, provenance
 
-TAKEOVER_LIMIT = 0.1
+PULL_LIMIT = 0.05
+PULL_PER_AREA = 8
 GAP_LIMIT = 0.2
 CHANCE_MARGIN = 0.05
 
@@ -28,11 +29,12 @@ def warnings_of(
             "audit says little. Check the order of its classes, and --input_range."
         ]
     warnings = []
-    if first.takeover >= TAKEOVER_LIMIT:
+    area = first.size**2 / (dataset.image_shape[0] * dataset.image_shape[1])
+    if first.pull >= max(PULL_LIMIT, PULL_PER_AREA * area):
         warnings.append(
             f"The model takes a shortcut through the {first.size}x{first.size} pixels at row "
-            f"{first.top}, column {first.left}: copied into an image of another class, they take "
-            f"the answer with them {first.takeover:.0%} of the time."
+            f"{first.top}, column {first.left}: copied into an image of another class, they pull "
+            f"its answer {first.pull:.0%} of the way there."
         )
     if seen - unseen >= GAP_LIMIT:
         warnings.append(
@@ -58,12 +60,12 @@ def build_audit_report(
         "could remain."
     )
     regions = Table(
-        "The most dominant regions, by how often the answer follows one into another image",
-        ["row", "column", "side", "share of dominance (%)", "answer follows (%)"],
+        "The most dominant regions, by how far each pulls the answer when copied into another image",
+        ["row", "column", "side", "share of dominance (%)", "pull (%)", "answer flips (%)"],
         [
             [
                 *(str(r[k]) for k in ("top", "left", "size")),
-                *(f"{100 * r[k]:.1f}" for k in ("dominance_share", "takeover")),
+                *(f"{100 * r[k]:.1f}" for k in ("dominance_share", "pull", "takeover")),
             ]
             for r in results["regions"]
         ],

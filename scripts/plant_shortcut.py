@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--data_dir", default="")
     options = parser.parse_args()
     dataset = load_dataset(Settings(dataset=options.dataset, data_dir=options.data_dir))
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, split in dataset.splits.items():
         images = split.images[:]
         if name != "test":

@@ -33,7 +33,7 @@ def test_a_planted_patch_comes_first_and_draws_a_warning(
     settings = {"corruptions": False, "out": tmp_path / "audit"}
     results = divine_tf.audit(tmp_path / "model.keras", (planted, labels), **settings).results
     first = results["regions"][0]
-    assert abs(first["top"] - corner[0]) <= 1 and first["left"] == corner[1]
+    assert (first["top"], first["left"]) == corner
     assert "shortcut" in results["warnings"][0]
     curves = results["models"]["audited"]
     assert curves["dominant_removed_accuracy"]["3"] < curves["random_removed_accuracy"]["3"] - 0.3
