@@ -95,10 +95,13 @@ class Block(nn.Module):
         super().__init__()
         self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
         self.time = nn.Linear(128, width)
+        self.norms = nn.ModuleList(
+            nn.GroupNorm(4, width) if width >= 48 else nn.Identity() for _ in range(2)
+        )
 
     def forward(self, features: Any, time: Any) -> Any:
-        inner = self.first(features.relu()).add_(self.time(time)[..., None, None])
-        return self.second(inner.relu_()).add_(features)
+        inner = self.first(self.norms[0](features).relu()).add_(self.time(time)[..., None, None])
+        return self.second(self.norms[1](inner).relu_()).add_(features)
 
 
 class UNet(nn.Module):
@@ -106,11 +109,8 @@ class UNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.time, self.gate, self.stem = (
-            nn.Linear(32, 128),
-            nn.Linear(128, 1),
-            nn.Conv2d(3, 32, 4, 2, 1),
-        )
+        self.time, self.stem = nn.Linear(32, 128), nn.Conv2d(3, 32, 4, 2, 1)
+        self.mean, self.norm = nn.Parameter(torch.zeros(1, 3, 32, 32)), nn.GroupNorm(1, 32)
         self.blocks = nn.ModuleList(Block(width) for width in (32, 48, 64, 64, 48, 32))
         self.down = nn.ModuleList([nn.Conv2d(32, 48, 3, 2, 1), nn.Conv2d(48, 64, 3, 2, 1)])
         self.up = nn.ModuleList(nn.Conv2d(a, 4 * b, 1) for a, b in ((64, 48), (48, 32), (32, 3)))
@@ -118,17 +118,17 @@ class UNet(nn.Module):
     def forward(self, noisy: Any, times: Any) -> Any:
         phases = times[:, None] * torch.logspace(0, 2.3, 16)
         time = functional.silu(self.time(torch.cat([phases.sin(), phases.cos()], 1)))
-        features, skips = self.stem(noisy), []
+        features, skips = (
+            self.stem(noisy - (times * torch.pi / 2).cos()[:, None, None, None] * self.mean),
+            [],
+        )
         for block, down in zip(self.blocks, self.down, strict=False):
             skips.append(block(features, time))
             features = down(skips[-1])
         features = self.blocks[3](self.blocks[2](features, time), time)
         for block, up in zip(self.blocks[4:], self.up, strict=False):
             features = block(skips.pop() + functional.pixel_shuffle(up(features), 2), time)
-        return (
-            functional.pixel_shuffle(self.up[2](features), 2)
-            + self.gate(time)[..., None, None] * noisy
-        )
+        return self.mean + functional.pixel_shuffle(self.up[2](self.norm(features).relu_()), 2)
 
 
 def sampling(variant: str, layout: Any) -> Timed:
