@@ -60,7 +60,7 @@ def build_audit_report(
         "could remain."
     )
     regions = Table(
-        "The most dominant regions, by how far each pulls the answer when copied into another image",
+        "Dominant regions, by how far each pulls the answer when copied into another image",
         ["row", "column", "side", "share of dominance (%)", "pull (%)", "answer flips (%)"],
         [
             [

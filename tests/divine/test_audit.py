@@ -33,7 +33,8 @@ def test_a_planted_patch_comes_first_and_draws_a_warning(
     settings = {"corruptions": False, "out": tmp_path / "audit"}
     results = divine_tf.audit(tmp_path / "model.keras", (planted, labels), **settings).results
     first = results["regions"][0]
-    assert (first["top"], first["left"]) == corner
+    # Three classes need only the patch's top row, which two windows hold.
+    assert first["top"] in (corner[0] - 1, corner[0]) and first["left"] == corner[1]
     assert "shortcut" in results["warnings"][0]
     curves = results["models"]["audited"]
     assert curves["dominant_removed_accuracy"]["3"] < curves["random_removed_accuracy"]["3"] - 0.3
