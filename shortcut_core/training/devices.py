@@ -177,8 +177,14 @@ def _strategy(
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"TF_CONFIG is not valid: {error}. See docs/scaling.md.") from None
     if kind == "mirrored" or (kind == "auto" and len(names) > 1):
-        return tf.distribute.MirroredStrategy(names), names
+        return _mirrored(names), names
     return tf.distribute.get_strategy(), names[:1]
+
+
+@cache
+def _mirrored(names: tuple[str, ...]) -> tf.distribute.Strategy:
+    """One for the process: two would number their collectives alike, and collide."""
+    return tf.distribute.MirroredStrategy(names)
 
 
 def _configure(devices: str, memory_growth: bool) -> tuple[str, ...]:
