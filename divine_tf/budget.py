@@ -18,11 +18,12 @@ def check_budget(settings: DivineSettings, dataset: Dataset, cost: Cost, devices
         "baseline": _PLAIN_STEP * epochs * settings.rounds,
         "divine": _SECOND_ORDER_STEP * (settings.unified_epochs or epochs),
         "jacobian": _SECOND_ORDER_STEP * epochs,
+        "divine_plus": (3 * _PLAIN_STEP + 2) * epochs,
         "ensemble": _PLAIN_STEP * epochs * (settings.ensemble_size - 1),
     }
     total = sum(passes.get(name, _PLAIN_STEP * epochs) for name in settings.methods)
     batch = min(count, max(settings.batch_size, settings.unified_batch_size)) / devices.replicas
-    tapes = 3 if {"divine", "jacobian"} & set(settings.methods) else 1
+    tapes = 3 if {"divine", "jacobian", "divine_plus"} & set(settings.methods) else 1
     copies = 4 + settings.rounds + len(settings.methods)  # Adam's state, and the finished models.
     announce(
         devices,

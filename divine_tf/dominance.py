@@ -22,13 +22,10 @@ def dominance_matrix(
     return tape.gradient(logits, images, output_gradients=softmax_slope), logits
 
 
-def dominance_direction(
+def log_odds_slope(
     model: keras.Model, images: tf.Tensor, labels: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """D in two factors: the gradient of the true class's log-odds, and p (1 - p), shaped [B].
-
-    The first ranks pixels as D does, and does not underflow when the model is sure.
-    """
+    """The gradient of the true class's log-odds, [B, H, W, C], and the log-odds, [B]."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(images)
         logits = class_logits(model, images)
@@ -36,7 +33,18 @@ def dominance_direction(
             tf.one_hot(labels, logits.shape[-1], True, False), logits.dtype.min, logits
         )
         log_odds = tf.gather(logits, labels, batch_dims=1) - tf.reduce_logsumexp(others, 1)
-    return tape.gradient(log_odds, images), tf.sigmoid(log_odds) * tf.sigmoid(-log_odds)
+    return tape.gradient(log_odds, images), log_odds
+
+
+def dominance_direction(
+    model: keras.Model, images: tf.Tensor, labels: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """D in two factors: the gradient of the true class's log-odds, and p (1 - p), shaped [B].
+
+    The first ranks pixels as D does, and does not underflow when the model is sure.
+    """
+    slope, log_odds = log_odds_slope(model, images, labels)
+    return slope, tf.sigmoid(log_odds) * tf.sigmoid(-log_odds)
 
 
 def by_pixel(images: tf.Tensor) -> tf.Tensor:

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from divine_tf.losses import unified_loss
+from divine_tf.plus import Plus
 from divine_tf.rounds import Search, Trial
 from divine_tf.suppression import suppress_at_random
 from shortcut_core.runs.export import stacked
@@ -68,6 +69,11 @@ def _augmix(trial: Trial, search: Search) -> Members:
     return [trial.train("augmix", recipe=recipe)]
 
 
+def _divine_plus(trial: Trial, search: Search) -> Members:
+    plus = Plus.of(trial.settings, trial.dataset.image_shape)
+    return [trial.train("divine_plus", dataclasses.asdict(plus), loss=plus.loss, amend=plus.amend)]
+
+
 _METHODS: dict[str, Callable[[Trial, Search], Members]] = {
     "baseline": _baseline,
     "divine": _divine,
@@ -75,6 +81,7 @@ _METHODS: dict[str, Callable[[Trial, Search], Members]] = {
     "random": _random,
     "ensemble": _ensemble,
     "augmix": _augmix,
+    "divine_plus": _divine_plus,
 }
 
 

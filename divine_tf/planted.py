@@ -1,6 +1,7 @@
 """Plants a known shortcut, to see whether an audit finds it and a method resists it."""
 
 import numpy as np
+from matplotlib.colors import hsv_to_rgb
 
 from shortcut_core.errors import UserError
 
@@ -26,3 +27,10 @@ def plant_patch(
     codes = patch_codes(int(labels.max()) + 1, size)
     planted[:, top : top + size, left : left + size] = codes[labels][..., None]
     return planted
+
+
+def plant_tint(images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Colours grey uint8 `images` [N, H, W, 1], each class in a hue of its own."""
+    hues = labels / (labels.max() + 1)
+    tints = hsv_to_rgb(np.stack([hues, *np.ones((2, len(hues)))], 1)).astype(np.float32)
+    return np.rint(images * tints[:, None, None, :]).astype(np.uint8)

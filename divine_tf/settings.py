@@ -6,7 +6,8 @@ from typing import ClassVar
 from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings, execution, setting
 
-METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix")
+METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
+PLUS_PARTS = ("suppress", "nudge", "restyle", "recolor", "consistency", "pacing")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,14 @@ class DivineSettings(Settings):
         "same", "Its optimiser. same: as --optimizer.", choices=("same", "adam", "rmsprop")
     )
     ensemble_size: int = setting(3, "Baselines in the ensemble method.", low=2)
+    plus_percent: float = setting(
+        12.0, "The most pixels (%) that divine_plus suppresses in an image.", low=0.001, high=100
+    )
+    plus_nudge: float = setting(0.1, "Its largest nudge to a pixel in [0, 1].", low=0, high=1)
+    plus_consistency: float = setting(1.0, "Weight of its views' divergence.", low=0)
+    plus_without: str = setting(
+        "nothing", "A part that it leaves out, for ablations.", choices=("nothing", *PLUS_PARTS)
+    )
     strict_images: int = setting(
         2000, "Test images for own-gradient suppression and for audits. 0 takes all.", low=0
     )

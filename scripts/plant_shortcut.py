@@ -1,14 +1,17 @@
 """Writes MNIST with a class-coded 2x2 patch in every training image, and none in the test images.
 
-usage: python scripts/plant_shortcut.py OUT.npz [--corner ROW COLUMN] [--dataset NAME]
+With --tint the shortcut is a hue for each class, and the test images' hues are shuffled.
+
+usage: python scripts/plant_shortcut.py OUT.npz [--corner ROW COLUMN | --tint] [--dataset NAME]
 """
 
 import argparse
 
 import numpy as np
 
-from divine_tf.planted import plant_patch
+from divine_tf.planted import plant_patch, plant_tint
 from shortcut_core.data.loading import load_dataset
+from shortcut_core.randomness import generator
 from shortcut_core.settings import Settings
 
 
@@ -16,6 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out")
     parser.add_argument("--corner", type=int, nargs=2, default=(0, 0))
+    parser.add_argument("--tint", action="store_true")
     parser.add_argument("--dataset", default="mnist_5k")
     parser.add_argument("--data_dir", default="")
     options = parser.parse_args()
@@ -23,7 +27,10 @@ def main() -> None:
     arrays: dict[str, np.ndarray] = {}
     for name, split in dataset.splits.items():
         images = split.images[:]
-        if name != "test":
+        if options.tint:
+            shuffled = generator("tint").permutation(split.labels)
+            images = plant_tint(images, shuffled if name == "test" else split.labels)
+        elif name != "test":
             images = plant_patch(images, split.labels, options.corner)
         arrays |= {f"{name}_images": images, f"{name}_labels": split.labels}
     np.savez(options.out, allow_pickle=False, **arrays)

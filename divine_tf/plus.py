@@ -1,0 +1,115 @@
+"""divine_plus, which is not in the paper: train on images that lack what the model leans on now.
+
+Each step shows three views of an image: as it is, nudged against its gradient, and without its
+dominant pixels. The last two may first take on the look of a donor, another image of the batch.
+Both are paced by the model's margin on the image, so that one it finds hard is hardly changed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import tensorflow as tf
+from scipy import fft
+
+from divine_tf.dominance import by_pixel, log_odds_slope
+from divine_tf.settings import PLUS_PARTS, DivineSettings
+from divine_tf.suppression import pixel_count
+from shortcut_core.networks.logits import at_least_float32
+from shortcut_core.training.classifier import Seeds, cross_entropy
+from shortcut_core.training.colors import recolored
+from shortcut_core.training.devices import Batch
+
+RESTYLED, RECOLORED, DONOR_FILLED = 0.5, 0.25, 0.5
+"""The share of images that meet each change."""
+NUDGE_REACH, SUPPRESSION_REACH = 0.75, 3.0
+"""How many margins each view may use up, to first order."""
+
+
+def restyled(images: np.ndarray, donors: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Moves each image's Fourier amplitudes towards its donor's. Its phases, the layout, stay."""
+    own, other = (fft.rfft2(rows, axes=(1, 2)) for rows in (images, donors))
+    amplitude = abs(own) + amounts[:, None, None, None] * (abs(other) - abs(own))
+    blend = fft.irfft2(own * (amplitude / (abs(own) + 1e-6)), images.shape[1:3], axes=(1, 2))
+    return np.clip(blend, 0, 1)
+
+
+def nudged(images: tf.Tensor, slope: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """Moves every value of an image down `slope` by that image's step, [B]."""
+    return tf.clip_by_value(images - steps[:, None, None, None] * tf.sign(slope), 0, 1)
+
+
+def suppressed(
+    images: tf.Tensor, slope: tf.Tensor, fill: tf.Tensor, counts: tf.Tensor, budgets: tf.Tensor
+) -> tf.Tensor:
+    """Takes from `fill` the pixels whose change moves the output most, `counts` [B] at most.
+
+    It stops early, once their effects add up to the image's budget, [B].
+    """
+    effects = tf.abs(tf.reduce_sum(slope * (images - fill), 3, keepdims=True))
+    ranked = tf.math.top_k(by_pixel(effects)[..., 0], tf.reduce_max(counts)).values
+    taken = tf.sequence_mask(counts) & (tf.cumsum(ranked, 1, exclusive=True) < budgets[:, None])
+    floors = tf.reduce_min(tf.where(taken, ranked, np.inf), 1)[:, None, None, None]
+    return tf.where((effects >= floors) & (effects > 0), fill, images)
+
+
+def inconsistency(logits: tf.Tensor) -> tf.Tensor:
+    """The Jensen-Shannon divergence among each image's views: [views, B, L] to [B]."""
+    logs = tf.nn.log_softmax(logits)
+    mixture = tf.reduce_logsumexp(logs, 0) - np.log(logits.shape[0])
+    return tf.reduce_mean(tf.reduce_sum(tf.exp(logs) * (logs - mixture), 2), 0)
+
+
+@dataclass(frozen=True)
+class Plus:
+    """The recipe: `amend` makes a batch's random draws, and `loss` the views that need a model."""
+
+    pixels: int  # The most that an image loses.
+    nudge: float
+    consistency: float
+    restyle: bool
+    recolor: bool
+    paced: bool
+
+    @classmethod
+    def of(cls, settings: DivineSettings, shape: tuple[int, ...]) -> "Plus":
+        kept = {part: part != settings.plus_without for part in PLUS_PARTS}
+        return cls(
+            pixel_count(shape, settings.plus_percent) * kept["suppress"],
+            settings.plus_nudge * kept["nudge"],
+            settings.plus_consistency * kept["consistency"],
+            kept["restyle"],
+            kept["recolor"],
+            kept["pacing"],
+        )
+
+    def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
+        images, rng = batch["images"], seeds("plus")
+        restyle, amounts, recolor, fill, nudges = rng.random((5, len(images)), np.float32)
+        donors, altered = np.roll(images, 1, 0), images.copy()
+        if self.recolor and (some := recolor < RECOLORED).any():
+            altered[some] = recolored(altered[some], seeds("recolor"))
+        if self.restyle and (some := restyle < RESTYLED).any():
+            altered[some] = restyled(altered[some], donors[some], amounts[some])
+        return batch | {
+            "altered": altered,
+            "fill": np.roll(images, 2, 0) * (fill < DONOR_FILLED)[:, None, None, None],
+            "counts": rng.integers(self.pixels + 1, size=len(images), dtype=np.int32),
+            "nudges": nudges,
+        }
+
+    def loss(self, model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
+        labels, altered = batch["labels"], batch["altered"]
+        slope, log_odds = map(tf.stop_gradient, log_odds_slope(model, altered, labels))
+        margins = tf.maximum(log_odds, 0) if self.paced else tf.ones_like(log_odds) * np.inf
+        to_boundary = margins / (tf.reduce_sum(tf.abs(slope), (1, 2, 3)) + 1e-9)
+        steps = batch["nudges"] * tf.minimum(NUDGE_REACH * to_boundary, self.nudge)
+        hidden = suppressed(
+            altered, slope, batch["fill"], batch["counts"], SUPPRESSION_REACH * margins
+        )
+        views = tf.concat([batch["images"], nudged(altered, slope, steps), hidden], 0)
+        logits = tf.stack(tf.split(at_least_float32(model(views, training=True)), 3))
+        errors = tf.reduce_mean(cross_entropy(logits, tf.stack([labels] * 3)), 0)
+        divergence = inconsistency(logits)
+        return {"loss": errors + self.consistency * divergence, "inconsistency": divergence}
