@@ -23,7 +23,8 @@ def check_budget(
     group = min(settings.members, settings.group_size or fitting_members(member, 2 * batch))
     steps = Order(count, batch, 0).steps(settings.epochs, settings.min_steps)
     passes = 3 if group == settings.members else 4
-    flops = passes * steps * batch * (2 * len(conditions) - 1) * settings.members * member.flops
+    batches = sum(2 if name in ("ood", "diffusion") else 1 for name in conditions)
+    flops = passes * steps * batch * batches * settings.members * member.flops
     held = settings.members / (len(devices.names) if settings.place_members else 1)
     memory = 3 * held * member.weight_bytes
     memory += group * (2 * member.weight_bytes + 2 * batch * member.activation_bytes)

@@ -150,9 +150,16 @@ class EnsembleLearner:
         self._second_pass = _graph(self._differentiate)
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
-        """`batch` has real and synthetic `images` together, so BatchNorm cannot tell them apart."""
+        """`batch` has real and synthetic `images` together, so BatchNorm cannot tell them apart.
+
+        They are [B, H, W, C], or [B, members, H, W, C] to show each member its own.
+        """
         ensemble, groups = self._ensemble, self._ensemble.groups
         batch = {k: tf.convert_to_tensor(v) for k, v in ensemble.devices.filled(batch).items()}
+        batches = [batch] * len(groups)
+        if batch["images"].shape.rank == 5:
+            parts = tf.split(batch["images"], [len(group) for group in groups], 1)
+            batches = [batch | {"images": part} for part in parts]
         nothing = tf.zeros(
             (len(batch["labels"]), 0, ensemble.template.model.output_shape[1]),
             groups[0].weights.dtype,
@@ -160,12 +167,14 @@ class EnsembleLearner:
         logits = [nothing]
         if len(groups) > 1:
             logits = ensemble.for_each_group(
-                lambda n: self._first_pass(*groups[n].tensors(), batch)
+                lambda n: self._first_pass(*groups[n].tensors(), batches[n])
             )
 
         def update(index: int) -> Mapping[str, tf.Tensor]:
             others = tf.concat([nothing, *logits[:index], *logits[index + 1 :]], 1)
-            gradient, state, values = self._second_pass(*groups[index].tensors(), batch, others)
+            gradient, state, values = self._second_pass(
+                *groups[index].tensors(), batches[index], others
+            )
             self._optimizers[index].apply([gradient], tf.distribute.get_strategy())
             for variable, value in zip(groups[index].state, state, strict=True):
                 variable.assign(value)

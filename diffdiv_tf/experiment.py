@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from diffdiv_tf import pictures, scoring
+from diffdiv_tf.blind_spots import of_members
 from diffdiv_tf.budget import check_budget
 from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.diffusion import train_snapshots
@@ -69,8 +70,9 @@ def _run_seed(
     """Holds one ensemble at a time, since a large one takes most of the memory."""
     settings, dataset, cues = trial.settings, trial.task.dataset, trial.task.cues
     first = trial.seed == settings.seed
-    sets: dict[str, Unlabelled | None] = {"baseline": None}
-    extra, shown = {}, {}
+    sets: dict[str, Unlabelled | None] = {"baseline": None, "blind": None}
+    extra: dict[str, Any] = {}
+    shown = {}
     if cues and "ood" in conditions:
         real = cues.ood.take(np.arange(min(len(cues.ood), settings.counterfactuals)))
         sets["ood"] = Unlabelled(real.images, real.fingerprint())
@@ -90,9 +92,13 @@ def _run_seed(
             sampler.export(choice.fidelity)
             shown["samples"] = pictures.samples_picture(trial, sampler, choice.fidelity)
 
+    if "blind" in conditions:
+        extra["blind_spots"] = of_members(settings.blind_spots, settings.members)
+
     outputs, history = {}, {}
     for name in conditions:
-        trained = train_ensemble(trial, name, sets[name])
+        blind_spots = extra["blind_spots"] if name == "blind" else ()
+        trained = train_ensemble(trial, name, sets[name], blind_spots=blind_spots)
         outputs[name], history[name] = scoring.outputs_of(trial, trained), trained.history
         if first:
             _export(trial, name, trained, range(settings.members))

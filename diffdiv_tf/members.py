@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import keras
 import numpy as np
@@ -77,13 +79,17 @@ class Template:
     def forward(
         self, weights: tf.Tensor, state: list[tf.Tensor], images: tf.Tensor, training: bool
     ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
-        """A group's logits [B, members, L], its next state, and its layers' summed penalties."""
+        """A group's logits [B, members, L], its next state, and its layers' summed penalties.
 
-        def member(
-            own: tuple[tf.Tensor, list[tf.Tensor]],
-        ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
+        `images` are the same for all, [B, H, W, C], or each member's own, [B, members, H, W, C].
+        """
+        views = [tf.transpose(images, (1, 0, 2, 3, 4))] if images.shape.rank == 5 else []
+        rows = (weights, state, *views)
+
+        def member(own: tuple[Any, ...]) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
+            seen = own[2] if views else images
             logits, updated, penalties = self.model.stateless_call(
-                self._unflattened(own[0]), own[1], images, training=training, return_losses=True
+                self._unflattened(own[0]), own[1], seen, training=training, return_losses=True
             )
             penalty = sum(
                 (tf.cast(p, weights.dtype) for p in penalties), tf.zeros((), weights.dtype)
@@ -91,12 +97,14 @@ class Template:
             return tf.cast(logits, weights.dtype), list(map(tf.convert_to_tensor, updated)), penalty
 
         if training and self._communicates:  # Replicas cannot meet inside a tf.while_loop.
-            each = [member((weights[n], [s[n] for s in state])) for n in range(weights.shape[0])]
+            each = [
+                member(tf.nest.map_structure(itemgetter(n), rows)) for n in range(weights.shape[0])
+            ]
             logits, state, penalties = tf.nest.map_structure(lambda *rows: tf.stack(rows), *each)
         else:
             signature = (weights.dtype, [s.dtype for s in state], weights.dtype)
             logits, state, penalties = tf.map_fn(
-                member, (weights, state), parallel_iterations=8, fn_output_signature=signature
+                member, rows, parallel_iterations=8, fn_output_signature=signature
             )
         logits = tf.ensure_shape(logits, (weights.shape[0], None, self.model.output_shape[1]))
         return tf.transpose(logits, (1, 0, 2)), state, tf.reduce_sum(penalties)

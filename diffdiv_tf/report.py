@@ -14,7 +14,11 @@ from shortcut_core.runs.results import cell
 
 Results = Mapping[str, Any]
 Blocks = list[str | Table | Picture]
-_SOURCES = {"ood": "real off-diagonal images", "diffusion": "the diffusion model's samples"}
+_TRAINING = {
+    "ood": "to disagree on real off-diagonal images",
+    "diffusion": "to disagree on the diffusion model's samples",
+    "blind": "each with blind spots of its own",
+}
 
 
 def finding(results: Results) -> str:
@@ -40,7 +44,7 @@ def finding(results: Results) -> str:
     else:
         change = f"they disagree on {model['disagreement']:.1%}"
     return (
-        f"{opening}; after training to disagree on {_SOURCES[condition]}, {change}, at a mean "
+        f"{opening}; after training {_TRAINING[condition]}, {change}, at a mean "
         f"validation accuracy of {model['validation_accuracy']:.1%}."
     )
 
@@ -167,6 +171,16 @@ def _fidelity_section(first: Results, unit: str, picture: Picture) -> Section:
     return Section("Counterfactuals", blocks)
 
 
+def _blind_section(first: Results) -> Section:
+    profile = first.get("cue_profiles", {}).get("blind", {})
+    rows = [
+        [str(member), aspects, *(f"{100 * scores[member]:.1f}" for scores in profile.values())]
+        for member, aspects in enumerate(first["blind_spots"])
+    ]
+    caption = "What each member could not rely on" + ", and its accuracy by cue (%)" * bool(profile)
+    return Section("Blind spots", [Table(caption, ["member", "blind to", *profile], rows, 2)])
+
+
 def trade_off_picture(runs: Mapping[str, Results]) -> list[Picture]:
     """Figure 6: each ensemble's change from its own run's baseline."""
     points: dict[str, tuple[list[float], list[float]]] = {}
@@ -197,6 +211,8 @@ def build_report(
         sections.insert(0, _cue_section(results, task.cues.names, len(task.dataset.classes)))
     if "fidelity" in first:
         sections.insert(1, _fidelity_section(first, settings.fidelity_unit, pictures["samples"]))
+    if "blind_spots" in first:
+        sections.insert(1, _blind_section(first))
     curves = {
         key.replace("_", " "): {
             name: ([row["step"] for row in rows], [row[key] for row in rows])

@@ -6,8 +6,19 @@ from typing import ClassVar
 from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings, execution, setting
 
-CONDITIONS = ("baseline", "ood", "diffusion")
+CONDITIONS = ("baseline", "ood", "diffusion", "blind")
 OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
+ASPECTS = ("color", "tone", "size", "angle", "top", "bottom", "center", "border")
+BLIND_SPOTS = (
+    "color+size+angle",
+    "color+tone+bottom",
+    "color+angle",
+    "color+tone+top",
+    "color+size",
+    "border",
+    "color+tone+border",
+    "center",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +30,9 @@ class DiffDivSettings(Settings):
         "color_dsprites", Settings.__dataclass_fields__["dataset"].metadata["description"]
     )
     conditions: tuple[str, ...] = setting(
-        (), "What members disagree on. Default: all that the data allows.", choices=CONDITIONS
+        (),
+        "What makes members differ. Default: all of the paper's that the data allows.",
+        choices=CONDITIONS,
     )
     cues: tuple[str, ...] = setting(
         (), "Attributes, or `label`, to make WCST-ML splits from. Default: the paper's, or none."
@@ -35,6 +48,11 @@ class DiffDivSettings(Settings):
     gamma_l1: float = setting(1.0, "The default weight of l1.", low=0)
     gamma_l2: float = setting(2.0, "The default weight of l2.", low=0)
     counterfactuals: int = setting(3000, "Images to disagree on, synthetic or real.", low=1)
+    blind_spots: tuple[str, ...] = setting(
+        BLIND_SPOTS,
+        "What each member of the blind condition cannot rely on, in turn. Join several with +. "
+        f"From: {', '.join(ASPECTS)}.",
+    )
     group_size: int = execution(0, "Members differentiated at once. 0: as memory allows.", low=0)
     place_members: bool = execution(False, "Divides members among the devices, unmirrored.")
 
@@ -65,6 +83,14 @@ class DiffDivSettings(Settings):
         super().__post_init__()
         if not self.fidelity and not self.fidelities:
             raise UserError("--fidelities is empty. List some, or set --fidelity.")
+        object.__setattr__(
+            self, "blind_spots", tuple("".join(e.lower().split()) for e in self.blind_spots)
+        )
+        for aspect in "+".join(self.blind_spots).split("+"):
+            if aspect not in ASPECTS:
+                raise UserError(
+                    f"--blind_spots has no {aspect!r}. Choose from {', '.join(ASPECTS)}."
+                )
         if -1 < self.gamma < 0:
             raise UserError("--gamma must be at least 0, or -1 for the objective's default.")
 

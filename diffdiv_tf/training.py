@@ -1,11 +1,13 @@
 """Trains an ensemble as a resumable stage, under any condition."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from diffdiv_tf.blind_spots import scrambled
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.wcst import Task
@@ -56,11 +58,16 @@ class Trained:
 
 
 def train_ensemble(
-    trial: Trial, title: str, unlabelled: Unlabelled | None, brief: bool = False
+    trial: Trial,
+    title: str,
+    unlabelled: Unlabelled | None,
+    brief: bool = False,
+    blind_spots: Sequence[str] = (),
 ) -> Trained:
     """All conditions start from the same weights and see the real images in the same order.
 
-    A `brief` ensemble is the small, short one that compares fidelities.
+    A `brief` ensemble is the small, short one that compares fidelities. `blind_spots` has an entry
+    for each member, or none.
     """
     settings, space, seed = trial.settings, trial.space, derive_seed(trial.seed, "ensemble")
     train, recipe = trial.task.dataset.splits["train"], Recipe.of(settings)
@@ -75,6 +82,7 @@ def train_ensemble(
         members,
         steps,
         dataclasses.asdict(recipe),
+        *blind_spots,
     )
     stage = space.stage(title, *inputs, unlabelled and (unlabelled.key, objective, settings.weight))
 
@@ -85,8 +93,11 @@ def train_ensemble(
             extra = Order(unlabelled.images.shape[0], recipe.batch_size, seed + 1).full_batch(step)
             images = np.concatenate([images, unlabelled.images[extra]])
             labels = np.pad(labels, (0, len(extra)), constant_values=UNLABELLED)
-        images = augmented(images, recipe.augment, partial(generator, seed, step))
-        return {"images": unit_range(images), "labels": labels}
+        seeds = partial(generator, seed, step)
+        images = unit_range(augmented(images, recipe.augment, seeds))
+        if blind_spots:
+            images = scrambled(images, blind_spots, seeds)
+        return {"images": images, "labels": labels}
 
     ensemble = Ensemble(
         trial.network,

@@ -14,6 +14,7 @@ NETWORKS = (
     "small_cnn",
     "tiny_cnn",
     "pooled_cnn",
+    "peak_cnn",
     "resnet18",
     "resnet50",
     "xception",

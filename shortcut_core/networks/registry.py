@@ -56,6 +56,16 @@ def small_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
     return keras.Model(images, layers.Dense(classes)(layers.ReLU()(_normalized(features))))
 
 
+def peak_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
+    """Four BatchNorm convolutions, then each feature's peak, wherever in the image it lies."""
+    features = images = keras.Input(shape)
+    strides = (2, 2, 2, 1) if min(shape[:2]) >= 64 else (2, 2, 1, 2)
+    for width, size, stride in zip((16, 32, 48, 64), (5, 3, 3, 3), strides, strict=True):
+        features = layers.Conv2D(width, size, stride, padding="same", use_bias=False)(features)
+        features = layers.ReLU()(_normalized(features))
+    return keras.Model(images, layers.Dense(classes)(layers.GlobalMaxPooling2D()(features)))
+
+
 def resnet18(shape: tuple[int, ...], classes: int) -> keras.Model:
     """He et al., 2016, Table 1."""
 
@@ -95,6 +105,7 @@ BUILDERS: dict[str, Builder] = {
     "small_cnn": small_cnn,
     "tiny_cnn": tiny_cnn,
     "pooled_cnn": partial(tiny_cnn, pooled=True),
+    "peak_cnn": peak_cnn,
     "resnet18": resnet18,
     "resnet50": partial(_application, "ResNet50"),
     "xception": partial(_application, "Xception"),
