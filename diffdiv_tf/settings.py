@@ -15,9 +15,10 @@ BLIND_SPOTS = (
     "color+angle",
     "color+tone+top",
     "color+size",
-    "border",
     "color+tone+border",
-    "center",
+    "border",
+    "top",
+    "bottom",
 )
 
 

@@ -65,7 +65,8 @@ def _pictures(
     trial: Trial, search: Search, trained: dict[str, Trained], benchmark: Benchmark | None
 ) -> dict[str, list[Picture]]:
     models = {name: method.classifier for name, method in trained.items()}
-    shown = {"suppression": pictures.suppression_pictures(trial, search, models.get("divine"))}
+    unified, plus = models.get("divine"), models.get("divine_plus")
+    shown = {"suppression": pictures.suppression_pictures(trial, search, unified, plus)}
     if benchmark:
         shown["corruptions"] = [
             pictures.corrupted_picture(benchmark, models, trial.dataset.classes)

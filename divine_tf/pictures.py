@@ -44,7 +44,9 @@ def marked(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return flat.reshape(*images.shape[:3], 3)
 
 
-def suppression_pictures(trial: Trial, search: Search, unified: Classifier | None) -> list[Picture]:
+def suppression_pictures(
+    trial: Trial, search: Search, unified: Classifier | None, plus: Classifier | None = None
+) -> list[Picture]:
     shown = examples(trial.test.labels)
     images, labels = trial.test.images[shown], trial.test.labels[shown]
     titles = [trial.dataset.classes[label] for label in labels]
@@ -55,8 +57,9 @@ def suppression_pictures(trial: Trial, search: Search, unified: Classifier | Non
     for index, model in enumerate(search.models):
         name = f"round {index + 1}" if index else "round 1 (baseline)"
         maps[name] = dominance_heat(model, suppress(images, pixels[index]), labels)
-    if unified is not None:
-        maps["unified model"] = dominance_heat(unified, images, labels)
+    for name, final in {"unified model": unified, "divine_plus": plus}.items():
+        if final is not None:
+            maps[name] = dominance_heat(final, images, labels)
     return [
         image_grid(
             "The baseline's dominant pixels in red, then the images as each round leaves them.",

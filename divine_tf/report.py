@@ -10,6 +10,7 @@ from shortcut_core.runs.report import Picture, Report, Section, Table, group_sec
 from shortcut_core.runs.results import cell
 
 Results = Mapping[str, Any]
+_FEATURED = {"divine_plus": "the divine_plus model", "divine": "DIVINE's model"}
 
 
 def finding(results: Results, settings: DivineSettings) -> str:
@@ -20,12 +21,13 @@ def finding(results: Results, settings: DivineSettings) -> str:
         f"Removing the {percent:g}% of pixels that matter most takes the baseline from "
         f"{baseline['clean_accuracy']:.1%} to {baseline['suppressed_accuracy'][last]:.1%} accuracy"
     )
-    if "divine" not in models:
+    name = next((name for name in _FEATURED if name in models), None)
+    if name is None:
         return f"{sentence}."
-    divine = models["divine"]
+    divine = models[name]
     gain = 100 * (divine["mean_accuracy"] - baseline["mean_accuracy"])
     return (
-        f"{sentence}, and DIVINE's model from {divine['clean_accuracy']:.1%} to "
+        f"{sentence}, and {_FEATURED[name]} from {divine['clean_accuracy']:.1%} to "
         f"{divine['suppressed_accuracy'][last]:.1%}: over all {settings.rounds + 1} "
         f"{settings.evaluate_on} sets it scores {abs(gain):.1f} points "
         f"{'more' if gain >= 0 else 'less'} than the baseline."

@@ -60,7 +60,7 @@ class Settings:
         changes_results=False,  # The data's fingerprint stands for it, so data may move.
     )
     data_dir: str = execution("", "Where a named dataset's files, or a manifest's images, lie.")
-    preset: str = execution("cpu", "smoke, cpu, paper, or the path of a flag file.")
+    preset: str = execution("cpu", "smoke, cpu, paper, best, or the path of a flag file.")
     out: str = execution("", "The run folder. Default: under runs/, named after the settings.")
     seed: int = setting(0, "Seed of weights, data order and noise.", low=0)
     seeds: int = setting(1, "Repeats with this many seeds, for confidence intervals.", low=1)

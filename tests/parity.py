@@ -6,14 +6,17 @@ from functools import partial
 import keras
 import numpy as np
 
+from diffdiv_tf.blind_spots import scrambled
 from diffdiv_tf.ddim import draw_images
 from diffdiv_tf.diffusion import diffusion_loss, noising_batch
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.objectives import OBJECTIVES
 from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
+from divine_tf.plus import Plus
 from helpers import bars, smooth_network
 from shortcut_core.networks.source import Network
+from shortcut_core.randomness import generator
 from shortcut_core.settings import Settings
 from shortcut_core.training.devices import open_devices
 from shortcut_core.training.step import ModelLearner
@@ -43,6 +46,11 @@ def ensembles(devices, **options):
         ]
         learner = EnsembleLearner(ensemble, objective, 2.0, learning_rate=1e-3)
         found[objective] = _outcome(learner, batches, ensemble.variables)
+    blind = Ensemble(NETWORK, 4, 0, devices, **options)
+    spots = ["tone", "size", "top", "angle"]
+    views = [b | {"images": scrambled(b["images"], spots, generator)} for b in _batches()]
+    learner = EnsembleLearner(blind, None, 0.0, learning_rate=1e-3)
+    found["blind"] = _outcome(learner, views, blind.variables)
     return found | {"logits": ensemble.logits(batches[-1])}
 
 
@@ -59,6 +67,10 @@ def everything(devices):
     batches = [batch | {"maps": batch["images"] / 9} for batch in _batches((*SIZES, 1))]
     learner = ModelLearner(model, partial(unified_loss, weight=3.0), devices, learning_rate=1e-3)
     found["dominance"] = _outcome(learner, batches, model.weights)
+    plus = Plus(10, 0.1, 1.0, restyle=True, recolor=True, paced=False)
+    batches = [plus.amend(batch, None, generator) for batch in _batches((*SIZES, 1))]
+    learner = ModelLearner(model, plus.loss, devices, learning_rate=1e-3)
+    found["divine_plus"] = _outcome(learner, batches, model.weights)
     batches = [noising_batch(bars(size)[0], 0, np.random.default_rng(size)) for size in SIZES]
     learner = ModelLearner(unet, partial(diffusion_loss, weight_cap=4), devices, learning_rate=1e-4)
     found["diffusion"] = _outcome(learner, batches, unet.weights)

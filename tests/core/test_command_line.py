@@ -34,7 +34,7 @@ def test_help_and_a_bad_flag_answer_without_tensorflow():
         ("--epochs=2.5", "whole number"),
         ("--learning_rate=nan", "at least"),
         ("--methods=divine,magic", "no 'magic'"),
-        ("--preset=quick", "cpu, paper, smoke"),
+        ("--preset=quick", "best, cpu, paper, smoke"),
         ("--image_size=9000", "0 to 512"),
         ("--dataset=mnits", "neither a path"),
         ("--dataset=utkface", "--data_dir"),
