@@ -122,7 +122,7 @@ class Settings:
     mixed_precision: str = execution(
         "auto", "Trains in bfloat16. auto: on GPUs that have it.", choices=("auto", "on", "off")
     )
-    onednn: bool = execution(True, "Uses oneDNN's CPU kernels, which slow very small networks.")
+    onednn: bool = execution(True, "Uses oneDNN's CPU kernels. See docs/performance.md.")
     check_memory: bool = execution(True, "Refuses a run that is estimated not to fit.")
     checkpoint_seconds: float = execution(60.0, "Time between checkpoints.", low=0)
     stage_dir: str = execution("", "A folder of finished stages that several runs share.")

@@ -10,7 +10,7 @@ from shortcut_core.runtime import start_tensorflow
 
 
 def main(workload: str) -> None:
-    start_tensorflow(onednn=workload != "dominance")  # As the presets that run each one have it.
+    start_tensorflow()
     from diffdiv_tf.ddim import draw_images
     from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
     from diffdiv_tf.unet import build_unet
