@@ -112,7 +112,7 @@ def accepted_rounds(accuracies: Sequence[float], stop_ratio: float) -> tuple[int
                 f"{accuracies[0]:.1%}."
             )
     return len(accuracies), (
-        f"The search ended at its limit of {len(accuracies)} rounds: every round's model kept "
+        f"The search ended at its limit, round {len(accuracies)}: every round's model kept "
         f"{stop_ratio:.0%} of the baseline's validation accuracy."
     )
 
