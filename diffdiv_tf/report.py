@@ -21,11 +21,20 @@ _TRAINING = {
 }
 
 
+def _other_cues(results: Results) -> list[str]:
+    """All but the shortcut, unless most of the baseline's members drop it on the scored images."""
+    shares, shortcut = results["models"]["baseline"]["cue_share"], results["seeds"][0]["shortcut"]
+    return [cue for cue in shares if cue != shortcut or shares[shortcut] < 0.5]
+
+
 def finding(results: Results) -> str:
     first, models = results["seeds"][0], results["models"]
     condition = first["selected"]["from"]
     baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
-    if shortcut:
+    torn = bool(shortcut) and shortcut in _other_cues(results)
+    if torn:
+        opening = "The baseline's members follow no one cue"
+    elif shortcut:
         share = baseline["cue_share"][shortcut]
         opening = f"{share:.0%} of the baseline's members classify by {shortcut}"
     else:
@@ -35,12 +44,11 @@ def finding(results: Results) -> str:
     if condition == "baseline":
         return f"{opening}."
     if shortcut:
-        best = model["best_cue_accuracy"]
-        cue = max((name for name in best if name != shortcut), key=best.get)
-        change = (
-            f"{model['averted_share']:.0%} clearly follow another cue, and the best accuracy on "
-            f"{cue} goes from {baseline['best_cue_accuracy'][cue]:.0%} to {best[cue]:.0%}"
-        )
+        before, best = baseline["best_cue_accuracy"], model["best_cue_accuracy"]
+        cue = max(_other_cues(results), key=best.get)
+        change = f"the best accuracy on {cue} goes from {before[cue]:.0%} to {best[cue]:.0%}"
+        if not torn:
+            change = f"{model['averted_share']:.0%} clearly follow another cue, and {change}"
     else:
         change = f"they disagree on {model['disagreement']:.1%}"
     return (
@@ -69,11 +77,7 @@ def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section
     overview = {
         "validation": ["validation_accuracy"],
         **{f"on {cue}": path for cue, path in by_cue("cue_share").items()},
-        **{
-            f"best {c}": path
-            for c, path in by_cue("best_cue_accuracy").items()
-            if c != first["shortcut"]
-        },
+        **{f"best {cue}": ("best_cue_accuracy", cue) for cue in _other_cues(results)},
     }
     strict = {
         "clearly on another cue (%)": ["averted_share"],
