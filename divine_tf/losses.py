@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from divine_tf.dominance import dominance_matrix
 from shortcut_core.errors import UserError
-from shortcut_core.networks.registry import all_layers
+from shortcut_core.networks.registry import all_layers, batch_norms
 from shortcut_core.training.classifier import cross_entropy
 from shortcut_core.training.devices import Batch
 
@@ -26,14 +26,40 @@ def _ignores_training_mode(model: keras.Model) -> bool:
     )
 
 
+def _dominance_in_training(
+    model: keras.Model, images: tf.Tensor, labels: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """D from inference mode, and the logits of a training pass, whose updates are applied last.
+
+    BatchNorm's moving statistics keep their values, but take the gradient of the batch's, which
+    they will follow. As constants, they would reward weights that keep drifting away from them:
+    that flattens the network in inference mode, and costs it nothing in training mode.
+    """
+    with keras.StatelessScope(collect_losses=True) as training:
+        logits = model(images, training=True)
+    following = []
+    for layer in batch_norms(model):
+        for moving in (layer.moving_mean, layer.moving_variance):
+            if (updated := training.get_current_value(moving)) is not None:
+                zero = tf.math.divide_no_nan(
+                    updated - tf.stop_gradient(updated), 1 - layer.momentum
+                )
+                following.append((moving, moving + zero))
+    with keras.StatelessScope(following):
+        dominance, _ = dominance_matrix(model, images, labels)
+    for variable in model.variables:
+        if (updated := training.get_current_value(variable)) is not None:
+            variable.assign(updated)
+    for activity_loss in training.losses:
+        model.add_loss(activity_loss)
+    return dominance, logits
+
+
 def unified_loss(model: keras.Model, batch: Batch, weight: float) -> Mapping[str, tf.Tensor]:
     """Equation 11 for each image. A batch without `maps` gives Jacobian regularisation."""
     images, labels = batch["images"], batch["labels"]
-    dominance, logits = dominance_matrix(model, images, labels)
-    if not _ignores_training_mode(model):
-        # D must see BatchNorm's statistics from before this step's update.
-        with tf.control_dependencies([logits]):
-            logits = model(images, training=True)
+    passes = dominance_matrix if _ignores_training_mode(model) else _dominance_in_training
+    dominance, logits = passes(model, images, labels)
     penalty = dominance_loss(batch.get("maps", 0.0), dominance)
     return {"loss": cross_entropy(logits, labels) + weight * penalty, "dominance_loss": penalty}
 

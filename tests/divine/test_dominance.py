@@ -58,17 +58,59 @@ def test_the_loss_s_weight_gradient_matches_finite_differences(problem):
     assert float(loss) == pytest.approx(
         np.mean(entropy + 7 * ((maps - dominance) ** 2).sum((1, 2, 3)))
     )
+
+    def statistics_after_a_step():
+        model(images, training=True)
+        return [moving.numpy() for moving in model.non_trainable_variables]
+
+    stepped = [moving.numpy() for moving in model.non_trainable_variables]
+    model.set_weights(start)
+    before = [moving.numpy() for moving in model.non_trainable_variables]
+    np.testing.assert_allclose(stepped, statistics_after_a_step())
     for variable, gradient in zip(model.trainable_variables, gradients, strict=True):
 
         def loss_at(value, variable=variable):
+            """The moving statistics shift as far as the batch's do. Their momentum is a half."""
             model.set_weights(start)
             variable.assign(value)
+            shifted = np.add(before, 2 * np.subtract(statistics_after_a_step(), stepped))
+            for moving, new in zip(model.non_trainable_variables, shifted, strict=True):
+                moving.assign(new)
             return float(loss_and_gradients()[0])
 
         model.set_weights(start)
         np.testing.assert_allclose(
             gradient, finite_differences(loss_at, variable.numpy()), atol=1e-6
         )
+
+
+def normalized_network(*middle):
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Conv2D(3, 3), keras.layers.BatchNormalization(), *middle]
+    head = [keras.layers.Activation("tanh"), keras.layers.Flatten(), keras.layers.Dense(3)]
+    model = keras.Sequential([keras.Input((5, 5, 1)), *layers, *head])
+    return model, {"images": tf.random.uniform((3, 5, 5, 1)), "labels": tf.constant([0, 1, 2])}
+
+
+def test_the_penalty_cannot_be_escaped_by_a_shift_that_batch_norm_undoes():
+    model, batch = normalized_network()
+    with tf.GradientTape() as tape:
+        penalty = unified_loss(model, batch, 1.0)["dominance_loss"]
+    kernel, bias = tape.gradient(penalty, model.layers[0].trainable_variables)
+    assert np.abs(bias).max() < 1e-4 * np.abs(kernel).max()
+
+
+def test_the_loss_keeps_dropout_activity_losses_and_frozen_statistics():
+    activity = keras.layers.ActivityRegularization(l2=1.0)
+    model, batch = normalized_network(activity, keras.layers.Dropout(0.5))
+    model.layers[1].trainable = False
+    model(batch["images"], training=True)
+    expected = float(sum(model.losses))
+    step = tf.function(lambda: (unified_loss(model, batch, 1.0)["loss"], model.losses))
+    (first, losses), (second, _) = step(), step()
+    assert [float(loss) for loss in losses] == pytest.approx([expected])
+    assert not np.allclose(first, second)
+    assert not model.layers[1].moving_mean.numpy().any()
 
 
 def test_a_map_is_the_matrix_at_its_largest_pixels(problem):
