@@ -1,6 +1,6 @@
 """Takes training steps with the paper's 100 ResNet-18s at 64 px, and records the peak memory.
 
-usage: python scripts/benchmarks/large_ensemble.py OUT.json [IMAGES_A_STEP]     (needs 16 GB)
+usage: python scripts/benchmarks/large_ensemble.py OUT.json [IMAGES_A_STEP]     (needs 17 GB at 16)
 """
 
 import json
