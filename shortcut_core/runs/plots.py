@@ -76,6 +76,8 @@ def line_charts(
                 [handles[name]] = axes.plot(
                     x, y, "o-" if joined else "o", color=color, ms=3 if joined else 6
                 )
+            if axes.xaxis.have_units():  # The values are names, which would overlap if level.
+                axes.tick_params("x", labelrotation=60)
         figure.legend(handles.values(), handles, loc="outside right upper", frameon=False)
         return _picture(figure, caption)
 
