@@ -36,6 +36,14 @@ def isolated(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """A network that a test builds has the same weights whichever tests ran before."""
+    import keras
+
+    keras.utils.set_random_seed(0)
+
+
 @pytest.fixture
 def one_cpu():
     from shortcut_core.settings import Settings

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -6,7 +7,7 @@ from diffdiv_tf import DiffDivSettings
 from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.ddim import sample_ddim
 from diffdiv_tf.diffusion import SNAPSHOT, diffusion_loss, noising_batch, train_snapshots
-from diffdiv_tf.unet import build_unet
+from diffdiv_tf.unet import _enlarged, build_unet
 from helpers import bars, python
 from shortcut_core.data.dataset import Split
 from shortcut_core.runs.workspace import Workspace
@@ -52,20 +53,18 @@ def test_times_are_the_thousand_steps_and_no_two_images_share_noise():
     assert len(np.unique(batch["noise"], axis=0)) == 20_000
 
 
-def test_the_unet_takes_any_size_and_is_local_in_its_upsampling():
+def test_the_unet_takes_any_size():
     model = build_unet((13, 22, 1), "small")
-    assert model.output_shape == (None, 13, 22, 1)
-    rng = np.random.default_rng(0)
-    model.set_weights(
-        [
-            w if w.any() or w.ndim < 4 else 0.02 * rng.normal(size=w.shape)
-            for w in model.get_weights()
-        ]
-    )
-    image = np.zeros((2, 13, 22, 1), np.float32)
-    image[1, 10, 3] = 5
-    change = np.abs(np.diff(model([image, np.ones(2)]), axis=0))[0, :, :, 0]
-    assert change[8:, :8].mean() > 3 * change[:4, 16:].mean()
+    assert model([np.zeros((2, 13, 22, 1), np.float32), np.ones(2)]).shape == (2, 13, 22, 1)
+
+
+def test_upsampling_turns_each_position_into_the_square_at_its_place():
+    inputs = keras.Input((3, 5, 4))
+    model = keras.Model(inputs, _enlarged(inputs, 2, 3))
+    features = np.random.default_rng(0).normal(size=(2, 3, 5, 4)).astype(np.float32)
+    kernel, bias = model.get_weights()
+    expected = tf.nn.depth_to_space(features @ kernel[0, 0] + bias, 2)
+    np.testing.assert_allclose(model(features), expected, atol=1e-5)
 
 
 def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(space, tmp_path):
