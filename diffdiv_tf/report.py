@@ -21,17 +21,23 @@ _TRAINING = {
 }
 
 
+def _torn(results: Results) -> bool:
+    """Whether most of the baseline's members drop the shortcut on the scored images."""
+    shortcut = results["seeds"][0].get("shortcut")
+    return bool(shortcut) and results["models"]["baseline"]["cue_share"][shortcut] < 0.5
+
+
 def _other_cues(results: Results) -> list[str]:
-    """All but the shortcut, unless most of the baseline's members drop it on the scored images."""
-    shares, shortcut = results["models"]["baseline"]["cue_share"], results["seeds"][0]["shortcut"]
-    return [cue for cue in shares if cue != shortcut or shares[shortcut] < 0.5]
+    """All but the shortcut. A torn baseline has none to leave out."""
+    shortcut = None if _torn(results) else results["seeds"][0]["shortcut"]
+    return [cue for cue in results["models"]["baseline"]["cue_share"] if cue != shortcut]
 
 
 def finding(results: Results) -> str:
     first, models = results["seeds"][0], results["models"]
     condition = first["selected"]["from"]
     baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
-    torn = bool(shortcut) and shortcut in _other_cues(results)
+    torn = _torn(results)
     if torn:
         opening = "The baseline's members follow no one cue"
     elif shortcut:
