@@ -53,9 +53,21 @@ def test_times_are_the_thousand_steps_and_no_two_images_share_noise():
     assert len(np.unique(batch["noise"], axis=0)) == 20_000
 
 
-def test_the_unet_takes_any_size():
+def test_the_unet_takes_any_size_and_is_local_in_its_upsampling():
     model = build_unet((13, 22, 1), "small")
-    assert model([np.zeros((2, 13, 22, 1), np.float32), np.ones(2)]).shape == (2, 13, 22, 1)
+    assert model.output_shape == (None, 13, 22, 1)
+    rng = np.random.default_rng(0)
+    model.set_weights(
+        [
+            w if w.any() or w.ndim < 4 else 0.02 * rng.normal(size=w.shape)
+            for w in model.get_weights()
+        ]
+    )
+    # On a blank image, the spike would set GroupNorm's statistics, and so reach everywhere.
+    image = np.repeat(rng.normal(size=(1, 13, 22, 1)).astype(np.float32), 2, 0)
+    image[1, 10, 3] += 5
+    change = np.abs(np.diff(model([image, np.ones(2)]), axis=0))[0, :, :, 0]
+    assert change[8:, :8].mean() > 3 * change[:4, 16:].mean()
 
 
 def test_upsampling_turns_each_position_into_the_square_at_its_place():

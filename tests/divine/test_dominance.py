@@ -85,7 +85,6 @@ def test_the_loss_s_weight_gradient_matches_finite_differences(problem):
 
 
 def normalized_network(*middle):
-    keras.utils.set_random_seed(0)
     layers = [keras.layers.Conv2D(3, 3), keras.layers.BatchNormalization(), *middle]
     head = [keras.layers.Activation("tanh"), keras.layers.Flatten(), keras.layers.Dense(3)]
     model = keras.Sequential([keras.Input((5, 5, 1)), *layers, *head])
