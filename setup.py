@@ -15,7 +15,7 @@ setup(
         "shortcut_core.flag_files",
     ],
     package_dir={"shortcut_core.flag_files": "flags"},
-    package_data={"shortcut_core.flag_files": ["*.flags"], "shortcut_core.runs": ["*.jinja"]},
+    package_data={"shortcut_core.flag_files": ["*.flags"], "": ["*.jinja"]},
     install_requires=[
         "absl-py>=2.1",
         "filelock>=3.13",

@@ -6,7 +6,7 @@ from typing import Any
 
 from diffdiv_tf.settings import DiffDivSettings
 from shortcut_core.errors import UserError
-from shortcut_core.launch import begin
+from shortcut_core.runs.launch import begin
 from shortcut_core.runs.results import Result
 
 

@@ -6,9 +6,9 @@ from diffdiv_tf.members import fitting_members
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.unet import build_unet
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.networks.cost import Cost, network_cost
+from shortcut_core.devices import Devices
+from shortcut_core.models.cost import Cost, network_cost
 from shortcut_core.training.batches import Order
-from shortcut_core.training.devices import Devices
 from shortcut_core.training.estimate import announce
 
 

@@ -2,7 +2,7 @@
 
 from diffdiv_tf import api
 from diffdiv_tf.settings import DiffDivSettings
-from shortcut_core import cli
+from shortcut_core.runs import cli
 
 SUMMARY = (
     "Trains an ensemble whose members use different cues, by disagreement on synthetic images."

@@ -12,12 +12,12 @@ from diffdiv_tf.diffusion import SNAPSHOT
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.unet import build_unet
 from shortcut_core import files
-from shortcut_core.data.rows import Rows, concatenated, slices
+from shortcut_core.models.inference import inference_batch_size
 from shortcut_core.progress import bar
+from shortcut_core.rows import Rows, concatenated, slices
 from shortcut_core.runs.export import write_saved_model
-from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.checkpoints import load_variables
-from shortcut_core.training.classifier import inference_batch_size
 
 _BLOCK = 250
 

@@ -7,7 +7,7 @@ import numpy as np
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.sprites import CUES as SPRITE_CUES
 from shortcut_core.errors import UserError
-from shortcut_core.metrics import attribute_named
+from shortcut_core.evaluation.groups import attribute_named
 
 UNUSED = -1
 """The class of a value that takes no part. A class of L or more may occur off the diagonal only."""

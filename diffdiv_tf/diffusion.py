@@ -12,11 +12,11 @@ from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.unet import build_unet
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits import sample
+from shortcut_core.devices import Batch
 from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.batches import Order
 from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.devices import Batch
 from shortcut_core.training.loop import CHECKPOINT, History, run_steps
 from shortcut_core.training.step import ModelLearner
 

@@ -16,11 +16,12 @@ import tensorflow as tf
 
 from diffdiv_tf.members import Group, Template, by_member
 from diffdiv_tf.objectives import OBJECTIVES
-from shortcut_core.data.rows import slices
-from shortcut_core.networks.source import Network
+from shortcut_core.devices import Batch, Devices, row_count
+from shortcut_core.models.source import Network
 from shortcut_core.randomness import derive_seed
-from shortcut_core.training.devices import Batch, Devices, row_count
+from shortcut_core.rows import slices
 from shortcut_core.training.optimizers import Optimizer
+from shortcut_core.training.step import synchronize_batch_norm
 
 T = TypeVar("T")
 UNLABELLED = -1
@@ -80,7 +81,7 @@ class Ensemble:
         self.devices = devices.unreplicated() if placed else devices
         with devices.training_precision():
             model = network.build(0)
-        self.communicates = self.devices.synchronize(model)
+        self.communicates = synchronize_batch_norm(model, self.devices)
         self.template = Template(model, self.communicates)
         largest = group_size or self.template.group_size(batch_size)
         count = max(-(-members // largest), min(members, len(self._homes)))

@@ -18,12 +18,12 @@ from diffdiv_tf.settings import CONDITIONS, DiffDivSettings
 from diffdiv_tf.training import Trained, Trial, Unlabelled, train_ensemble
 from diffdiv_tf.wcst import Task, make_task
 from shortcut_core.errors import UserError
-from shortcut_core.metrics import group_attributes
-from shortcut_core.networks.cost import network_cost
+from shortcut_core.evaluation.groups import group_attributes
+from shortcut_core.models.cost import network_cost
 from shortcut_core.progress import say
+from shortcut_core.report.page import Picture
 from shortcut_core.runs.export import export_classifier, stacked
 from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
-from shortcut_core.runs.report import Picture
 from shortcut_core.runs.results import Result, over_seeds
 from shortcut_core.training.augmentation import require_keras_cv
 

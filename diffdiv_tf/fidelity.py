@@ -7,8 +7,8 @@ from typing import Any
 from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.evaluation import disagreement_rate, member_accuracies
 from diffdiv_tf.training import Trained, Trial, Unlabelled, train_ensemble
-from shortcut_core.data.rows import Rows, concatenated
 from shortcut_core.randomness import derive_seed
+from shortcut_core.rows import Rows, concatenated
 
 POOL_IMAGES = 100  # From each snapshot.
 

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.networks.cost import Cost, network_cost
+from shortcut_core.models.cost import Cost, network_cost
 
 ACTIVATION_BYTES = 1 << 30
 """What the activations and gradients of one group should stay under."""

@@ -9,11 +9,11 @@ import tensorflow as tf
 
 from diffdiv_tf.training import Trial
 from diffdiv_tf.wcst import CueSplits
-from shortcut_core.data.rows import Rows
-from shortcut_core.networks.registry import small_cnn
-from shortcut_core.networks.source import Network
+from shortcut_core.devices import Batch
+from shortcut_core.models.architectures import small_cnn
+from shortcut_core.models.source import Network
+from shortcut_core.rows import Rows
 from shortcut_core.training.classifier import Recipe, cross_entropy, train_classifier
-from shortcut_core.training.devices import Batch
 
 
 class Oracle:

@@ -8,8 +8,8 @@ from diffdiv_tf.fidelity import held_out_samples
 from diffdiv_tf.scoring import scored_split
 from diffdiv_tf.training import Trial
 from shortcut_core.data.splits import sample
-from shortcut_core.runs.plots import image_grid
-from shortcut_core.runs.report import Picture
+from shortcut_core.report.page import Picture
+from shortcut_core.report.plots import image_grid
 
 EXAMPLES = 12
 

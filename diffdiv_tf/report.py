@@ -8,9 +8,10 @@ import numpy as np
 from diffdiv_tf.evaluation import ACCURATE
 from diffdiv_tf.settings import CONDITIONS, DiffDivSettings
 from diffdiv_tf.wcst import Task
-from shortcut_core.runs.plots import heatmaps, line_charts
-from shortcut_core.runs.report import Picture, Report, Section, Table, group_section, provenance
-from shortcut_core.runs.results import cell
+from shortcut_core.report.cells import cell
+from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.plots import heatmaps, line_charts
+from shortcut_core.runs.sections import group_section, provenance
 
 Results = Mapping[str, Any]
 Blocks = list[str | Table | Picture]

@@ -12,7 +12,7 @@ from diffdiv_tf.selection import kept_count, select_as_in_paper
 from diffdiv_tf.training import Trained, Trial
 from diffdiv_tf.wcst import Probe
 from shortcut_core.data.dataset import Split
-from shortcut_core.metrics import group_metrics
+from shortcut_core.evaluation.groups import group_metrics
 
 
 @dataclass(frozen=True)

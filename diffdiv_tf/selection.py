@@ -9,15 +9,15 @@ from scipy.special import log_softmax
 from diffdiv_tf.settings import DiffDivSettings
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.loading import read_dataset, resized_split
-from shortcut_core.data.rows import slices
 from shortcut_core.errors import UserError
-from shortcut_core.networks.adapter import load_model
+from shortcut_core.models.adapter import load_model
+from shortcut_core.models.inference import unit_range
 from shortcut_core.progress import say
+from shortcut_core.report.page import Table
+from shortcut_core.rows import slices
 from shortcut_core.runs.export import stacked, write_classifier
 from shortcut_core.runs.prediction import model_file, stored_classes
-from shortcut_core.runs.report import Table
 from shortcut_core.runs.results import Result
-from shortcut_core.training.batches import unit_range
 
 
 def kept_count(members: int, keep: int) -> int:

@@ -11,16 +11,17 @@ from diffdiv_tf.blind_spots import scrambled
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.wcst import Task
-from shortcut_core.data.rows import Rows
 from shortcut_core.data.splits import sample
-from shortcut_core.networks.source import Network
+from shortcut_core.devices import Batch
+from shortcut_core.models.inference import map_images, unit_range
+from shortcut_core.models.source import Network
 from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.rows import Rows
+from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.augmentation import augmented
-from shortcut_core.training.batches import Order, unit_range
+from shortcut_core.training.batches import Order
 from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.classifier import WEIGHTS, Recipe, map_images
-from shortcut_core.training.devices import Batch
+from shortcut_core.training.classifier import WEIGHTS, Recipe
 from shortcut_core.training.loop import CHECKPOINT, History, run_steps
 
 _CURVE_IMAGES = 256

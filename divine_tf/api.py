@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from divine_tf.settings import DivineSettings
-from shortcut_core.launch import begin
+from shortcut_core.runs.launch import begin
 from shortcut_core.runs.results import Result
 
 _SWEEP_MEASURES = {

@@ -9,8 +9,9 @@ from divine_tf.regions import Region
 from divine_tf.report import corruption_section
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.runs.plots import line_charts
-from shortcut_core.runs.report import Picture, Report, Section, Table, group_section, provenance
+from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.plots import line_charts
+from shortcut_core.runs.sections import group_section, provenance
 
 PULL_LIMIT = 0.05
 PULL_PER_AREA = 8

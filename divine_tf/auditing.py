@@ -15,26 +15,27 @@ from divine_tf import evaluation, pictures
 from divine_tf.audit_report import build_audit_report, warnings_of
 from divine_tf.dominance import dominance_direction
 from divine_tf.regions import rank_regions
-from divine_tf.robustness import corruption_errors, corruption_metrics
 from divine_tf.settings import DivineSettings
 from divine_tf.suppression import pixel_count, suppressed_rows
 from shortcut_core.data.corrupted_sets import open_benchmark
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data.rows import slices
 from shortcut_core.data.splits import limited, sample
+from shortcut_core.devices import open_devices
 from shortcut_core.errors import UserError
-from shortcut_core.metrics import group_attributes
-from shortcut_core.networks import adapter
-from shortcut_core.networks.source import fingerprint
+from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
+from shortcut_core.evaluation.groups import group_attributes
+from shortcut_core.models import adapter
+from shortcut_core.models.inference import map_images
+from shortcut_core.models.source import fingerprint
 from shortcut_core.randomness import generator
+from shortcut_core.report.page import Picture
+from shortcut_core.report.plots import heat, image_grid
+from shortcut_core.rows import slices
 from shortcut_core.runs.lifecycle import open_workspace, publish
-from shortcut_core.runs.plots import heat, image_grid
 from shortcut_core.runs.prediction import model_file, stored_classes
-from shortcut_core.runs.report import Picture
 from shortcut_core.runs.results import Result
-from shortcut_core.training.classifier import Classifier, map_images
-from shortcut_core.training.devices import open_devices
+from shortcut_core.training.classifier import Classifier
 
 PERCENTS = (0.5, 1.5, 3, 6, 10)
 

@@ -2,9 +2,9 @@
 
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.networks.cost import Cost
+from shortcut_core.devices import Devices
+from shortcut_core.models.cost import Cost
 from shortcut_core.training.batches import Order
-from shortcut_core.training.devices import Devices
 from shortcut_core.training.estimate import announce
 
 _PLAIN_STEP, _SECOND_ORDER_STEP = 3, 7  # In forward passes.

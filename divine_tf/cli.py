@@ -2,7 +2,7 @@
 
 from divine_tf import api
 from divine_tf.settings import DivineSettings
-from shortcut_core import cli
+from shortcut_core.runs import cli
 
 SUMMARY = "Finds the pixels that a classifier leans on, and trains one that holds up without them."
 VERBS = {

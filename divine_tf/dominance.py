@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from shortcut_core.networks.logits import class_logits
+from shortcut_core.models.logits import class_logits
 
 
 def dominance_matrix(

@@ -11,11 +11,13 @@ from divine_tf.dominance import dominance_direction, dominant_pixels
 from divine_tf.rounds import Maps
 from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.rows import ComputedRows, Rows
-from shortcut_core.metrics import calibration_error, group_metrics
+from shortcut_core.devices import Batch
+from shortcut_core.evaluation.calibration import calibration_error
+from shortcut_core.evaluation.groups import group_metrics
+from shortcut_core.models.inference import map_images
 from shortcut_core.randomness import generator
-from shortcut_core.training.classifier import Classifier, map_images
-from shortcut_core.training.devices import Batch
+from shortcut_core.rows import ComputedRows, Rows
+from shortcut_core.training.classifier import Classifier
 
 RANKINGS = ("gradient", "gradient_times_input")
 

@@ -11,17 +11,17 @@ from divine_tf.budget import check_budget
 from divine_tf.losses import require_second_derivatives
 from divine_tf.methods import Trained, train_method
 from divine_tf.report import build_report
-from divine_tf.robustness import corruption_errors, corruption_metrics
 from divine_tf.rounds import Search, Trial, search_features
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.corrupted_sets import Benchmark, open_benchmark
 from shortcut_core.data.splits import limited, sample
-from shortcut_core.metrics import group_attributes
-from shortcut_core.networks.cost import network_cost
+from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
+from shortcut_core.evaluation.groups import group_attributes
+from shortcut_core.models.cost import network_cost
 from shortcut_core.progress import bar
+from shortcut_core.report.page import Picture
 from shortcut_core.runs.export import export_classifier
 from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
-from shortcut_core.runs.report import Picture
 from shortcut_core.runs.results import Result, over_seeds
 from shortcut_core.training.augmentation import require_keras_cv
 

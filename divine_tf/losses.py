@@ -6,10 +6,10 @@ import keras
 import tensorflow as tf
 
 from divine_tf.dominance import dominance_matrix
+from shortcut_core.devices import Batch
 from shortcut_core.errors import UserError
-from shortcut_core.networks.registry import all_layers, batch_norms
+from shortcut_core.models.architectures import all_layers, batch_norms
 from shortcut_core.training.classifier import cross_entropy
-from shortcut_core.training.devices import Batch
 
 
 def dominance_loss(maps: tf.Tensor, dominance: tf.Tensor) -> tf.Tensor:

@@ -12,11 +12,11 @@ from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
 from divine_tf.rounds import Search, Trial
 from divine_tf.suppression import suppress_at_random
+from shortcut_core.devices import Batch
 from shortcut_core.runs.export import stacked
-from shortcut_core.runs.workspace import Stage
+from shortcut_core.stages import Stage
 from shortcut_core.training.augmentation import GEOMETRIC, augmented
 from shortcut_core.training.classifier import Classifier, Recipe, Seeds
-from shortcut_core.training.devices import Batch
 
 Members = Sequence[tuple[Classifier, Stage]]
 

@@ -9,10 +9,11 @@ from divine_tf.dominance import dominance_direction
 from divine_tf.rounds import Search, Trial
 from divine_tf.suppression import suppress
 from shortcut_core.data.corrupted_sets import Benchmark
-from shortcut_core.runs.plots import heat, image_grid
-from shortcut_core.runs.report import Picture
-from shortcut_core.training.classifier import Classifier, map_images
-from shortcut_core.training.devices import Batch
+from shortcut_core.devices import Batch
+from shortcut_core.models.inference import map_images
+from shortcut_core.report.page import Picture
+from shortcut_core.report.plots import heat, image_grid
+from shortcut_core.training.classifier import Classifier
 
 EXAMPLES = 10
 _MARK = (255, 40, 40)

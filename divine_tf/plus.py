@@ -11,28 +11,19 @@ from dataclasses import dataclass
 import keras
 import numpy as np
 import tensorflow as tf
-from scipy import fft
 
 from divine_tf.dominance import by_pixel, log_odds_slope
 from divine_tf.settings import PLUS_PARTS, DivineSettings
 from divine_tf.suppression import pixel_count
-from shortcut_core.networks.logits import at_least_float32
+from shortcut_core.cues.interventions import recolored, restyled
+from shortcut_core.devices import Batch
+from shortcut_core.models.logits import at_least_float32
 from shortcut_core.training.classifier import Seeds, cross_entropy
-from shortcut_core.training.colors import recolored
-from shortcut_core.training.devices import Batch
 
 RESTYLED, RECOLORED, DONOR_FILLED = 0.5, 0.25, 0.5
 """The share of images that meet each change."""
 NUDGE_REACH, SUPPRESSION_REACH = 0.75, 3.0
 """How many margins each view may use up, to first order."""
-
-
-def restyled(images: np.ndarray, donors: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """Moves each image's Fourier amplitudes towards its donor's. Its phases, the layout, stay."""
-    own, other = (fft.rfft2(rows, axes=(1, 2)) for rows in (images, donors))
-    amplitude = abs(own) + amounts[:, None, None, None] * (abs(other) - abs(own))
-    blend = fft.irfft2(own * (amplitude / (abs(own) + 1e-6)), images.shape[1:3], axes=(1, 2))
-    return np.clip(blend, 0, 1)
 
 
 def nudged(images: tf.Tensor, slope: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.rows import ComputedRows
 from shortcut_core.randomness import generator
+from shortcut_core.rows import ComputedRows
 from shortcut_core.training.classifier import Classifier
 
 CANDIDATES = 5

@@ -5,9 +5,10 @@ from typing import Any
 
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.runs.plots import line_charts
-from shortcut_core.runs.report import Picture, Report, Section, Table, group_section, provenance
-from shortcut_core.runs.results import cell
+from shortcut_core.report.cells import cell
+from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.plots import line_charts
+from shortcut_core.runs.sections import group_section, provenance
 
 Results = Mapping[str, Any]
 _FEATURED = {"divine_plus": "the divine_plus model", "divine": "DIVINE's model"}

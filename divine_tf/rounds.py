@@ -11,18 +11,13 @@ from divine_tf.dominance import dominance_map
 from divine_tf.settings import DivineSettings
 from divine_tf.suppression import dense_map, pixel_count, suppress, suppressed_rows
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.rows import ComputedRows, Rows, slices
-from shortcut_core.networks.source import Network
+from shortcut_core.models.inference import inference_batch_size, unit_range
+from shortcut_core.models.source import Network
 from shortcut_core.progress import bar, say
 from shortcut_core.randomness import derive_seed
-from shortcut_core.runs.workspace import Stage, Workspace
-from shortcut_core.training.batches import prefetched, unit_range
-from shortcut_core.training.classifier import (
-    Classifier,
-    Recipe,
-    inference_batch_size,
-    train_classifier,
-)
+from shortcut_core.rows import ComputedRows, Rows, prefetched, slices
+from shortcut_core.stages import Stage, Workspace
+from shortcut_core.training.classifier import Classifier, Recipe, train_classifier
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 
-from divine_tf.planted import plant_patch, plant_tint
+from shortcut_core.cues.interventions import plant_patch, plant_tint
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.randomness import generator
 from shortcut_core.settings import Settings

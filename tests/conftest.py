@@ -14,8 +14,8 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def two_cpus():
     """Two logical CPUs. TensorFlow allows them only before its first operation."""
+    from shortcut_core.devices import open_devices
     from shortcut_core.settings import Settings
-    from shortcut_core.training.devices import open_devices
 
     return open_devices(Settings(devices="cpu:2"))
 
@@ -46,15 +46,15 @@ def seeded():
 
 @pytest.fixture
 def one_cpu():
+    from shortcut_core.devices import open_devices
     from shortcut_core.settings import Settings
-    from shortcut_core.training.devices import open_devices
 
     return open_devices(Settings(strategy="single", xla="off", mixed_precision="off"))
 
 
 @pytest.fixture
 def space(tmp_path, one_cpu):
-    from shortcut_core.runs.workspace import Workspace
+    from shortcut_core.stages import Workspace
 
     return Workspace(tmp_path, tmp_path / "stages", one_cpu)
 

@@ -15,10 +15,10 @@ from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
 from helpers import bars, smooth_network
-from shortcut_core.networks.source import Network
+from shortcut_core.devices import open_devices
+from shortcut_core.models.source import Network
 from shortcut_core.randomness import generator
 from shortcut_core.settings import Settings
-from shortcut_core.training.devices import open_devices
 from shortcut_core.training.step import ModelLearner
 
 SIZES = (8, 8, 5)

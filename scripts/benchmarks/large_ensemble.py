@@ -17,10 +17,10 @@ from shortcut_core.runtime import start_tensorflow
 def main(out: str, images_a_step: str = "128") -> None:
     start_tensorflow()
     from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
-    from shortcut_core.networks.registry import resnet18
-    from shortcut_core.networks.source import Network
+    from shortcut_core.devices import open_devices
+    from shortcut_core.models.architectures import resnet18
+    from shortcut_core.models.source import Network
     from shortcut_core.settings import Settings
-    from shortcut_core.training.devices import open_devices
 
     count, network = int(images_a_step), Network(lambda: resnet18((64, 64, 3), 3), "")
     ensemble = Ensemble(network, 100, 0, open_devices(Settings()), batch_size=count)

@@ -15,11 +15,11 @@ def main(workload: str) -> None:
     from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
     from diffdiv_tf.unet import build_unet
     from divine_tf.losses import unified_loss
-    from shortcut_core.networks.cost import network_cost
-    from shortcut_core.networks.registry import mnist_cnn, tiny_cnn
-    from shortcut_core.networks.source import Network
+    from shortcut_core.devices import open_devices
+    from shortcut_core.models.architectures import mnist_cnn, tiny_cnn
+    from shortcut_core.models.cost import network_cost
+    from shortcut_core.models.source import Network
     from shortcut_core.settings import Settings
-    from shortcut_core.training.devices import open_devices
     from shortcut_core.training.estimate import matmul_rate
     from shortcut_core.training.step import ModelLearner
 

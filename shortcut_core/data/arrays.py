@@ -10,9 +10,9 @@ import numpy as np
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
 from shortcut_core.data.images import fit, to_pillow
-from shortcut_core.data.rows import Rows
 from shortcut_core.data.splits import SPLIT_NAMES
 from shortcut_core.errors import UserError
+from shortcut_core.rows import Rows
 from shortcut_core.settings import Settings
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from shortcut_core import files
-from shortcut_core.data.rows import DiskRows, Rows, write_rows
+from shortcut_core.rows import DiskRows, Rows, write_rows
 from shortcut_core.settings import Settings
 
 

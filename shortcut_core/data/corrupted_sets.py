@@ -14,10 +14,10 @@ from shortcut_core.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.images import fit, to_pillow
 from shortcut_core.data.listing import Entry, files_below, find_folder, read_listing, subfolders
-from shortcut_core.data.rows import ComputedRows, DiskRows, Rows, slices, write_rows
 from shortcut_core.data.splits import sample, sample_positions
 from shortcut_core.errors import UserError
 from shortcut_core.randomness import generator
+from shortcut_core.rows import ComputedRows, DiskRows, Rows, slices, write_rows
 from shortcut_core.settings import Settings
 
 OFFICIAL_NAMES = {

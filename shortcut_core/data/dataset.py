@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.data.rows import Rows, chunks, concatenated, subset
 from shortcut_core.errors import UserError
+from shortcut_core.rows import Rows, chunks, concatenated, subset
 
 MAX_CLASSES = 1000
 SPLITS = ("train", "validation", "test")

@@ -13,9 +13,9 @@ from shortcut_core import files
 from shortcut_core.data.cache import cache_folder, hold
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
 from shortcut_core.data.images import BrokenImage, quiet_decoders, read_image, read_shape
-from shortcut_core.data.rows import DiskRows, Rows, slices
 from shortcut_core.errors import UserError
 from shortcut_core.progress import bar
+from shortcut_core.rows import DiskRows, Rows, slices
 from shortcut_core.settings import Settings
 
 T = TypeVar("T")

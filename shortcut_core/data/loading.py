@@ -13,12 +13,12 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.folders import read_folders
 from shortcut_core.data.images import fit, to_pillow
 from shortcut_core.data.manifest import read_manifest
-from shortcut_core.data.rows import slices
 from shortcut_core.data.sprites import make_color_dsprites
 from shortcut_core.data.tfds_source import read_tfds
 from shortcut_core.data.tiny_imagenet import read_tiny_imagenet
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
+from shortcut_core.rows import slices
 from shortcut_core.settings import MAX_IMAGE_SIZE, Settings
 
 _FROM_FILES: dict[str, Callable[[Path, Settings], Dataset | None]] = {

@@ -6,8 +6,8 @@ import numpy as np
 
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.rows import slices
 from shortcut_core.randomness import generator
+from shortcut_core.rows import slices
 from shortcut_core.settings import Settings
 
 SHAPES = ("square", "ellipse", "heart")

@@ -1,1 +1,1 @@
-"""The run folder and what goes into it: results, exported models and the report."""
+"""A run from its command line to its folder: the loop over seeds and methods, and exports."""

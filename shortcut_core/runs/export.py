@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import layers
 
 from shortcut_core import files
-from shortcut_core.runs.workspace import Workspace
+from shortcut_core.stages import Workspace
 
 
 def write_saved_model(

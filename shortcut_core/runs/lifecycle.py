@@ -13,17 +13,17 @@ import tensorflow as tf
 from shortcut_core import files
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
+from shortcut_core.devices import Devices, open_devices
 from shortcut_core.errors import UserError
-from shortcut_core.launch import Call
-from shortcut_core.networks.source import Network, choose_network, required_shape
+from shortcut_core.models.source import Network, choose_network, required_shape
 from shortcut_core.progress import say
+from shortcut_core.report.page import Report
 from shortcut_core.runs import folder as run_folder
+from shortcut_core.runs.launch import Call
 from shortcut_core.runs.machine import describe_machine, peak_memory_gb
-from shortcut_core.runs.report import Report
 from shortcut_core.runs.results import Result
-from shortcut_core.runs.workspace import Workspace
 from shortcut_core.settings import Settings
-from shortcut_core.training.devices import Devices, open_devices
+from shortcut_core.stages import Workspace
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ import numpy as np
 from shortcut_core import files
 from shortcut_core.data.images import BrokenImage, quiet_decoders, read_image
 from shortcut_core.data.listing import files_below
-from shortcut_core.data.rows import slices
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
+from shortcut_core.rows import slices
 from shortcut_core.runtime import start_tensorflow
 from shortcut_core.settings import Settings
 
@@ -52,7 +52,7 @@ def write_predictions(model: str, paths: Sequence[str], settings: Settings, out:
     if (classes := stored_classes(path)) is None:
         raise UserError(f"{model} is not an exported model with labels.json. Give RUN/models/NAME.")
     start_tensorflow(settings.onednn)
-    from shortcut_core.networks.adapter import load_model
+    from shortcut_core.models.adapter import load_model
     from shortcut_core.runs.export import probabilities
 
     network = load_model(path)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.evaluation.intervals import confidence_interval
+
 
 @dataclass(frozen=True)
 class Result:
@@ -21,19 +23,9 @@ class Result:
 
     def load_model(self, name: str) -> Any:
         """The exported Keras model: float32 images in [0, 1] to logits."""
-        from shortcut_core.networks.adapter import load_model
+        from shortcut_core.models.adapter import load_model
 
         return load_model(self.folder / "models" / name / "model.keras")
-
-
-def confidence_interval(values: Sequence[float]) -> list[float] | None:
-    """Student's 95% interval for the mean."""
-    from scipy import stats
-
-    if len(values) < 2:
-        return None
-    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return [float(np.mean(values) - half), float(np.mean(values) + half)]
 
 
 def _combined(trees: Sequence[Any], combine: Callable[[Sequence[float]], Any]) -> Any:
@@ -51,18 +43,3 @@ def over_seeds(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "intervals": _combined(models, confidence_interval),
         "seeds": list(seeds),
     }
-
-
-def look_up(tree: Any, *path: str) -> Any:
-    for key in path:
-        tree = tree.get(key) if isinstance(tree, Mapping) else None
-    return tree
-
-
-def cell(results: Mapping[str, Any], *path: str, scale: float = 100, digits: int = 1) -> str:
-    """A metric as a table shows it, with the half-width of its interval if there is one."""
-    mean, interval = (look_up(results.get(key), *path) for key in ("models", "intervals"))
-    if mean is None:
-        return "n/a"
-    spread = f" ± {scale * (interval[1] - mean):.{digits}f}" if interval else ""
-    return f"{scale * mean:.{digits}f}{spread}"

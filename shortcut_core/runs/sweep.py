@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from shortcut_core.errors import UserError
-from shortcut_core.launch import Call
 from shortcut_core.presets import refuse_unknown, resolve
+from shortcut_core.report.cells import cell, look_up
+from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.plots import line_charts
+from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import Inputs, load_inputs, open_workspace, publish
-from shortcut_core.runs.plots import line_charts
-from shortcut_core.runs.report import Picture, Report, Section, Table
-from shortcut_core.runs.results import Result, cell, look_up
+from shortcut_core.runs.results import Result
 from shortcut_core.settings import Settings
 
 S = TypeVar("S", bound=Settings)

@@ -1,1 +1,1 @@
-"""Device placement, the distributed step, checkpoints and the training loop."""
+"""The distributed step, optimisers, samplers, checkpoints and the training loop."""

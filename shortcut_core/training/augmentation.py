@@ -9,25 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from shortcut_core.cues.interventions import flip, shift
 from shortcut_core.errors import UserError
 
 GEOMETRIC = ("flip", "shift")
-_SHIFT = 1 / 8
 _SEEDING = threading.Lock()
-
-
-def flip(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    mirrored = rng.random(len(images)) < 0.5
-    return np.where(mirrored[:, None, None, None], images[:, :, ::-1], images)
-
-
-def shift(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Moves each image by up to an eighth of its side, and fills with zeros."""
-    height, width = images.shape[1:3]
-    down, across = round(_SHIFT * height), round(_SHIFT * width)
-    padded = np.pad(images, [(0, 0), (down, down), (across, across), (0, 0)])
-    corners = rng.integers([2 * down + 1, 2 * across + 1], size=(len(images), 2))
-    return np.stack([padded[i, y : y + height, x : x + width] for i, (y, x) in enumerate(corners)])
 
 
 def require_keras_cv(names: Sequence[str]) -> None:

@@ -1,17 +1,11 @@
 """Data order as a pure function of the step, so that a resumed run sees the same batches."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
 from shortcut_core.randomness import generator
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 @lru_cache(maxsize=8)
@@ -48,19 +42,3 @@ class Order:
                 for e in np.unique(epochs)
             ]
         )
-
-
-def prefetched(make: Callable[[T], U], keys: Iterable[T]) -> Iterator[U]:
-    """Yields make(key) for each key, while a thread makes the next."""
-    with ThreadPoolExecutor(1) as pool:
-        waiting = None
-        for key in keys:
-            ready, waiting = waiting, pool.submit(make, key)
-            if ready is not None:
-                yield ready.result()
-        if waiting is not None:
-            yield waiting.result()
-
-
-def unit_range(pixels: np.ndarray) -> np.ndarray:
-    return pixels / np.float32(255)

@@ -10,17 +10,18 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.rows import Rows, slices
 from shortcut_core.data.splits import sample
-from shortcut_core.networks.logits import at_least_float32, class_logits
-from shortcut_core.networks.source import Network
+from shortcut_core.devices import Batch
+from shortcut_core.models.inference import map_images, unit_range
+from shortcut_core.models.logits import at_least_float32, class_logits
+from shortcut_core.models.source import Network
 from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.runs.workspace import Stage, Workspace
+from shortcut_core.rows import Rows
 from shortcut_core.settings import Settings
+from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.augmentation import augmented
-from shortcut_core.training.batches import Order, prefetched, unit_range
+from shortcut_core.training.batches import Order
 from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.devices import Batch
 from shortcut_core.training.loop import CHECKPOINT, History, run_steps
 from shortcut_core.training.step import Loss, ModelLearner
 
@@ -46,23 +47,6 @@ class Recipe:
     @classmethod
     def of(cls, settings: Settings) -> "Recipe":
         return cls(**{f.name: getattr(settings, f.name) for f in dataclasses.fields(cls)})
-
-
-def inference_batch_size(shape: tuple[int, ...]) -> int:
-    return int(np.clip(2**18 // (shape[0] * shape[1]), 8, 256))
-
-
-def map_images(
-    space: Workspace, function: Callable[[Batch], np.ndarray], images: Rows, **columns: Rows
-) -> np.ndarray:
-    """Applies a row-wise function to batches of `images`, in [0, 1], and any other `columns`."""
-
-    def batch(part: slice) -> Batch:
-        return {"images": unit_range(images[part]), **{k: v[part] for k, v in columns.items()}}
-
-    parts = slices(images.shape[0], inference_batch_size(images.shape[1:]))
-    with space.timed("inference"):
-        return np.concatenate([function(rows) for rows in prefetched(batch, parts)])
 
 
 class Classifier:

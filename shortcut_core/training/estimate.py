@@ -6,9 +6,9 @@ import psutil
 import tensorflow as tf
 from tensorflow.python.client import device_lib
 
+from shortcut_core.devices import Devices
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
-from shortcut_core.training.devices import Devices
 
 SHARE_OF_PEAK = 0.25
 """A rough share of the matrix-multiply rate that training reaches."""

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from shortcut_core import files
+from shortcut_core.devices import Batch
 from shortcut_core.errors import UserError
 from shortcut_core.progress import bar
-from shortcut_core.runs.workspace import Stage
-from shortcut_core.training.batches import prefetched
+from shortcut_core.rows import prefetched
+from shortcut_core.stages import Stage
 from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.devices import Batch
 
 History = list[dict[str, float]]
 CHECKPOINT = "checkpoint.npz"

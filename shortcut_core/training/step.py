@@ -6,7 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from shortcut_core.training.devices import Batch, Devices, row_count, traced_once
+from shortcut_core.devices import Batch, Devices, row_count, traced_once
+from shortcut_core.models.architectures import batch_norms
 from shortcut_core.training.optimizers import Optimizer
 
 Loss = Callable[[keras.Model, Batch], Mapping[str, tf.Tensor]]
@@ -17,13 +18,21 @@ def tf_variables(variables: list[keras.Variable]) -> list[tf.Variable]:
     return [variable.value for variable in variables]
 
 
+def synchronize_batch_norm(model: keras.Model, devices: Devices) -> bool:
+    """Makes BatchNorm use the whole batch's statistics. Says whether it must communicate."""
+    norms = batch_norms(model) if devices.replicas > 1 else []
+    for layer in norms:
+        layer.synchronized = True
+    return bool(norms)
+
+
 class ModelLearner:
     """Trains `model`, which was built under the devices' strategy."""
 
     def __init__(self, model: keras.Model, loss: Loss, devices: Devices, **optimizer: Any) -> None:
         self._model, self._loss, self._devices = model, loss, devices
         self._weights = tf_variables(model.trainable_variables)
-        self._communicates = devices.synchronize(model)
+        self._communicates = synchronize_batch_norm(model, devices)
         with devices.strategy.scope():
             self._optimizer = Optimizer(self._weights, **optimizer)
         self.variables = [*tf_variables(model.variables), *self._optimizer.variables]

@@ -16,7 +16,7 @@ from shortcut_core.data import listing
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images import read_image, read_shape
 from shortcut_core.data.loading import load_dataset, read_dataset
-from shortcut_core.data.rows import DiskRows, concatenated, subset, write_rows
+from shortcut_core.rows import DiskRows, concatenated, subset, write_rows
 from shortcut_core.settings import Settings
 
 LABELS = ["NA", "01", "1", "<b>x</b>", "né, or not"]

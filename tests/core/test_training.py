@@ -13,13 +13,14 @@ import diffdiv_tf
 from helpers import bars, smooth_network
 from shortcut_core import UserError
 from shortcut_core.data.dataset import Split
-from shortcut_core.metrics import calibration_error, group_metrics
-from shortcut_core.networks.adapter import adapt
-from shortcut_core.networks.cost import network_cost
-from shortcut_core.networks.registry import BUILDERS
-from shortcut_core.networks.source import Network
+from shortcut_core.evaluation.calibration import calibration_error
+from shortcut_core.evaluation.groups import group_metrics
+from shortcut_core.models.adapter import adapt
+from shortcut_core.models.architectures import BUILDERS
+from shortcut_core.models.cost import network_cost
+from shortcut_core.models.source import Network
 from shortcut_core.randomness import generator
-from shortcut_core.runs.workspace import Workspace
+from shortcut_core.stages import Workspace
 from shortcut_core.training import classifier, estimate, loop
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.batches import Order

@@ -8,12 +8,13 @@ from scipy import ndimage
 
 import diffdiv_tf
 from diffdiv_tf import DiffDivSettings
-from diffdiv_tf.blind_spots import SCRAMBLES, scrambled, warped
+from diffdiv_tf.blind_spots import SCRAMBLES, scrambled
 from diffdiv_tf.ensemble import Ensemble, EnsembleLearner
 from diffdiv_tf.settings import ASPECTS
 from helpers import bars, smooth_network
 from shortcut_core import UserError, from_arrays
-from shortcut_core.networks.source import Network
+from shortcut_core.cues.interventions import warped
+from shortcut_core.models.source import Network
 from shortcut_core.randomness import generator
 
 

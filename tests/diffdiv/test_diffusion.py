@@ -10,7 +10,7 @@ from diffdiv_tf.diffusion import SNAPSHOT, diffusion_loss, noising_batch, train_
 from diffdiv_tf.unet import _enlarged, build_unet
 from helpers import bars, python
 from shortcut_core.data.dataset import Split
-from shortcut_core.runs.workspace import Workspace
+from shortcut_core.stages import Workspace
 
 MEAN, DEVIATION = 0.3, 0.5
 

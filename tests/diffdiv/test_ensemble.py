@@ -10,8 +10,8 @@ from diffdiv_tf.objectives import OBJECTIVES
 from diffdiv_tf.unet import build_unet
 from helpers import bars, smooth_network
 from shortcut_core.data.dataset import Split
-from shortcut_core.networks.registry import BUILDERS
-from shortcut_core.networks.source import Network
+from shortcut_core.models.architectures import BUILDERS
+from shortcut_core.models.source import Network
 from shortcut_core.presets import resolve
 from shortcut_core.training.checkpoints import load_variables, save_variables
 

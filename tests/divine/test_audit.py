@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import divine_tf
-from divine_tf.planted import plant_patch
 from helpers import bars
 from shortcut_core import UserError, from_arrays
+from shortcut_core.cues.interventions import plant_patch
 
 
 def linear_model(images, labels, scale, offset, activation):

@@ -11,7 +11,7 @@ from divine_tf.dominance import dominance_map, dominance_matrix, dominant_pixels
 from divine_tf.losses import require_second_derivatives, unified_loss
 from helpers import finite_differences, smooth_network
 from shortcut_core import UserError
-from shortcut_core.networks.registry import mnist_cnn
+from shortcut_core.models.architectures import mnist_cnn
 
 SHAPE = (5, 5, 2)
 LABELS = np.array([0, 2, 1], np.int32)

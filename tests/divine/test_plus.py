@@ -12,14 +12,13 @@ from scipy.stats import entropy
 
 import divine_tf
 from divine_tf import DivineSettings
-from divine_tf.planted import plant_patch, plant_tint
-from divine_tf.plus import Plus, inconsistency, nudged, restyled, suppressed
+from divine_tf.plus import Plus, inconsistency, nudged, suppressed
 from divine_tf.settings import PLUS_PARTS
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
+from shortcut_core.cues.interventions import plant_patch, plant_tint, recolored, restyled
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.randomness import generator
-from shortcut_core.training.colors import recolored
 
 
 @given(st.integers(0, 1000), st.integers(0, 20))

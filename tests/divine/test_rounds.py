@@ -4,13 +4,13 @@ import tensorflow as tf
 
 from divine_tf import DivineSettings, methods
 from divine_tf.dominance import dominance_matrix
-from divine_tf.robustness import corruption_metrics
 from divine_tf.rounds import Maps, Search, Trial, accepted_rounds, search_features
 from divine_tf.suppression import suppress
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.networks.source import Network
+from shortcut_core.evaluation.corruptions import corruption_metrics
+from shortcut_core.models.source import Network
 from shortcut_core.training import classifier
 
 

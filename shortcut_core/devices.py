@@ -14,7 +14,6 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.errors import UserError
-from shortcut_core.networks.registry import batch_norms
 from shortcut_core.settings import Settings
 
 Batch = Mapping[str, Any]
@@ -43,13 +42,6 @@ class Devices:
             yield
         finally:
             keras.config.set_dtype_policy(before)
-
-    def synchronize(self, model: keras.Model) -> bool:
-        """Makes BatchNorm use the whole batch's statistics. Says whether it must communicate."""
-        norms = batch_norms(model) if self.replicas > 1 else []
-        for layer in norms:
-            layer.synchronized = True
-        return bool(norms)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """XLA cannot compile strategy.run, but it can compile the function that a replica runs."""

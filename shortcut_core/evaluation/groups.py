@@ -1,4 +1,4 @@
-"""Measures that both methods report."""
+"""Accuracy in groups: the images of one class that share the values of some attributes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,16 +9,7 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.manifest import column_key
 from shortcut_core.errors import UserError
 
-CALIBRATION_BINS = 15
 MAX_GROUP_VALUES = 20
-
-
-def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """Expected calibration error over equal-width bins of confidence (Guo et al., 2017)."""
-    confidence = probabilities.max(1)
-    bins = np.clip(np.ceil(confidence * CALIBRATION_BINS).astype(int), 1, CALIBRATION_BINS)
-    gaps = np.bincount(bins, (probabilities.argmax(1) == labels) - confidence)
-    return float(np.abs(gaps).sum() / len(labels))
 
 
 def attribute_named(name: str, split: Split, flag: str) -> str:

@@ -9,11 +9,11 @@ from keras import layers, ops
 from scipy.special import log_softmax
 
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.rows import slices
 from shortcut_core.data.splits import sample
 from shortcut_core.errors import UserError
-from shortcut_core.networks.logits import class_logits
+from shortcut_core.models.logits import class_logits
 from shortcut_core.randomness import generator
+from shortcut_core.rows import slices
 
 _PROBE_IMAGES = 256
 

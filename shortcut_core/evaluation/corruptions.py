@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from shortcut_core.data.corrupted_sets import Benchmark
-from shortcut_core.metrics import calibration_error
+from shortcut_core.evaluation.calibration import calibration_error
 from shortcut_core.progress import bar
 from shortcut_core.training.classifier import Classifier
 

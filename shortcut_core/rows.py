@@ -1,11 +1,15 @@
 """Arrays that are read a few rows at a time: in memory, on disk, or as views of one another."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 CHUNK_BYTES = 8 << 20
 
@@ -89,3 +93,15 @@ def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
         np.lib.format.write_array_header_1_0(
             file, header | {"shape": (count, *header["shape"][1:])}
         )
+
+
+def prefetched(make: Callable[[T], U], keys: Iterable[T]) -> Iterator[U]:
+    """Yields make(key) for each key, while a thread makes the next."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = None
+        for key in keys:
+            ready, waiting = waiting, pool.submit(make, key)
+            if ready is not None:
+                yield ready.result()
+        if waiting is not None:
+            yield waiting.result()

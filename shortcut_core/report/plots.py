@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from shortcut_core.runs.report import Picture
+from shortcut_core.report.page import Picture
 
 Lines = Mapping[str, tuple[Sequence[Any], Sequence[float]]]
 _STYLE: Any = {

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from shortcut_core import files
-from shortcut_core.data.rows import DiskRows, write_rows
-from shortcut_core.training.devices import Devices
+from shortcut_core.devices import Devices
+from shortcut_core.rows import DiskRows, write_rows
 
 
 @dataclass(frozen=True)

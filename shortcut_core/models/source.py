@@ -10,8 +10,8 @@ import keras
 from shortcut_core import files
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.errors import UserError
-from shortcut_core.networks import adapter
-from shortcut_core.networks.registry import BUILDERS, Builder, all_layers
+from shortcut_core.models import adapter
+from shortcut_core.models.architectures import BUILDERS, Builder, all_layers
 from shortcut_core.settings import Settings
 
 

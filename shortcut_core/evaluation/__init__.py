@@ -1,0 +1,1 @@
+"""Measures of a classifier: accuracy, groups, calibration, corruptions and intervals."""

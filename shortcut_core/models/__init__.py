@@ -1,0 +1,1 @@
+"""Architectures, backbones, users' models, the feature cache, and Predictor."""

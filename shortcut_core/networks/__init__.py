@@ -1,1 +1,0 @@
-"""Classifier architectures, and the adapter for models that users bring."""

@@ -1,0 +1,1 @@
+"""The blocks of a report page, and its plots."""
