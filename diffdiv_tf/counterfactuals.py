@@ -27,16 +27,16 @@ class Sampler:
 
     def __init__(
         self,
-        space: Workspace,
+        workspace: Workspace,
         snapshots: Mapping[int, Stage],
         shape: tuple[int, ...],
         settings: DiffDivSettings,
     ) -> None:
-        self.snapshots, self._space, self._steps = snapshots, space, settings.ddim_steps
+        self.snapshots, self._workspace, self._steps = snapshots, workspace, settings.ddim_steps
         self._build = partial(build_unet, shape, settings.unet)
-        with space.devices.strategy.scope():
+        with workspace.devices.strategy.scope():
             self._model = self._build()
-        self._draw = space.devices.rowwise(
+        self._draw = workspace.devices.rowwise(
             lambda batch: draw_images(self._model, batch["seeds"], batch["numbers"], self._steps)
         )
 
@@ -52,7 +52,7 @@ class Sampler:
             numbers = np.arange(block.start, block.stop)
             size = inference_batch_size(self._model.output_shape[1:]) // 4
             for part in slices(len(numbers), size):
-                with self._space.timed("inference"):
+                with self._workspace.timed("inference"):
                     yield self._draw(
                         {"seeds": np.full_like(numbers[part], seed), "numbers": numbers[part]}
                     )
@@ -71,8 +71,8 @@ class Sampler:
         return model
 
     def export(self, fidelity: int) -> None:
-        folder = self._space.folder / "sampler"
-        if not self._space.devices.is_chief or folder.exists():
+        folder = self._workspace.folder / "sampler"
+        if not self._workspace.devices.is_chief or folder.exists():
             return
         model = self.restored(fidelity)
 
@@ -82,5 +82,5 @@ class Sampler:
             }
 
         specs = [tf.TensorSpec((), tf.int32, name=name) for name in ("count", "seed")]
-        with files.whole(folder) as scratch:
+        with files.atomic_write(folder) as scratch:
             write_saved_model(scratch, model, serve, specs)

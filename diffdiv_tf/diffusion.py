@@ -51,18 +51,24 @@ def noising_batch(pixels: np.ndarray, noise_bias: float, rng: np.random.Generato
 
 
 def train_snapshots(
-    space: Workspace, train: Split, settings: DiffDivSettings, seed: int, fidelities: Sequence[int]
+    workspace: Workspace,
+    train: Split,
+    settings: DiffDivSettings,
+    seed: int,
+    fidelities: Sequence[int],
 ) -> dict[int, Stage]:
     """Trains one denoiser, without labels, and keeps it in a stage at each fidelity.
 
     A snapshot does not depend on which others were asked for, so runs can share them.
     """
-    devices = space.devices
+    devices = workspace.devices
     order = Order(len(train), settings.diffusion_batch_size, derive_seed(seed, "diffusion"))
     unit = order.steps_per_epoch if settings.fidelity_unit == "epochs" else 1
     recipe = (settings.unet, order.batch_size, settings.diffusion_learning_rate)
     inputs = (train.fingerprint(), seed, *recipe, settings.weight_cap, settings.noise_bias)
-    stages = {f: space.stage(f"diffusion to step {f * unit}", *inputs) for f in sorted(fidelities)}
+    stages = {
+        f: workspace.stage(f"diffusion to step {f * unit}", *inputs) for f in sorted(fidelities)
+    }
     if all(stage.has(SNAPSHOT) for stage in stages.values()):
         return stages
 

@@ -1,9 +1,9 @@
 """The ensemble and its training step (Equation 4).
 
-Members are coupled only through their logits. So the exact gradient is had one group at a time:
-get every group's logits, then differentiate each group against the others' as constants. Memory
-and tracing do not grow with the number of groups, and groups on different devices exchange logits
-alone. A single group needs no first pass.
+Members are coupled only through their logits. So the exact gradient is had one block at a time:
+get every block's logits, then differentiate each block against the others' as constants. Memory
+and tracing do not grow with the number of blocks, and blocks on different devices exchange logits
+alone. A single block needs no first pass.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from diffdiv_tf.members import Group, Template, by_member
+from diffdiv_tf.members import Block, Template, by_member
 from diffdiv_tf.objectives import OBJECTIVES
 from shortcut_core.devices import Batch, Devices, row_count
 from shortcut_core.models.source import Network
@@ -72,10 +72,10 @@ class Ensemble:
         devices: Devices,
         *,
         batch_size: int = 128,
-        group_size: int = 0,
+        block_size: int | None = None,
         placed: bool = False,
     ) -> None:
-        """With `placed`, devices share out the groups. Otherwise they share out each batch."""
+        """With `placed`, devices share out the blocks. Otherwise they share out each batch."""
         self._network, self.size = network, members
         self._homes = devices.names if placed else devices.names[:1]
         self.devices = devices.unreplicated() if placed else devices
@@ -83,27 +83,27 @@ class Ensemble:
             model = network.build(0)
         self.communicates = synchronize_batch_norm(model, self.devices)
         self.template = Template(model, self.communicates)
-        largest = group_size or self.template.group_size(batch_size)
+        largest = block_size or self.template.block_size(batch_size)
         count = max(-(-members // largest), min(members, len(self._homes)))
-        self.groups = [
-            Group.of(
+        self.blocks = [
+            Block.of(
                 [network.build(derive_seed(seed, "member", n)) for n in range(members)[part]],
                 self._homes[index % len(self._homes)],
             )
             for index, part in enumerate(slices(members, -(-members // count)))
         ]
-        self._infer = _graph(lambda w, s, batch: self.group_logits(w, s, batch, training=False))
+        self._infer = _graph(lambda w, s, batch: self.block_logits(w, s, batch, training=False))
 
     @property
     def variables(self) -> list[Any]:
-        return [row for group in self.groups for row in by_member([group.weights, *group.state])]
+        return [row for block in self.blocks for row in by_member([block.weights, *block.state])]
 
-    def for_each_group(self, work: Callable[[int], T]) -> list[T]:
-        """Calls `work` with each group's index, on its device. Devices work at the same time."""
+    def for_each_block(self, work: Callable[[int], T]) -> list[T]:
+        """Calls `work` with each block's index, on its device. Devices work at the same time."""
 
         def on_device(home: str) -> dict[int, T]:
             with tf.device(home):
-                return {n: work(n) for n, group in enumerate(self.groups) if group.device == home}
+                return {n: work(n) for n, block in enumerate(self.blocks) if block.device == home}
 
         if len(self._homes) == 1:
             return list(on_device(self._homes[0]).values())
@@ -111,9 +111,9 @@ class Ensemble:
             done = {
                 n: result for part in pool.map(on_device, self._homes) for n, result in part.items()
             }
-        return [done[index] for index in range(len(self.groups))]
+        return [done[index] for index in range(len(self.blocks))]
 
-    def group_logits(
+    def block_logits(
         self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, training: bool
     ) -> tf.Tensor:
         def logits(share: Batch) -> tf.Tensor:
@@ -124,29 +124,29 @@ class Ensemble:
     def logits(self, batch: Batch) -> np.ndarray:
         """Inference-mode logits [B, members, L] of the batch's `images`."""
         images = self.devices.filled({"images": batch["images"]})
-        logits = self.for_each_group(lambda n: self._infer(*self.groups[n].tensors(), images))
+        logits = self.for_each_block(lambda n: self._infer(*self.blocks[n].tensors(), images))
         return np.concatenate(logits, 1)[: len(batch["images"])]
 
     def member_models(self, chosen: Sequence[int]) -> list[keras.Model]:
-        rows = [(group, row) for group in self.groups for row in range(len(group))]
+        rows = [(block, row) for block in self.blocks for row in range(len(block))]
         return [self.template.member(*rows[n], lambda: self._network.build(0)) for n in chosen]
 
 
 class EnsembleLearner:
-    """Adam acts on each weight alone, so one Adam over a group's rows is one Adam a member."""
+    """Adam acts on each weight alone, so one Adam over a block's rows is one Adam a member."""
 
     def __init__(
         self, ensemble: Ensemble, objective: str | None, gamma: float, **optimizer: Any
     ) -> None:
         self._ensemble, self._objective, self._gamma = ensemble, objective, gamma
-        self._optimizers = ensemble.for_each_group(
-            lambda index: Optimizer([ensemble.groups[index].weights], **optimizer)
+        self._optimizers = ensemble.for_each_block(
+            lambda index: Optimizer([ensemble.blocks[index].weights], **optimizer)
         )
         self.variables = ensemble.variables
         for own in self._optimizers:
             self.variables += by_member(own.variables)
         self._first_pass = _graph(
-            lambda w, s, batch: ensemble.group_logits(w, s, batch, training=True)
+            lambda w, s, batch: ensemble.block_logits(w, s, batch, training=True)
         )
         self._second_pass = _graph(self._differentiate)
 
@@ -155,38 +155,38 @@ class EnsembleLearner:
 
         They are [B, H, W, C], or [B, members, H, W, C] to show each member its own.
         """
-        ensemble, groups = self._ensemble, self._ensemble.groups
+        ensemble, blocks = self._ensemble, self._ensemble.blocks
         batch = {k: tf.convert_to_tensor(v) for k, v in ensemble.devices.filled(batch).items()}
-        batches = [batch] * len(groups)
+        batches = [batch] * len(blocks)
         if batch["images"].shape.rank == 5:
-            parts = tf.split(batch["images"], [len(group) for group in groups], 1)
+            parts = tf.split(batch["images"], [len(block) for block in blocks], 1)
             batches = [batch | {"images": part} for part in parts]
         nothing = tf.zeros(
             (len(batch["labels"]), 0, ensemble.template.model.output_shape[1]),
-            groups[0].weights.dtype,
+            blocks[0].weights.dtype,
         )
         logits = [nothing]
-        if len(groups) > 1:
-            logits = ensemble.for_each_group(
-                lambda n: self._first_pass(*groups[n].tensors(), batches[n])
+        if len(blocks) > 1:
+            logits = ensemble.for_each_block(
+                lambda n: self._first_pass(*blocks[n].tensors(), batches[n])
             )
 
         def update(index: int) -> Mapping[str, tf.Tensor]:
             others = tf.concat([nothing, *logits[:index], *logits[index + 1 :]], 1)
             gradient, state, values = self._second_pass(
-                *groups[index].tensors(), batches[index], others
+                *blocks[index].tensors(), batches[index], others
             )
             self._optimizers[index].apply([gradient], tf.distribute.get_strategy())
-            for variable, value in zip(groups[index].state, state, strict=True):
+            for variable, value in zip(blocks[index].state, state, strict=True):
                 variable.assign(value)
             return values
 
-        return ensemble.for_each_group(update)[0]
+        return ensemble.for_each_block(update)[0]
 
     def _differentiate(
         self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, others: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:
-        """A group's gradient, its next state, and the loss. Members' order does not matter."""
+        """A block's gradient, its next state, and the loss. Members' order does not matter."""
         ensemble, devices, count = self._ensemble, self._ensemble.devices, row_count(batch)
 
         def replica(share: Batch) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:

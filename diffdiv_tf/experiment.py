@@ -46,10 +46,10 @@ def run_experiment(settings: DiffDivSettings, inputs: Inputs) -> Result:
         )
     check_budget(settings, task.dataset, network_cost(network.build(0)), conditions, inputs.devices)
     fingerprints = {"data": task.dataset.fingerprint(), "network": network.identity}
-    with open_workspace(settings, inputs.devices, "train", fingerprints) as space:
+    with open_workspace(settings, inputs.devices, "train", fingerprints) as workspace:
         seeds, shown = zip(
             *(
-                _run_seed(Trial(settings, task, network, space, seed), conditions, groups)
+                _run_seed(Trial(settings, task, network, workspace, seed), conditions, groups)
                 for seed in settings.all_seeds
             ),
             strict=True,
@@ -60,7 +60,7 @@ def run_experiment(settings: DiffDivSettings, inputs: Inputs) -> Result:
             "data": task.dataset.describe(),
         }
         return publish(
-            space, results, build_report(results, task, settings, shown[0]), inputs.started
+            workspace, results, build_report(results, task, settings, shown[0]), inputs.started
         )
 
 
@@ -79,9 +79,9 @@ def _run_seed(
     if "diffusion" in conditions:
         fidelities = [settings.fidelity] if settings.fidelity else settings.fidelities
         snapshots = train_snapshots(
-            trial.space, dataset.splits["train"], settings, trial.seed, fidelities
+            trial.workspace, dataset.splits["train"], settings, trial.seed, fidelities
         )
-        sampler = Sampler(trial.space, snapshots, dataset.image_shape, settings)
+        sampler = Sampler(trial.workspace, snapshots, dataset.image_shape, settings)
         choice = choose_fidelity(trial, sampler)
         say(choice.reason)
         sets["diffusion"] = counterfactuals(
@@ -115,7 +115,7 @@ def _run_seed(
 
 def _export(trial: Trial, name: str, trained: Trained, members: Sequence[int]) -> None:
     models = partial(trained.ensemble.member_models, members)
-    export_classifier(trial.space, name, lambda: stacked(models()), trial.task.dataset.classes)
+    export_classifier(trial.workspace, name, lambda: stacked(models()), trial.task.dataset.classes)
 
 
 def _describe_fidelities(trial: Trial, sampler: Sampler, choice: Choice) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from shortcut_core.models.cost import Cost, network_cost
 
 ACTIVATION_BYTES = 1 << 30
-"""What the activations and gradients of one group should stay under."""
+"""What the activations and gradients of one block should stay under."""
 _UNROLLED_MEMBERS = 4
 
 
@@ -21,7 +21,7 @@ def fitting_members(cost: Cost, images: int) -> int:
 
 
 @dataclass(frozen=True)
-class Group:
+class Block:
     """Members that are differentiated together. Every variable has one row a member."""
 
     device: str
@@ -29,7 +29,7 @@ class Group:
     state: Sequence[tf.Variable]  # The rest, such as BatchNorm's statistics.
 
     @classmethod
-    def of(cls, members: Sequence[keras.Model], device: str) -> "Group":
+    def of(cls, members: Sequence[keras.Model], device: str) -> "Block":
         flat = [np.concatenate([v.numpy().ravel() for v in m.trainable_variables]) for m in members]
         state = zip(*([v.numpy() for v in m.non_trainable_variables] for m in members), strict=True)
         with tf.device(device):
@@ -46,7 +46,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Row:
-    """One member's row of a stacked variable, so that checkpoints do not depend on the grouping."""
+    """One member's row of a stacked variable, so that checkpoints do not depend on the blocks."""
 
     variable: tf.Variable
     row: int
@@ -59,7 +59,7 @@ class Row:
 
 
 def by_member(variables: Sequence[tf.Variable]) -> list[Row | tf.Variable]:
-    """A group's variables, member after member. Each member lists any that are not stacked."""
+    """A block's variables, member after member. Each member lists any that are not stacked."""
     members = range(variables[0].shape[0])
     return [Row(v, row) if v.shape.rank else v for row in members for v in variables]
 
@@ -79,7 +79,7 @@ class Template:
     def forward(
         self, weights: tf.Tensor, state: list[tf.Tensor], images: tf.Tensor, training: bool
     ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
-        """A group's logits [B, members, L], its next state, and its layers' summed penalties.
+        """A block's logits [B, members, L], its next state, and its layers' summed penalties.
 
         `images` are the same for all, [B, H, W, C], or each member's own, [B, members, H, W, C].
         """
@@ -109,15 +109,15 @@ class Template:
         logits = tf.ensure_shape(logits, (weights.shape[0], None, self.model.output_shape[1]))
         return tf.transpose(logits, (1, 0, 2)), state, tf.reduce_sum(penalties)
 
-    def member(self, group: Group, row: int, build: Callable[[], keras.Model]) -> keras.Model:
+    def member(self, block: Block, row: int, build: Callable[[], keras.Model]) -> keras.Model:
         """One member as a Keras model of its own."""
         model = build()
-        values = [*self._unflattened(group.weights[row]), *(state[row] for state in group.state)]
+        values = [*self._unflattened(block.weights[row]), *(state[row] for state in block.state)]
         variables = [*model.trainable_variables, *model.non_trainable_variables]
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
         return model
 
-    def group_size(self, images: int) -> int:
+    def block_size(self, images: int) -> int:
         fitting = fitting_members(network_cost(self.model), images)
         return min(fitting, _UNROLLED_MEMBERS) if self._communicates else fitting

@@ -32,7 +32,7 @@ class Oracle:
             return {"loss": tf.reduce_mean(cross_entropy(logits, batch["labels"]), 1)}
 
         inputs = (data.split.fingerprint(), cues.names, dataclasses.asdict(recipe))
-        stage = trial.space.stage("oracle", *inputs)
+        stage = trial.workspace.stage("oracle", *inputs)
         self._classifier = train_classifier(
             stage, network, recipe, 0, data.split, None, loss, add_cues
         )

@@ -35,7 +35,7 @@ class Trial:
     settings: DiffDivSettings
     task: Task
     network: Network
-    space: Workspace
+    workspace: Workspace
     seed: int
 
 
@@ -70,7 +70,7 @@ def train_ensemble(
     A `brief` ensemble is the small, short one that compares fidelities. `blind_spots` has an entry
     for each member, or none.
     """
-    settings, space, seed = trial.settings, trial.space, derive_seed(trial.seed, "ensemble")
+    settings, workspace, seed = trial.settings, trial.workspace, derive_seed(trial.seed, "ensemble")
     train, recipe = trial.task.dataset.splits["train"], Recipe.of(settings)
     order = Order(len(train), recipe.batch_size, seed)
     members = settings.trial_members if brief else settings.members
@@ -85,7 +85,9 @@ def train_ensemble(
         dataclasses.asdict(recipe),
         *blind_spots,
     )
-    stage = space.stage(title, *inputs, unlabelled and (unlabelled.key, objective, settings.weight))
+    stage = workspace.stage(
+        title, *inputs, unlabelled and (unlabelled.key, objective, settings.weight)
+    )
 
     def batch_at(step: int) -> Batch:
         positions = order.positions(step)
@@ -104,9 +106,9 @@ def train_ensemble(
         trial.network,
         members,
         seed,
-        space.devices,
+        workspace.devices,
         batch_size=2 * recipe.batch_size,
-        group_size=settings.group_size,
+        block_size=settings.group_size,
         placed=settings.place_members,
     )
     if not stage.has(WEIGHTS):
@@ -117,7 +119,7 @@ def train_ensemble(
         some = sample(trial.task.dataset.splits["validation"], _CURVE_IMAGES, "curve")
 
         def measure() -> dict[str, float]:
-            predictions = map_images(space, ensemble.logits, some.images).argmax(2)
+            predictions = map_images(workspace, ensemble.logits, some.images).argmax(2)
             return {"validation_accuracy": float(np.mean(predictions == some.labels[:, None]))}
 
         period = steps if brief else -(-steps // _CURVE_POINTS)

@@ -77,10 +77,14 @@ def _in_model_order(dataset: Dataset, classes: Sequence[str] | None, outputs: in
 
 def _class_maps(classifier: Classifier, split: Split, classes: int) -> np.ndarray:
     """The sum of the images' normalised dominance matrices in each class, [L, H, W]."""
-    function = classifier.space.devices.rowwise(lambda batch: pictures.magnitude(classifier, batch))
+    function = classifier.workspace.devices.rowwise(
+        lambda batch: pictures.magnitude(classifier, batch)
+    )
     sums = np.zeros((classes, *split.images.shape[1:3]))
     for part in slices(len(split), 256):
-        maps = map_images(classifier.space, function, split.images[part], labels=split.labels[part])
+        maps = map_images(
+            classifier.workspace, function, split.images[part], labels=split.labels[part]
+        )
         np.add.at(sums, split.labels[part], maps)
     return sums
 
@@ -164,8 +168,8 @@ def run_audit(source: str | keras.Model, settings: DivineSettings, given: Datase
             dataset, settings, settings.corruption_images, settings.corruption_dir
         )
     fingerprints = {"data": dataset.fingerprint(), "model": fingerprint(model)}
-    with open_workspace(settings, devices.unreplicated(), "audit", fingerprints) as space:
-        classifier = Classifier(model, space)
+    with open_workspace(settings, devices.unreplicated(), "audit", fingerprints) as workspace:
+        classifier = Classifier(model, workspace)
         seen = sample(dataset.splits["train"], settings.strict_images, "strict")
         sums = _class_maps(classifier, seen, len(dataset.classes))
         curves, top = _removal_curves(classifier, seen)
@@ -189,5 +193,5 @@ def run_audit(source: str | keras.Model, settings: DivineSettings, given: Datase
         }
         results["warnings"] = warnings_of(metrics, regions, dataset)
         return publish(
-            space, results, build_audit_report(results, dataset, settings, shown), started
+            workspace, results, build_audit_report(results, dataset, settings, shown), started
         )

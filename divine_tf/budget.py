@@ -5,7 +5,7 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.devices import Devices
 from shortcut_core.models.cost import Cost
 from shortcut_core.training.batches import Order
-from shortcut_core.training.estimate import announce
+from shortcut_core.training.estimate import check_memory
 
 _PLAIN_STEP, _SECOND_ORDER_STEP = 3, 7  # In forward passes.
 
@@ -25,7 +25,7 @@ def check_budget(settings: DivineSettings, dataset: Dataset, cost: Cost, devices
     batch = min(count, max(settings.batch_size, settings.unified_batch_size)) / devices.replicas
     tapes = 3 if {"divine", "jacobian", "divine_plus"} & set(settings.methods) else 1
     copies = 4 + settings.rounds + len(settings.methods)  # Adam's state, and the finished models.
-    announce(
+    check_memory(
         devices,
         settings.seeds * total * count * cost.flops,
         copies * cost.weight_bytes + tapes * batch * cost.activation_bytes,

@@ -68,12 +68,12 @@ def own_dominant_pixels(
         return dominant_pixels(direction, max(counts), batch["excluded"])
 
     # Padding the excluded pixels gives every round the same shapes, and so one graph.
-    find = classifier.space.devices.rowwise(rank)
+    find = classifier.workspace.devices.rowwise(rank)
     for count in counts:
         padded = np.full((len(split), sum(counts)), -1, np.int32)
         padded[:, : pixels.shape[1]] = pixels
         images = suppressed_rows(split.images, pixels)
-        found = map_images(classifier.space, find, images, labels=split.labels, excluded=padded)
+        found = map_images(classifier.workspace, find, images, labels=split.labels, excluded=padded)
         pixels = np.concatenate([pixels, found[:, :count]], 1)
     return pixels
 

@@ -41,15 +41,15 @@ def run_experiment(settings: DivineSettings, inputs: Inputs) -> Result:
 
     check_budget(settings, dataset, network_cost(network.build(0)), inputs.devices)
     fingerprints = {"data": dataset.fingerprint(), "network": network.identity}
-    with open_workspace(settings, inputs.devices, "train", fingerprints) as space:
+    with open_workspace(settings, inputs.devices, "train", fingerprints) as workspace:
         seeds, shown = [], {}
         for seed in settings.all_seeds:
-            trial = Trial(settings, dataset, network, space, seed)
+            trial = Trial(settings, dataset, network, workspace, seed)
             search = search_features(trial)
             trained = {name: train_method(name, trial, search) for name in settings.methods}
             if seed == settings.seed:
                 for name, method in trained.items():
-                    export_classifier(space, name, method.copy, dataset.classes)
+                    export_classifier(workspace, name, method.copy, dataset.classes)
                 shown = _pictures(trial, search, trained, benchmark)
             seeds.append(_seed_results(trial, search, trained, groups, benchmark))
         results = over_seeds(seeds) | {
@@ -57,7 +57,7 @@ def run_experiment(settings: DivineSettings, inputs: Inputs) -> Result:
             "corruption_source": benchmark and benchmark.source,
         }
         return publish(
-            space, results, build_report(results, dataset, settings, shown), inputs.started
+            workspace, results, build_report(results, dataset, settings, shown), inputs.started
         )
 
 
@@ -99,10 +99,10 @@ def _seed_results(
     models, errors = {}, {}
     scored_on = (trial.test.fingerprint(), search.key, trial.settings.strict_images, groups)
     for name, method in bar(trained.items(), "scoring"):
-        stage = trial.space.stage("scores", method.key, *scored_on, trial.dataset.classes)
+        stage = trial.workspace.stage("scores", method.key, *scored_on, trial.dataset.classes)
         models[name] = stage.json("scores.json", partial(_scores, trial, search, method, groups))
         if benchmark:
-            stage = trial.space.stage("corruption scores", method.key, benchmark.key)
+            stage = trial.workspace.stage("corruption scores", method.key, benchmark.key)
             errors[name] = stage.json(
                 "errors.json", partial(corruption_errors, method.classifier, benchmark, name)
             )

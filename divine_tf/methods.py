@@ -103,6 +103,6 @@ def train_method(name: str, trial: Trial, search: Search) -> Trained:
 
     classifier = members[0]
     if len(members) > 1:
-        with trial.space.devices.strategy.scope():
-            classifier = Classifier(copy(), trial.space)
+        with trial.workspace.devices.strategy.scope():
+            classifier = Classifier(copy(), trial.workspace)
     return Trained(classifier, "+".join(stage.key for stage in stages), copy)

@@ -35,8 +35,8 @@ def magnitude(classifier: Classifier, batch: Batch) -> tf.Tensor:
 
 
 def dominance_heat(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    function = classifier.space.devices.rowwise(lambda batch: magnitude(classifier, batch))
-    return heat(map_images(classifier.space, function, images, labels=labels))
+    function = classifier.workspace.devices.rowwise(lambda batch: magnitude(classifier, batch))
+    return heat(map_images(classifier.workspace, function, images, labels=labels))
 
 
 def marked(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:

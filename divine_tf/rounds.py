@@ -27,7 +27,7 @@ class Trial:
     settings: DivineSettings
     dataset: Dataset
     network: Network
-    space: Workspace
+    workspace: Workspace
     seed: int
 
     @property
@@ -51,7 +51,7 @@ class Trial:
         recipe = recipe or Recipe.of(self.settings)
         train, validation = self.dataset.splits["train"], self.dataset.splits["validation"]
         common = (train.fingerprint(), validation.fingerprint(), self.network.identity, self.seed)
-        stage = self.space.stage(title, *common, dataclasses.asdict(recipe), stream, *inputs)
+        stage = self.workspace.stage(title, *common, dataclasses.asdict(recipe), stream, *inputs)
         train = dataclasses.replace(train, images=train.images if images is None else images)
         seed = derive_seed(self.seed, stream)
         return train_classifier(
@@ -116,8 +116,8 @@ def _find_maps(
     classifier: Classifier, split: Split, earlier: Maps, count: int
 ) -> Iterator[np.ndarray]:
     """Yields each image's next map, found with the pixels of earlier rounds suppressed."""
-    space, excluded = classifier.space, earlier.pixels
-    find = space.devices.rowwise(
+    workspace, excluded = classifier.workspace, earlier.pixels
+    find = workspace.devices.rowwise(
         lambda b: dominance_map(classifier.model, b["images"], b["labels"], count, b["excluded"])
     )
 
@@ -132,7 +132,7 @@ def _find_maps(
     parts = slices(len(split), inference_batch_size(split.images.shape[1:]) // 2)
     for rows in bar(prefetched(batch, parts), "dominance maps", len(parts)):
         maps = np.empty(len(rows["labels"]), record)
-        with space.timed("inference"):
+        with workspace.timed("inference"):
             maps["pixels"], maps["values"] = find(rows)
         yield maps
 

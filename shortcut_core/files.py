@@ -26,7 +26,7 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a scratch name for a file or folder, which takes the place of `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{UNFINISHED}{uuid.uuid4().hex[:8]}-{path.name}")

@@ -33,7 +33,7 @@ class Workspace:
     def writing(self, path: Path) -> Iterator[Path]:
         """Every worker runs the block, which may communicate. Only the chief's output is kept."""
         if self.devices.is_chief:
-            with files.whole(path) as scratch:
+            with files.atomic_write(path) as scratch:
                 yield scratch
                 self.devices.barrier()  # Nobody may find the file before all have looked for it.
         else:

@@ -53,7 +53,7 @@ def one_cpu():
 
 
 @pytest.fixture
-def space(tmp_path, one_cpu):
+def workspace(tmp_path, one_cpu):
     from shortcut_core.stages import Workspace
 
     return Workspace(tmp_path, tmp_path / "stages", one_cpu)

@@ -74,7 +74,7 @@ def everything(devices):
     batches = [noising_batch(bars(size)[0], 0, np.random.default_rng(size)) for size in SIZES]
     learner = ModelLearner(unet, partial(diffusion_loss, weight_cap=4), devices, learning_rate=1e-4)
     found["diffusion"] = _outcome(learner, batches, unet.weights)
-    return found | ensembles(devices, group_size=2)
+    return found | ensembles(devices, block_size=2)
 
 
 if __name__ == "__main__":

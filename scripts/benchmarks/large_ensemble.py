@@ -35,7 +35,7 @@ def main(out: str, images_a_step: str = "128") -> None:
         steps.append(
             {"loss": float(learner.step(batch)["loss"]), "seconds": time.perf_counter() - start}
         )
-    results = {"images_a_step": count, "groups": len(ensemble.groups), "steps": steps}
+    results = {"images_a_step": count, "groups": len(ensemble.blocks), "steps": steps}
     Path(out).write_text(
         json.dumps(results | {"peak_memory_gb": peak_memory_gb()}, indent=1) + "\n"
     )

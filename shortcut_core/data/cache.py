@@ -41,6 +41,6 @@ def _spill(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
             yield part
 
     unnamed = folder / f"{files.UNFINISHED}{uuid.uuid4().hex}.npy"
-    with files.whole(unnamed) as scratch:
+    with files.atomic_write(unnamed) as scratch:
         write_rows(scratch, hashed())
     return DiskRows(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))

@@ -161,7 +161,7 @@ def _generated(clean: Split, settings: Settings) -> Benchmark:
         if not (path := folder / f"{name}-{severity}.npy").exists():
             rng = generator(settings.split_seed, name, severity)
             parts = slices(len(clean), max(1, 2**19 // (shape[0] * shape[1])))
-            with files.whole(path) as scratch:
+            with files.atomic_write(path) as scratch:
                 write_rows(scratch, (corrupt(clean.images[p], name, severity, rng) for p in parts))
         return DiskRows(path), clean.labels
 

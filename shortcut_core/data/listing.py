@@ -105,7 +105,7 @@ def _decode_or_reuse(
     parts = _read_each(readable, lambda path: read_image(path, target), broken, "Reading")
     images = hold((np.stack(part) for part in parts if part), settings)
     if isinstance(images, DiskRows):
-        with files.whole(index) as scratch:
+        with files.atomic_write(index) as scratch:
             files.write_json(scratch, {"images": str(images.path.resolve()), "broken": broken})
     return images, broken
 

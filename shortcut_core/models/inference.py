@@ -18,7 +18,7 @@ def inference_batch_size(shape: tuple[int, ...]) -> int:
 
 
 def map_images(
-    space: Workspace, function: Callable[[Batch], np.ndarray], images: Rows, **columns: Rows
+    workspace: Workspace, function: Callable[[Batch], np.ndarray], images: Rows, **columns: Rows
 ) -> np.ndarray:
     """Applies a row-wise function to batches of `images`, in [0, 1], and any other `columns`."""
 
@@ -26,5 +26,5 @@ def map_images(
         return {"images": unit_range(images[part]), **{k: v[part] for k, v in columns.items()}}
 
     parts = slices(images.shape[0], inference_batch_size(images.shape[1:]))
-    with space.timed("inference"):
+    with workspace.timed("inference"):
         return np.concatenate([function(rows) for rows in prefetched(batch, parts)])

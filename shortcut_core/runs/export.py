@@ -32,11 +32,11 @@ def probabilities(logits: tf.Tensor) -> dict[str, tf.Tensor]:
 
 
 def export_classifier(
-    space: Workspace, name: str, make: Callable[[], keras.Model], classes: Sequence[str]
+    workspace: Workspace, name: str, make: Callable[[], keras.Model], classes: Sequence[str]
 ) -> None:
     """`make` builds the trained model outside any strategy. It is not called if that was done."""
-    folder = space.folder / "models" / name
-    if space.devices.is_chief and not folder.exists():
+    folder = workspace.folder / "models" / name
+    if workspace.devices.is_chief and not folder.exists():
         write_classifier(folder, make(), classes)
 
 
@@ -44,7 +44,7 @@ def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
         return probabilities(model(tf.cast(images, tf.float32) / 255, training=False))
 
-    with files.whole(folder) as scratch:
+    with files.atomic_write(folder) as scratch:
         scratch.mkdir()
         model.save(scratch / "model.keras")
         spec = tf.TensorSpec(model.input_shape, tf.uint8, name="images")

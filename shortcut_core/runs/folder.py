@@ -56,7 +56,7 @@ def claim(folder: Path, settings: Settings, verb: str, inputs: Mapping[str, Any]
         ) from None
     with lock:
         if not path.exists():
-            with files.whole(path) as scratch:
+            with files.atomic_write(path) as scratch:
                 files.write_json(scratch, config)
         elif difference := _difference(path, config, settings):
             raise UserError(f"{folder} {difference}. {_ELSEWHERE}")

@@ -71,16 +71,20 @@ def open_workspace(
         raise UserError("A worker was lost. Start all the workers again to resume.") from None
 
 
-def publish(space: Workspace, results: Mapping[str, Any], report: Report, started: float) -> Result:
+def publish(
+    workspace: Workspace, results: Mapping[str, Any], report: Report, started: float
+) -> Result:
     """Writes report.html, then results.json, whose presence says that the run is complete."""
-    with space.writing(space.folder / "report.html") as scratch:
+    with workspace.writing(workspace.folder / "report.html") as scratch:
         scratch.write_text(report.html(), encoding="utf-8")
     cost = {
-        "seconds": {"total": time.monotonic() - started, **space.seconds},
+        "seconds": {"total": time.monotonic() - started, **workspace.seconds},
         "peak_memory_gb": peak_memory_gb(),
-        "machine": describe_machine(space.devices.names, space.devices.workers),
+        "machine": describe_machine(workspace.devices.names, workspace.devices.workers),
     }
     content = {"format_version": run_folder.FORMAT_VERSION, "finding": report.finding, **results}
-    with space.writing(space.folder / "results.json") as scratch:
+    with workspace.writing(workspace.folder / "results.json") as scratch:
         files.write_json(scratch, content | {"cost": cost})
-    return Result(space.folder, files.read_json(space.folder / "results.json"), report.summary())
+    return Result(
+        workspace.folder, files.read_json(workspace.folder / "results.json"), report.summary()
+    )

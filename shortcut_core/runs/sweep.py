@@ -40,12 +40,12 @@ def run_sweep(
         raise UserError("--values is empty. Give values separated by commas.")
     inputs = load_inputs(call)
     fingerprints = {"data": inputs.dataset.fingerprint(), "sweep": [over, *variants]}
-    with open_workspace(base, inputs.devices, "sweep", fingerprints) as space:
+    with open_workspace(base, inputs.devices, "sweep", fingerprints) as workspace:
         runs: dict[str, dict[str, Any]] = {}
         for value, variant in variants.items():
-            folder = space.folder / re.sub(r"[^\w.=+-]", "_", f"{over}={value}")
+            folder = workspace.folder / re.sub(r"[^\w.=+-]", "_", f"{over}={value}")
             settings = dataclasses.replace(
-                variant, out=str(folder), stage_dir=str(space.stage_folder)
+                variant, out=str(folder), stage_dir=str(workspace.stage_folder)
             )
             own = load_inputs(dataclasses.replace(call, settings=settings))
             results = experiment(settings, own).results
@@ -55,7 +55,7 @@ def run_sweep(
             f"{name}, {over}={v}": m for v, run in runs.items() for name, m in run["models"].items()
         }
         return publish(
-            space, {"over": over, "models": models, "runs": runs}, report, inputs.started
+            workspace, {"over": over, "models": models, "runs": runs}, report, inputs.started
         )
 
 

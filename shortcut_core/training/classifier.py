@@ -53,13 +53,13 @@ class Classifier:
     """A model on the run's devices, with the history of its training."""
 
     def __init__(
-        self, model: keras.Model, space: Workspace, history: History | None = None
+        self, model: keras.Model, workspace: Workspace, history: History | None = None
     ) -> None:
-        self.model, self.space, self.history = model, space, history or []
-        self._logits = space.devices.rowwise(lambda batch: class_logits(model, batch["images"]))
+        self.model, self.workspace, self.history = model, workspace, history or []
+        self._logits = workspace.devices.rowwise(lambda batch: class_logits(model, batch["images"]))
 
     def logits(self, images: Rows) -> np.ndarray:
-        return map_images(self.space, self._logits, images)
+        return map_images(self.workspace, self._logits, images)
 
     def accuracy(self, images: Rows, labels: np.ndarray) -> float:
         return float(np.mean(self.logits(images).argmax(-1) == labels))
@@ -88,7 +88,7 @@ def train_classifier(
     amend: Amendment | None = None,
 ) -> Classifier:
     """Returns the stage's classifier, after whatever is left of its training."""
-    space, devices = stage.workspace, stage.workspace.devices
+    workspace, devices = stage.workspace, stage.workspace.devices
     order = Order(len(train), recipe.batch_size, seed)
     steps = order.steps(recipe.epochs, recipe.min_steps)
 
@@ -106,7 +106,7 @@ def train_classifier(
         measure: Callable[[], Mapping[str, float]] = dict
         if validation is not None:
             measure = partial(
-                _validate, Classifier(model, space), sample(validation, _CURVE_IMAGES, "curve")
+                _validate, Classifier(model, workspace), sample(validation, _CURVE_IMAGES, "curve")
             )
         period = order.steps(1, steps // _CURVE_POINTS)
         history = run_steps(learner, batch_at, steps, stage, period, measure)
@@ -115,4 +115,4 @@ def train_classifier(
     stage.discard(CHECKPOINT)
     with devices.strategy.scope():
         model = network.build(0)
-    return Classifier(model, space, load_variables(stage.path(WEIGHTS), model.weights))
+    return Classifier(model, workspace, load_variables(stage.path(WEIGHTS), model.weights))

@@ -34,7 +34,7 @@ def free_bytes(devices: Devices) -> float:
     return psutil.virtual_memory().available / len(devices.names)
 
 
-def announce(
+def check_memory(
     devices: Devices, flops: float, bytes_a_device: float, advice: str, refuse: bool
 ) -> None:
     free = free_bytes(devices)

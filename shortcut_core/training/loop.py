@@ -67,21 +67,23 @@ def run_steps(
       measure: Gives more values for each row, such as validation accuracy.
       earlier: The history of training that the learner has had, which this continues.
     """
-    space, progress = stage.workspace, _Progress()
+    workspace, progress = stage.workspace, _Progress()
     if earlier:
         progress = _Progress(int(earlier[-1]["step"]), list(earlier))
     if stage.has(CHECKPOINT):
         progress = _Progress(**load_variables(stage.path(CHECKPOINT), learner.variables))
     batches = prefetched(batch_at, range(progress.step, steps))
     logs = tf.summary.create_noop_writer()
-    if space.devices.is_chief:
-        logs = tf.summary.create_file_writer(str(space.folder / "tensorboard" / stage.folder.name))
+    if workspace.devices.is_chief:
+        logs = tf.summary.create_file_writer(
+            str(workspace.folder / "tensorboard" / stage.folder.name)
+        )
     saved_at, waiting_since = time.monotonic(), time.monotonic()
     try:
         with bar(batches, stage.title, steps, progress.step) as progress_bar:
             for batch in progress_bar:
-                space.seconds["waiting_for_input"] += time.monotonic() - waiting_since
-                with space.timed("steps"):
+                workspace.seconds["waiting_for_input"] += time.monotonic() - waiting_since
+                with workspace.timed("steps"):
                     values = {name: float(value) for name, value in learner.step(batch).items()}
                 if not math.isfinite(values["loss"]):
                     raise FloatingPointError(f"the loss is {values['loss']}")
@@ -94,9 +96,9 @@ def run_steps(
                     with logs.as_default(progress.step):
                         for name, value in shown.items():
                             tf.summary.scalar(name, value)
-                due = time.monotonic() - saved_at >= space.checkpoint_seconds
-                if due and space.devices.is_chief and progress.step < steps:
-                    with files.whole(stage.path(CHECKPOINT)) as scratch:
+                due = time.monotonic() - saved_at >= workspace.checkpoint_seconds
+                if due and workspace.devices.is_chief and progress.step < steps:
+                    with files.atomic_write(stage.path(CHECKPOINT)) as scratch:
                         save_variables(scratch, learner.variables, asdict(progress))
                     saved_at = time.monotonic()
                 waiting_since = time.monotonic()

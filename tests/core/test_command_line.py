@@ -89,7 +89,7 @@ def test_a_folder_in_use_or_holding_other_files_is_refused(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "results.json").write_text("old")
-    with pytest.raises(ZeroDivisionError), files.whole(path) as scratch:
+    with pytest.raises(ZeroDivisionError), files.atomic_write(path) as scratch:
         scratch.write_text("half")
         raise ZeroDivisionError
     assert [(item, item.read_text()) for item in tmp_path.iterdir()] == [(path, "old")]

@@ -34,7 +34,7 @@ def test_two_logical_devices(reference, two_cpus):
 
 def test_members_placed_on_two_devices(reference, two_cpus):
     ensemble = parity.Ensemble(parity.NETWORK, 4, 0, two_cpus, placed=True)
-    assert [group.weights.device[-5:] for group in ensemble.groups] == ["CPU:0", "CPU:1"]
+    assert [block.weights.device[-5:] for block in ensemble.blocks] == ["CPU:0", "CPU:1"]
     assert_same(parity.ensembles(two_cpus, placed=True), reference)
 
 

@@ -50,10 +50,10 @@ def test_opposite_regions_divide_the_image(pair):
     assert (first ^ second).all() and first[4, 6] and second[11, 6]
 
 
-@pytest.mark.parametrize("group_size", [0, 2])
-def test_each_member_learns_from_its_own_view_alone(one_cpu, group_size):
+@pytest.mark.parametrize("block_size", [0, 2])
+def test_each_member_learns_from_its_own_view_alone(one_cpu, block_size):
     network = Network(lambda: smooth_network((12, 12, 1), 3, batch_norm=True), "smooth")
-    ensemble = Ensemble(network, 3, 0, one_cpu, group_size=group_size)
+    ensemble = Ensemble(network, 3, 0, one_cpu, block_size=block_size)
     members, (images, labels) = ensemble.member_models(range(3)), bars(9)
     views = scrambled(images / np.float32(255), ["top", "angle", "size+tone"], generator)
     learner = EnsembleLearner(ensemble, None, 0.0, learning_rate=0.01)

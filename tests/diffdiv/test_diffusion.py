@@ -79,10 +79,10 @@ def test_upsampling_turns_each_position_into_the_square_at_its_place():
     np.testing.assert_allclose(model(features), expected, atol=1e-5)
 
 
-def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(space, tmp_path):
+def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(workspace, tmp_path):
     settings, train = DiffDivSettings(ddim_steps=3, diffusion_batch_size=8), Split.of(*bars(20))
-    snapshots = train_snapshots(space, train, settings, 0, [2, 5])
-    sampler = Sampler(space, snapshots, (12, 12, 1), settings)
+    snapshots = train_snapshots(workspace, train, settings, 0, [2, 5])
+    sampler = Sampler(workspace, snapshots, (12, 12, 1), settings)
     images = sampler.images(5, 6, 7)[:].astype(int)
     assert len(np.unique(images, axis=0)) == 6
     assert np.abs(sampler.images(2, 6, 7)[:] - images).max() > 1
@@ -98,14 +98,14 @@ def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(space, t
         "load_variables(pathlib.Path(sys.argv[2]), model.weights)\n"
         "drawn = ddim.draw_images(model, tf.fill([6], 7), tf.range(6), 3)\n"
         "np.savez(f'{sys.argv[1]}/again.npz', served=served, drawn=drawn)",
-        space.folder,
+        workspace.folder,
         snapshots[5].path(SNAPSHOT),
     )
-    again = np.load(space.folder / "again.npz")
+    again = np.load(workspace.folder / "again.npz")
     np.testing.assert_allclose(again["drawn"], images, atol=1)
     np.testing.assert_allclose(again["served"], images[:4], atol=1)
 
-    alone = Workspace(tmp_path / "alone", tmp_path / "alone", space.devices)
+    alone = Workspace(tmp_path / "alone", tmp_path / "alone", workspace.devices)
     unbroken = train_snapshots(alone, train, settings, 0, [5])
     np.testing.assert_array_equal(
         Sampler(alone, unbroken, (12, 12, 1), settings).images(5, 6, 7)[:], images

@@ -24,10 +24,10 @@ def batch_of(images, labels, real):
 
 
 @pytest.mark.parametrize(
-    ("objective", "group_size"), [("div", 0), ("div", 2), ("kl", 1), (None, 2)]
+    ("objective", "block_size"), [("div", 0), ("div", 2), ("kl", 1), (None, 2)]
 )
-def test_each_member_s_update_is_that_of_a_separate_adam(one_cpu, objective, group_size):
-    ensemble = Ensemble(NETWORK, 3, 0, one_cpu, group_size=group_size)
+def test_each_member_s_update_is_that_of_a_separate_adam(one_cpu, objective, block_size):
+    ensemble = Ensemble(NETWORK, 3, 0, one_cpu, block_size=block_size)
     members = ensemble.member_models(range(3))
     optimizers = [keras.optimizers.Adam(0.01) for _ in members]
     learner = EnsembleLearner(ensemble, objective, 2.0, learning_rate=0.01)
@@ -52,7 +52,7 @@ def test_each_member_s_update_is_that_of_a_separate_adam(one_cpu, objective, gro
 
 
 def test_a_checkpoint_resumes_under_another_grouping(one_cpu, tmp_path):
-    ensembles = [Ensemble(NETWORK, 3, seed, one_cpu, group_size=seed + 2) for seed in (0, 1)]
+    ensembles = [Ensemble(NETWORK, 3, seed, one_cpu, block_size=seed + 2) for seed in (0, 1)]
     first, second = (EnsembleLearner(e, "l2", 1.0, learning_rate=0.01) for e in ensembles)
     batch = batch_of(*bars(10), real=5)
     first.step(batch)
@@ -62,20 +62,20 @@ def test_a_checkpoint_resumes_under_another_grouping(one_cpu, tmp_path):
     np.testing.assert_allclose(*(ensemble.logits(batch) for ensemble in ensembles), atol=1e-5)
 
 
-def test_the_paper_preset_builds_its_networks_and_they_take_steps(space):
+def test_the_paper_preset_builds_its_networks_and_they_take_steps(workspace):
     settings = resolve(
         DiffDivSettings, {"preset": "paper", "diffusion_batch_size": 2, "fidelity_unit": "steps"}
     )
     assert (settings.members, settings.ddim_steps, settings.weight) == (100, 250, 0.5)
     images, labels = bars(6, size=settings.image_size, channels=3)
-    stages = train_snapshots(space, Split.of(images, labels), settings, 0, [2])
+    stages = train_snapshots(workspace, Split.of(images, labels), settings, 0, [2])
     unet = build_unet(images.shape[1:], settings.unet)
     assert np.isfinite(load_variables(stages[2].path(SNAPSHOT), unet.weights)[-1]["loss"])
     assert unet.count_params() == pytest.approx(9e6, rel=0.05)
 
     network = Network(lambda: BUILDERS[settings.network](images.shape[1:], 3), "")
-    ensemble = Ensemble(network, 2, 0, space.devices, group_size=1)
-    assert ensemble.groups[0].weights.shape[1] == 11_176_512 + 513 * 3  # The published count.
+    ensemble = Ensemble(network, 2, 0, workspace.devices, block_size=1)
+    assert ensemble.blocks[0].weights.shape[1] == 11_176_512 + 513 * 3  # The published count.
     learner = EnsembleLearner(ensemble, settings.objective, settings.weight, learning_rate=1e-4)
     losses = [float(learner.step(batch_of(images, labels, real=3))["loss"]) for _ in range(3)]
     assert losses[2] < losses[0]

@@ -14,11 +14,11 @@ from shortcut_core.models.source import Network
 from shortcut_core.training import classifier
 
 
-def make_trial(space, **settings):
+def make_trial(workspace, **settings):
     settings = DivineSettings(epochs=2, batch_size=16, **settings)
     dataset = load_dataset(settings, from_arrays(*bars()))
     return Trial(
-        settings, dataset, Network(lambda: smooth_network((12, 12, 1), 3), "smooth"), space, 0
+        settings, dataset, Network(lambda: smooth_network((12, 12, 1), 3), "smooth"), workspace, 0
     )
 
 
@@ -32,8 +32,8 @@ def test_rounds_count_until_the_first_that_fails(accuracies, accepted):
     assert ("stopped at round" in reason) == (accepted < len(accuracies))
 
 
-def test_each_round_maps_its_own_model_on_the_images_that_the_last_one_left(space):
-    trial = make_trial(space)
+def test_each_round_maps_its_own_model_on_the_images_that_the_last_one_left(workspace):
+    trial = make_trial(workspace)
     search = search_features(trial)
     for name, split in {"train": trial.dataset.splits["train"], "test": trial.test}.items():
         maps = search.maps[name]
@@ -47,8 +47,8 @@ def test_each_round_maps_its_own_model_on_the_images_that_the_last_one_left(spac
 
 
 @pytest.mark.parametrize("augment", [(), ("flip", "shift")])
-def test_each_image_meets_its_own_map_after_shuffling_and_moving(space, monkeypatch, augment):
-    trial = make_trial(space, augment=augment)
+def test_each_image_meets_its_own_map_after_shuffling_and_moving(workspace, monkeypatch, augment):
+    trial = make_trial(workspace, augment=augment)
     train = trial.dataset.splits["train"]
     copy = np.empty(len(train), [("pixels", "<i4", (144,)), ("values", "<f4", (144, 1))])
     copy["pixels"], copy["values"] = (
