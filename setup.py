@@ -11,22 +11,28 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=[
-        *find_packages(include=["shortcut_core*", "divine_tf*", "diffdiv_tf*"]),
+        *find_packages(include=["shortcut_core*", "divine_tf*", "diffdiv_tf*", "shortcut_tools*"]),
         "shortcut_core.flag_files",
     ],
     package_dir={"shortcut_core.flag_files": "flags"},
-    package_data={"shortcut_core.flag_files": ["*.flags"], "": ["*.jinja"]},
+    package_data={"shortcut_core.flag_files": ["*.flags"], "": ["*.jinja", "*.js"]},
     install_requires=[
         "absl-py>=2.1",
+        "beautifulsoup4",  # tensorflow-datasets needs it to download CelebA.
         "filelock>=3.13",
+        "h5py",
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "jinja2>=3.1",
         "keras>=3.15",
         "matplotlib>=3.8",
         "numpy>=1.26",
         "pillow>=11",
+        "pillow-heif>=1",
         "psutil>=5.9",
+        "pyarrow>=15",
+        "pydicom>=3",
         "requests>=2.31",
+        "scikit-learn>=1.5",
         "scipy>=1.12",
         "tensorboard",
         "tensorflow>=2.22",  # 2.21 gives wrong second derivatives through BatchNorm.
@@ -36,7 +42,19 @@ setup(
     extras_require={
         "cv": ["keras-cv==0.9.0", "keras<3.16"],  # keras-cv does not import on Keras 3.16.
         "demo": ["mlxtend>=0.23"],
-        "test": ["hypothesis", "mypy", "pytest", "ruff"],
+        # keras-hub does not import on Keras 3.16, nor declare what it downloads with.
+        "hub": ["keras-hub>=0.32", "keras<3.16", "huggingface_hub", "safetensors"],
+        "onnx": ["onnx", "onnxruntime"],
+        "test": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "onnx",
+            "onnxruntime",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+        ],
     },
     entry_points={"console_scripts": ["divine=divine_tf.cli:main", "diffdiv=diffdiv_tf.cli:main"]},
 )

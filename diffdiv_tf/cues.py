@@ -66,14 +66,14 @@ def cue_names(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
 
 
 def cue_classes(
-    dataset: Dataset, pool: Split, names: Sequence[str], classes: int
+    dataset: Dataset, pool: Split, names: Sequence[str], classes: int | None
 ) -> tuple[np.ndarray, int]:
     """Each image's class under each cue, [N, K], and L."""
     attributes = {"label": np.array(dataset.classes)[pool.labels], **pool.attributes}
     if missing := [name for name in names if name not in attributes]:
         raise UserError(f"Only some splits of {dataset.name} have {missing[0]!r}. Give it to all.")
     paper_classes, paper_rules = PAPER_CUES.get(dataset.name, (0, {}))
-    if set(names) <= set(paper_rules) and classes in (0, paper_classes):
+    if set(names) <= set(paper_rules) and classes in (None, paper_classes):
         return np.stack([paper_rules[name](attributes[name]) for name in names], 1), paper_classes
     variety = {name: len(set(attributes[name].astype(str)) - {""}) for name in names}
     poorest = min(variety, key=lambda name: variety[name])

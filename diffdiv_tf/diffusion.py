@@ -31,8 +31,10 @@ def cosine_schedule(times: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cos(0.5 * math.pi * times), tf.sin(0.5 * math.pi * times)
 
 
-def diffusion_loss(model: keras.Model, batch: Batch, weight_cap: float) -> Mapping[str, tf.Tensor]:
-    """Equation 3 for each image, as a mean over pixels. A `weight_cap` of 0 is no cap."""
+def diffusion_loss(
+    model: keras.Model, batch: Batch, weight_cap: float | None
+) -> Mapping[str, tf.Tensor]:
+    """Equation 3 for each image, as a mean over pixels."""
     signal_rates, noise_rates = cosine_schedule(batch["times"][:, None, None, None])
     noisy = signal_rates * batch["images"] + noise_rates * batch["noise"]
     errors = tf.square(batch["images"] - model([noisy, batch["times"]], training=True))
@@ -65,7 +67,7 @@ def train_snapshots(
     order = Order(len(train), settings.diffusion_batch_size, derive_seed(seed, "diffusion"))
     unit = order.steps_per_epoch if settings.fidelity_unit == "epochs" else 1
     recipe = (settings.unet, order.batch_size, settings.diffusion_learning_rate)
-    inputs = (train.fingerprint(), seed, *recipe, settings.weight_cap, settings.noise_bias)
+    inputs = (train.fingerprint(), seed, *recipe, settings.weight_cap or 0.0, settings.noise_bias)
     stages = {
         f: workspace.stage(f"diffusion to step {f * unit}", *inputs) for f in sorted(fidelities)
     }

@@ -1,6 +1,5 @@
 """The oracle of Figure 3, which reads every cue of an image. It informs no choice of a run."""
 
-import dataclasses
 from collections.abc import Mapping
 
 import keras
@@ -9,11 +8,12 @@ import tensorflow as tf
 
 from diffdiv_tf.training import Trial
 from diffdiv_tf.wcst import CueSplits
+from shortcut_core.config import TrainConfig
 from shortcut_core.devices import Batch
 from shortcut_core.models.architectures import small_cnn
 from shortcut_core.models.source import Network
 from shortcut_core.rows import Rows
-from shortcut_core.training.classifier import Recipe, cross_entropy, train_classifier
+from shortcut_core.training.classifier import cross_entropy, train_classifier
 
 
 class Oracle:
@@ -22,7 +22,7 @@ class Oracle:
         self._shape = (len(cues.names), int(data.cue_labels.max()) + 1)
         outputs = int(np.prod(self._shape))
         network = Network(lambda: small_cnn(trial.task.dataset.image_shape, outputs), "oracle")
-        recipe = Recipe(1, steps, 64, "adam", 4e-3, "cosine", ())
+        config = TrainConfig(epochs=1, min_steps=steps, learning_rate=4e-3, schedule="cosine")
 
         def add_cues(batch: dict[str, np.ndarray], positions: np.ndarray, _: object) -> Batch:
             return batch | {"labels": data.cue_labels[positions]}
@@ -31,10 +31,10 @@ class Oracle:
             logits = tf.reshape(model(batch["images"], training=True), (-1, *self._shape))
             return {"loss": tf.reduce_mean(cross_entropy(logits, batch["labels"]), 1)}
 
-        inputs = (data.split.fingerprint(), cues.names, dataclasses.asdict(recipe))
+        inputs = (data.split.fingerprint(), cues.names, config.stage_key())
         stage = trial.workspace.stage("oracle", *inputs)
         self._classifier = train_classifier(
-            stage, network, recipe, 0, data.split, None, loss, add_cues
+            stage, network, config, 0, data.split, None, loss, add_cues
         )
 
     def cues(self, images: Rows) -> np.ndarray:

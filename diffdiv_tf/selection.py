@@ -20,7 +20,7 @@ from shortcut_core.runs.prediction import model_file, stored_classes
 from shortcut_core.runs.results import Result
 
 
-def kept_count(members: int, keep: int) -> int:
+def kept_count(members: int, keep: int | None) -> int:
     return min(members, keep or max(1, members // 4))
 
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from shortcut_core.config import execution, setting
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings, execution, setting
+from shortcut_core.settings import Settings
 
 CONDITIONS = ("baseline", "ood", "diffusion", "blind")
 OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
@@ -38,11 +39,15 @@ class DiffDivSettings(Settings):
     cues: tuple[str, ...] = setting(
         (), "Attributes, or `label`, to make WCST-ML splits from. Default: the paper's, or none."
     )
-    cue_classes: int = setting(0, "Classes of each cue (L). 0: as many as all cues allow.", low=0)
+    cue_classes: int | None = setting(
+        None, "Classes of each cue (L). 0: as many as all cues allow.", low=0, unset=0
+    )
 
     members: int = setting(16, "Models in the ensemble.", low=2, high=1000)
     objective: str = setting("div", "The disagreement objective.", choices=OBJECTIVES)
-    gamma: float = setting(-1.0, "The objective's weight. -1: its --gamma_NAME.", low=-1)
+    gamma: float | None = setting(
+        None, "The objective's weight. -1: its --gamma_NAME.", low=-1, unset=-1.0
+    )
     gamma_div: float = setting(5.0, "The default weight of div.", low=0)
     gamma_cross: float = setting(0.2, "The default weight of cross.", low=0)
     gamma_kl: float = setting(0.2, "The default weight of kl.", low=0)
@@ -54,20 +59,26 @@ class DiffDivSettings(Settings):
         "What each member of the blind condition cannot rely on, in turn. Join several with +. "
         f"From: {', '.join(ASPECTS)}.",
     )
-    group_size: int = execution(0, "Members differentiated at once. 0: as memory allows.", low=0)
+    group_size: int | None = execution(
+        None, "Members differentiated at once. 0: as memory allows.", low=0, unset=0
+    )
     place_members: bool = execution(False, "Divides members among the devices, unmirrored.")
 
     unet: str = setting("small", "The denoiser. paper has 9M weights.", choices=("small", "paper"))
     diffusion_batch_size: int = setting(32, "Images in a step of diffusion training.", low=1)
     diffusion_learning_rate: float = setting(1e-3, "The denoiser's learning rate.", low=1e-12)
-    weight_cap: float = setting(0.0, "Caps the diffusion loss's weight. 0: no cap.", low=0)
+    weight_cap: float | None = setting(
+        None, "Caps the diffusion loss's weight. 0: no cap.", low=0, unset=0.0
+    )
     noise_bias: float = setting(0.0, "Above 0, trains more often at high noise.", low=0)
     ddim_steps: int = setting(250, "Steps of the sampler.", low=1, high=1000)
     fidelities: tuple[int, ...] = setting(
         (300, 600, 1200, 2400), "Lengths of diffusion training to compare.", low=1
     )
     fidelity_unit: str = setting("steps", "What fidelities count.", choices=("steps", "epochs"))
-    fidelity: int = setting(0, "The length of diffusion training to use. 0 chooses one.", low=0)
+    fidelity: int | None = setting(
+        None, "The length of diffusion training to use. 0 chooses one.", low=0, unset=0
+    )
     trial_members: int = setting(8, "Members of the ensembles that compare fidelities.", low=2)
     trial_steps: int = setting(250, "Their training steps.", low=1)
     trial_counterfactuals: int = setting(500, "Their synthetic images.", low=1)
@@ -78,7 +89,7 @@ class DiffDivSettings(Settings):
         high=1,
     )
     oracle_steps: int = setting(600, "Training steps of the cue oracle. 0 leaves it out.", low=0)
-    keep: int = setting(0, "Members that selection keeps. 0: a quarter.", low=0)
+    keep: int | None = setting(None, "Members that selection keeps. 0: a quarter.", low=0, unset=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,10 +103,10 @@ class DiffDivSettings(Settings):
                 raise UserError(
                     f"--blind_spots has no {aspect!r}. Choose from {', '.join(ASPECTS)}."
                 )
-        if -1 < self.gamma < 0:
+        if self.gamma is not None and self.gamma < 0:
             raise UserError("--gamma must be at least 0, or -1 for the objective's default.")
 
     @property
     def weight(self) -> float:
         """The gamma of Equation 4."""
-        return self.gamma if self.gamma >= 0 else getattr(self, f"gamma_{self.objective}")
+        return getattr(self, f"gamma_{self.objective}") if self.gamma is None else self.gamma

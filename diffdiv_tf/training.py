@@ -1,6 +1,5 @@
 """Trains an ensemble as a resumable stage, under any condition."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ from diffdiv_tf.blind_spots import scrambled
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.wcst import Task
+from shortcut_core.config import TrainConfig
 from shortcut_core.data.splits import sample
 from shortcut_core.devices import Batch
 from shortcut_core.models.inference import map_images, unit_range
@@ -21,7 +21,7 @@ from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.batches import Order
 from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.classifier import WEIGHTS, Recipe
+from shortcut_core.training.classifier import WEIGHTS
 from shortcut_core.training.loop import CHECKPOINT, History, run_steps
 
 _CURVE_IMAGES = 256
@@ -71,10 +71,10 @@ def train_ensemble(
     for each member, or none.
     """
     settings, workspace, seed = trial.settings, trial.workspace, derive_seed(trial.seed, "ensemble")
-    train, recipe = trial.task.dataset.splits["train"], Recipe.of(settings)
-    order = Order(len(train), recipe.batch_size, seed)
+    train, config = trial.task.dataset.splits["train"], TrainConfig.of(settings)
+    order = Order(len(train), config.batch_size, seed)
     members = settings.trial_members if brief else settings.members
-    steps = settings.trial_steps if brief else order.steps(recipe.epochs, recipe.min_steps)
+    steps = settings.trial_steps if brief else order.steps(config.epochs, config.min_steps)
     objective = settings.objective if unlabelled else None
     inputs = (
         train.fingerprint(),
@@ -82,7 +82,7 @@ def train_ensemble(
         seed,
         members,
         steps,
-        dataclasses.asdict(recipe),
+        config.stage_key(),
         *blind_spots,
     )
     stage = workspace.stage(
@@ -93,11 +93,11 @@ def train_ensemble(
         positions = order.positions(step)
         images, labels = train.images[positions], train.labels[positions]
         if unlabelled:
-            extra = Order(unlabelled.images.shape[0], recipe.batch_size, seed + 1).full_batch(step)
+            extra = Order(unlabelled.images.shape[0], config.batch_size, seed + 1).full_batch(step)
             images = np.concatenate([images, unlabelled.images[extra]])
             labels = np.pad(labels, (0, len(extra)), constant_values=UNLABELLED)
         seeds = partial(generator, seed, step)
-        images = unit_range(augmented(images, recipe.augment, seeds))
+        images = unit_range(augmented(images, config.augment, seeds))
         if blind_spots:
             images = scrambled(images, blind_spots, seeds)
         return {"images": images, "labels": labels}
@@ -107,14 +107,14 @@ def train_ensemble(
         members,
         seed,
         workspace.devices,
-        batch_size=2 * recipe.batch_size,
+        batch_size=2 * config.batch_size,
         block_size=settings.group_size,
         placed=settings.place_members,
     )
     if not stage.has(WEIGHTS):
-        plan = {"kind": recipe.optimizer, "schedule": recipe.schedule, "steps": steps}
+        plan = {"kind": config.optimizer, "schedule": config.schedule, "steps": steps}
         learner = EnsembleLearner(
-            ensemble, objective, settings.weight, learning_rate=recipe.learning_rate, **plan
+            ensemble, objective, settings.weight, learning_rate=config.learning_rate, **plan
         )
         some = sample(trial.task.dataset.splits["validation"], _CURVE_IMAGES, "curve")
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,14 +100,15 @@ def make_task(dataset: Dataset, settings: DiffDivSettings) -> Task:
     balanced = min(len(cells[cell]) for cell in diagonal)
     train_end = round(TRAIN_SHARE * balanced)
     validation_end = train_end + round(VALIDATION_SHARE * balanced)
-    most = -(-(settings.max_test_images or PROBE_IMAGES) // len(cells))
+    most = math.ceil((settings.max_test_images or PROBE_IMAGES) / len(cells))
+    most_to_train = (settings.max_train_images or 0) // count or None
     parts: dict[str, list[np.ndarray]] = {
         name: [] for name in ("train", "validation", "selection", "test", "ood")
     }
     for cell, members in cells.items():
         if cell in diagonal:
             train, validation, members = np.split(members, [train_end, validation_end])
-            parts["train"].append(train[: settings.max_train_images // count or None])
+            parts["train"].append(train[:most_to_train])
             parts["validation"].append(validation)
         size = min(most, len(members) // (2 if cell in diagonal else 4))
         parts["selection"].append(members[:size])

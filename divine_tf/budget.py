@@ -22,7 +22,9 @@ def check_budget(settings: DivineSettings, dataset: Dataset, cost: Cost, devices
         "ensemble": _PLAIN_STEP * epochs * (settings.ensemble_size - 1),
     }
     total = sum(passes.get(name, _PLAIN_STEP * epochs) for name in settings.methods)
-    batch = min(count, max(settings.batch_size, settings.unified_batch_size)) / devices.replicas
+    batch = (
+        min(count, max(settings.batch_size, settings.unified_batch_size or 0)) / devices.replicas
+    )
     tapes = 3 if {"divine", "jacobian", "divine_plus"} & set(settings.methods) else 1
     copies = 4 + settings.rounds + len(settings.methods)  # Adam's state, and the finished models.
     check_memory(

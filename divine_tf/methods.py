@@ -12,11 +12,12 @@ from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
 from divine_tf.rounds import Search, Trial
 from divine_tf.suppression import suppress_at_random
+from shortcut_core.config import TrainConfig
 from shortcut_core.devices import Batch
 from shortcut_core.runs.export import stacked
 from shortcut_core.stages import Stage
 from shortcut_core.training.augmentation import GEOMETRIC, augmented
-from shortcut_core.training.classifier import Classifier, Recipe, Seeds
+from shortcut_core.training.classifier import Classifier, Seeds
 
 Members = Sequence[tuple[Classifier, Stage]]
 
@@ -27,11 +28,11 @@ def _baseline(trial: Trial, search: Search) -> Members:
 
 def _divine(trial: Trial, search: Search) -> Members:
     settings, maps = trial.settings, search.maps["train"].first(search.accepted)
-    recipe = dataclasses.replace(
-        Recipe.of(settings),
+    config = dataclasses.replace(
+        TrainConfig.of(settings),
         epochs=settings.unified_epochs or settings.epochs,
         batch_size=settings.unified_batch_size or settings.batch_size,
-        optimizer=settings.unified_optimizer.replace("same", settings.optimizer),
+        optimizer=settings.unified_optimizer or settings.optimizer,
     )
     moves = [name for name in settings.augment if name in GEOMETRIC]
 
@@ -41,7 +42,7 @@ def _divine(trial: Trial, search: Search) -> Members:
 
     loss = partial(unified_loss, weight=settings.dominance_weight)
     inputs = (search.key, search.accepted, settings.dominance_weight)
-    return [trial.train("divine", *inputs, recipe=recipe, loss=loss, amend=add_maps)]
+    return [trial.train("divine", *inputs, config=config, loss=loss, amend=add_maps)]
 
 
 def _jacobian(trial: Trial, search: Search) -> Members:
@@ -65,8 +66,8 @@ def _ensemble(trial: Trial, search: Search) -> Members:
 
 def _augmix(trial: Trial, search: Search) -> Members:
     augment = tuple(dict.fromkeys((*trial.settings.augment, "augmix")))
-    recipe = dataclasses.replace(Recipe.of(trial.settings), augment=augment)
-    return [trial.train("augmix", recipe=recipe)]
+    config = dataclasses.replace(TrainConfig.of(trial.settings), augment=augment)
+    return [trial.train("augmix", config=config)]
 
 
 def _divine_plus(trial: Trial, search: Search) -> Members:

@@ -10,6 +10,7 @@ import numpy as np
 from divine_tf.dominance import dominance_map
 from divine_tf.settings import DivineSettings
 from divine_tf.suppression import dense_map, pixel_count, suppress, suppressed_rows
+from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.models.inference import inference_batch_size, unit_range
 from shortcut_core.models.source import Network
@@ -17,7 +18,7 @@ from shortcut_core.progress import bar, say
 from shortcut_core.randomness import derive_seed
 from shortcut_core.rows import ComputedRows, Rows, prefetched, slices
 from shortcut_core.stages import Stage, Workspace
-from shortcut_core.training.classifier import Classifier, Recipe, train_classifier
+from shortcut_core.training.classifier import Classifier, train_classifier
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,19 @@ class Trial:
         title: str,
         *inputs: object,
         stream: str = "baseline",
-        recipe: Recipe | None = None,
+        config: TrainConfig | None = None,
         images: Rows | None = None,
         **loss_and_amendment: Any,
     ) -> tuple[Classifier, Stage]:
         """Every model trains here. Those of one `stream` share initial weights and data order."""
-        recipe = recipe or Recipe.of(self.settings)
+        config = config or TrainConfig.of(self.settings)
         train, validation = self.dataset.splits["train"], self.dataset.splits["validation"]
         common = (train.fingerprint(), validation.fingerprint(), self.network.identity, self.seed)
-        stage = self.workspace.stage(title, *common, dataclasses.asdict(recipe), stream, *inputs)
+        stage = self.workspace.stage(title, *common, config.stage_key(), stream, *inputs)
         train = dataclasses.replace(train, images=train.images if images is None else images)
         seed = derive_seed(self.seed, stream)
         return train_classifier(
-            stage, self.network, recipe, seed, train, validation, **loss_and_amendment
+            stage, self.network, config, seed, train, validation, **loss_and_amendment
         ), stage
 
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from shortcut_core.config import execution, setting
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings, execution, setting
+from shortcut_core.settings import Settings
 
 METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
 PLUS_PARTS = ("suppress", "nudge", "restyle", "recolor", "consistency", "pacing")
@@ -29,10 +30,17 @@ class DivineSettings(Settings):
     dominance_weight: float = setting(
         1.0, "Weight of the dominance loss, and of the Jacobian penalty.", low=0
     )
-    unified_epochs: int = setting(0, "The unified model's epochs. 0: as --epochs.", low=0)
-    unified_batch_size: int = setting(0, "Its batch size. 0: as --batch_size.", low=0)
-    unified_optimizer: str = setting(
-        "same", "Its optimiser. same: as --optimizer.", choices=("same", "adam", "rmsprop")
+    unified_epochs: int | None = setting(
+        None, "The unified model's epochs. 0: as --epochs.", low=0, unset=0
+    )
+    unified_batch_size: int | None = setting(
+        None, "Its batch size. 0: as --batch_size.", low=0, unset=0
+    )
+    unified_optimizer: str | None = setting(
+        None,
+        "Its optimiser. same: as --optimizer.",
+        choices=("same", "adam", "rmsprop"),
+        unset="same",
     )
     ensemble_size: int = setting(3, "Baselines in the ensemble method.", low=2)
     plus_percent: float = setting(
@@ -40,15 +48,21 @@ class DivineSettings(Settings):
     )
     plus_nudge: float = setting(0.1, "Its largest nudge to a pixel in [0, 1].", low=0, high=1)
     plus_consistency: float = setting(1.0, "Weight of its views' divergence.", low=0)
-    plus_without: str = setting(
-        "nothing", "A part that it leaves out, for ablations.", choices=("nothing", *PLUS_PARTS)
+    plus_without: str | None = setting(
+        None,
+        "A part that it leaves out, for ablations.",
+        choices=("nothing", *PLUS_PARTS),
+        unset="nothing",
     )
-    strict_images: int = setting(
-        2000, "Test images for own-gradient suppression and for audits. 0 takes all.", low=0
+    strict_images: int | None = setting(
+        2000,
+        "Test images for own-gradient suppression and for audits. 0 takes all.",
+        low=0,
+        unset=0,
     )
     corruptions: bool = setting(True, "Runs the corruption benchmark.")
-    corruption_images: int = setting(
-        500, "Test images for each corruption and severity. 0 takes all.", low=0
+    corruption_images: int | None = setting(
+        500, "Test images for each corruption and severity. 0 takes all.", low=0, unset=0
     )
     corruption_dir: str = execution(
         "", "Where the official corruption sets lie. Default: --data_dir."

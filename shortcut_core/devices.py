@@ -13,8 +13,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from shortcut_core.config import RuntimeConfig
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
 
 Batch = Mapping[str, Any]
 """Named arrays or tensors, each with one row an example."""
@@ -127,7 +127,7 @@ def traced_once(function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
     return call
 
 
-def open_devices(settings: Settings) -> Devices:
+def open_devices(settings: RuntimeConfig) -> Devices:
     """Call it before any other TensorFlow work: devices are fixed once the runtime has started."""
     chosen = (settings.devices.strip().lower(), settings.memory_growth)
     strategy, names = _strategy(settings.strategy, *chosen)

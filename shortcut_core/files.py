@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and naming them after what they depend on."""
+"""Writes files whole or not at all, checks them, and names them after what they depend on."""
 
 import hashlib
 import json
@@ -19,6 +19,7 @@ def digest(*parts: object) -> str:
 
 
 def remove(path: Path) -> None:
+    """Removes a file or a folder, if it is there."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -44,9 +45,35 @@ def atomic_write(path: Path) -> Iterator[Path]:
         remove(displaced)
 
 
+def checksum_path(path: Path) -> Path:
+    """Where `seal` keeps a file's checksum."""
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+
+
+def seal(path: Path, content: Path | None = None) -> None:
+    """Records the checksum of `path`, or of the scratch file `content` that will take its place."""
+    with atomic_write(checksum_path(path)) as scratch:
+        scratch.write_bytes(_checksum(content or path))
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a file was sealed, and is as it was then."""
+    try:
+        return checksum_path(path).read_bytes() == _checksum(path)
+    except FileNotFoundError:
+        return False
+
+
 def write_json(path: Path, value: object) -> None:
+    """Writes strict JSON, which has no NaN."""
     path.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:
+    """The value in a UTF-8 JSON file."""
     return json.loads(path.read_text(encoding="utf-8"))

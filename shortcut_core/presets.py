@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 from absl import flags
 
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
+from shortcut_core.settings import RunSettings
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=RunSettings)
 
 _INSTALLED = Path(__file__).with_name("flag_files")
 FLAG_FILES = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "flags"
 
 
-def define_flags(kind: type[Settings]) -> flags.FlagValues:
+def define_flags(kind: type[RunSettings]) -> flags.FlagValues:
     """One absl flag a setting, in a registry of its own, so that both commands can be imported."""
     registry = flags.FlagValues()
     registry.set_gnu_getopt(True)
@@ -28,6 +28,8 @@ def define_flags(kind: type[Settings]) -> flags.FlagValues:
         if field.metadata["choices"]:
             description += f" From: {', '.join(field.metadata['choices'])}."
         default: Any = field.default
+        if default is None:
+            default = "" if field.metadata["unset"] is None else field.metadata["unset"]
         if field.type is bool:
             flags.DEFINE_bool(field.name, default, description, **where)
         else:
@@ -45,7 +47,7 @@ def parse_flags(registry: flags.FlagValues, words: list[str]) -> tuple[dict[str,
     return {name: registry[name].value for name in registry if registry[name].present}, others
 
 
-def refuse_unknown(names: Iterable[str], kind: type[Settings]) -> None:
+def refuse_unknown(names: Iterable[str], kind: type[RunSettings]) -> None:
     known = [field.name for field in dataclasses.fields(kind)]
     for name in names:
         if name not in known:

@@ -11,9 +11,9 @@ from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
 from shortcut_core.data.images import fit, to_pillow
 from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.rows import Rows
-from shortcut_core.settings import Settings
 
 
 def as_pixels(images: Any) -> np.ndarray:
@@ -128,12 +128,12 @@ def from_tf_data(
         shape = spec[0].shape
         batched = shape.rank == 4 or (shape.rank == 3 and shape[-1] not in (1, 3))
         pairs = (source.unbatch() if batched else source).as_numpy_iterator()
-        parts[split] = collect(pairs, Settings(cache_dir=cache_dir))
+        parts[split] = collect(pairs, DataConfig(cache_dir=cache_dir))
     return assemble("tf.data", parts, classes)
 
 
 def collect(
-    examples: Iterable[Sequence[Any]], settings: Settings, shape: tuple[int, ...] | None = None
+    examples: Iterable[Sequence[Any]], settings: DataConfig, shape: tuple[int, ...] | None = None
 ) -> tuple[Rows, list[Any], dict[str, list[Any]]]:
     """Reads (image, label[, attributes]) one at a time, fitting images to `shape` if given."""
     labels: list[Any] = []
@@ -160,7 +160,7 @@ def collect(
     return hold(parts(), settings), labels, attributes
 
 
-def read_npz(path: Path, settings: Settings) -> Dataset:
+def read_npz(path: Path, settings: DataConfig) -> Dataset:
     """Reads `images` and `labels`, or `x` and `y`, each bare or with a split's name attached."""
     found: dict[str, dict[str, np.ndarray]] = {}
     try:

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from shortcut_core import files
+from shortcut_core.data_config import DataConfig
 from shortcut_core.rows import DiskRows, Rows, write_rows
-from shortcut_core.settings import Settings
 
 
-def cache_folder(settings: Settings) -> Path:
+def cache_folder(settings: DataConfig) -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(settings.cache_dir).expanduser() if settings.cache_dir else base / "divine-diffdiv"
 
 
-def hold(parts: Iterable[np.ndarray], settings: Settings) -> Rows:
+def hold(parts: Iterable[np.ndarray], settings: DataConfig) -> Rows:
     """Joins an array's parts. Past --stream_above_mb, it goes to a file named by content."""
     remaining = iter(parts)
     held, size = [], 0

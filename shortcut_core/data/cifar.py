@@ -12,8 +12,8 @@ from shortcut_core.data.arrays import from_arrays
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.folders import has_split_folders, read_folders
 from shortcut_core.data.listing import find_folder, subfolders
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _read_names(folder: Path, layout: Layout) -> list[str] | None:
         raise UserError(f"{path} is not CIFAR's metadata ({error}). Download it again.") from None
 
 
-def read_cifar(layout: Layout, root: Path, settings: Settings) -> Dataset | None:
+def read_cifar(layout: Layout, root: Path, settings: DataConfig) -> Dataset | None:
     def batches(folder: Path) -> list[Path]:
         for suffix in (".bin", ""):
             paths = [folder / (name + suffix) for name in (*layout.train_files, layout.test_file)]

@@ -15,10 +15,10 @@ from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.images import fit, to_pillow
 from shortcut_core.data.listing import Entry, files_below, find_folder, read_listing, subfolders
 from shortcut_core.data.splits import sample, sample_positions
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.randomness import generator
 from shortcut_core.rows import ComputedRows, DiskRows, Rows, slices, write_rows
-from shortcut_core.settings import Settings
 
 OFFICIAL_NAMES = {
     "cifar10": "CIFAR-10-C",
@@ -40,7 +40,9 @@ class Benchmark:
     load: Loader  # (corruption, severity) to images and labels.
 
 
-def open_benchmark(dataset: Dataset, settings: Settings, count: int, folder: str) -> Benchmark:
+def open_benchmark(
+    dataset: Dataset, settings: DataConfig, count: int | None, folder: str
+) -> Benchmark:
     """Takes `count` images a set (0: all). Looks for official sets in `folder` or --data_dir."""
     split = dataset.splits[settings.evaluate_on]
     name = OFFICIAL_NAMES.get(dataset.name.removeprefix("tfds:"))
@@ -83,7 +85,7 @@ def _is_innermost(folder: Path) -> bool:
 
 
 def _sampled(
-    images: Rows, labels: np.ndarray, count: int, shape: tuple[int, ...]
+    images: Rows, labels: np.ndarray, count: int | None, shape: tuple[int, ...]
 ) -> tuple[Rows, np.ndarray]:
     positions = sample_positions(labels, count, "corruptions")
 
@@ -111,7 +113,7 @@ def _arrays(images: Path, labels: Path) -> tuple[DiskRows, np.ndarray]:
 
 
 def _official(
-    folder: Path, dataset: Dataset, settings: Settings, count: int
+    folder: Path, dataset: Dataset, settings: DataConfig, count: int | None
 ) -> tuple[dict[str, Sequence[int]], Loader]:
     def cifar(name: str, severity: int) -> tuple[Rows, np.ndarray]:
         images, labels = _arrays(folder / f"{name}.npy", folder / "labels.npy")
@@ -152,7 +154,7 @@ def _official(
     return severities, read
 
 
-def _generated(clean: Split, settings: Settings) -> Benchmark:
+def _generated(clean: Split, settings: DataConfig) -> Benchmark:
     key = files.digest(_GENERATOR_VERSION, clean.fingerprint(), settings.split_seed)
     folder = cache_folder(settings) / "corruptions" / key
     shape = clean.images.shape[1:]

@@ -8,8 +8,8 @@ from pathlib import Path
 from shortcut_core.data.dataset import SPLITS, Dataset
 from shortcut_core.data.listing import Entry, find_folder, is_litter, read_listing
 from shortcut_core.data.manifest import column_key, read_table
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
 
 _UTKFACE_NAME = re.compile(r"(\d{1,3})_([01])_([0-4])_")
 GENDERS = ("male", "female")
@@ -17,7 +17,7 @@ ETHNICITIES = ("White", "Black", "Asian", "Indian", "other")
 CELEBA_LABEL = "oval_face"
 
 
-def read_utkface(root: Path, settings: Settings) -> Dataset | None:
+def read_utkface(root: Path, settings: DataConfig) -> Dataset | None:
     """The label is gender, and the attributes are ethnicity, gender and age."""
     folder = find_folder(root, lambda f: any(map(_UTKFACE_NAME.match, os.listdir(f))))
     if folder is None:
@@ -49,7 +49,7 @@ def _celeba_rows(folder: Path, stem: str, columns: list[str]) -> Iterator[dict[s
                 raise UserError(f"{listing}, line {number}, is incomplete. Download it again.")
 
 
-def read_celeba(root: Path, settings: Settings) -> Dataset | None:
+def read_celeba(root: Path, settings: DataConfig) -> Dataset | None:
     """The label is Oval_Face, and all 40 attributes are kept, in lower case, as 0 or 1."""
     lists = find_folder(root, lambda f: any(f.glob("list_attr_celeba.[tc][xs][tv]")))
     if lists is None:

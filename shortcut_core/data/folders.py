@@ -6,8 +6,8 @@ from pathlib import Path
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.listing import Entry, files_below, is_litter, read_listing, subfolders
 from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
 
 
 def has_split_folders(folder: Path) -> bool:
@@ -17,7 +17,7 @@ def has_split_folders(folder: Path) -> bool:
     ) and any(SPLIT_NAMES.get(child.name.lower()) != "train" for child in subfolders(folder))
 
 
-def read_folders(root: Path, settings: Settings) -> Dataset:
+def read_folders(root: Path, settings: DataConfig) -> Dataset:
     name = root.resolve().name
     # An unpacked archive often wraps everything in one folder.
     while len(children := subfolders(root)) == 1 and subfolders(children[0]):

@@ -13,10 +13,10 @@ from shortcut_core import files
 from shortcut_core.data.cache import cache_folder, hold
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
 from shortcut_core.data.images import BrokenImage, quiet_decoders, read_image, read_shape
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.progress import bar
 from shortcut_core.rows import DiskRows, Rows, slices
-from shortcut_core.settings import Settings
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ def find_folder(root: Path, holds: Callable[[Path], bool], depth: int = 4) -> Pa
 def read_listing(
     name: str,
     entries: Sequence[Entry],
-    settings: Settings,
+    settings: DataConfig,
     attribute_names: Sequence[str] = (),
     skipped: Sequence[Mapping[str, str]] = (),
     shape: tuple[int, ...] | None = None,
@@ -92,7 +92,7 @@ def read_listing(
 
 
 def _decode_or_reuse(
-    paths: Sequence[str], settings: Settings, shape: tuple[int, ...] | None
+    paths: Sequence[str], settings: DataConfig, shape: tuple[int, ...] | None
 ) -> tuple[Rows, dict[str, str]]:
     key = files.digest(os.getcwd(), settings.image_size, shape, _stamp(paths))
     index = cache_folder(settings) / "listings" / f"{key}.json"
@@ -145,7 +145,9 @@ def _read_each(
             yield [outcome for outcome in outcomes if not isinstance(outcome, BrokenImage)]
 
 
-def _common_shape(shapes: set[tuple[int, int, int]], image_size: int) -> tuple[int, int, int]:
+def _common_shape(
+    shapes: set[tuple[int, int, int]], image_size: int | None
+) -> tuple[int, int, int]:
     channels = max((shape[2] for shape in shapes), default=3)
     sizes = {shape[:2] for shape in shapes}
     if not image_size and len(sizes) == 1 and max(size := sizes.pop()) <= LARGEST_KEPT_SIZE:

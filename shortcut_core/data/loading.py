@@ -16,12 +16,12 @@ from shortcut_core.data.manifest import read_manifest
 from shortcut_core.data.sprites import make_color_dsprites
 from shortcut_core.data.tfds_source import read_tfds
 from shortcut_core.data.tiny_imagenet import read_tiny_imagenet
+from shortcut_core.data_config import MAX_IMAGE_SIZE, DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
 from shortcut_core.rows import slices
-from shortcut_core.settings import MAX_IMAGE_SIZE, Settings
 
-_FROM_FILES: dict[str, Callable[[Path, Settings], Dataset | None]] = {
+_FROM_FILES: dict[str, Callable[[Path, DataConfig], Dataset | None]] = {
     "mnist": mnist.read_mnist,
     "cifar10": partial(cifar.read_cifar, cifar.CIFAR10),
     "cifar100": partial(cifar.read_cifar, cifar.CIFAR100),
@@ -40,7 +40,7 @@ _SKIPS_SHOWN = 10
 
 
 def load_dataset(
-    settings: Settings, given: Dataset | None = None, shape: tuple[int, ...] | None = None
+    settings: DataConfig, given: Dataset | None = None, shape: tuple[int, ...] | None = None
 ) -> Dataset:
     """A dataset with three splits. Says on standard error what was skipped or looks wrong.
 
@@ -75,7 +75,7 @@ def load_dataset(
     return dataset
 
 
-def read_dataset(settings: Settings, shape: tuple[int, ...] | None = None) -> Dataset:
+def read_dataset(settings: DataConfig, shape: tuple[int, ...] | None = None) -> Dataset:
     """The data as its files have it: no split is carved, and nothing is printed."""
     if shape is not None and shape[0] == shape[1] <= MAX_IMAGE_SIZE:
         settings = dataclasses.replace(settings, image_size=shape[0])
@@ -105,7 +105,7 @@ def read_dataset(settings: Settings, shape: tuple[int, ...] | None = None) -> Da
     )
 
 
-def _read_named(name: str, settings: Settings) -> Dataset:
+def _read_named(name: str, settings: DataConfig) -> Dataset:
     if name == "mnist_5k":
         return mnist.read_mnist_5k()
     if name == "color_dsprites":
@@ -120,7 +120,7 @@ def _read_named(name: str, settings: Settings) -> Dataset:
     raise UserError(f"{name} {where}. Give --data_dir the folder that holds its unpacked files.")
 
 
-def resized_split(split: Split, shape: tuple[int, ...], settings: Settings) -> Split:
+def resized_split(split: Split, shape: tuple[int, ...], settings: DataConfig) -> Split:
     parts = (
         np.stack([fit(to_pillow(image), shape) for image in split.images[part]])
         for part in slices(len(split), 256)

@@ -11,8 +11,8 @@ from pathlib import Path
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.listing import Entry, read_listing
 from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
@@ -71,7 +71,7 @@ def _records(
             yield line, {name: cell for name, cell in padded if name}
 
 
-def read_manifest(path: Path, settings: Settings) -> Dataset:
+def read_manifest(path: Path, settings: DataConfig) -> Dataset:
     columns = (settings.path_column, settings.label_column, settings.split_column)
     file_key, label_key, split_key = map(column_key, columns)
     required = [file_key, label_key] + [split_key] * (split_key not in ("", "split"))

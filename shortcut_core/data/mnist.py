@@ -12,8 +12,8 @@ import numpy as np
 from shortcut_core.data.arrays import from_arrays, read_npz
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.listing import find_folder
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
 
 _IDX_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13]-ubyte(\.gz)?", re.IGNORECASE)
 
@@ -37,7 +37,7 @@ def _read_idx(path: Path) -> np.ndarray:
         raise UserError(f"{path} is damaged or cut short. Download it again.") from None
 
 
-def read_mnist(root: Path, settings: Settings) -> Dataset | None:
+def read_mnist(root: Path, settings: DataConfig) -> Dataset | None:
     if folder := find_folder(root, lambda folder: len(_idx_files(folder)) == 4):
         arrays = {name: _read_idx(path) for name, path in _idx_files(folder).items()}
         test = arrays["t10k-images"], arrays["t10k-labels"]

@@ -6,9 +6,9 @@ from collections import defaultdict
 import numpy as np
 
 from shortcut_core.data.dataset import SPLITS, Dataset, Split
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.randomness import generator
-from shortcut_core.settings import Settings
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -30,12 +30,12 @@ def held_out(
     return chosen[original]
 
 
-def sample(split: Split, count: int, *key: int | str) -> Split:
-    """A seeded sample that takes from the classes in proportion. A count of 0 takes everything."""
+def sample(split: Split, count: int | None, *key: int | str) -> Split:
+    """A seeded sample that takes from the classes in proportion. A count of None takes all."""
     return split.take(sample_positions(split.labels, count, *key)) if count else split
 
 
-def sample_positions(labels: np.ndarray, count: int, *key: int | str) -> np.ndarray:
+def sample_positions(labels: np.ndarray, count: int | None, *key: int | str) -> np.ndarray:
     rng = generator("sample", *key)
     turn = np.empty(len(labels))
     for label in np.unique(labels):
@@ -44,7 +44,7 @@ def sample_positions(labels: np.ndarray, count: int, *key: int | str) -> np.ndar
     return np.sort(np.argsort(turn, kind="stable")[: count or None])
 
 
-def complete(dataset: Dataset, settings: Settings) -> Dataset:
+def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
     """Gives a dataset all three splits, and lists the images that the given splits share."""
     splits = {name: split for name, split in dataset.splits.items() if len(split)}
     if "train" not in splits:
@@ -78,7 +78,7 @@ def complete(dataset: Dataset, settings: Settings) -> Dataset:
     return dataclasses.replace(dataset, splits=ordered, duplicates=duplicates, notes=tuple(notes))
 
 
-def limited(dataset: Dataset, settings: Settings) -> Dataset:
+def limited(dataset: Dataset, settings: DataConfig) -> Dataset:
     """Applies --max_train_images and --max_test_images."""
     limits = {"train": settings.max_train_images}
     splits = {

@@ -6,9 +6,9 @@ import numpy as np
 
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data_config import DataConfig
 from shortcut_core.randomness import generator
 from shortcut_core.rows import slices
-from shortcut_core.settings import Settings
 
 SHAPES = ("square", "ellipse", "heart")
 COLORS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white": (255, 255, 255)}
@@ -71,7 +71,7 @@ def render(cues: Mapping[str, np.ndarray], size: int, rng: np.random.Generator) 
     return np.rint(np.asarray(cover)[..., None] * colors[:, None, None, :]).astype(np.uint8)
 
 
-def make_color_dsprites(settings: Settings) -> Dataset:
+def make_color_dsprites(settings: DataConfig) -> Dataset:
     """Sprites labelled by shape, with each cue's class (0, 1 or 2) as an attribute.
 
     One random sprite in 27 has all four cues in agreement, so those are drawn in extra numbers.
@@ -79,7 +79,7 @@ def make_color_dsprites(settings: Settings) -> Dataset:
     """
     rng = generator(settings.split_seed, "sprites")
     size = settings.image_size or _NATIVE_SIZE
-    diagonal_count = 2 * settings.max_train_images or DIAGONAL_COUNT
+    diagonal_count = 2 * settings.max_train_images if settings.max_train_images else DIAGONAL_COUNT
     mixed_count = min(MIXED_COUNT, 3_000 + 4 * diagonal_count)
     diagonal = np.arange(diagonal_count) % 3
     cues = {

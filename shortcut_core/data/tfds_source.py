@@ -12,10 +12,10 @@ from shortcut_core.data.arrays import assemble, collect
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.listing import DEFAULT_SIZE, LARGEST_KEPT_SIZE
 from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
 from shortcut_core.runtime import start_tensorflow
-from shortcut_core.settings import Settings
 
 CONNECT_SECONDS = 8
 
@@ -46,7 +46,7 @@ def _answers(url: str) -> bool:
     return answered.is_set()
 
 
-def _prepared_builder(name: str, settings: Settings) -> Any:
+def _prepared_builder(name: str, settings: DataConfig) -> Any:
     tfds = import_tfds()
     if not re.fullmatch(r"\w+(/[\w.-]+)?(:[\d.*]+)?", name):
         raise UserError(f"{name!r} is not a TFDS name. Use NAME, NAME/CONFIG or NAME:VERSION.")
@@ -75,7 +75,7 @@ def _prepared_builder(name: str, settings: Settings) -> Any:
     return builder
 
 
-def read_tfds(name: str, settings: Settings, label: str | None = None) -> Dataset:
+def read_tfds(name: str, settings: DataConfig, label: str | None = None) -> Dataset:
     """The label is the feature `label` or --label_column; other plain values are attributes."""
     tfds = import_tfds()
     builder = _prepared_builder(name, settings)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.listing import Entry, files_below, find_folder, read_listing, subfolders
-from shortcut_core.settings import Settings
+from shortcut_core.data_config import DataConfig
 
 
 def _images(folder: Path) -> list[str]:
     return [path for path in files_below(folder) if not path.endswith(".txt")]
 
 
-def read_tiny_imagenet(root: Path, settings: Settings) -> Dataset | None:
+def read_tiny_imagenet(root: Path, settings: DataConfig) -> Dataset | None:
     folder = find_folder(root, lambda f: (f / "wnids.txt").is_file() and (f / "train").is_dir())
     if folder is None:
         return None

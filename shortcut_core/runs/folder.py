@@ -1,6 +1,5 @@
 """Claims a run folder: a new one, or one that the same settings and data made."""
 
-import dataclasses
 import platform
 import re
 from collections.abc import Iterator, Mapping
@@ -13,31 +12,30 @@ from filelock import FileLock, Timeout
 
 from shortcut_core import files
 from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
+from shortcut_core.settings import RunSettings
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"
 _ELSEWHERE = "Choose another folder with --out."
 
 
-def folder_for(settings: Settings, verb: str, inputs: Mapping[str, Any]) -> Path:
+def folder_for(settings: RunSettings, verb: str, inputs: Mapping[str, Any]) -> Path:
     if settings.out:
         return Path(settings.out).expanduser()
     words = [settings.command, verb, Path(settings.dataset).stem, Path(settings.preset).stem]
     name = "-".join(re.sub(r"\W+", "_", word)[:40] for word in words if word != "train")
-    # Settings at their defaults are left out, so that adding a setting renames no folder.
-    defaults = type(settings)().identity()
-    changed = {key: value for key, value in settings.identity().items() if value != defaults[key]}
-    return Path("runs") / f"{name}-{files.digest(changed, inputs)[:6]}"
+    return Path("runs") / f"{name}-{files.digest(settings.changes(), inputs)[:6]}"
 
 
 @contextmanager
-def claim(folder: Path, settings: Settings, verb: str, inputs: Mapping[str, Any]) -> Iterator[None]:
+def claim(
+    folder: Path, settings: RunSettings, verb: str, inputs: Mapping[str, Any]
+) -> Iterator[None]:
     """Locks the folder and writes config.json. `inputs` are fingerprints, such as the data's."""
     config = {
         "format_version": FORMAT_VERSION,
         "command": f"{settings.command} {verb}",
-        "settings": dataclasses.asdict(settings),
+        "settings": settings.as_json(),
         "fingerprints": inputs,
         "versions": _versions(),
     }
@@ -66,7 +64,7 @@ def claim(folder: Path, settings: Settings, verb: str, inputs: Mapping[str, Any]
         yield
 
 
-def _difference(path: Path, config: Mapping[str, Any], settings: Settings) -> str | None:
+def _difference(path: Path, config: Mapping[str, Any], settings: RunSettings) -> str | None:
     try:
         stored = files.read_json(path)
         if stored["format_version"] > FORMAT_VERSION:

@@ -10,9 +10,9 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.errors import UserError
 from shortcut_core.presets import resolve
 from shortcut_core.runtime import start_tensorflow
-from shortcut_core.settings import Settings
+from shortcut_core.settings import RunSettings
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=RunSettings)
 
 
 @dataclass(frozen=True)

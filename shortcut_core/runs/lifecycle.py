@@ -22,7 +22,7 @@ from shortcut_core.runs import folder as run_folder
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.machine import describe_machine, peak_memory_gb
 from shortcut_core.runs.results import Result
-from shortcut_core.settings import Settings
+from shortcut_core.settings import RunSettings
 from shortcut_core.stages import Workspace
 
 
@@ -47,7 +47,7 @@ def load_inputs(call: Call[Any]) -> Inputs:
 
 @contextmanager
 def open_workspace(
-    settings: Settings, devices: Devices, verb: str, fingerprints: Mapping[str, Any]
+    settings: RunSettings, devices: Devices, verb: str, fingerprints: Mapping[str, Any]
 ) -> Iterator[Workspace]:
     folder = run_folder.folder_for(settings, verb, fingerprints)
     stages = folder / "stages"

@@ -1,13 +1,12 @@
 """The sections that every run's report has."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.report.cells import cell
 from shortcut_core.report.page import Picture, Section, Table
-from shortcut_core.settings import Settings
+from shortcut_core.settings import RunSettings
 
 _LISTED = 200
 
@@ -24,7 +23,7 @@ def group_section(results: Mapping[str, Any]) -> list[Section]:
     return [Section("Groups", [Table(caption, ["group", *names], rows)])]
 
 
-def provenance(dataset: Dataset, settings: Settings) -> Section:
+def provenance(dataset: Dataset, settings: RunSettings) -> Section:
     """The closing section: what data and settings the figures come from."""
     counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     shape = "x".join(map(str, dataset.image_shape))
@@ -40,9 +39,9 @@ def provenance(dataset: Dataset, settings: Settings) -> Section:
         copies = [[" = ".join(group)] for group in dataset.duplicates[:_LISTED]]
         blocks.append(Table("Images that occur in two splits", ["copies"], copies))
     flags = {
-        name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-        for name, value in dataclasses.asdict(settings).items()
-        if name in settings.identity()
+        name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in settings.identity().items()
+        if value is not None
     }
     blocks.append(" ".join(f"--{name}={value}" for name, value in flags.items() if value))
     return Section("Data and settings", blocks)

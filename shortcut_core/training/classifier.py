@@ -1,14 +1,13 @@
 """Trains one classifier as a resumable stage. Every DIVINE method and DiffDiv's oracle use it."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits import sample
 from shortcut_core.devices import Batch
@@ -17,7 +16,6 @@ from shortcut_core.models.logits import at_least_float32, class_logits
 from shortcut_core.models.source import Network
 from shortcut_core.randomness import derive_seed, generator
 from shortcut_core.rows import Rows
-from shortcut_core.settings import Settings
 from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.batches import Order
@@ -32,21 +30,6 @@ _CURVE_POINTS = 40
 Seeds = Callable[[str], np.random.Generator]
 Amendment = Callable[[dict[str, np.ndarray], np.ndarray, Seeds], Batch]
 """Changes a batch, given the positions of its examples and the step's random generators."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    epochs: int
-    min_steps: int
-    batch_size: int
-    optimizer: str
-    learning_rate: float
-    schedule: str
-    augment: tuple[str, ...]
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Recipe":
-        return cls(**{f.name: getattr(settings, f.name) for f in dataclasses.fields(cls)})
 
 
 class Classifier:
@@ -80,7 +63,7 @@ def _validate(classifier: Classifier, split: Split) -> dict[str, float]:
 def train_classifier(
     stage: Stage,
     network: Network,
-    recipe: Recipe,
+    config: TrainConfig,
     seed: int,
     train: Split,
     validation: Split | None,
@@ -89,20 +72,20 @@ def train_classifier(
 ) -> Classifier:
     """Returns the stage's classifier, after whatever is left of its training."""
     workspace, devices = stage.workspace, stage.workspace.devices
-    order = Order(len(train), recipe.batch_size, seed)
-    steps = order.steps(recipe.epochs, recipe.min_steps)
+    order = Order(len(train), config.batch_size, seed)
+    steps = order.steps(config.epochs, config.min_steps)
 
     def batch_at(step: int) -> Batch:
         positions, seeds = order.positions(step), partial(generator, seed, step)
-        images = unit_range(augmented(train.images[positions], recipe.augment, seeds))
+        images = unit_range(augmented(train.images[positions], config.augment, seeds))
         batch = {"images": images, "labels": train.labels[positions]}
         return amend(batch, positions, seeds) if amend else batch
 
     if not stage.has(WEIGHTS):
         with devices.strategy.scope(), devices.training_precision():
             model = network.build(derive_seed(seed, "weights"))
-        plan = {"kind": recipe.optimizer, "schedule": recipe.schedule, "steps": steps}
-        learner = ModelLearner(model, loss, devices, learning_rate=recipe.learning_rate, **plan)
+        plan = {"kind": config.optimizer, "schedule": config.schedule, "steps": steps}
+        learner = ModelLearner(model, loss, devices, learning_rate=config.learning_rate, **plan)
         measure: Callable[[], Mapping[str, float]] = dict
         if validation is not None:
             measure = partial(

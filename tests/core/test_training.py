@@ -12,6 +12,7 @@ from scipy.special import softmax
 import diffdiv_tf
 from helpers import bars, smooth_network
 from shortcut_core import UserError
+from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.evaluation.calibration import calibration_error
 from shortcut_core.evaluation.groups import group_metrics
@@ -24,7 +25,7 @@ from shortcut_core.stages import Workspace
 from shortcut_core.training import classifier, estimate, loop
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.batches import Order
-from shortcut_core.training.classifier import Recipe, train_classifier
+from shortcut_core.training.classifier import train_classifier
 from shortcut_core.training.optimizers import Optimizer, scheduled_rate
 
 
@@ -67,8 +68,10 @@ def train(folder, devices, **options):
         Workspace(folder, folder, devices, checkpoint_seconds=0).stage("model"),
         Split.of(*bars(50)),
     )
-    recipe = Recipe(3, 0, 16, "adam", 0.01, "cosine", ("shift",))
-    return train_classifier(stage, Network(with_dropout, ""), recipe, 0, split, split, **options)
+    config = TrainConfig(
+        epochs=3, batch_size=16, learning_rate=0.01, schedule="cosine", augment=("shift",)
+    )
+    return train_classifier(stage, Network(with_dropout, ""), config, 0, split, split, **options)
 
 
 def test_a_full_disk_loses_nothing(tmp_path, one_cpu, monkeypatch):
