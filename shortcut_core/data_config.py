@@ -14,7 +14,8 @@ class DataConfig(Config):
     dataset: str = setting(
         "mnist",
         "mnist, mnist_5k, cifar10, cifar100, tiny_imagenet, color_dsprites, utkface, celeba, "
-        "tfds:NAME, or the path of a folder, a CSV or TSV manifest, or an .npz file.",
+        "tfds:NAME, or the path of a folder, a .zip or .tar, a table (CSV, TSV, JSON Lines or "
+        "Parquet), or an .npz file.",
         changes_results=False,  # The data's fingerprint stands for it, so data may move.
     )
     data_dir: str = execution("", "Where a named dataset's files, or a manifest's images, lie.")
@@ -28,6 +29,15 @@ class DataConfig(Config):
     path_column: str = setting("path", "The manifest's column of image paths.")
     label_column: str = setting("label", "The manifest's column of labels.")
     split_column: str = setting("split", "The manifest's optional column of splits.")
+    split_by: str | None = setting(
+        None, "A column, such as patient, whose values each stay in one split.", unset=""
+    )
+    white_level: float | None = setting(
+        None,
+        "The value that is white in grey images of over 8 bits. 0 finds it from the images.",
+        low=0,
+        unset=0,
+    )
     groups: tuple[str, ...] = setting(
         (), "Attributes for worst-group accuracy. Default: all with 2 to 20 values."
     )
@@ -55,3 +65,11 @@ class DataConfig(Config):
         "", "For decoded images and features. Default: ~/.cache/divine-diffdiv."
     )
     stream_above_mb: int = execution(200, "Decoded images past this size stream from disk.", low=0)
+    max_unpacked_gb: float = execution(
+        20.0, "An archive or Parquet file that unpacks to more is refused.", low=0
+    )
+
+    @property
+    def photo_size(self) -> int:
+        """The side that large images, or images of mixed sizes, get without --image_size."""
+        return 64

@@ -1,6 +1,5 @@
 """Data that is already in arrays: NumPy, .npz files and tf.data."""
 
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ import numpy as np
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
 from shortcut_core.data.images import fit, to_pillow
-from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data.spelling import one_spelling
+from shortcut_core.data.split_names import SPLIT_NAMES
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.rows import Rows
@@ -57,6 +57,11 @@ def assemble(
 ) -> Dataset:
     """Checks each split's (uint8 images, labels, attributes), and makes a dataset of them."""
     labels = {split: _as_labels(part[1]) for split, part in parts.items()}
+    if classes is None and all(part.dtype.kind == "U" for part in labels.values()):
+        spelled = one_spelling(label for part in labels.values() for label in part.tolist())
+        labels = {
+            split: np.array([spelled[label] for label in part]) for split, part in labels.items()
+        }
     found = class_names(str(label) for part in labels.values() for label in np.unique(part))
     names = found if classes is None else tuple(map(str, classes))
     class_names(names)
@@ -171,7 +176,7 @@ def read_npz(path: Path, settings: DataConfig) -> Dataset:
                 name = "_".join(word for word in words if word not in SPLIT_NAMES)
                 name = {"x": "images", "y": "labels", "label": "labels"}.get(name, name)
                 found.setdefault(split, {})[name] = archive[key]
-    except (EOFError, TypeError, ValueError, zipfile.BadZipFile):
+    except Exception:  # zipfile, zlib and NumPy each raise errors of their own on damaged bytes.
         raise UserError(
             f"{path} is damaged, or holds pickled objects, which are never loaded. "
             "Save plain arrays with numpy.savez."

@@ -4,19 +4,30 @@ import hashlib
 import itertools
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from shortcut_core import files
 from shortcut_core.data_config import DataConfig
-from shortcut_core.rows import DiskRows, Rows, write_rows
+from shortcut_core.rows import DiskRows, Rows, slices, write_rows
 
 
 def cache_folder(settings: DataConfig) -> Path:
+    """--cache_dir, or our folder in the user's cache."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(settings.cache_dir).expanduser() if settings.cache_dir else base / "divine-diffdiv"
+
+
+def file_stamp(paths: Sequence[str]) -> str:
+    """Changes when any of the files is renamed, replaced or edited."""
+    stamp = ""
+    for part in slices(len(paths), 4096):
+        found = [(path, os.stat(path)) for path in paths[part] if os.path.exists(path)]
+        times = [(path, info.st_size, info.st_mtime_ns, info.st_ctime_ns) for path, info in found]
+        stamp = files.digest(stamp, paths[part], times)
+    return stamp
 
 
 def hold(parts: Iterable[np.ndarray], settings: DataConfig) -> Rows:

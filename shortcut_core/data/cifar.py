@@ -10,14 +10,17 @@ import numpy as np
 
 from shortcut_core.data.arrays import from_arrays
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.folders import has_split_folders, read_folders
-from shortcut_core.data.listing import find_folder, subfolders
+from shortcut_core.data.folders import list_folders, split_folders
+from shortcut_core.data.listing import read_listing
+from shortcut_core.data.walking import find_folder, subfolders
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The file names and record format of one of the two datasets."""
+
     classes: int
     train_files: tuple[str, ...]
     test_file: str
@@ -79,6 +82,8 @@ def _read_names(folder: Path, layout: Layout) -> list[str] | None:
 
 
 def read_cifar(layout: Layout, root: Path, settings: DataConfig) -> Dataset | None:
+    """None if no layout of the dataset lies below `root`."""
+
     def batches(folder: Path) -> list[Path]:
         for suffix in (".bin", ""):
             paths = [folder / (name + suffix) for name in (*layout.train_files, layout.test_file)]
@@ -90,11 +95,11 @@ def read_cifar(layout: Layout, root: Path, settings: DataConfig) -> Dataset | No
         train = folder / "train"
         named = "cifar" in str(folder).lower() or folder == root
         fits = train.is_dir() and len(subfolders(train)) == layout.classes
-        return named and fits and has_split_folders(folder)
+        return named and fits and len(subfolders(folder)) > 1 and bool(split_folders(folder))
 
     if folder := find_folder(root, lambda folder: bool(batches(folder))):
         *train, test = (_read_batch(path, layout) for path in batches(folder))
         images, labels = (np.concatenate(arrays) for arrays in zip(*train, strict=True))
         return from_arrays(images, labels, test=test, classes=_read_names(folder, layout))
     folder = find_folder(root, has_class_folders)
-    return None if folder is None else read_folders(folder, settings)
+    return None if folder is None else read_listing(folder.name, list_folders(folder), settings)

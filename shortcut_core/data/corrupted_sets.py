@@ -13,10 +13,12 @@ from shortcut_core.data.corruption_constants import constants_for
 from shortcut_core.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.images import fit, to_pillow
-from shortcut_core.data.listing import Entry, files_below, find_folder, read_listing, subfolders
+from shortcut_core.data.listing import Entry, Listing, read_listing
 from shortcut_core.data.splits import sample, sample_positions
+from shortcut_core.data.walking import files_below, find_folder, subfolders
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
+from shortcut_core.progress import say
 from shortcut_core.randomness import generator
 from shortcut_core.rows import ComputedRows, DiskRows, Rows, slices, write_rows
 
@@ -33,6 +35,8 @@ Loader = Callable[[str, int], tuple[Rows, np.ndarray]]
 
 @dataclass(frozen=True)
 class Benchmark:
+    """Corrupted copies of a split, which are loaded one set at a time."""
+
     source: str  # A sentence for the report.
     key: str  # Changes when the images do.
     severities: Mapping[str, Sequence[int]]  # By corruption.
@@ -134,7 +138,7 @@ def _official(
             encode((e.label for e in entries), dataset.classes), count, "files"
         )
         found = read_listing(
-            name, [entries[i] for i in chosen], settings, shape=dataset.image_shape
+            name, Listing([entries[i] for i in chosen]), settings, shape=dataset.image_shape
         )
         split = found.splits["train"]
         return split.images, encode(found.classes, dataset.classes)[split.labels]
@@ -160,11 +164,15 @@ def _generated(clean: Split, settings: DataConfig) -> Benchmark:
     shape = clean.images.shape[1:]
 
     def load(name: str, severity: int) -> tuple[Rows, np.ndarray]:
-        if not (path := folder / f"{name}-{severity}.npy").exists():
+        path = folder / f"{name}-{severity}.npy"
+        if not files.is_intact(path):
+            if path.exists() and files.checksum_path(path).exists():
+                say(f"The cache's file {path} is damaged. Making it again.")
             rng = generator(settings.split_seed, name, severity)
             parts = slices(len(clean), max(1, 2**19 // (shape[0] * shape[1])))
             with files.atomic_write(path) as scratch:
                 write_rows(scratch, (corrupt(clean.images[p], name, severity, rng) for p in parts))
+                files.seal(path, scratch)
         return DiskRows(path), clean.labels
 
     source = (

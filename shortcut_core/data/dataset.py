@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Split:
     labels: np.ndarray  # int32 [N], positions in `Dataset.classes`
     digests: np.ndarray  # uint64 [N], equal for images with equal pixels
     attributes: Mapping[str, np.ndarray]
-    names: np.ndarray | None = None  # Where the images came from, if from files.
+    names: np.ndarray | None = None  # The images' files, if they came from files.
 
     @classmethod
     def of(
@@ -33,6 +33,7 @@ class Split:
         attributes: Mapping[str, Any] | None = None,
         names: Sequence[str] | None = None,
     ) -> "Split":
+        """Makes a split, reading every image once for its digest."""
         digests = b"".join(
             hashlib.sha256(image.tobytes()).digest()[:8]
             for part in chunks(images)
@@ -48,18 +49,22 @@ class Split:
 
     @classmethod
     def joined(cls, parts: Sequence["Split"]) -> "Split":
+        """One split of all the parts' images, with the attributes that they have in common."""
+        names = [part.names for part in parts if part.names is not None]
         shared = [name for name in parts[0].attributes if all(name in p.attributes for p in parts)]
         return cls(
             concatenated([part.images for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.digests for part in parts]),
             {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
+            np.concatenate(names) if len(names) == len(parts) else None,
         )
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, positions: np.ndarray) -> "Split":
+        """The images at `positions`. Their pixels are not copied."""
         return Split(
             subset(self.images, positions),
             self.labels[positions],
@@ -69,6 +74,7 @@ class Split:
         )
 
     def fingerprint(self) -> str:
+        """Changes when the pixels, labels or attributes do."""
         content = hashlib.sha256(repr(self.images.shape).encode())
         for values in (self.digests, self.labels):
             content.update(values.tobytes())
@@ -78,19 +84,43 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Straddle:
+    """A column, such as patient, with values in two of the user's splits. It holds no value."""
+
+    column: str
+    values: int
+    images: int
+
+    @property
+    def sentence(self) -> str:
+        """The finding, for a reader."""
+        return (
+            f"{self.values:,} values of {self.column}, with {self.images:,} images, occur in more "
+            "than one of the data's own splits, which flatters the scores."
+        )
+
+
+@dataclass(frozen=True)
 class Dataset:
+    """Named classes, the splits, and what reading them brought to light."""
+
     name: str
     classes: tuple[str, ...]
     splits: Mapping[str, Split]
     skipped: Sequence[Mapping[str, str]] = ()  # Each has a `path` and a `reason`.
     notes: tuple[str, ...] = ()
     duplicates: Sequence[Sequence[str]] = field(default=())  # Images that occur in two splits.
+    carved: tuple[str, ...] = ()  # The splits that were cut from the training images.
+    straddling: tuple[Straddle, ...] = ()
+    grey_ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # See deep_grey.py.
 
     @property
     def image_shape(self) -> tuple[int, ...]:
+        """(H, W, C)."""
         return tuple(self.splits["train"].images.shape[1:])
 
     def fingerprint(self) -> dict[str, Any]:
+        """What a run folder records, to notice other data."""
         splits = {name: split.fingerprint() for name, split in self.splits.items()}
         return {"classes": list(self.classes), **splits}
 
@@ -99,10 +129,13 @@ class Dataset:
         return {
             "classes": list(self.classes),
             "splits": {name: len(split) for name, split in self.splits.items()},
+            "carved": list(self.carved),
             "image_shape": list(self.image_shape),
             "attributes": list(self.splits["train"].attributes),
             "skipped": list(self.skipped),
             "duplicates": list(self.duplicates),
+            "straddling": [asdict(straddle) for straddle in self.straddling],
+            "grey_ranges": {kind: list(levels) for kind, levels in self.grey_ranges.items()},
             "notes": list(self.notes),
         }
 
@@ -123,5 +156,6 @@ def class_names(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def encode(labels: Iterable[str], classes: Sequence[str]) -> np.ndarray:
+    """Each label's position in `classes`."""
     position = {name: index for index, name in enumerate(classes)}
     return np.array([position[label] for label in labels], np.int32)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shortcut_core.data.dataset import SPLITS, Dataset
-from shortcut_core.data.listing import Entry, find_folder, is_litter, read_listing
-from shortcut_core.data.manifest import column_key, read_table
+from shortcut_core.data.listing import Entry, Listing, read_listing
+from shortcut_core.data.spelling import column_key
+from shortcut_core.data.tables import header_with, read_table
+from shortcut_core.data.walking import find_folder, is_litter
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 
@@ -30,13 +32,16 @@ def read_utkface(root: Path, settings: DataConfig) -> Dataset | None:
             entries.append(Entry(str(path), GENDERS[gender], attributes=attributes))
         else:
             skipped.append({"path": str(path), "reason": "the name is not AGE_GENDER_RACE_DATE"})
-    return read_listing("utkface", entries, settings, ("ethnicity", "gender", "age"), skipped)
+    return read_listing(
+        "utkface", Listing(entries, ("ethnicity", "gender", "age"), skipped), settings
+    )
 
 
 def _celeba_rows(folder: Path, stem: str, columns: list[str]) -> Iterator[dict[str, str]]:
     """Rows of Kaggle's CSV or of the original list. `columns` names those of a headless list."""
     if (table := folder / f"{stem}.csv").is_file():
-        yield from (row for _, row in read_table(table, ["image_id"], "Download it again."))
+        read = read_table(table, [header_with(["image_id"])], "Download it again.").columns
+        yield from (dict(zip(read, row, strict=True)) for row in zip(*read.values(), strict=True))
     elif (listing := folder / f"{stem}.txt").is_file():
         for number, line in enumerate(listing.read_text(encoding="utf-8-sig").splitlines(), 1):
             if len(cells := line.split()) < 2:  # An empty line, or the count of images.
@@ -77,4 +82,4 @@ def read_celeba(root: Path, settings: DataConfig) -> Dataset | None:
         )
         for name, (_, on) in table.items()
     ]
-    return read_listing("celeba", entries, settings, names)
+    return read_listing("celeba", Listing(entries, names), settings)

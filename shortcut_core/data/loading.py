@@ -7,15 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_core.data import arrays, cifar, faces, mnist, splits
+from shortcut_core.data import arrays, cifar, faces, mnist, parquet, splits
+from shortcut_core.data.archives import archive_stem, unpack_archive
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.folders import read_folders
 from shortcut_core.data.images import fit, to_pillow
-from shortcut_core.data.manifest import read_manifest
+from shortcut_core.data.layouts import list_folder, list_parquet
+from shortcut_core.data.listing import Listing, read_listing
+from shortcut_core.data.manifest import list_manifest
+from shortcut_core.data.spelling import near_twins
 from shortcut_core.data.sprites import make_color_dsprites
 from shortcut_core.data.tfds_source import read_tfds
 from shortcut_core.data.tiny_imagenet import read_tiny_imagenet
+from shortcut_core.data.walking import TABLE_SUFFIXES
 from shortcut_core.data_config import MAX_IMAGE_SIZE, DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
@@ -49,23 +53,25 @@ def load_dataset(
       given: A dataset in memory, to use in place of --dataset.
       shape: The image shape that an existing model needs, which overrides --image_size.
     """
+    if shape is not None:
+        _check_size(shape)
     dataset = given or read_dataset(settings, shape)
     if len(dataset.classes) < 2:
         raise UserError(f"{dataset.name} has fewer than two classes. A classifier needs two.")
     dataset = splits.complete(dataset, settings)
     size, channels = settings.image_size, dataset.image_shape[2]
     shape = shape or ((size, size, channels) if size else dataset.image_shape)
-    if max(shape) > MAX_IMAGE_SIZE:
-        raise UserError(
-            f"Images of {shape[0]}x{shape[1]} are past the limit of {MAX_IMAGE_SIZE} px a side. "
-            "Set --image_size."
-        )
+    _check_size(shape)
     if shape != dataset.image_shape:
         resized = {
             name: resized_split(split, shape, settings) for name, split in dataset.splits.items()
         }
         dataset = dataclasses.replace(dataset, splits=resized)
-    dataset = dataclasses.replace(dataset, notes=(*dataset.notes, *_look_alikes(dataset.classes)))
+    labels = np.concatenate([split.labels for split in dataset.splits.values()])
+    twins = near_twins(
+        dataset.classes, np.bincount(labels, minlength=len(dataset.classes)).tolist()
+    )
+    dataset = dataclasses.replace(dataset, notes=tuple(dict.fromkeys([*dataset.notes, *twins])))
     for item in dataset.skipped[:_SKIPS_SHOWN]:
         say(f"Skipped {item['path']}: {item['reason']}")
     if len(dataset.skipped) > _SKIPS_SHOWN:
@@ -89,20 +95,39 @@ def read_dataset(settings: DataConfig, shape: tuple[int, ...] | None = None) -> 
     if name.startswith("tfds:"):
         return read_tfds(name.removeprefix("tfds:"), settings)
     path = Path(name).expanduser()
-    if name and path.is_dir():
-        return read_folders(path, settings)
-    if not path.is_file():
+    if not name or not path.exists():
         raise UserError(
             f"--dataset={name} is neither a path that exists nor a known name. "
             f"The names are {', '.join(NAMED)} and tfds:NAME."
         )
-    if path.suffix.lower() == ".npz":
+    if path.is_file() and path.suffix.lower() == ".npz":
         return arrays.read_npz(path, settings)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return read_manifest(path, settings)
+    title = path.resolve().name if path.is_dir() else archive_stem(path) or path.stem
+    size = shape[:2] if shape is not None and shape[0] != shape[1] else None
+    return read_listing(title, _list_path(path, settings), settings, size)
+
+
+def _list_path(path: Path, settings: DataConfig) -> Listing:
+    if path.is_dir():
+        return list_folder(path, settings)
+    if archive_stem(path) is not None:
+        return list_folder(unpack_archive(path, settings), settings)
+    if path.suffix.lower() == ".parquet" and parquet.holds_images(path):
+        return list_parquet(path, [path], settings)
+    if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
+        return list_manifest(path, settings)
     raise UserError(
-        f"{path} is not a .csv, .tsv or .npz file. Save a sheet as CSV; unpack an archive."
+        f"{path} is not a .zip, .tar, .csv, .tsv, .jsonl, .parquet or .npz file. "
+        "Save a sheet as CSV; unpack any other archive."
     )
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    if max(shape) > MAX_IMAGE_SIZE:
+        raise UserError(
+            f"Images of {shape[0]}x{shape[1]} are past the limit of {MAX_IMAGE_SIZE} px a side. "
+            "Set --image_size, or give a model that takes smaller ones."
+        )
 
 
 def _read_named(name: str, settings: DataConfig) -> Dataset:
@@ -121,18 +146,9 @@ def _read_named(name: str, settings: DataConfig) -> Dataset:
 
 
 def resized_split(split: Split, shape: tuple[int, ...], settings: DataConfig) -> Split:
+    """The split with every image fitted to `shape`."""
     parts = (
         np.stack([fit(to_pillow(image), shape) for image in split.images[part]])
         for part in slices(len(split), 256)
     )
     return dataclasses.replace(split, images=hold(parts, settings))
-
-
-def _look_alikes(classes: tuple[str, ...]) -> list[str]:
-    first: dict[str, str] = {}
-    return [
-        f"The labels {first[name.casefold()]!r} and {name!r} differ only in letter case, and count "
-        "as two classes. Spell them alike if they are one."
-        for name in classes
-        if first.setdefault(name.casefold(), name) != name
-    ]

@@ -1,97 +1,68 @@
-"""CSV and TSV manifests, as programs and spreadsheets save them."""
+"""Tables that list images with their classes."""
 
-import csv
-import io
-import itertools
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
-from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.listing import Entry, read_listing
-from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data.columns import CURE, Columns, find_columns, header_rules, labels_of
+from shortcut_core.data.image_finder import ImageFinder
+from shortcut_core.data.listing import Entry, Listing
+from shortcut_core.data.spelling import column_key as column_key
+from shortcut_core.data.spelling import plain_form
+from shortcut_core.data.split_names import SPLIT_NAMES
+from shortcut_core.data.tables import Table, read_table
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 
-SEPARATORS = ",;\t|"
-HEADER_SEARCH_ROWS = 50
 _SPLITS = SPLIT_NAMES | {"0": "train", "1": "validation", "2": "test"}
 
 
-def column_key(name: str) -> str:
-    """Column names match whatever their letter case, and with spaces or hyphens for underscores."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+def list_manifest(path: Path, config: DataConfig) -> Listing:
+    """The images of a table that the user named. Its rows are all training images, unless a
+    column says otherwise or the images had to be looked for and lie in split folders.
+    """
+    finder = ImageFinder(Path(config.data_dir).expanduser() if config.data_dir else path.parent)
+    table = read_table(path, header_rules(config, finder), CURE)
+    columns = find_columns(table, config, finder)
+    as_written = columns.note is None and finder.holds_paths(table.columns[columns.path])
+    return list_rows(table, columns, finder, "train" if as_written else None)
 
 
-def read_table(path: Path, required: list[str], cure: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yields each row's line number and cells. The header is the first row with `required`."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
-    for separator in SEPARATORS:
-        rows = _rows(path, text, separator, strict=False)
-        for start, cells in itertools.islice(rows, HEADER_SEARCH_ROWS):
-            if set(required) <= set(header := [column_key(cell) for cell in cells]):
-                body = (row for row in _rows(path, text, separator, strict=True) if row[0] > start)
-                return _records(path, header, body)
-    first = next((line for line in text.splitlines() if line.strip()), "")[:80]
-    raise UserError(
-        f"{path} has no header with {' and '.join(required)}; it begins {first!r}. {cure}"
-    )
-
-
-def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if strict and text.count('"') % 2 and any("\n" in cell for cell in cells):
-                raise csv.Error("a quotation mark above is never closed")
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield reader.line_num, stripped
-    except csv.Error as error:
-        if strict:
-            raise UserError(f"{path}, line {reader.line_num}: {error}. Correct the row.") from None
-
-
-def _records(
-    path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise UserError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise UserError(
-                f"{path}, line {line}, has more cells than the header. "
-                "Put quotation marks around a value that holds the separator."
-            )
-        if [column_key(cell) for cell in cells] != header:  # Joined files repeat their header.
-            padded = itertools.zip_longest(header, cells, fillvalue="")
-            yield line, {name: cell for name, cell in padded if name}
-
-
-def read_manifest(path: Path, settings: DataConfig) -> Dataset:
-    columns = (settings.path_column, settings.label_column, settings.split_column)
-    file_key, label_key, split_key = map(column_key, columns)
-    required = [file_key, label_key] + [split_key] * (split_key not in ("", "split"))
-    base = str(Path(settings.data_dir).expanduser() if settings.data_dir else path.parent)
-    entries, skipped, attribute_names = [], [], []
-    labels: dict[str, str] = {}
-    cure = "Name your columns with --path_column, --label_column and --split_column."
-    for line, row in read_table(path, required, cure):
-        file, label, split = row.pop(file_key), row.pop(label_key), row.pop(split_key, "train")
-        where = f"{path}, line {line}"
-        if not file or not label:
-            skipped.append({"path": file or where, "reason": "no label" if file else "no path"})
+def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | None) -> Listing:
+    """Makes an entry of each row. With no split column and no `split`, the images' folders tell."""
+    cells = table.columns[columns.path]
+    as_written = finder.holds_paths(cells)
+    taken = (columns.path, columns.split, *columns.labels)
+    attributes = {key: column for key, column in table.columns.items() if key not in taken}
+    listing = Listing([], list(attributes), notes=[columns.note] if columns.note else [])
+    first_labels: dict[str, str] = {}
+    for row, (cell, labels) in enumerate(zip(cells, labels_of(table, columns), strict=True)):
+        where = f"{table.path}, line {table.lines[row]}"
+        if not cell:
+            listing.skip(where, "no path")
             continue
-        if split.casefold() not in _SPLITS:
-            raise UserError(f"{where}: the split is {split!r}. Use train, validation or test.")
-        file = os.path.normpath(os.path.join(base, file.replace("\\", "/")))
-        if labels.setdefault(file, label) != label:
-            raise UserError(
-                f"{where}: {file} is both {labels[file]!r} and {label!r}. Keep one row."
-            )
-        attribute_names = list(row)
-        entries.append(Entry(file, label, _SPLITS[split.casefold()], tuple(row.values())))
-    return read_listing(path.stem, entries, settings, attribute_names, skipped)
+        if len(labels) != 1:
+            listing.skip(cell, f"several labels ({', '.join(labels)})" if labels else "no label")
+            continue
+        [label] = labels
+        stated = _stated_split(table.columns[columns.split][row], where) if columns.split else split
+        file = finder.as_written(cell) if as_written else finder.find(cell, stated)
+        first = first_labels.setdefault(file, label)
+        if first != label and plain_form(first) != plain_form(label):
+            raise UserError(f"{where}: {file} is both {first!r} and {label!r}. Keep one row.")
+        values = tuple(column[row] for column in attributes.values())
+        listing.entries.append(
+            Entry(file, label, stated or finder.split_of(file) or "train", values)
+        )
+    if not (columns.split or split):
+        found = [entry for entry in listing.entries if os.path.exists(entry.path)]
+        if all(entry.split != "train" for entry in found):
+            listing.entries = [
+                Entry(e.path, e.label, "train", e.attributes) for e in listing.entries
+            ]
+    return listing
+
+
+def _stated_split(cell: str, where: str) -> str:
+    if cell.casefold() not in _SPLITS:
+        raise UserError(f"{where}: the split is {cell!r}. Use train, validation or test.")
+    return _SPLITS[cell.casefold()]

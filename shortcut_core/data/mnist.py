@@ -11,7 +11,7 @@ import numpy as np
 
 from shortcut_core.data.arrays import from_arrays, read_npz
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.listing import find_folder
+from shortcut_core.data.walking import find_folder
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 
@@ -38,6 +38,7 @@ def _read_idx(path: Path) -> np.ndarray:
 
 
 def read_mnist(root: Path, settings: DataConfig) -> Dataset | None:
+    """None if neither the IDX files nor mnist.npz lie below `root`."""
     if folder := find_folder(root, lambda folder: len(_idx_files(folder)) == 4):
         arrays = {name: _read_idx(path) for name, path in _idx_files(folder).items()}
         test = arrays["t10k-images"], arrays["t10k-labels"]

@@ -1,20 +1,15 @@
-"""Names splits, carves the ones that the data lacks, and finds images that occur in two."""
+"""Carves the splits that the data lacks, takes samples, and finds images that occur in two."""
 
 import dataclasses
 from collections import defaultdict
 
 import numpy as np
 
+from shortcut_core.data import grouping
 from shortcut_core.data.dataset import SPLITS, Dataset, Split
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.randomness import generator
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 def held_out(
@@ -36,6 +31,7 @@ def sample(split: Split, count: int | None, *key: int | str) -> Split:
 
 
 def sample_positions(labels: np.ndarray, count: int | None, *key: int | str) -> np.ndarray:
+    """The sorted positions of the images that `sample` takes."""
     rng = generator("sample", *key)
     turn = np.empty(len(labels))
     for label in np.unique(labels):
@@ -50,21 +46,32 @@ def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
     if "train" not in splits:
         raise UserError(f"{dataset.name} has no training images. Mark some as split 'train'.")
     duplicates = _shared_images(splits)
-    fractions = {"test": settings.test_fraction, "validation": settings.validation_fraction}
-    for name, fraction in fractions.items():
-        if name not in splits:
-            train = splits["train"]
-            held = held_out(
-                train.labels, train.digests, fraction, generator(settings.split_seed, name)
-            )
-            if not held.any():
-                raise UserError(
-                    f"{dataset.name} has too few distinct images to hold out a {name} split. "
-                    "Give at least three of a class."
-                )
-            splits[name] = train.take(np.flatnonzero(held))
-            splits["train"] = train.take(np.flatnonzero(~held))
     notes = list(dataset.notes)
+    together = grouping.find_attribute(settings.split_by, splits) if settings.split_by else None
+    owners = [together] if together else grouping.owner_attributes(Split.joined([*splits.values()]))
+    straddling = [found for key in owners if (found := grouping.straddle(key, splits))]
+    notes += [found.sentence for found in straddling]
+    fractions = {"test": settings.test_fraction, "validation": settings.validation_fraction}
+    carved = [name for name in fractions if name not in splits]
+    for name in carved:
+        train, rng = splits["train"], generator(settings.split_seed, name)
+        if together:
+            held = grouping.held_out_together(train, together, fractions[name], rng)
+        else:
+            held = held_out(train.labels, train.digests, fractions[name], rng)
+        if not held.any():
+            what = f"values of {together}" if together else "distinct images"
+            raise UserError(
+                f"{dataset.name} has too few {what} to hold out a {name} split. "
+                "Give at least three of a class."
+            )
+        splits[name] = train.take(np.flatnonzero(held))
+        splits["train"] = train.take(np.flatnonzero(~held))
+    if carved and owners and not together:
+        notes.append(
+            f"Images with the same {owners[0]} may have fallen in different splits. "
+            f"--split_by={owners[0]} keeps them together."
+        )
     if duplicates:
         notes.append(
             f"{len(duplicates)} images occur in two splits, which flatters the scores. "
@@ -75,7 +82,14 @@ def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
         names = ", ".join(dataset.classes[label] for label in untrained[:10])
         notes.append(f"{len(untrained)} classes have no training image: {names}.")
     ordered = {name: splits[name] for name in SPLITS}
-    return dataclasses.replace(dataset, splits=ordered, duplicates=duplicates, notes=tuple(notes))
+    return dataclasses.replace(
+        dataset,
+        splits=ordered,
+        duplicates=duplicates,
+        notes=tuple(dict.fromkeys(notes)),
+        carved=tuple(name for name in SPLITS if name in (*carved, *dataset.carved)),
+        straddling=tuple(straddling),
+    )
 
 
 def limited(dataset: Dataset, settings: DataConfig) -> Dataset:

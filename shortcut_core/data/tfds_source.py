@@ -8,19 +8,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shortcut_core.data.arrays import assemble, collect
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.listing import DEFAULT_SIZE, LARGEST_KEPT_SIZE
-from shortcut_core.data.splits import SPLIT_NAMES
+from shortcut_core.data.decoding import common_size
+from shortcut_core.data.split_names import SPLIT_NAMES
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.progress import say
 from shortcut_core.runtime import start_tensorflow
 
 CONNECT_SECONDS = 8
+_PEEKED_IMAGES = 32
 
 
 def import_tfds() -> Any:
+    """The tensorflow_datasets module, which is slow to import."""
     start_tensorflow()
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.utils import gcs_utils
@@ -76,12 +80,19 @@ def _prepared_builder(name: str, settings: DataConfig) -> Any:
 
 
 def read_tfds(name: str, settings: DataConfig, label: str | None = None) -> Dataset:
-    """The label is the feature `label` or --label_column; other plain values are attributes."""
+    """Reads the image and label that the dataset declares as its `supervised_keys`.
+
+    `label` or --label_column names another label. Other plain values are attributes.
+    """
     tfds = import_tfds()
     builder = _prepared_builder(name, settings)
     features = _flattened(builder.info.features)
-    label = label or settings.label_column.lower()
-    image = next((key for key, f in features.items() if len(f.shape or ()) == 3), None)
+    supervised = _supervised_keys(builder.info.supervised_keys)
+    pictures = [key for key, f in features.items() if len(f.shape or ()) == 3]
+    image = next((key for key in (*supervised, "image", *pictures) if key in pictures), None)
+    label, not_attribute = label or settings.label_column.lower(), "label"
+    if label == "label" and label not in features and supervised:
+        label = not_attribute = supervised[-1]
     plain = [
         key for key, f in features.items() if f.shape == () and f.np_dtype not in (str, object)
     ]
@@ -92,22 +103,33 @@ def read_tfds(name: str, settings: DataConfig, label: str | None = None) -> Data
             "Name the label with --label_column."
         )
     height, width, channels = features[image].shape
-    if settings.image_size or None in (height, width) or max(height, width) > LARGEST_KEPT_SIZE:
-        height = width = settings.image_size or DEFAULT_SIZE
-    shape = (height, width, 1 if channels == 1 else 3)
+    sizes = set() if None in (height, width) else {(height, width)}
+    shape = (*common_size(sizes, settings), 1 if channels == 1 else 3)
+    known = {SPLIT_NAMES[split]: split for split in builder.info.splits if split in SPLIT_NAMES}
+    if "train" not in known:
+        raise UserError(f"tfds:{name} has no train split. Choose a dataset that has one.")
+    first = tfds.as_numpy(builder.as_dataset(split=known["train"]).take(_PEEKED_IMAGES))
+    # dSprites and binarised MNIST store white as the whole number 1.
+    binary = np.issubdtype(features[image].np_dtype, np.integer) and (
+        max((_flattened(example)[image].max() for example in first), default=0) == 1
+    )
 
     def examples(split: str) -> Iterator[tuple[Any, int, dict[str, Any]]]:
         for example in map(_flattened, tfds.as_numpy(builder.as_dataset(split=split))):
             if example[label] >= 0:  # TFDS marks a withheld label with -1.
-                others = {key: example[key] + 0 for key in plain if key != "label"}
-                yield example[image], int(example[label]), others
+                others = {key: example[key] + 0 for key in plain if key != not_attribute}
+                pixels = example[image] > 0 if binary else example[image]
+                yield pixels, int(example[label]), others
 
-    known = {SPLIT_NAMES[split]: split for split in builder.info.splits if split in SPLIT_NAMES}
-    if "train" not in known:
-        raise UserError(f"tfds:{name} has no train split. Choose a dataset that has one.")
     parts = {ours: collect(examples(theirs), settings, shape) for ours, theirs in known.items()}
     classes = getattr(features[label], "names", None) or None
     return assemble(name, {split: part for split, part in parts.items() if part[1]}, classes)
+
+
+def _supervised_keys(declared: Any) -> list[str]:
+    """The input's and the target's names, as `_flattened` spells them."""
+    keys = (declared or ())[:2]
+    return [key.rpartition("/")[2].lower() for key in keys if isinstance(key, str)]
 
 
 def _flattened(nested: Any) -> dict[str, Any]:

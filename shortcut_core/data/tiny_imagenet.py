@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.listing import Entry, files_below, find_folder, read_listing, subfolders
+from shortcut_core.data.listing import Entry, Listing, read_listing
+from shortcut_core.data.walking import files_below, find_folder, subfolders
 from shortcut_core.data_config import DataConfig
 
 
@@ -12,6 +13,7 @@ def _images(folder: Path) -> list[str]:
 
 
 def read_tiny_imagenet(root: Path, settings: DataConfig) -> Dataset | None:
+    """None if the dataset does not lie below `root`."""
     folder = find_folder(root, lambda f: (f / "wnids.txt").is_file() and (f / "train").is_dir())
     if folder is None:
         return None
@@ -27,4 +29,4 @@ def read_tiny_imagenet(root: Path, settings: DataConfig) -> Dataset | None:
             entries.append(Entry(path, label, "test"))
         else:
             skipped.append({"path": path, "reason": "not in val_annotations.txt"})
-    return read_listing("tiny_imagenet", entries, settings, skipped=skipped)
+    return read_listing("tiny_imagenet", Listing(entries, skipped=skipped), settings)

@@ -12,7 +12,7 @@ from PIL import Image
 from divine_tf.cli import main
 from helpers import bars, save_image
 from shortcut_core import UserError, from_arrays, from_tf_data
-from shortcut_core.data import listing
+from shortcut_core.data import decoding
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images import read_image, read_shape
 from shortcut_core.data.loading import load_dataset, read_dataset
@@ -192,7 +192,7 @@ def test_a_huge_image_is_refused_before_anything_is_decoded(tmp_path, monkeypatc
     save_image(tmp_path / "a/small.png", np.zeros((4, 4)))
     (tmp_path / "b").mkdir()
     Image.new("1", (9000, 8000)).save(tmp_path / "b/huge.png")
-    monkeypatch.setattr(listing, "read_image", lambda *_: pytest.fail("decoded"))
+    monkeypatch.setattr(decoding, "read_image", lambda *_: pytest.fail("decoded"))
     with pytest.raises(UserError, match=r"huge\.png has over 64,000,000 pixels"):
         load(tmp_path)
 

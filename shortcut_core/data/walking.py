@@ -1,0 +1,64 @@
+"""Finds files and folders, and passes over what an operating system left among them."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin")
+_OTHER_SUFFIXES = (
+    *TABLE_SUFFIXES,
+    *ARCHIVE_SUFFIXES,
+    *(".txt", ".md", ".json", ".xml", ".yaml", ".yml", ".html", ".pdf", ".xls", ".xlsx", ".mat"),
+    *(".py", ".ipynb", ".npy", ".npz", ".h5", ".keras", ".onnx", ".pt", ".pth", ".7z", ".rar"),
+    *("license", "licence", "readme", "dicomdir"),
+)
+
+
+def is_litter(name: str) -> bool:
+    """Whether an operating system, and not the user, put a file or folder there."""
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def may_be_image(name: str) -> bool:
+    """Judges by what a name rules out, since DICOM files often have no suffix at all."""
+    return not name.lower().endswith(_OTHER_SUFFIXES)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The folders directly in `folder`, sorted."""
+    with os.scandir(folder) as found:
+        return sorted(Path(e.path) for e in found if e.is_dir() and not is_litter(e.name))
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files directly in `folder`, sorted."""
+    with os.scandir(folder) as found:
+        return sorted(Path(e.path) for e in found if e.is_file() and not is_litter(e.name))
+
+
+def files_below(folder: Path) -> list[str]:
+    """The files at any depth, sorted."""
+    return sorted(_walk(folder))
+
+
+def image_folders(folder: Path) -> list[Path]:
+    """The folders directly in `folder` that hold an image at any depth."""
+    return [child for child in subfolders(folder) if any(map(may_be_image, _walk(child)))]
+
+
+def find_folder(root: Path, holds: Callable[[Path], bool], depth: int = 4) -> Path | None:
+    """The shallowest folder, at `root` or below it, that `holds` accepts."""
+    level = [root]
+    for _ in range(depth + 1):
+        if found := next(filter(holds, level), None):
+            return found
+        level = [child for folder in level for child in subfolders(folder)]
+    return None
+
+
+def _walk(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not is_litter(name)]
+        yield from (os.path.join(parent, name) for name in names if not is_litter(name))
