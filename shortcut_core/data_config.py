@@ -13,9 +13,9 @@ class DataConfig(Config):
 
     dataset: str = setting(
         "mnist",
-        "mnist, mnist_5k, cifar10, cifar100, tiny_imagenet, color_dsprites, utkface, celeba, "
-        "tfds:NAME, or the path of a folder, a .zip or .tar, a table (CSV, TSV, JSON Lines or "
-        "Parquet), or an .npz file.",
+        "mnist, mnist_5k, colored_digits, cifar10, cifar100, tiny_imagenet, color_dsprites, "
+        "utkface, celeba, tfds:NAME, or the path of a folder, a .zip or .tar, a table (CSV, TSV, "
+        "JSON Lines or Parquet), or an .npz file.",
         changes_results=False,  # The data's fingerprint stands for it, so data may move.
     )
     data_dir: str = execution("", "Where a named dataset's files, or a manifest's images, lie.")

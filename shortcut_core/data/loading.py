@@ -10,6 +10,7 @@ import numpy as np
 from shortcut_core.data import arrays, cifar, faces, mnist, parquet, splits
 from shortcut_core.data.archives import archive_stem, unpack_archive
 from shortcut_core.data.cache import hold
+from shortcut_core.data.colored_digits import make_colored_digits
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images import fit, to_pillow
 from shortcut_core.data.layouts import list_folder, list_parquet
@@ -39,7 +40,7 @@ _FROM_TFDS = {
     "cifar100": ("cifar100", "label"),
     "celeba": ("celeb_a", faces.CELEBA_LABEL),
 }
-NAMED = (*_FROM_FILES, "mnist_5k", "color_dsprites")
+NAMED = (*_FROM_FILES, "mnist_5k", "colored_digits", "color_dsprites")
 _SKIPS_SHOWN = 10
 
 
@@ -133,6 +134,8 @@ def _check_size(shape: tuple[int, ...]) -> None:
 def _read_named(name: str, settings: DataConfig) -> Dataset:
     if name == "mnist_5k":
         return mnist.read_mnist_5k()
+    if name == "colored_digits":
+        return make_colored_digits()
     if name == "color_dsprites":
         return make_color_dsprites(settings)
     root = Path(settings.data_dir).expanduser()
