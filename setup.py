@@ -54,6 +54,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "tf-keras",  # Writes the Keras 2 files that the tests read.
         ],
     },
     entry_points={"console_scripts": ["divine=divine_tf.cli:main", "diffdiv=diffdiv_tf.cli:main"]},

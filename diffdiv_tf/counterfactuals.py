@@ -52,7 +52,7 @@ class Sampler:
             numbers = np.arange(block.start, block.stop)
             size = inference_batch_size(self._model.output_shape[1:]) // 4
             for part in slices(len(numbers), size):
-                with self._workspace.timed("inference"):
+                with self._workspace.devices.stopwatch.timed("inference"):
                     yield self._draw(
                         {"seeds": np.full_like(numbers[part], seed), "numbers": numbers[part]}
                     )

@@ -55,7 +55,7 @@ class Trained:
 
     def logits(self, images: Rows) -> np.ndarray:
         """[N, members, L]"""
-        return map_images(self.stage.workspace, self.ensemble.logits, images)
+        return map_images(self.stage.workspace.devices, self.ensemble.logits, images)
 
 
 def train_ensemble(
@@ -119,7 +119,7 @@ def train_ensemble(
         some = sample(trial.task.dataset.splits["validation"], _CURVE_IMAGES, "curve")
 
         def measure() -> dict[str, float]:
-            predictions = map_images(workspace, ensemble.logits, some.images).argmax(2)
+            predictions = map_images(workspace.devices, ensemble.logits, some.images).argmax(2)
             return {"validation_accuracy": float(np.mean(predictions == some.labels[:, None]))}
 
         period = steps if brief else -(-steps // _CURVE_POINTS)

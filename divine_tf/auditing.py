@@ -83,7 +83,7 @@ def _class_maps(classifier: Classifier, split: Split, classes: int) -> np.ndarra
     sums = np.zeros((classes, *split.images.shape[1:3]))
     for part in slices(len(split), 256):
         maps = map_images(
-            classifier.workspace, function, split.images[part], labels=split.labels[part]
+            classifier.workspace.devices, function, split.images[part], labels=split.labels[part]
         )
         np.add.at(sums, split.labels[part], maps)
     return sums

@@ -73,7 +73,9 @@ def own_dominant_pixels(
         padded = np.full((len(split), sum(counts)), -1, np.int32)
         padded[:, : pixels.shape[1]] = pixels
         images = suppressed_rows(split.images, pixels)
-        found = map_images(classifier.workspace, find, images, labels=split.labels, excluded=padded)
+        found = map_images(
+            classifier.workspace.devices, find, images, labels=split.labels, excluded=padded
+        )
         pixels = np.concatenate([pixels, found[:, :count]], 1)
     return pixels
 

@@ -36,7 +36,7 @@ def magnitude(classifier: Classifier, batch: Batch) -> tf.Tensor:
 
 def dominance_heat(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
     function = classifier.workspace.devices.rowwise(lambda batch: magnitude(classifier, batch))
-    return heat(map_images(classifier.workspace, function, images, labels=labels))
+    return heat(map_images(classifier.workspace.devices, function, images, labels=labels))
 
 
 def marked(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ def _find_maps(
     parts = slices(len(split), inference_batch_size(split.images.shape[1:]) // 2)
     for rows in bar(prefetched(batch, parts), "dominance maps", len(parts)):
         maps = np.empty(len(rows["labels"]), record)
-        with workspace.timed("inference"):
+        with workspace.devices.stopwatch.timed("inference"):
             maps["pixels"], maps["values"] = find(rows)
         yield maps
 

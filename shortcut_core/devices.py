@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from shortcut_core.config import RuntimeConfig
 from shortcut_core.errors import UserError
+from shortcut_core.progress import Stopwatch
 
 Batch = Mapping[str, Any]
 """Named arrays or tensors, each with one row an example."""
@@ -28,6 +29,7 @@ class Devices:
     workers: int = 1
     xla: bool = False
     mixed_precision: bool = False
+    stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
 
     @property
     def replicas(self) -> int:
@@ -102,6 +104,12 @@ class Devices:
             )
 
         return call
+
+    def on_any_worker(self, marks: np.ndarray) -> np.ndarray:
+        """Where any worker's booleans are true. All workers must call it together."""
+        if self.workers == 1:
+            return marks
+        return self.total(self.strategy.run(lambda: tf.constant(marks, tf.float32))).numpy() > 0
 
     def barrier(self) -> None:
         """Waits for the other workers."""

@@ -1,7 +1,10 @@
 """Messages and progress bars. They go to standard error: standard output carries results only."""
 
 import sys
-from collections.abc import Iterable
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -32,3 +35,17 @@ def bar(items: Iterable[T], title: str, total: int | None = None, initial: int =
         dynamic_ncols=True,
         bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}",
     )
+
+
+class Stopwatch:
+    """Adds up the seconds spent on each named activity."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def timed(self, activity: str) -> Iterator[None]:
+        """Counts the block's time towards `activity`."""
+        start = time.monotonic()
+        yield
+        self.seconds[activity] += time.monotonic() - start

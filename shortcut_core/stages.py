@@ -1,11 +1,9 @@
 """What a running experiment works with: its folder, its devices and its cached stages."""
 
 import tempfile
-import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +20,6 @@ class Workspace:
     stage_folder: Path
     devices: Devices
     checkpoint_seconds: float = 60.0
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def stage(self, title: str, *inputs: object) -> "Stage":
         """The stage that `inputs` decide. Runs that agree on them can share its files."""
@@ -41,12 +38,6 @@ class Workspace:
                 yield Path(discarded) / path.name
             self.devices.barrier()
         self.devices.barrier()
-
-    @contextmanager
-    def timed(self, activity: str) -> Iterator[None]:
-        start = time.monotonic()
-        yield
-        self.seconds[activity] += time.monotonic() - start
 
 
 @dataclass(frozen=True)

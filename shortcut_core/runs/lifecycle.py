@@ -78,7 +78,7 @@ def publish(
     with workspace.writing(workspace.folder / "report.html") as scratch:
         scratch.write_text(report.html(), encoding="utf-8")
     cost = {
-        "seconds": {"total": time.monotonic() - started, **workspace.seconds},
+        "seconds": {"total": time.monotonic() - started, **workspace.devices.stopwatch.seconds},
         "peak_memory_gb": peak_memory_gb(),
         "machine": describe_machine(workspace.devices.names, workspace.devices.workers),
     }

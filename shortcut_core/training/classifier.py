@@ -42,7 +42,7 @@ class Classifier:
         self._logits = workspace.devices.rowwise(lambda batch: class_logits(model, batch["images"]))
 
     def logits(self, images: Rows) -> np.ndarray:
-        return map_images(self.workspace, self._logits, images)
+        return map_images(self.workspace.devices, self._logits, images)
 
     def accuracy(self, images: Rows, labels: np.ndarray) -> float:
         return float(np.mean(self.logits(images).argmax(-1) == labels))

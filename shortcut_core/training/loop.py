@@ -82,8 +82,10 @@ def run_steps(
     try:
         with bar(batches, stage.title, steps, progress.step) as progress_bar:
             for batch in progress_bar:
-                workspace.seconds["waiting_for_input"] += time.monotonic() - waiting_since
-                with workspace.timed("steps"):
+                workspace.devices.stopwatch.seconds["waiting_for_input"] += (
+                    time.monotonic() - waiting_since
+                )
+                with workspace.devices.stopwatch.timed("steps"):
                     values = {name: float(value) for name, value in learner.step(batch).items()}
                 if not math.isfinite(values["loss"]):
                     raise FloatingPointError(f"the loss is {values['loss']}")

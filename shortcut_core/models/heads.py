@@ -1,0 +1,83 @@
+"""Finds where a classifier's features end and its head begins, and gives it a new head."""
+
+from typing import Any
+
+import keras
+from keras import activations, layers
+
+_RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity, layers.Dropout, layers.Softmax)
+_JOINING = (layers.Rescaling, layers.Concatenate)  # Our exports widen one logit to two with these.
+_OUTPUT_ACTIVATIONS = (
+    activations.linear,
+    activations.softmax,
+    activations.log_softmax,
+    activations.sigmoid,
+)
+
+
+def _may_follow_a_head(layer: keras.Layer) -> bool:
+    if isinstance(layer, layers.Activation):
+        return layer.activation in _OUTPUT_ACTIVATIONS
+    return isinstance(layer, _RESHAPING + _JOINING)
+
+
+def _is_head(layer: keras.Layer) -> bool:
+    """A dense layer, or a convolution that acts as one, with no hidden layer's activation."""
+    if isinstance(layer, layers.Conv2D) and tuple(layer.output.shape[1:3]) == (1, 1):
+        return layer.activation in _OUTPUT_ACTIVATIONS
+    return isinstance(layer, layers.Dense) and layer.activation in _OUTPUT_ACTIVATIONS
+
+
+def _head_input(model: keras.Model, images: keras.KerasTensor) -> keras.KerasTensor | None:
+    """What the model's head is given when the model is given `images`; None if it has no head."""
+    last = next((x for x in reversed(model.layers) if not _may_follow_a_head(x)), None)
+    if last is None or not (isinstance(last, keras.Model) or _is_head(last)):
+        return None
+    given = {}
+
+    def record(layer: keras.Layer, *arguments: Any, **keywords: Any) -> Any:
+        given[id(layer)] = arguments[0]
+        return layer(*arguments, **keywords)
+
+    keras.models.clone_model(
+        keras.Model(model.inputs[0], model.outputs[0]),
+        input_tensors=images,
+        clone_function=lambda layer: layer,
+        call_function=record,
+    )
+    if not isinstance(last, keras.Model):
+        return given[id(last)]
+    inner_images = keras.Input(given[id(last)].shape[1:])
+    if (inner := _head_input(last, inner_images)) is None:
+        return None
+    if inner is inner_images:
+        return given[id(last)]
+    return keras.Model(inner_images, inner)(given[id(last)])
+
+
+def without_head(model: keras.Model) -> keras.Model:
+    """The layers before a classifier's head, however deeply it is nested. A backbone stays whole.
+
+    The result shares its weights with `model`.
+    """
+    images = keras.Input(model.inputs[0].shape[1:])
+    features = None if len(model.outputs[0].shape) == 4 else _head_input(model, images)
+    if features is None:
+        return keras.Model(model.inputs[0], model.outputs[0])
+    return keras.Model(images, features)
+
+
+def pooled(features: keras.KerasTensor) -> keras.KerasTensor:
+    """One vector an image: the mean of a feature map, or a transformer's class token."""
+    if len(features.shape) == 4:
+        return layers.GlobalAveragePooling2D(name="new_pooling")(features)
+    if len(features.shape) == 3:
+        return layers.Flatten()(layers.Cropping1D((0, features.shape[1] - 1))(features))
+    return features
+
+
+def with_new_head(model: keras.Model, classes: int) -> keras.Model:
+    """Puts a fresh dense layer in place of a classifier's head, or on top of a backbone."""
+    body = without_head(model)
+    logits = layers.Dense(classes, name="new_head")(pooled(body.outputs[0]))
+    return keras.Model(body.inputs[0], logits)
