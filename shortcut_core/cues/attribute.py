@@ -1,0 +1,57 @@
+"""`attribute`: a column of the manifest, such as the hospital or the date."""
+
+from datetime import datetime
+
+import numpy as np
+
+from shortcut_core.cues.categories import indicators
+from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
+
+_FEW_VALUES = 8
+
+
+def _number(text: str) -> float:
+    """A number or an ISO date as a number. NaN for anything else."""
+    try:
+        return float(text)
+    except ValueError:
+        pass
+    try:
+        return float(datetime.fromisoformat(text).toordinal())
+    except ValueError:
+        return np.nan
+
+
+def _reading(name: str, column: np.ndarray) -> Reading:
+    texts = [str(value) for value in column]
+    measures, values = indicators(
+        name, texts, lambda value: f"have {name} {value!r}" if value else f"have no {name}"
+    )
+    distinct, codes = np.unique(texts, return_inverse=True)
+    numbers = np.array([_number(text) for text in distinct])
+    known = np.isfinite(numbers)
+    if known.sum() > _FEW_VALUES and known[codes].mean() >= 0.5:
+        filled = np.where(known, numbers, np.median(numbers[known]))[codes]
+        measures.append(Measure(name, f"have a higher {name}", f"have a lower {name}"))
+        values = np.column_stack([values, filled - np.median(filled)])
+    return Reading(tuple(measures), values.astype(np.float32), Precedence.SOURCE, column=name)
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """One reading for each column: its common values, and its order if it has numbers or dates."""
+    attributes = evidence.split.attributes
+    if not attributes:
+        raise NotMeasurable("The data has no columns beside the class, such as a site or a date.")
+    readings = [_reading(name, column) for name, column in attributes.items()]
+    return [reading for reading in readings if reading.measures]
+
+
+CUE = Cue(
+    name="attribute",
+    summary="A column of the manifest, such as hospital or date",
+    noun="a column of the manifest",
+    advice="If this shows in the pictures, a model can use it in place of the class. Name the "
+    "column in --groups, to score each group and to balance them.",
+    measure=measure,
+    in_pixels=False,
+)

@@ -1,0 +1,145 @@
+"""What a Cue is: a kind of shortcut that can be measured, and often moved between images.
+
+A cue only measures. Whether a measure tells the class is judged elsewhere, alike for all cues.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+from shortcut_core.data.dataset import Split
+from shortcut_core.rows import Rows
+
+# (images, donors, rng) -> images that keep their content and bear their donors' cue.
+# All are uint8 [n, H, W, C], at the size of the images that were measured.
+Swap = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+
+
+class NotMeasurable(Exception):
+    """The data lacks what a cue needs. The message is a sentence that says what."""
+
+
+class Features(Protocol):
+    """A pretrained backbone's view of images."""
+
+    def pooled(self, images: Rows, /) -> np.ndarray:
+        """One vector an image, [N, D]."""
+
+    def patches(self, images: Rows, /) -> Rows:
+        """One vector a patch, [N, h, w, D]."""
+
+
+class Precedence(IntEnum):
+    """Which of two cues is the likelier cause, when they mark the same images about as well.
+
+    The lower comes first: a black border also darkens, and darkening draws no border.
+    """
+
+    FRAME = 1
+    FIXED_MARK = 2
+    MOVING_MARK = 3
+    FILE_SHAPE = 4
+    COLOR = 5
+    EXPOSURE = 6
+    QUALITY = 7
+    SPREAD_MARK = 8
+    SOURCE = 9
+    BACKGROUND = 10
+    SURROUNDINGS_ONLY = 11  # A change of colour, exposure or quality that spares the middle.
+    CONCEPT = 12
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The images that a cue is handed. Every array has one row an image."""
+
+    split: Split
+    classes: tuple[str, ...]
+    folds: np.ndarray  # Whatever is learned from labels must score the other folds' images.
+    origins: np.ndarray  # The user's own split of each image. Carved splits count as "train".
+    copies: np.ndarray  # Equal for images that are the same or nearly so.
+    features: Features | None
+    seed: int
+    grey_ranges: Mapping[str, Sequence[float]]  # The dataset's, for reading its files again.
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One number for each image, and the words for it.
+
+    `high` and `low` complete the sentence "Images of 'dog' ...". A measure with no `low` is the
+    presence of something, whose absence marks no class.
+    """
+
+    name: str
+    high: str
+    low: str | None = None
+    usual: float = 0.0  # Its value in an ordinary image.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a cue measured. A cue that finds several things gives one reading for each.
+
+    Attributes:
+      measures: The meaning of each column of `values`.
+      values: [n, k]. A measure that is learned from labels must be proved on other images.
+      precedence: Its place among possible causes.
+      about: The classes that it was made to tell. None for all.
+      embedding: [n, D], if only a combination of many numbers says anything. The judge fits one.
+      middle: Gives `values` for the middle of each image, for a cue that should pervade it.
+      swap: Moves the cue between images. None if the cue is not in the pixels.
+      mask: bool [H, W], for a cue with a fixed place.
+      boxes: [n, 4]: top, left, bottom and right, in pixels, of the cue in each image.
+      picture: uint8 [h, w, C]: the mark as recovered from the data.
+      view: Turns images into what the measure saw of them.
+      clearest: [n]: how clearly each image shows the cue, if `values` do not say.
+      column: The manifest's column that was read, if one was.
+      twins: For each image, the position of its copy, or -1. Such a reading is judged by the
+        share of images that have one, among those where `values` is not NaN.
+    """
+
+    measures: tuple[Measure, ...]
+    values: np.ndarray
+    precedence: Precedence
+    about: tuple[int, ...] | None = None
+    embedding: np.ndarray | None = None
+    middle: Callable[[], np.ndarray] | None = None
+    swap: Swap | None = None
+    mask: np.ndarray | None = None
+    boxes: np.ndarray | None = None
+    picture: np.ndarray | None = None
+    view: Callable[[np.ndarray], np.ndarray] | None = None
+    clearest: np.ndarray | None = None
+    column: str | None = None
+    twins: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Cue:
+    """A kind of shortcut.
+
+    Attributes:
+      name: Its public name, as in `--remove=NAME`.
+      summary: What people meet, in a line.
+      noun: What sentences call it: "the frame".
+      advice: What to do when it is found.
+      measure: Reads the evidence. It gives no reading if it searched and saw no candidate, and
+        raises NotMeasurable if it could not search.
+      in_pixels: Whether a model can see it. If not, it is cheap, and is handed every image.
+    """
+
+    name: str
+    summary: str
+    noun: str
+    advice: str
+    measure: Callable[[Evidence], Sequence[Reading]]
+    in_pixels: bool = True
+
+
+def plant(swap: Swap, images: np.ndarray, carriers: Rows, rng: np.random.Generator) -> np.ndarray:
+    """Gives each image the cue of one of `carriers`, drawn at random."""
+    return swap(images, carriers[rng.integers(carriers.shape[0], size=len(images))], rng)

@@ -1,0 +1,66 @@
+"""`exposure`: brightness and contrast."""
+
+import numpy as np
+
+from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
+from shortcut_core.cues.pixels import beyond, intensity, measure_each, middle, pairwise, thumbnail
+
+MEASURES = (
+    Measure("brightness", "are brighter", "are darker", usual=0.47),
+    Measure("median", "have brighter midtones", "have darker midtones", usual=0.47),
+    Measure("contrast", "have more contrast", "have less contrast", usual=0.22),
+    Measure("relative_contrast", "have more contrast", "have less contrast", usual=0.48),
+    Measure("white_gap", "have dimmer highlights", "have brighter highlights", usual=0.08),
+    Measure("black_level", "have paler shadows", "have deeper shadows", usual=0.07),
+    Measure("blown_out", "have more burnt-out white"),
+    Measure("crushed", "have more solid black"),
+    Measure("unevenness", "use their tones less evenly", "look equalised", usual=0.2),
+)
+
+
+def _measure(small: np.ndarray) -> list[float]:
+    tones = np.sort(intensity(small).ravel())
+    brightest = small.max(-1)
+    return [
+        tones.mean(),
+        min(float(np.median(tones)), 0.94),
+        tones.std(),
+        tones.std() / (tones.mean() + 0.01),
+        beyond(1 - np.percentile(brightest, 99.5), 0.06),
+        beyond(np.percentile(tones, 0.5), 0.04),
+        np.mean(brightest > 0.94),
+        np.mean(brightest < 0.05),
+        np.abs(tones - np.linspace(0, 1, len(tones))).mean(),
+    ]
+
+
+def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gives the image the mean and the deviation of the donor's intensity."""
+    own, wanted = intensity(image), intensity(donor)
+    gain = min(4.0, wanted.std() / (own.std() + 1e-3))
+    return (image - own.mean()) * gain + wanted.mean()
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """The tones of a thumbnail, on which blur and noise have no effect."""
+
+    images = evidence.split.images
+    return [
+        Reading(
+            MEASURES,
+            measure_each(images, lambda image: _measure(thumbnail(image))),
+            Precedence.EXPOSURE,
+            middle=lambda: measure_each(images, lambda image: _measure(middle(thumbnail(image)))),
+            swap=pairwise(_swap_one),
+        )
+    ]
+
+
+CUE = Cue(
+    name="exposure",
+    summary="Brightness and contrast",
+    noun="the exposure",
+    advice="Ask whether the classes will be lit or processed differently in use. If not, process "
+    "all images alike, or train with brightness and contrast varied.",
+    measure=measure,
+)

@@ -1,0 +1,97 @@
+"""`file`: the marks of a source in the files themselves, which show without opening a picture."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shortcut_core.cues.categories import indicators
+from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
+from shortcut_core.data.images import BrokenImage, FileFacts, quiet_decoders, read_facts
+from shortcut_core.progress import bar
+
+SIZE_MEASURES = (
+    Measure("height", "are taller in pixels", "are shorter in pixels"),
+    Measure("width", "are wider in pixels", "are narrower in pixels"),
+    Measure("aspect", "are wider in shape", "are more upright in shape", usual=1.0),
+)
+_IDENTIFIER = re.compile(r"(?<![a-z0-9])(?=[a-z]*\d)(?=\d*[a-z])[a-f0-9]{6,}(?![a-z0-9])")
+
+
+def name_pattern(path: str, label: str) -> str:
+    """A file's name without what is particular to it: "IMG_0042.JPG" gives "img_#".
+
+    The image's own class is taken out too. "cat.7.jpg" is how it was labelled, not its source.
+    """
+    stem = Path(path).stem.casefold()
+    if words := re.findall(r"[^\W_]+", label.casefold()):
+        spelled = r"[\W_]*".join(map(re.escape, words))
+        if not label.isdecimal():
+            stem = re.sub(rf"(?<![^\W\d_]){spelled}(e?s)?(?![^\W\d_])", "<class>", stem)
+    return re.sub(r"\d+", "#", _IDENTIFIER.sub("#", stem))
+
+
+def _read_all(paths: Sequence[str]) -> list[FileFacts]:
+    try:
+        with quiet_decoders():
+            return [read_facts(Path(path)) for path in bar(paths, "Reading headers")]
+    except BrokenImage as problem:
+        raise NotMeasurable(f"An image's file could not be read again: {problem}.") from None
+
+
+def _reading(parts: Sequence[tuple[Sequence[Measure], np.ndarray]], rank: Precedence) -> Reading:
+    measures = tuple(measure for some, _ in parts for measure in some)
+    return Reading(measures, np.hstack([values for _, values in parts], dtype=np.float32), rank)
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """One reading for the files' shapes, one for how they were saved, and one for their names."""
+    split = evidence.split
+    if split.names is None:
+        raise NotMeasurable("The images came as arrays, so there are no files to check.")
+    facts = _read_all(list(split.names))
+    sizes = np.array([(f.height, f.width, f.width / f.height) for f in facts])
+    channels = ["grey" if f.channels == 1 else "color" for f in facts]
+    shapes = [
+        (SIZE_MEASURES, sizes),
+        indicators("size", [f"{f.width}x{f.height}" for f in facts], "are {} pixels".format),
+        indicators("channels", channels, "are stored as {}".format),
+    ]
+    saving = [
+        indicators("format", [f.format for f in facts], "are {} files".format),
+        indicators(
+            "jpeg_tables",
+            [f.jpeg_tables or "" for f in facts],
+            lambda tables: "share one JPEG setting" if tables else "are not JPEG files",
+        ),
+        indicators(
+            "camera",
+            [f.camera or "" for f in facts],
+            lambda camera: f"come from the device {camera!r}" if camera else "name no device",
+        ),
+    ]
+    labels = [evidence.classes[label] for label in split.labels]
+    patterns = [name_pattern(path, label) for path, label in zip(split.names, labels, strict=True)]
+    suffixes = [Path(path).suffix for path in split.names]
+    names = [
+        indicators("name", patterns, "have names like {!r}".format),
+        indicators("suffix", suffixes, "have names that end in {!r}".format),
+    ]
+    readings = [
+        _reading(shapes, Precedence.FILE_SHAPE),
+        _reading(saving, Precedence.SOURCE),
+        _reading(names, Precedence.SOURCE),
+    ]
+    return [reading for reading in readings if reading.measures]
+
+
+CUE = Cue(
+    name="file",
+    summary="Format, size, channels, JPEG tables, camera, a pattern in the names",
+    noun="the kind of file",
+    advice="The classes seem to come from different sources. A model sees no header, but it can "
+    "see what a source does to the pixels. Collect each class from each source.",
+    measure=measure,
+    in_pixels=False,
+)

@@ -1,0 +1,169 @@
+"""`frame`: borders, letterboxing, and dark or blank corners."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
+from shortcut_core.cues.pixels import beyond, intensity, measure_each, pairwise, thumbnail
+
+SMALLEST_SIDE = 12
+_SIDES = ("top", "right", "bottom", "left")
+_SAME_TONE = 14  # Grey levels.
+_DEEPEST_BAND = 0.3  # Shares of a side.
+_DEEPEST_PATTERN = 0.08
+_NARROWEST_SWAP = 0.035
+_RINGS = np.linspace(0.4, 1.4, 6)  # 1 is the middle of a side.
+_FAINT_VIGNETTE = 0.12
+
+MEASURES = (
+    Measure("border", "have a plain border"),
+    Measure("bars_across", "have bars above and below"),
+    Measure("bars_beside", "have bars at the left and right"),
+    *(Measure(f"bar_{side}", f"have a plain bar along the {side}") for side in _SIDES),
+    Measure("any_bars", "have bars on two opposite sides"),
+    Measure("inset", "have a straight edge just inside two opposite sides"),
+    Measure("width", "have a wider border"),
+    Measure("tone", "have a light border", "have a dark border"),
+    Measure("warmth", "have a reddish border", "have a bluish border"),
+    Measure("green", "have a greenish border", "have a purplish border"),
+    Measure("vignette", "darken towards the corners", "fade to light towards the corners"),
+    Measure("blank_corners", "have blank corners"),
+)
+
+
+@dataclass(frozen=True)
+class _Band:
+    """A strip along one side."""
+
+    plain: float  # The share of its length along which a plain strip ends in a straight edge.
+    depth: int
+    color: np.ndarray
+    inset: float  # The same for a narrow strip with any content.
+
+
+def _band(image: np.ndarray) -> _Band:
+    """The band along the top."""
+    deepest = max(2, int(_DEEPEST_BAND * len(image)))
+    step = max(1, image.shape[1] // 64)
+    lines = np.moveaxis(image[: deepest + 3, ::step], -1, 0).astype(np.int16, order="C")
+    colors = np.sort(lines, axis=2)[..., lines.shape[2] // 2, None]
+    flat = (np.abs(lines - colors).max(0) <= _SAME_TONE).mean(1)
+    # Resizing and compression smear an edge, so lines two apart are compared.
+    edge = (np.abs(lines[:, 2:] - lines[:, :-2]).max(0) > _SAME_TONE).mean(1)[:deepest]
+    plain = np.where(np.minimum.accumulate(flat[:deepest]) >= 0.85, edge, 0)
+    # The innermost line that is nearly the best, as an edge shows in two lines running.
+    last = np.flatnonzero(plain >= 0.9 * plain.max())[-1]
+    narrow = max(2, int(_DEEPEST_PATTERN * len(image)))
+    inset = beyond(edge[:narrow].max() - np.median(edge), 0.35)
+    if plain.max() < 0.4:
+        depth = int(edge[:narrow].argmax()) + 2 if inset else 0
+        return _Band(0.0, depth, colors[:, 0, 0], inset)
+    return _Band(float(plain.max()), int(last) + 2, colors[:, 0, 0], inset)
+
+
+def _bands(image: np.ndarray) -> list[_Band]:
+    """In the order of _SIDES."""
+    return [_band(np.rot90(image, turns)) for turns in range(4)]
+
+
+@lru_cache(maxsize=4)
+def _radii(height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows, columns = np.meshgrid(
+        np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij"
+    )
+    return rows, columns, np.hypot(rows, columns) + 1e-6
+
+
+def _fading(small: np.ndarray) -> np.ndarray:
+    """The logarithm of the brightness at each of _RINGS, against the first.
+
+    It sums the median outward slope in each ring. An object's edges are few, and do not move a
+    median, while a vignette tilts every pixel (Zheng et al., 2008).
+    """
+    rows, columns, radius = _radii(*small.shape[:2])
+    down, across = np.gradient(np.log(intensity(small) + 0.03), rows[:, 0], columns[0])
+    outward = (down * rows + across * columns) / radius
+    ring = np.digitize(radius, _RINGS)
+    slopes = [np.median(outward[ring == index]) for index in range(1, len(_RINGS))]
+    return np.concatenate([[0], np.cumsum(slopes * np.diff(_RINGS))])
+
+
+def _vignette(fading: np.ndarray) -> float:
+    # The outermost ring holds too few pixels to trust.
+    return beyond(-fading[-2], _FAINT_VIGNETTE)
+
+
+def _blank_corners(image: np.ndarray) -> np.ndarray | None:
+    """Their mask, if all four corners have one color that the middles of the sides lack."""
+    height, width = image.shape[:2]
+    corners = image[[0, 0, -1, -1], [0, -1, 0, -1]].astype(np.int16)
+    color = np.median(corners, axis=0).astype(np.int16)
+    if np.abs(corners - color).max() > _SAME_TONE:
+        return None
+    blank = intensity(np.abs(image - color)) <= _SAME_TONE
+    rows, columns, radius = _radii(height, width)
+    sides = (np.minimum(np.abs(rows), np.abs(columns)) < 0.25) & (radius > 0.75) & (radius < 0.9)
+    if blank[sides].mean() > 0.25:
+        return None
+    parts, _ = ndimage.label(blank & (radius > 0.75))
+    return ndimage.binary_dilation(np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]))
+
+
+def _measure(image: np.ndarray) -> list[float]:
+    bands = _bands(image)
+    top, right, bottom, left = plain = [band.plain for band in bands]
+    bars = max(min(top, bottom), min(left, right))
+    strongest = bands[int(np.argmax(plain))]
+    red, green, blue = np.broadcast_to(strongest.color / 255 - 0.5, 3) if bars else (0, 0, 0)
+    return [
+        sorted(plain)[1],
+        min(top, bottom),
+        min(left, right),
+        *plain,
+        bars,
+        max(min(bands[0].inset, bands[2].inset), min(bands[1].inset, bands[3].inset)),
+        strongest.depth / min(image.shape[:2]) if bars else 0,
+        (red + green + blue) / 3,
+        beyond(red - blue, 0.05),
+        beyond(green - (red + blue) / 2, 0.05),
+        _vignette(_fading(thumbnail(image))),
+        float(_blank_corners(image) is not None),
+    ]
+
+
+def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Takes the donor's vignette, and its pixels wherever either has a band or blank corners."""
+    fadings = [_fading(thumbnail(picture)) for picture in (image, donor)]
+    own, wanted = (fading if _vignette(fading) else np.zeros_like(fading) for fading in fadings)
+    radius = _radii(*image.shape[:2])[2]
+    gain = np.exp(np.interp(radius, _RINGS, np.clip(wanted - own, -4, 1.5)))
+    taken = np.zeros(image.shape[:2], bool)
+    narrowest = max(1, round(_NARROWEST_SWAP * min(image.shape[:2])))
+    for picture in (image, donor):
+        for turns, band in enumerate(_bands(picture)):
+            np.rot90(taken, turns)[: max(narrowest, band.depth)] = True
+        if (corners := _blank_corners(picture)) is not None:
+            taken |= corners
+    return np.where(taken[..., None], donor, image * gain[..., None])
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """Looks along each side for a strip that ends in a straight edge, and at the corners."""
+    images = evidence.split.images
+    if min(images.shape[1:3]) < SMALLEST_SIDE:
+        raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to show a frame.")
+    values = measure_each(images, _measure)
+    return [Reading(MEASURES, values, Precedence.FRAME, swap=pairwise(_swap_one))]
+
+
+CUE = Cue(
+    name="frame",
+    summary="Borders, letterboxing, dark corners",
+    noun="the frame",
+    advice="A frame comes from a device or an export, and says nothing of the subject. Crop it "
+    "from every image, or give it to every class.",
+    measure=measure,
+)

@@ -1,0 +1,142 @@
+"""`overlay`: a mark that recurs at changing places, such as a watermark, a token or a ruler."""
+
+import numpy as np
+from scipy import ndimage
+
+from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading, Swap
+from shortcut_core.cues.pixels import each_image, pairwise, to_bytes
+from shortcut_core.cues.templates import (
+    FEWEST_MEMBERS,
+    Scene,
+    Stamp,
+    Template,
+    bearing_threshold,
+    grow,
+    recover_stamp,
+    seeds,
+    window,
+)
+from shortcut_core.progress import bar
+from shortcut_core.randomness import generator
+
+SMALLEST_SIDE = 24
+STUDIED_IMAGES = 40  # Images of a class from which its mark is learned, and at most half of them.
+_OTHERS = 24
+_SEEDS = 3
+_MARGIN = 6
+_MOVEMENT = 0.08  # The least spread of a mark's places, as a share of the side.
+_SAMENESS = 0.45
+_SMALLEST_LEAD = 0.04
+_AMPLE_LEAD = 0.12
+_CONFIRMED_SHARE = 0.12
+_WIDE = 0.3
+
+
+def _learn(evidence: Evidence, label: int) -> tuple[Template, np.ndarray] | None:
+    """The template that best marks a class, and the positions of the images that it came from."""
+    split, rng = evidence.split, generator("overlay", evidence.seed, label)
+    members = rng.permutation(np.flatnonzero(split.labels == label))
+    rest = rng.permutation(np.flatnonzero(split.labels != label))
+    members, rest = (
+        members[: min(STUDIED_IMAGES, len(members) // 2)],
+        rest[: min(_OTHERS, len(rest) // 3)],
+    )
+    if len(members) <= FEWEST_MEMBERS or len(rest) < 2:
+        return None
+    own, others = ([Scene(image) for image in split.images[part]] for part in (members, rest))
+    best, best_lead = None, _SMALLEST_LEAD
+    for seed in seeds(own, others, _SEEDS):
+        template, lead = grow(seed, own, others) or (None, 0.0)
+        if template and template.agreement >= _SAMENESS and lead > best_lead:
+            best, best_lead = template, lead
+        if best_lead > _AMPLE_LEAD:
+            break
+    return None if best is None else (best, np.concatenate([members, rest]))
+
+
+def _swap(template: Template, stamp: Stamp, area: np.ndarray, threshold: float) -> Swap:
+    def swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Paints over the image's own mark, and stamps one where the donor has it."""
+        score, top, left = template.match(Scene(image))
+        if score > threshold:
+            hole = window(area, _MARGIN - top, _MARGIN - left, *image.shape[:2])
+            image = _filled(image, hole)
+        score, top, left = template.match(Scene(donor))
+        if score > threshold:
+            return stamp.pressed(image, top - _MARGIN, left - _MARGIN)
+        return image
+
+    return pairwise(swap_one)
+
+
+def _filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
+    """Fills a hole smoothly from the pixels around it."""
+    nearest = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+    smooth = ndimage.uniform_filter(image[tuple(nearest)], (5, 5, 1))
+    return np.where(hole[..., None], smooth, image)
+
+
+def _reading(
+    evidence: Evidence, label: int, template: Template, studied: np.ndarray, matches: np.ndarray
+) -> Reading | None:
+    split, scores, places = evidence.split, matches[:, 0], matches[:, 1:].astype(int)
+    own = split.labels == label
+    fresh = ~np.isin(np.arange(len(split)), studied)
+    elsewhere = np.percentile(scores[fresh & ~own], 90)
+    bears = own & (scores > bearing_threshold(scores[own], elsewhere))
+    if bears[fresh].sum() < max(FEWEST_MEMBERS, _CONFIRMED_SHARE * own[fresh].sum()):
+        return None  # It fits the images that it came from, and no others.
+    bearers = np.flatnonzero(bears)
+    spread = np.abs(places[bearers] - np.median(places[bearers], axis=0)).mean(0)
+    if (spread / split.images.shape[1:3]).max() < _MOVEMENT:
+        return None  # A fixed mark, or a part of an object that is always in the middle.
+    bearers = np.sort(bearers[np.argsort(-scores[bearers])[:100]])
+    area = ndimage.binary_closing(np.pad(template.support, _MARGIN), iterations=3)
+    area = ndimage.binary_fill_holes(ndimage.binary_dilation(area))
+    crops = [
+        window(np.moveaxis(image, -1, 0), top - _MARGIN, left - _MARGIN, *area.shape)
+        for image, (top, left) in zip(split.images[bearers], places[bearers], strict=True)
+    ]
+    aligned = np.moveaxis(np.stack(crops), 1, -1)
+    threshold = bearing_threshold(scores[own], elsewhere)
+    is_wide = template.support.size > _WIDE * np.prod(split.images.shape[1:3])
+    name = f"mark_of_{evidence.classes[label]}"
+    return Reading(
+        (Measure(name, "carry the same mark, at changing places"),),
+        scores[:, None].astype(np.float32),
+        Precedence.SPREAD_MARK if is_wide else Precedence.MOVING_MARK,
+        about=(label,),
+        swap=_swap(template, recover_stamp(aligned, area), area, threshold),
+        boxes=np.hstack([places, places + template.support.shape]),
+        picture=to_bytes(aligned.mean(0)),
+    )
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """Learns a template for each class from some of its images, and looks for it in all."""
+    images = evidence.split.images
+    if min(images.shape[1:3]) < SMALLEST_SIDE:
+        raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to search for a mark.")
+    learned = {}
+    for label in bar(np.unique(evidence.split.labels).tolist(), "Looking for marks"):
+        if found := _learn(evidence, label):
+            learned[label] = found
+    if not learned:
+        return []
+    scenes = map(Scene, each_image(images))
+    matches = np.array([[found[0].match(s) for found in learned.values()] for s in scenes])
+    readings = [
+        _reading(evidence, label, template, studied, matches[:, column])
+        for column, (label, (template, studied)) in enumerate(learned.items())
+    ]
+    return [reading for reading in readings if reading is not None]
+
+
+CUE = Cue(
+    name="overlay",
+    summary="Something that recurs at changing places: a watermark, a token, a ruler",
+    noun="a mark at changing places",
+    advice="Unless it is part of the subject, remove the mark, add it to the other classes, or "
+    "collect images without it.",
+    measure=measure,
+)

@@ -1,0 +1,217 @@
+"""`region`: a mark at a fixed place, such as a logo, a date stamp or a patch.
+
+Averaged over a class, the fine structure of photographs cancels, and that of a fixed mark
+remains (Dekel et al., 2017). A stamp whose text changes remains as a place that is always busy.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
+from shortcut_core.cues.pixels import bounding_box, copy_inside, detail, each_image, to_bytes
+from shortcut_core.rows import Rows, subset
+
+_SHARE_OF_PEAK = 0.25
+_SMALL_AREA = 0.12
+_WIDE_BOX = 0.4
+_SMALLEST_SPREAD_SIDE = 65
+_BUSY_WEIGHT = 2.0
+_SHOWN_IMAGES = 100
+
+
+@dataclass(frozen=True)
+class _Filter:
+    """Weights for some entries of an image's flattened fields, and where the mark lies."""
+
+    entries: np.ndarray
+    weights: np.ndarray
+    offset: float
+    mask: np.ndarray
+    signed_share: float  # How much of the evidence is the same pixels, and not only a busy place.
+
+    def score(self, fields: np.ndarray) -> float:
+        """About 0 for the other classes, and 1 for the mean of this one."""
+        return float(fields.ravel()[self.entries] @ self.weights - self.offset)
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Sums over some images' fields."""
+
+    count: int
+    total: np.ndarray
+    squares: np.ndarray
+
+    def less(self, other: "_Moments") -> "_Moments":
+        return _Moments(
+            self.count - other.count, self.total - other.total, self.squares - other.squares
+        )
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.total / self.count
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.squares / self.count - self.mean**2
+
+
+def _fields(image: np.ndarray) -> np.ndarray:
+    """The image's detail, and how busy each place is against the image as a whole."""
+    signed = detail(image)
+    busy = np.abs(signed).max(0)
+    return np.concatenate([signed, _BUSY_WEIGHT * (busy - busy.mean())[None]])
+
+
+def _moments(images: Rows, chosen: np.ndarray) -> _Moments:
+    shape = (images.shape[3] + 1, *images.shape[1:3])
+    total, squares = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for image in each_image(subset(images, np.flatnonzero(chosen))):
+        fields = _fields(image)
+        total += fields
+        squares += fields**2
+    return _Moments(int(chosen.sum()), total, squares)
+
+
+def _summed(parts: list[_Moments]) -> _Moments:
+    return _Moments(
+        sum(part.count for part in parts),
+        np.sum([part.total for part in parts], axis=0),
+        np.sum([part.squares for part in parts], axis=0),
+    )
+
+
+def _fit(own: _Moments, rest: _Moments) -> _Filter | None:
+    """A matched filter for the places where a class has structure that the others lack."""
+    if min(own.count, rest.count) < 2:
+        return None
+    own_mean, rest_mean = own.mean, rest.mean
+    difference = own_mean - rest_mean
+    variance = (own.variance + rest.variance) / 2 + 0.01
+    excess = difference**2 / variance - (1 / own.count + 1 / rest.count)
+    # A place where only the other classes have something is their mark.
+    theirs = np.abs(own_mean) < 0.5 * np.abs(rest_mean)
+    theirs[-1] = difference[-1] < 0
+    excess[theirs] = np.minimum(excess[theirs], 0)
+    window = max(2, round(min(difference.shape[1:]) / 32))
+    energy = ndimage.uniform_filter(excess.sum(0), window, mode="constant")
+    if energy.max() <= 0:
+        return None
+    mask = energy >= _SHARE_OF_PEAK * energy.max()
+    entries = np.flatnonzero(mask & (excess > 0))
+    if not len(entries):
+        return None
+    weights = (difference / variance).ravel()[entries]
+    weights /= weights @ difference.ravel()[entries]
+    evidence = np.maximum(excess[:, mask], 0).sum(1)
+    offset = float(weights @ rest_mean.ravel()[entries])
+    return _Filter(entries, weights, offset, mask, float(evidence[:-1].sum() / evidence.sum()))
+
+
+def _is_spread(mask: np.ndarray) -> bool:
+    parts = ndimage.find_objects(ndimage.label(ndimage.binary_dilation(mask, iterations=2))[0])
+    return bool(mask.mean() > _SMALL_AREA) or sum(mask[p].size for p in parts) > (
+        _WIDE_BOX * mask.size
+    )
+
+
+def _is_mark(found: _Filter) -> bool:
+    """Aligned objects, such as digits or faces, also differ at fixed places, but at many.
+
+    What is spread over the image counts only if it is the very same pixels in a large image.
+    """
+    if not _is_spread(found.mask):
+        return True
+    return min(found.mask.shape) >= _SMALLEST_SPREAD_SIDE and found.signed_share > 0.5
+
+
+def _place(mask: np.ndarray) -> str:
+    if _is_spread(mask):
+        return "across the picture"
+    row, column = (3 * np.array(ndimage.center_of_mass(mask)) / mask.shape).astype(int)
+    words = f"{('top', '', 'bottom')[row]} {('left', '', 'right')[column]}".strip()
+    return f"at the {words or 'centre'}"
+
+
+def _same_places(masks: dict[int, np.ndarray]) -> list[list[int]]:
+    """Groups the classes whose marks overlap, as when one patch spells out every class."""
+    groups: list[list[int]] = []
+    for label, mask in masks.items():
+        for group in groups:
+            first = masks[group[0]]
+            if (first & mask).sum() >= 0.3 * max(first.sum(), mask.sum()):
+                group.append(label)
+                break
+        else:
+            groups.append([label])
+    return groups
+
+
+def _reading(
+    evidence: Evidence, labels: list[int], masks: dict[int, np.ndarray], scores: np.ndarray
+) -> Reading:
+    split = evidence.split
+    found = np.any([masks[label] for label in labels], axis=0)
+    reach = max(1, round(min(found.shape) / 75))
+    mask = ndimage.binary_dilation(found, np.ones((3, 3), bool), reach)
+    spread = _is_spread(found)
+    if not spread:
+        mask = ndimage.binary_fill_holes(mask)
+    members = np.flatnonzero(split.labels == labels[0])
+    clearest = members[np.argsort(-scores[members, 0])[: min(_SHOWN_IMAGES, len(members) // 3 + 1)]]
+    top, left, bottom, right = bounding_box(mask)
+    phrase = f"carry a fixed mark {_place(found)}"
+    return Reading(
+        tuple(Measure(f"mark_of_{evidence.classes[label]}", phrase) for label in labels),
+        scores,
+        Precedence.SPREAD_MARK if spread else Precedence.FIXED_MARK,
+        about=tuple(labels),
+        swap=copy_inside(mask),
+        mask=mask,
+        picture=to_bytes(split.images[np.sort(clearest)][:, top:bottom, left:right].mean(0)),
+    )
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """Fits a filter for each class, and scores each fold with the filter from the others."""
+    images, labels, folds = evidence.split.images, evidence.split.labels, evidence.folds
+    fold_sums = [_moments(images, folds == fold) for fold in range(folds.max() + 1)]
+    everything = _summed(fold_sums)
+    masks, filters = {}, {}
+    for label in map(int, np.unique(labels)):
+        own_sums = [
+            _moments(images, (labels == label) & (folds == f)) for f in range(len(fold_sums))
+        ]
+        own = _summed(own_sums)
+        whole = _fit(own, everything.less(own))
+        if whole is None or not _is_mark(whole):
+            continue
+        masks[label] = whole.mask
+        filters[label] = [
+            _fit(own.less(own_sum), everything.less(fold_sum).less(own.less(own_sum)))
+            for own_sum, fold_sum in zip(own_sums, fold_sums, strict=True)
+        ]
+    if not masks:
+        return []
+    scores = {label: np.zeros(len(labels), np.float32) for label in masks}
+    for index, image in enumerate(each_image(images)):
+        fields = _fields(image)
+        for label, by_fold in filters.items():
+            if (fitted := by_fold[folds[index]]) is not None:
+                scores[label][index] = fitted.score(fields)
+    return [
+        _reading(evidence, group, masks, np.column_stack([scores[label] for label in group]))
+        for group in _same_places(masks)
+    ]
+
+
+CUE = Cue(
+    name="region",
+    summary="Something at a fixed place: a logo, a date stamp, a patch",
+    noun="a mark at a fixed place",
+    advice="Unless it is part of the subject, cover that place in every image of every class, or "
+    "collect images without the mark.",
+    measure=measure,
+)
