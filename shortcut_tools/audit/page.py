@@ -1,0 +1,127 @@
+"""The audit's report: one self-contained page. It displays an Audit, and decides nothing."""
+
+import base64
+import hashlib
+import io
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from shortcut_core.cues.finding import Finding
+from shortcut_core.cues.registry import CUES
+from shortcut_core.data.dataset import Dataset
+from shortcut_tools.audit.outcome import Audit
+from shortcut_tools.audit.sheets import Sheet, data_sheets, model_sheets, slice_sheet
+from shortcut_tools.audit.spreadsheet import as_text
+
+_SKIPPED_LISTED = 50
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """A finding, with its pictures."""
+
+    finding: Finding
+    sheets: Sequence[Sheet]
+    can_be_marked: bool
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A tick box that adds `value` to a flag of `shortcut fix`."""
+
+    flag: str
+    value: str
+    title: str
+    is_ticked: bool
+
+
+def _data_url(image: np.ndarray) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(image).save(buffer, "JPEG", quality=88, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _found(audit: Audit, has_files: bool) -> list[_Shown]:
+    sheets = {id(t.finding): model_sheets(t) for t in (audit.model.tests if audit.model else ())}
+    for detection in audit.data.detections:
+        if detection.finding.status == "found":
+            sheets[id(detection.finding)] = data_sheets(detection, audit.data.classes)
+    return [
+        _Shown(f, sheets.get(id(f), ()), has_files and f.scope == "data" and CUES[f.cue].in_pixels)
+        for f in audit.findings
+        if f.status == "found"
+    ]
+
+
+def _choices(audit: Audit) -> list[_Choice]:
+    """What `fix` could act on. Ticked at first are the causes, but for a recurring patch."""
+    found = [finding for finding in audit.findings if finding.status == "found"]
+    causes = {f.cue for f in found if f.explained_by is None and f.cue != "concept"}
+    choices = [
+        _Choice("remove", name, f"Remove {CUES[name].noun}", name in causes)
+        for name in dict.fromkeys(finding.cue for finding in found)
+        if CUES[name].in_pixels
+    ]
+    for detection in audit.data.detections:
+        column = detection.reading.column
+        if detection.finding.status == "found" and column is not None:
+            choices.append(_Choice("groups", column, f"Balance the groups of {column}", True))
+    return choices
+
+
+def fix_command(start: Sequence[str], choices: Sequence[_Choice]) -> str:
+    """The command for the ticked choices. The page's script makes it again as they change."""
+    words = list(start)
+    for flag in ("remove", "groups"):
+        if values := [c.value for c in choices if c.flag == flag and c.is_ticked]:
+            words.append(f"--{flag}={','.join(values)}")
+    return shlex.join(words)
+
+
+def render_page(
+    audit: Audit, dataset: Dataset, fix_words: Sequence[str], settings: Mapping[str, str]
+) -> str:
+    """The page's HTML.
+
+    Args:
+      audit: What to show.
+      dataset: The audited data, for its name, counts and notes.
+      fix_words: The `shortcut fix` command for this data and model, before any choice.
+      settings: The flags that the audit used, and their values.
+    """
+    here = Path(__file__).parent
+    script = (here / "page.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {
+        "data_url": _data_url,
+        "absolute": os.path.abspath,
+        "file_name": os.path.basename,
+        "as_text": as_text,
+    }
+    template = environment.from_string((here / "page.html.jinja").read_text(encoding="utf-8"))
+    held_out, choices = audit.held_out, _choices(audit)
+    slices = (
+        [slice_sheet(s, held_out, dataset.classes) for s in held_out.slices] if held_out else []
+    )
+    page = template.render(
+        audit=audit,
+        dataset=dataset,
+        cues=CUES,
+        found=_found(audit, audit.data.pool.names is not None),
+        slices=slices,
+        choices=choices,
+        fix_start=shlex.join(fix_words),
+        fix_command=fix_command(fix_words, choices),
+        settings=shlex.join(f"--{name}={value}" for name, value in settings.items()),
+        skipped=dataset.skipped[:_SKIPPED_LISTED],
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return page.encode(errors="replace").decode()  # File names need not be valid Unicode.

@@ -1,0 +1,37 @@
+"""Chooses the images that the audit looks at, and deals them into folds."""
+
+import numpy as np
+
+from shortcut_core.randomness import generator
+
+FOLDS = 5
+FEWEST_SAMPLED = 20  # Of a class, however many classes there are.
+
+
+def sample_by_class(labels: np.ndarray, copies: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The positions of about `count` images, as evenly from each class as its size allows.
+
+    Of an image's copies in one class only one is taken, since they are no further evidence.
+    A count of 0 takes all the others.
+    """
+    rng = generator("audit sample", seed)
+    distinct = np.unique(copies.astype(np.int64) * (labels.max() + 1) + labels, return_index=True)[
+        1
+    ]
+    turn = np.empty(len(distinct))
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels[distinct] == label)
+        turn[members] = rng.permutation(len(members))
+    if count and count < len(distinct):
+        distinct = distinct[turn < max(FEWEST_SAMPLED, np.sort(turn)[count])]
+    return np.sort(distinct)
+
+
+def deal_folds(labels: np.ndarray, copies: np.ndarray, seed: int) -> np.ndarray:
+    """A fold for each image. Each class is dealt evenly, and copies stay together."""
+    _, first, group = np.unique(copies, return_index=True, return_inverse=True)
+    shuffled = generator("audit folds", seed).permutation(len(first))
+    order = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
+    folds = np.empty(len(first), int)
+    folds[order] = np.arange(len(first)) % FOLDS
+    return folds[group]

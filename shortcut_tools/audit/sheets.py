@@ -1,0 +1,159 @@
+"""The pictures that show a finding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from shortcut_core.cues.cue import Precedence
+from shortcut_core.cues.pixels import middle
+from shortcut_core.data.images import to_pillow
+from shortcut_tools.audit.detection import Detection
+from shortcut_tools.audit.model import SwapTest
+from shortcut_tools.audit.slices import HeldOut, Slice
+from shortcut_tools.audit.wording import percent
+
+SIDE = 224
+_FEW = 4
+_OUTLINE = (255, 225, 0)
+_ENLARGED_SHARE = 0.35
+
+
+@dataclass(frozen=True)
+class Card:
+    """A picture and its caption. One of a dataset's own images also has its name and class."""
+
+    image: np.ndarray  # uint8 [h, w, 3]
+    caption: str
+    name: str | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Cards that belong together. With `columns`, each row of that many is one story."""
+
+    title: str
+    cards: tuple[Card, ...]
+    columns: int | None = None
+    is_extra: bool = False  # Shown only on request.
+
+
+def enlarged(image: np.ndarray) -> np.ndarray:
+    """In color, and about SIDE on its longer side. Small images keep their square pixels."""
+    scale = SIDE / max(image.shape[:2])
+    size = (max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
+    method = Image.Resampling.NEAREST if scale > 1.5 else Image.Resampling.BILINEAR
+    return np.array(to_pillow(image).convert("RGB").resize(size, method))
+
+
+def outlined(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The enlarged image, with a yellow line round `mask` that a dark one sets off."""
+    picture = enlarged(image)
+    inside = enlarged(255 * mask[..., None].astype(np.uint8))[..., 0] > 0
+    distance = ndimage.distance_transform_cdt(~inside)
+    picture[(distance > 2) & (distance <= 5)] = 0
+    picture[(distance > 2) & (distance <= 4)] = _OUTLINE
+    return picture
+
+
+def _picture(detection: Detection, position: int, is_carrier: bool) -> np.ndarray:
+    reading, image = detection.reading, detection.split.images[np.array([position])][0]
+    if reading.view is not None:
+        return enlarged(reading.view(image[None])[0])
+    if reading.precedence == Precedence.QUALITY and min(image.shape[:2]) > SIDE / 2:
+        return enlarged(middle(image, _ENLARGED_SHARE))
+    if reading.mask is not None:
+        return outlined(image, reading.mask)
+    if reading.boxes is not None and is_carrier:
+        top, left, bottom, right = np.maximum(reading.boxes[position], 0)
+        mask = np.zeros(image.shape[:2], bool)
+        mask[top:bottom, left:right] = True
+        return outlined(image, mask)
+    return enlarged(image)
+
+
+def _cards(
+    detection: Detection, positions: np.ndarray, classes: tuple[str, ...], are_carriers: bool
+) -> tuple[Card, ...]:
+    split = detection.split
+    assert split.names is not None
+    return tuple(
+        Card(
+            _picture(detection, position, are_carriers),
+            classes[split.labels[position]],
+            str(split.names[position]),
+            classes[split.labels[position]],
+        )
+        for position in positions
+    )
+
+
+def _crops(detection: Detection, classes: tuple[str, ...]) -> tuple[Card, ...]:
+    assert detection.reading.boxes is not None
+    split, boxes = detection.split, detection.reading.boxes[detection.shown]
+    return tuple(
+        Card(enlarged(image[top:bottom, left:right]), classes[label])
+        for image, label, (top, left, bottom, right) in zip(
+            split.images[detection.shown], split.labels[detection.shown], boxes, strict=True
+        )
+    )
+
+
+def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
+    """Images that show a finding about the data, others to compare, and the exceptions."""
+    reading, shown = detection.reading, _cards(detection, detection.shown, classes, True)
+    if reading.twins is not None:
+        return [Sheet("Each image beside its copy", shown, columns=2)]
+    title = "The clearest cases"
+    if reading.view is not None:
+        title += ", as the check saw them"
+    elif reading.precedence == Precedence.QUALITY:
+        title += ", enlarged"
+    sheets = [Sheet(title, shown)]
+    if reading.precedence == Precedence.CONCEPT:
+        crops = Sheet("The patch, cut from the clearest cases", _crops(detection, classes))
+        sheets = [crops, Sheet("Where those crops lie", shown, is_extra=True)]
+    if reading.picture is not None:
+        mark = Card(enlarged(reading.picture), "The mean of many images")
+        sheets.insert(0, Sheet("The mark, as recovered from the data", (mark,)))
+    rule = detection.rules[0]
+    by_score = np.argsort(-rule.scores, kind="stable")
+    own = detection.split.labels[by_score] == rule.label
+    flagged = rule.flags[by_score]
+    if len(detection.rules) == 1 and reading.precedence != Precedence.CONCEPT:
+        ordinary = by_score[~own & ~flagged]
+        typical = ordinary[len(ordinary) // 2 :][:_FEW]
+        sheets.append(Sheet("Other images, to compare", _cards(detection, typical, classes, False)))
+    exceptions = _cards(detection, by_score[own & ~flagged][::-1][:_FEW], classes, False)
+    exceptions += _cards(detection, by_score[~own & flagged][:_FEW], classes, True)
+    title = f"Exceptions: {classes[rule.label]!r} without it, and other classes with it"
+    sheets.append(Sheet(title, exceptions, is_extra=True))
+    return [sheet for sheet in sheets if sheet.cards]
+
+
+def model_sheets(test: SwapTest) -> list[Sheet]:
+    """Images before and after the swap, with the model's answers, beside their donors."""
+    cards: list[Card] = []
+    for flip in test.flips:
+        (old, old_share), (new, new_share) = flip.answer_before, flip.answer_after
+        cards += [
+            Card(enlarged(flip.before), f"Before: says {old} ({percent(old_share)})", flip.name),
+            Card(enlarged(flip.donor), f"Cue from this {flip.donor_class}"),
+            Card(enlarged(flip.after), f"After: says {new} ({percent(new_share)})"),
+        ]
+    return [Sheet("Answers that followed the cue", tuple(cards), columns=3)] if cards else []
+
+
+def slice_sheet(found: Slice, held_out: HeldOut, classes: tuple[str, ...]) -> Sheet:
+    """A slice's images, mistakes first, each with the model's answer."""
+    split = held_out.split
+    assert split.names is not None
+    cards = []
+    for image, position in zip(split.images[found.shown], found.shown, strict=True):
+        scores = held_out.probabilities[position]
+        verdict = "Right" if scores.argmax() == split.labels[position] else "Wrong"
+        caption = f"{verdict}: says {classes[scores.argmax()]} ({percent(scores.max())})"
+        cards.append(Card(enlarged(image), caption, str(split.names[position])))
+    return Sheet(found.sentence, tuple(cards))

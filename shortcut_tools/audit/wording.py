@@ -1,0 +1,23 @@
+"""Phrases that the audit's sentences share."""
+
+from collections.abc import Sequence
+
+_LISTED = 6
+
+
+def percent(share: float) -> str:
+    """A share in whole percent, never rounded to all or to none."""
+    if 0 < share < 0.005:
+        return "under 1%"
+    if 0.995 <= share < 1:
+        return "over 99%"
+    return f"{share:.0%}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """Joins items as in "a, b and c". A long list ends in a count."""
+    if len(items) > _LISTED:
+        items = [*items[: _LISTED - 1], f"{len(items) - _LISTED + 1:,} more"]
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
