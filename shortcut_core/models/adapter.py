@@ -1,71 +1,166 @@
 """Makes a user's Keras classifier follow the project's rule: images in [0, 1] in, logits out."""
 
-import zipfile
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
-from scipy.special import log_softmax
 
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits import sample
-from shortcut_core.errors import UserError
+from shortcut_core.errors import UserError, first_line
+from shortcut_core.models import outputs
+from shortcut_core.models.architectures import all_layers
+from shortcut_core.models.class_order import misfit
+from shortcut_core.models.input_ranges import scaling_for, usual_ranges
+from shortcut_core.models.keras_files import load_model as load_model
 from shortcut_core.models.logits import class_logits
 from shortcut_core.randomness import generator
 from shortcut_core.rows import slices
 
+PLAINNESS = 0.01  # What a reading of a model must gain, in error rate, to beat a likelier one.
 _PROBE_IMAGES = 256
 
 
-def load_model(path: Path) -> keras.Model:
-    """Loads in Keras's safe mode, which refuses files that carry code."""
-    if not path.is_file() or path.suffix != ".keras" or not zipfile.is_zipfile(path):
-        raise UserError(f"{path} is not a .keras file. Make one with model.save('model.keras').")
-    try:
-        model = keras.saving.load_model(path, compile=False, safe_mode=True)
-    except (KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
-        reason = str(error).strip().splitlines()[0][:160]
-        raise UserError(
-            f"{path} cannot be loaded safely: {reason}\n"
-            "For custom or Lambda layers, load it yourself and pass it to the Python API."
-        ) from None
-    return model
+def own_copy(model: keras.Model) -> keras.Model:
+    """Adapting a model may change its last activation, which must not reach the caller's."""
+    kinds = {type(layer).__name__: type(layer) for layer in (model, *all_layers(model))}
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder) / "model.keras")
+        # The file was written a moment ago, from an object that is already running here.
+        return keras.saving.load_model(path, custom_objects=kinds, compile=False, safe_mode=False)
 
 
-def input_shape(model: keras.Model) -> tuple[int, ...] | None:
-    """The (H, W, C) that the model takes, or None if it leaves that open."""
-    shape = getattr(model, "input_shape", None)
+def declared_shape(model: keras.Model) -> tuple[int | None, int | None, int | None]:
+    """The (H, W, C) that the model takes, with None for whatever it leaves open."""
+    shape = _batch_shape(model)
     if shape is None:
-        return None
-    if not isinstance(shape, tuple) or len(shape) not in (3, 4) or (*shape, 1)[3] not in (1, 3):
+        return None, None, None
+    if len(shape) not in (3, 4) or (*shape, 1)[3] not in (1, 3):
         raise UserError(
             f"The model takes {shape}. It must take one batch of [H, W, 1 or 3] images."
         )
-    return None if None in shape[1:] else (*shape[1:], 1)[:3]
+    return shape[1], shape[2], (*shape, 1)[3]
 
 
-def _scaled(images: keras.KerasTensor, input_range: str, data: np.ndarray) -> keras.KerasTensor:
-    if input_range == "caffe":  # BGR, less ImageNet's means.
-        return layers.Rescaling(255.0, [-103.939, -116.779, -123.68])(ops.flip(images, -1))
-    mean, deviation = {
-        "unit": (0.0, 1.0),
-        "byte": (0.0, 1 / 255),
-        "signed": (0.5, 0.5),
-        "standardized": (data.mean((0, 1, 2)), data.std((0, 1, 2)) + 1e-7),
-        "imagenet": (np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])),
-    }[input_range]
-    scale, offset = 1 / np.asarray(deviation), -np.asarray(mean) / deviation
-    return layers.Rescaling(scale.tolist(), offset.tolist())(images)
+def input_shape(model: keras.Model) -> tuple[int, ...] | None:
+    """The (H, W, C) that the model takes, or None if it leaves any of that open."""
+    sizes = tuple(size for size in declared_shape(model) if size is not None)
+    return sizes if len(sizes) == 3 else None
 
 
-def _last_layer(model: keras.Layer) -> keras.Layer:
-    return _last_layer(model.layers[-1]) if getattr(model, "layers", None) else model
+def adapt(
+    model: keras.Model,
+    shape: tuple[int, ...],
+    input_range: str,
+    data: np.ndarray,
+    classes: int | None = None,
+) -> keras.Model:
+    """Wraps `model`, and may change its last activation.
+
+    Args:
+      model: It may give logits, probabilities or one sigmoid, alone or among other outputs.
+      shape: The images' (H, W, C).
+      input_range: What the model takes.
+      data: Some images in [0, 1].
+      classes: The number of classes, if known. It helps to choose among outputs.
+    """
+    scaling = scaling_for(input_range, data)
+    images = keras.Input(shape)
+    ordered = ops.flip(images, -1) if scaling.flip else images
+    scaled = layers.Rescaling(scaling.scale, scaling.offset)(ordered)
+    if len(_batch_shape(model) or ()) == 3:
+        scaled = layers.Reshape(shape[:2])(scaled)
+    noise = generator("probe").random((8, *shape), np.float32)
+    # Far outside the range, logits leave [0, 1], which a probability never does.
+    probe = np.concatenate([data[:8], noise[:4], 30 * (noise[4:] - 0.5)])
+
+    def call(model: keras.Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        try:
+            symbolic = _by_name(model, model(_as_input(model, scaled)))
+            # Left unsaid, `training` is true in all layers that follow a Resizing.
+            values = keras.Model(images, list(symbolic.values()))(probe, training=False)
+        except Exception as error:  # The user's layers may raise anything.
+            raise UserError(
+                f"The model does not take images of shape {shape}: {first_line(error)}"
+            ) from error
+        found = map(ops.convert_to_numpy, keras.tree.flatten(values))
+        return symbolic, {n: _widened(value) for n, value in zip(symbolic, found, strict=True)}
+
+    symbolic, values = call(model)
+    name = outputs.choose_output(values, classes)
+    if len(values) == 1 and outputs.score_kind(outputs.squeezed(values[name])) != "logits":
+        last = _last_step(model)
+        activation = getattr(last, "activation", None)
+        bare = _without_softmax(model)
+        bare_symbolic, bare_values = call(bare)
+        [bare_scores] = bare_values.values()
+        if _batch_shape(model) or outputs.score_kind(outputs.squeezed(bare_scores)) == "logits":
+            model, symbolic, values = bare, bare_symbolic, bare_values
+            [name] = values
+        elif activation is not None:  # That layer was not the subclassed model's last after all.
+            last.activation = activation
+    scores, sample_scores = symbolic[name], outputs.squeezed(values[name])
+    if sample_scores.ndim not in (2, 3):  # An exported ensemble has three axes.
+        raise UserError("The model must give one output, of shape [batch, classes].")
+    if sample_scores.shape != values[name].shape:
+        scores = layers.Reshape(sample_scores.shape[1:])(scores)
+    kind = outputs.score_kind(sample_scores)
+    if kind == "softmax":
+        scores = ops.log(ops.maximum(scores, outputs.LEAST_PROBABILITY))
+    elif kind == "sigmoid" and not _ends_in_linear_layer(model):
+        scores = ops.clip(scores, outputs.SIGMOID_MARGIN, 1 - outputs.SIGMOID_MARGIN)
+        scores = ops.log(scores) - ops.log1p(-scores)
+    if sample_scores.shape[1:] == (1,):  # A binary model's one logit.
+        scores = layers.Concatenate()([layers.Rescaling(0.0)(scores), scores])
+    return keras.Model(images, scores)
+
+
+def _batch_shape(model: keras.Model) -> tuple[int | None, ...] | None:
+    inputs = getattr(model, "inputs", None)
+    if inputs and len(inputs) > 1:
+        raise UserError(f"The model has {len(inputs)} inputs. It must take only images.")
+    return tuple(inputs[0].shape) if inputs else None
+
+
+def _as_input(model: keras.Model, images: keras.KerasTensor) -> Any:
+    """A functional model wants its one input in the list or dict that it was built with."""
+    built_with = getattr(model, "input", None)
+    if isinstance(built_with, dict | list):
+        return keras.tree.pack_sequence_as(built_with, [images])
+    return images
+
+
+def _by_name(model: keras.Model, results: Any) -> dict[str, Any]:
+    if isinstance(results, dict):
+        return {str(name): value for name, value in results.items()}
+    flat = keras.tree.flatten(results)
+    names = list(getattr(model, "output_names", ()))
+    if len(set(names)) != len(flat):
+        names = [f"output_{index}" for index in range(len(flat))]
+    return dict(zip(names, flat, strict=True))
+
+
+def _widened(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype.kind in "biu" else values.astype(np.float64)
+
+
+def _last_step(model: keras.Operation) -> keras.Operation:
+    """The layer or operation that gives a model's output. In a subclassed model it is a guess."""
+    steps = getattr(model, "operations", None) or getattr(model, "layers", None)
+    return _last_step(steps[-1]) if steps else model
+
+
+def _ends_in_linear_layer(model: keras.Model) -> bool:
+    is_graph = _batch_shape(model) is not None
+    return is_graph and getattr(_last_step(model), "activation", None) is keras.activations.linear
 
 
 def _without_softmax(model: keras.Model) -> keras.Model:
     """Takes off a final softmax or sigmoid, through which sure images' gradients underflow."""
-    last = _last_layer(model)
+    last = _last_step(model)
     if isinstance(last, layers.Softmax) and last is model.layers[-1] and input_shape(model):
         return keras.Model(model.inputs[0], last.input)
     if getattr(last, "activation", None) in (keras.activations.softmax, keras.activations.sigmoid):
@@ -73,59 +168,21 @@ def _without_softmax(model: keras.Model) -> keras.Model:
     return model
 
 
-def adapt(
-    model: keras.Model, shape: tuple[int, ...], input_range: str, data: np.ndarray
-) -> keras.Model:
-    """Wraps `model`, and may change its last activation. `data` is some images in [0, 1]."""
-    if input_range in ("imagenet", "caffe") and shape[2] != 3:
-        raise UserError(f"--input_range={input_range} needs colour images. Choose another range.")
-    images = keras.Input(shape)
-    scaled = _scaled(images, input_range, data)
-    if len(getattr(model, "input_shape", ())) == 3:
-        scaled = layers.Reshape(shape[:2])(scaled)
-    try:
-        model(scaled)
-        outputs = _without_softmax(model)(scaled)
-    except ValueError as error:
-        reason = str(error).strip().splitlines()[0][:200]
-        raise UserError(f"The model does not take images of shape {shape}: {reason}") from None
-    if len(getattr(outputs, "shape", ())) not in (2, 3):  # An exported ensemble has three axes.
-        raise UserError("The model must give one output, of shape [batch, classes].")
-    noise = generator("probe").random((8, *shape), np.float32)
-    probe = np.asarray(keras.Model(images, outputs)(np.concatenate([data[:8], noise])), np.float32)
-    if probe.shape[1:] == (1,):  # A binary model's one logit.
-        outputs = layers.Concatenate()([layers.Rescaling(0.0)(outputs), outputs])
-    elif probe.min() >= 0 and np.allclose(probe.sum(-1), 1, atol=1e-2):
-        outputs = ops.log(ops.maximum(outputs, 1e-30))
-    return keras.Model(images, outputs)
-
-
 def probe_images(split: Split) -> np.ndarray:
+    """A fixed sample of a split's images, in [0, 1]."""
     return sample(split, _PROBE_IMAGES, "probe").images[:] / np.float32(255)
 
 
 def detect_input_range(model: keras.Model, split: Split) -> str:
-    """The range under which a trained model fits the labelled images best.
-
-    Errors rank first. The mean log-loss, capped so that no one image decides, settles near ties.
-    """
+    """The range under which a trained model fits the labelled images best."""
     data, labels = probe_images(split), sample(split, _PROBE_IMAGES, "probe").labels
-    candidates = ["unit", "byte", "signed", "standardized"] + ["imagenet", "caffe"] * (
-        data.shape[3] == 3
-    )
 
-    def misfit(input_range: str) -> float:
+    def badness(input_range: str) -> float:
         adapted = adapt(model, data.shape[1:], input_range, data)
-        logits = np.concatenate(
-            [class_logits(adapted, data[part]) for part in slices(len(data), 32)]
-        )
-        losses = -log_softmax(logits.astype(float), 1)[np.arange(len(labels)), labels]
-        plainness = 0.01 * (input_range != "unit")
-        return float(
-            np.mean(logits.argmax(1) != labels) + 0.05 * np.minimum(losses, 3).mean() + plainness
-        )
+        parts = [class_logits(adapted, data[part]) for part in slices(len(data), 32)]
+        return misfit(np.concatenate(parts), labels) + PLAINNESS * (input_range != "unit")
 
-    return min(candidates, key=misfit)
+    return min(usual_ranges(data.shape[3]), key=badness)
 
 
 def gives_classes(model: keras.Model, classes: int) -> bool:

@@ -1,0 +1,44 @@
+"""Models that Keras 2 wrote give the answers that they gave there."""
+
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import pytest
+from model_files import dots
+
+from helpers import python
+from shortcut_core import from_arrays
+from shortcut_core.models.keras_files import load_model
+from shortcut_core.models.opening import open_model
+from shortcut_core.settings import Settings
+
+SMALL, LABELS = dots(90, 3, channels=3)
+IMAGES = SMALL.repeat(2, 1).repeat(2, 2)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    if importlib.util.find_spec("tf_keras") is None:
+        pytest.skip("needs tf-keras, from the test extra, to write the models")
+    folder = tmp_path_factory.mktemp("keras2")
+    np.savez(folder / "data.npz", images=IMAGES, labels=LABELS)
+    python(Path(__file__).with_name("write_keras2_models.py"), folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["sequential.h5", "transfer.h5", "caffe.h5", "transfer.keras"])
+def test_the_rebuilt_model_gives_the_same_answers_and_can_be_saved(folder, tmp_path, name):
+    expected = np.load((folder / name).with_suffix(".npy"))
+    assert np.ptp(expected, axis=0).max() > 1e-4
+    load_model(folder / name).save(tmp_path / "again.keras")
+    again = load_model(tmp_path / "again.keras")
+    np.testing.assert_allclose(again(np.float32(IMAGES), training=False), expected, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["trained.h5", "trained"])
+def test_a_model_with_resizing_and_augmentation_inside_is_opened(folder, one_cpu, name):
+    model = open_model(folder / name, Settings(), one_cpu, from_arrays(IMAGES, LABELS))
+    assert (model.input_range, model.doubt) == ("byte", None)
+    expected = np.load(folder / "trained.npy")
+    np.testing.assert_allclose(model.predictor.probabilities(IMAGES), expected, atol=1e-5)
