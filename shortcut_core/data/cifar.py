@@ -10,7 +10,8 @@ import numpy as np
 
 from shortcut_core.data.arrays import from_arrays
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.folders import list_folders, split_folders
+from shortcut_core.data.folder_roles import split_folders
+from shortcut_core.data.folders import list_folders
 from shortcut_core.data.listing import read_listing
 from shortcut_core.data.walking import find_folder, subfolders
 from shortcut_core.data_config import DataConfig

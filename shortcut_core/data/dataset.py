@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,10 @@ class Split:
 
     def fingerprint(self) -> str:
         """Changes when the pixels, labels or attributes do."""
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
         content = hashlib.sha256(repr(self.images.shape).encode())
         for values in (self.digests, self.labels):
             content.update(values.tobytes())

@@ -1,118 +1,69 @@
 """Images whose class is their folder, or the start of their name; with or without split folders."""
 
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import itertools
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from shortcut_core.data.asides import aside_folders, example_folders, mask_files
+from shortcut_core.data.folder_roles import (
+    folders_with_splits,
+    split_classes,
+    split_folders,
+    unwrapped,
+)
 from shortcut_core.data.listing import Entry, Listing
+from shortcut_core.data.name_classes import classes_in_names, known_classes_in_names
 from shortcut_core.data.spelling import plain_form
 from shortcut_core.data.split_names import parse_split
 from shortcut_core.data.walking import (
     files_below,
     files_in,
+    first_fork,
     image_folders,
-    may_be_image,
+    images_in,
     subfolders,
 )
 from shortcut_core.errors import UserError
 
-# cat.0, great_pyrenees_12, cloudy1, cat (3) and 3_120; or the number first, as in 12_cat.
-_CLASS_IN_NAME = (
-    re.compile(r"(.*?[^\d._( -])[._ -]*\(?\d+\)?"),
-    re.compile(r"\d+[._ -]+([^\W\d_]\D*)"),
-    re.compile(r"(\d+)[._ -]+\d+"),
-    re.compile(r"([^\W\d_]+)[._ -].+"),
-)
-_CAMERA_PREFIX = re.compile(
-    r"(img|image|dsc[fn]?|_?mg|pxl|gopr|dji|photo|pic|frame|scan|screenshot|whatsapp)(\b|_).*"
-)
-_MOSTLY = 0.9
-
-
-def unwrapped(folder: Path) -> Path:
-    """Steps through folders that only wrap another, as an unpacked archive's often do."""
-    while len(children := image_folders(folder)) == 1:
-        if not image_folders(children[0]) and len(_images_in(folder)) > len(files_in(children[0])):
-            break
-        folder = children[0]
-    return folder
-
-
-def split_folders(folder: Path) -> dict[Path, str]:
-    """The subfolders that are splits. Empty if they are classes, such as bus, car and train."""
-    children = subfolders(folder)
-    names = {child: name for child in children if (name := parse_split(child.name))}
-    for train, train_name in sorted(names.items(), key=lambda item: len(item[1].rest)):
-        if train_name.split != "train":
-            continue
-        family = {
-            child: name.split for child, name in names.items() if name.rest in (train_name.rest, ())
-        }
-        others = [child for child in image_folders(folder) if child not in family]
-        held_out = any(split != "train" for split in family.values())
-        has_classes = len(image_folders(unwrapped(train))) > 1
-        if held_out and (has_classes or len(others) < len(family)):
-            return family
-        if has_classes and not train_name.rest and not _are_fellow_classes(train, others):
-            return family
-    if len(names) == len(children) > 1 and len({name.rest for name in names.values()}) == 1:
-        return {child: name.split for child, name in names.items()}
-    return {}
-
-
-def class_folders(root: Path) -> list[Path]:
-    """The folders that `list_folders` would take for the training images' classes."""
-    root = unwrapped(root)
-    parents = [unwrapped(f) for f, split in split_folders(root).items() if split == "train"]
-    return [folder for parent in parents or [root] for folder in image_folders(parent)]
-
 
 def list_folders(root: Path) -> Listing:
     """Lists the images below `root`. A split folder whose images have no class is left out."""
-    root = unwrapped(root)
     listing = Listing([])
-    splits = split_folders(root)
-    if splits:
-        _skip_loose_files(root, listing)
-        for child in subfolders(root):
-            if child not in splits:
-                listing.skip(child, "a folder that is not train, validation or test")
-        if "train" not in splits.values():
-            raise UserError(f"{root} has no training images. Add a folder named train.")
-    training = [unwrapped(f) for f, split in splits.items() if split == "train"] or [root]
-    by_name = not any(map(image_folders, training))
-    for folder in training:
-        _add(listing, folder, "train", by_name)
-    if not listing.entries:
-        raise UserError(
-            f"{training[0]} has no class folders with files in them, and neither the files' names "
-            "nor a table gives their classes. Put each class's images in a folder of its own, or "
-            "give --dataset the path of a manifest."
-        )
-    classes = {plain_form(entry.label).casefold() for entry in listing.entries}
-    for folder, split in splits.items():
-        if split != "train":
-            _add_held_out(listing, folder, split, by_name, classes)
-    if by_name:
-        example = listing.entries[0]
-        listing.notes.append(
-            f"The classes come from the files' names: {Path(example.path).name} is {example.label}."
-        )
+    root = _enter(root, listing)
+    if splits := split_folders(root):
+        _add_splits(listing, root, splits)
+    elif _has_splits_in_classes(root):
+        _add_splits_in_classes(listing, root)
     else:
-        listing.notes += _inner_classes(training[0])
+        held_out = _splits_among_classes(root)
+        _add_all(listing, [root], held_out)
+        listing.notes += _splits_taken_as_classes(root, held_out)
+    masks = mask_files([entry.path for entry in listing.entries])
+    listing.entries = [entry for entry in listing.entries if entry.path not in masks]
+    for path in sorted(masks):
+        listing.skip(path, "the mask of the image beside it")
     return listing
 
 
-def _images_in(folder: Path) -> list[Path]:
-    return [path for path in files_in(folder) if may_be_image(path.name)]
+def _enter(folder: Path, listing: Listing) -> Path:
+    """Unwraps a folder, and lists the folders of images that are passed on the way."""
+    inner = unwrapped(folder)
+    parent = folder
+    for name in inner.relative_to(folder).parts:
+        reasons = aside_folders(parent)
+        for child in image_folders(parent):
+            if child.name != name:
+                listing.skip(child, reasons.get(child, f"outside the dataset in {name}"))
+        parent /= name
+    return inner
 
 
-def _are_fellow_classes(train: Path, others: Sequence[Path]) -> bool:
-    """Whether train/steam and train/diesel stand beside bus/school and car/taxi, not splits."""
-    kinds = {child.name for child in subfolders(train)}
-    inner = [{child.name for child in image_folders(other)} for other in others]
-    return len(others) > 1 and all(names and kinds.isdisjoint(names) for names in inner)
+def _skip_all_but_splits(listing: Listing, folder: Path, splits: Mapping[Path, str]) -> None:
+    _skip_loose_files(folder, listing)
+    for child in subfolders(folder):
+        if child not in splits:
+            listing.skip(child, "a folder that is not train, validation or test")
 
 
 def _skip_loose_files(folder: Path, listing: Listing) -> None:
@@ -120,18 +71,64 @@ def _skip_loose_files(folder: Path, listing: Listing) -> None:
         listing.skip(path, "not in a class folder")
 
 
-def _add(listing: Listing, folder: Path, split: str, by_name: bool) -> None:
+def _add_splits(listing: Listing, root: Path, splits: Mapping[Path, str]) -> None:
+    _skip_all_but_splits(listing, root, splits)
+    training = [_enter(folder, listing) for folder, split in splits.items() if split == "train"]
+    if not training:
+        raise UserError(f"{root} has no training images. Add a folder named train.")
+    _add_all(listing, training, {f: split for f, split in splits.items() if split != "train"})
+
+
+def _add_all(listing: Listing, training: list[Path], held_out: Mapping[Path, str]) -> None:
+    by_name = not any(map(example_folders, training))
+    for folder in training:
+        if by_name:
+            _add_named(listing, folder, "train", classes_in_names(images_in(folder)))
+        else:
+            _add_classes(listing, folder, "train", held_out)
+    if not listing.entries:
+        raise UserError(
+            f"{training[0]} has no class folders with files in them, and neither the files' names "
+            "nor a table gives their classes. Put each class's images in a folder of its own, or "
+            "give --dataset the path of a manifest."
+        )
+    classes = {plain_form(entry.label).casefold() for entry in listing.entries}
+    for folder, split in held_out.items():
+        _add_held_out(listing, folder, split, by_name, classes)
     if by_name:
-        labels = _classes_in_names(_images_in(folder))
-        for path in files_in(folder):
-            if path in labels:
-                listing.entries.append(Entry(str(path), labels[path], split))
-            else:
-                listing.skip(path, "no class in its name")
+        example = listing.entries[0]
+        listing.notes.append(
+            f"The classes come from the files' names: {Path(example.path).name} is {example.label}."
+        )
     else:
-        _skip_loose_files(folder, listing)
-        for child in subfolders(folder):
-            listing.entries += [Entry(path, child.name, split) for path in files_below(child)]
+        listing.notes += _inner_classes(training[0])
+
+
+def _add_named(listing: Listing, folder: Path, split: str, labels: Mapping[Path, str]) -> None:
+    for path in files_in(folder):
+        if path in labels:
+            listing.entries.append(Entry(str(path), labels[path], split))
+        else:
+            listing.skip(path, "no class in its name")
+
+
+def _add_classes(listing: Listing, folder: Path, split: str, but: Mapping[Path, str]) -> None:
+    _skip_loose_files(folder, listing)
+    aside = aside_folders(folder)
+    for child in subfolders(folder):
+        if child in aside:
+            listing.skip(child, aside[child])
+        elif child not in but:
+            _add_class(listing, child, child.name, split)
+
+
+def _add_class(listing: Listing, folder: Path, label: str, split: str) -> None:
+    aside = aside_folders(folder)
+    for child, reason in aside.items():
+        listing.skip(child, reason)
+    left_out = tuple(f"{child}{os.sep}" for child in aside)
+    paths = [path for path in files_below(folder) if not path.startswith(left_out)]
+    listing.entries += [Entry(path, label, split) for path in paths]
 
 
 def _add_held_out(
@@ -141,46 +138,70 @@ def _add_held_out(
         return plain_form(name).casefold() in classes
 
     inner = folder
-    while len(children := image_folders(inner)) == 1 and not is_class(children[0].name):
+    while len(children := example_folders(inner)) == 1 and not is_class(children[0].name):
         inner = children[0]
-    if image_folders(inner):
-        _add(listing, inner, split, by_name=False)
-        return
-    images = _images_in(inner) if by_name else []
-    readings = [_read_names(images, pattern) for pattern in _CLASS_IN_NAME]
-    labels = max(readings, key=lambda found: sum(map(is_class, found.values())))
-    if images and sum(map(is_class, labels.values())) >= _MOSTLY * len(images):
-        listing.entries += [Entry(str(path), label, split) for path, label in labels.items()]
-        for path in sorted(set(images) - set(labels)):
-            listing.skip(path, "no class in its name")
+    if example_folders(inner):
+        _add_classes(listing, inner, split, {})
+    elif by_name and (labels := known_classes_in_names(images_in(inner), is_class)):
+        _add_named(listing, inner, split, labels)
     else:
         listing.skip(folder, "its images have no labels")
 
 
-def _read_names(paths: Sequence[Path], pattern: re.Pattern[str]) -> dict[Path, str]:
-    matches = {path: pattern.fullmatch(path.stem) for path in paths}
-    return {path: match[1] for path, match in matches.items() if match}
+def _has_splits_in_classes(root: Path) -> bool:
+    """Whether the layout is CLASS/SPLIT. Several datasets side by side look like it."""
+    with_splits = folders_with_splits(root)
+    classes = {child: split_classes(inner) for child, inner in with_splits.items()}
+    for first, second in itertools.combinations(with_splits, 2):
+        if len(classes[first] & classes[second]) > 1:
+            raise UserError(
+                f"{first} and {second} each hold a dataset with its own splits. "
+                "Give --dataset one of them."
+            )
+    return len(with_splits) == len(example_folders(root)) > 1
 
 
-def _classes_in_names(paths: Sequence[Path]) -> Mapping[Path, str]:
-    """The classes under the first pattern that nearly all names follow, or nothing."""
-    for pattern in _CLASS_IN_NAME:
-        labels = _read_names(paths, pattern)
-        counts = Counter(labels.values())
-        marks_of_source = any(_CAMERA_PREFIX.fullmatch(label.casefold()) for label in counts)
-        marks_of_split = all(parse_split(label) for label in counts)
-        common = sum(count for count in counts.values() if count >= 3)
-        if len(counts) > 1 and common >= _MOSTLY * len(paths):
-            return {} if marks_of_source or marks_of_split else labels
-    return {}
+def _add_splits_in_classes(listing: Listing, root: Path) -> None:
+    _skip_loose_files(root, listing)
+    for child in example_folders(root):
+        inner = _enter(child, listing)
+        splits = split_folders(inner)
+        _skip_all_but_splits(listing, inner, splits)
+        for folder, split in splits.items():
+            _add_class(listing, folder, child.name, split)
+    listing.notes.append("The classes are the outer folders, and the splits lie inside each.")
+
+
+def _splits_among_classes(root: Path) -> dict[Path, str]:
+    """Finds test in a folder that holds cat, dog, test/cat and test/dog."""
+    children = example_folders(root)
+    names = {child.name for child in children}
+    return {
+        child: name.split
+        for child in children
+        if (name := parse_split(child.name))
+        and any(inner.name in names - {child.name} for inner in subfolders(child))
+    }
+
+
+def _splits_taken_as_classes(root: Path, splits: Mapping[Path, str]) -> list[str]:
+    """A warning for a class named test. One named train or valid is usual enough."""
+    names = {c.name: parse_split(c.name) for c in example_folders(root) if c not in splits}
+    return [
+        f"The folder {name} counts as a class. If it is a split, move the classes into a folder "
+        "named train beside it."
+        for name, found in names.items()
+        if found and not found.rest and name.casefold() not in ("train", "valid")
+    ]
 
 
 def _inner_classes(folder: Path) -> list[str]:
     """A warning if the class folders look like splits or sources, with the classes inside them."""
-    outer = image_folders(folder)
-    inner = {tuple(child.name for child in subfolders(unwrapped(f))) for f in outer}
-    if len(outer) < 2 or len(inner) > 1 or len(names := inner.pop()) < 2:
+    outer = example_folders(folder)
+    inner = {tuple(child.name for child in subfolders(first_fork(f))) for f in outer}
+    if len(outer) < 2 or len(inner) > 1 or len(example_folders(first_fork(outer[0]))) < 2:
         return []
+    [names] = inner
     return [
         f"The classes are {', '.join(f.name for f in outer[:5])}, and each holds the same folders "
         f"({', '.join(names[:5])}). If those are the classes, give --dataset a manifest, or name "

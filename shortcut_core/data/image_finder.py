@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
 
+from shortcut_core.data.asides import MASK_WORDS
 from shortcut_core.data.split_names import split_in_path, words
 from shortcut_core.data.walking import files_below, may_be_image
 from shortcut_core.errors import UserError
 
 _SAMPLE = 200
-_MASK_WORDS = {"mask", "masks", "segmentation", "segmentations", "trimaps", "annotations"}
 
 
 def spread(cells: Sequence[str]) -> list[str]:
@@ -78,7 +78,7 @@ class ImageFinder:
         return absolute.relative_to(base).parts[:-1] if absolute.is_relative_to(base) else ()
 
     def _is_mask(self, path: str) -> bool:
-        return not _MASK_WORDS.isdisjoint(words(" ".join(self._folders(path))))
+        return not MASK_WORDS.isdisjoint(words(" ".join(self._folders(path))))
 
     @cached_property
     def _by_name(self) -> dict[str, list[tuple[str, list[str]]]]:

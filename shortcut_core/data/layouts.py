@@ -8,7 +8,8 @@ from pathlib import Path
 
 from shortcut_core.data import parquet
 from shortcut_core.data.columns import CURE, NoLabels, find_columns, header_rules
-from shortcut_core.data.folders import class_folders, list_folders
+from shortcut_core.data.folder_roles import class_folders
+from shortcut_core.data.folders import list_folders
 from shortcut_core.data.image_finder import ImageFinder
 from shortcut_core.data.listing import Listing
 from shortcut_core.data.manifest import list_rows
@@ -46,7 +47,7 @@ def list_folder(root: Path, config: DataConfig) -> Listing:
         )
     tables = [path for path in tables if _NOT_LABELS.isdisjoint(words(path.stem))]
     if not tables or len(tables) > _MOST_TABLES:  # So many are notes on single images.
-        return list_folders(root)
+        return _without_tables(root, paths)
     may_be_classes = len(folders) > 1 and not all(map(_is_container, folders))
     columns_wanted = config.label_column != "label" or bool(config.split_by or config.groups)
     try:
@@ -71,6 +72,17 @@ def list_parquet(source: Path, paths: Sequence[Path], config: DataConfig) -> Lis
     folder = parquet.unpack_parquet(source, paths, config)
     unpacked = dataclasses.replace(config, path_column="file_name", data_dir="")
     return _list_tables(folder, sorted(folder.glob("*/metadata.jsonl")), unpacked)
+
+
+def _without_tables(root: Path, paths: Sequence[str]) -> Listing:
+    try:
+        return list_folders(root)
+    except UserError:
+        if sheets := [path for path in paths if path.lower().endswith((".xls", ".xlsx"))]:
+            raise UserError(
+                f'{sheets[0]} may hold the classes, but cannot be read. Save it as "CSV UTF-8".'
+            ) from None
+        raise
 
 
 def _with_note(listing: Listing, note: str) -> Listing:
@@ -99,13 +111,18 @@ def _list_tables(root: Path, paths: Sequence[Path], config: DataConfig) -> Listi
     finders: dict[Path, ImageFinder] = {}
     listings: dict[Path, Listing] = {}
     problems: dict[Path, UserError] = {}
+    splits: dict[Path, str | None] = {}
     for path in paths:
         named = parse_split(path.stem)
-        split = named.split if named else split_in_path(path.relative_to(root).parts[-3:-1])
+        splits[path] = named.split if named else split_in_path(path.relative_to(root).parts[-3:-1])
         try:
-            listings[path] = _list_table(path, root, split, finders, config)
+            listings[path] = _list_table(path, root, splits[path], finders, config)
         except UserError as error:
             problems[path] = error
+    if any(splits[path] == "train" for path in listings):
+        for path in [path for path in listings if splits[path] is None]:
+            del listings[path]
+            problems[path] = UserError("a table that is not train, validation or test")
     if not any(entry.split == "train" for one in listings.values() for entry in one.entries):
         ranked = sorted(problems, key=lambda path: _promise(path, problems[path]), reverse=True)
         if ranked:

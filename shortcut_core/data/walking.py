@@ -29,13 +29,18 @@ def may_be_image(name: str) -> bool:
 def subfolders(folder: Path) -> list[Path]:
     """The folders directly in `folder`, sorted."""
     with os.scandir(folder) as found:
-        return sorted(Path(e.path) for e in found if e.is_dir() and not is_litter(e.name))
+        return sorted(Path(e.path) for e in found if e.is_dir() and _is_worth_entering(e.path))
 
 
 def files_in(folder: Path) -> list[Path]:
     """The files directly in `folder`, sorted."""
     with os.scandir(folder) as found:
         return sorted(Path(e.path) for e in found if e.is_file() and not is_litter(e.name))
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The files directly in `folder` that may be images, sorted."""
+    return [path for path in files_in(folder) if may_be_image(path.name)]
 
 
 def files_below(folder: Path) -> list[str]:
@@ -48,6 +53,13 @@ def image_folders(folder: Path) -> list[Path]:
     return [child for child in subfolders(folder) if any(map(may_be_image, _walk(child)))]
 
 
+def first_fork(folder: Path) -> Path:
+    """The first folder, from `folder` down, that does not hold exactly one other."""
+    while len(below := subfolders(folder)) == 1:
+        [folder] = below
+    return folder
+
+
 def find_folder(root: Path, holds: Callable[[Path], bool], depth: int = 4) -> Path | None:
     """The shallowest folder, at `root` or below it, that `holds` accepts."""
     level = [root]
@@ -58,7 +70,16 @@ def find_folder(root: Path, holds: Callable[[Path], bool], depth: int = 4) -> Pa
     return None
 
 
+def _is_worth_entering(folder: str) -> bool:
+    """A link to a folder through which it was reached would lead round in a circle."""
+    if os.path.islink(folder):
+        target, passed = Path(folder).resolve(), Path(folder).absolute().parents
+        if any(parent.resolve().is_relative_to(target) for parent in passed):
+            return False
+    return not is_litter(os.path.basename(folder))
+
+
 def _walk(folder: Path) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not is_litter(name)]
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if _is_worth_entering(os.path.join(parent, name))]
         yield from (os.path.join(parent, name) for name in names if not is_litter(name))

@@ -6,6 +6,7 @@ from file_layouts import (
     ITEMS,
     TEST,
     TRAIN,
+    Item,
     archive,
     contents,
     images,
@@ -21,6 +22,11 @@ from shortcut_core import UserError
 
 CLEAN = images("{0.split}/{0.label}/{0.id}.png")
 CLEAN_TRAIN = images("{0.label}/{0.id}.png", TRAIN)
+STRAY = Item(255, "", "").png
+
+
+def masks(pattern):
+    return dict.fromkeys(images(pattern, TRAIN), STRAY)
 
 
 def by_split(train, test):
@@ -69,6 +75,15 @@ WITH_TEST = {
         "default/train/0.parquet": parquet(TRAIN),
         "default/test/0.parquet": parquet(TEST),
     },
+    "splits_inside_classes": images("{0.label}/{0.split}/{n}.png"),
+    "test_among_the_classes": CLEAN_TRAIN | images("test/{0.label}/{n}.png", TEST),
+    "beside_documentation": by_split("pets/train", "pets/test") | {"docs/figure.png": STRAY},
+    "packed_twice": CLEAN | by_split("again/train", "again/test"),
+    "gtsrb": images("{0.split}/{n}.png", TRAIN)
+    | images("{0.split}/{n}.png", TEST)
+    | {"Train.csv": table("ClassId,Path", "{0.label},train/{n}.png", TRAIN)}
+    | {"Test.csv": table("ClassId,Path", "{0.label},test/{n}.png", TEST)}
+    | {"Meta.csv": "Path,ClassId\nMeta/0.png,Cat\n", "Meta/0.png": STRAY},
     "folders_beside_a_table": CLEAN
     | {"list.csv": table("filepaths,labels", "{0.split}/{0.label}/{0.id}.png,{0.label}")},
 }
@@ -79,7 +94,16 @@ WITHOUT_TEST = {
     "dogs_and_cats": images("train/train/{0.label}.{n}.png", TRAIN)
     | images("test1/test1/{n}.png", TEST)
     | {"sampleSubmission.csv": table("id,label", "{n},0", TEST)},
-    "oxford_pets": images("images/{0.label}_{n}.png", TRAIN) | {"images/Cat_1.mat": ""},
+    "oxford_pets": images("images/{0.label}_{n}.png", TRAIN)
+    | masks("annotations/trimaps/{0.label}_{n}.png")
+    | {"images/Cat_1.mat": ""},
+    "a_copy_among_the_classes": CLEAN_TRAIN | images("flowers/{0.label}/{0.id}.png", TRAIN),
+    "masks_in_each_class": images("{0.label}/images/{n}.png", TRAIN)
+    | masks("{0.label}/masks/{n}.png"),
+    "masks_beside_their_images": CLEAN_TRAIN | masks("{0.label}/{0.id}_mask.png"),
+    "stanford_dogs": images("Images/{0.label}/{n}.png", TRAIN)
+    | {f"Annotation/{item.label}/{item.id}": "<annotation/>" for item in TRAIN},
+    "images_beside_figures": images("images/{0.label}/{n}.png", TRAIN) | {"figures/a.png": STRAY},
     "kaggle": images("train/{n}.png", TRAIN)
     | images("test/{n}.png", TEST)
     | {"trainLabels.csv": table("id,has_what", "{n},{0.label}", TRAIN)}
@@ -239,3 +263,45 @@ def test_classes_that_sound_like_splits_stay_classes(tmp_path, names, inner):
 def test_classes_that_all_hold_the_same_folders_draw_a_warning(tmp_path):
     dataset = load(write(tmp_path, by_split("entrenamiento", "prueba")))
     assert "each holds the same folders (Cat, great dane, été)" in dataset.notes[0]
+
+
+def test_what_is_passed_over_is_listed(tmp_path):
+    dataset = load(write(tmp_path, LAYOUTS["beside_documentation"]))
+    reason = "outside the dataset in pets"
+    assert dataset.skipped == [{"path": str(tmp_path / "docs"), "reason": reason}]
+
+
+def test_a_run_inside_the_data_is_no_class(tmp_path, twins):
+    run = {"runs/a/config.json": "{}", "runs/a/stages/sheet.png": STRAY}
+    assert contents(load(write(tmp_path, CLEAN_TRAIN | run))) == twins["kaggle"]
+
+
+def test_two_datasets_side_by_side_are_not_two_classes(tmp_path):
+    files = by_split("large/x/train", "large/x/test") | by_split("small/train", "small/test")
+    with pytest.raises(UserError, match=r"large and .*small each hold a dataset"):
+        load(write(tmp_path, files))
+
+
+def test_a_class_named_test_draws_a_warning(tmp_path):
+    [note] = load(write(tmp_path, CLEAN_TRAIN | images("test/{n}.png", TEST))).notes
+    assert "The folder test counts as a class" in note
+
+
+def test_masks_can_be_a_class(tmp_path):
+    files = images("mask/{n}_mask.png", TRAIN) | images("no_mask/{n}.png", TEST)
+    dataset = load(write(tmp_path, files))
+    assert dataset.classes == ("mask", "no_mask") and len(contents(dataset)) == len(ITEMS)
+
+
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path, twins):
+    write(tmp_path / "disk", images("{0.id}.png", TRAIN))
+    data = write(tmp_path / "data", {"labels.csv": table("id,breed", "{0.id},{0.label}", TRAIN)})
+    (data / "images").symlink_to(tmp_path / "disk")
+    (data / "itself").symlink_to(data)
+    (tmp_path / "disk/back").symlink_to(data)
+    assert contents(load(data)) == twins["kaggle"]
+
+
+def test_labels_in_a_workbook_are_named(tmp_path):
+    with pytest.raises(UserError, match=r"labels\.xlsx may hold the classes.*CSV"):
+        load(write(tmp_path, images("images/{n}.png") | {"labels.xlsx": "PK"}))
