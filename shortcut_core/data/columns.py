@@ -24,7 +24,7 @@ _LABEL_COLUMNS = (
     *("y", "dx", "diagnosis", "breed", "species", "level"),
 )
 _SPLIT_COLUMNS = ("set", "subset", "data_set", "dataset", "partition", "phase", "usage")
-_TRUTH = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "0": 0, "0.0": 0, "0,0": 0, "false": 0, "": 0}
+_TRUTH = {"true": "1", "false": "0", "": "0"}
 _MOSTLY = 0.9
 _NAMES_SHOWN = 12
 
@@ -62,6 +62,8 @@ def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
 
 def find_columns(table: Table, config: DataConfig, finder: ImageFinder) -> Columns:
     """Takes the columns that the settings name, and works out those left at their defaults."""
+    if not table.lines:
+        raise NoLabels(f"{table.path} has no rows. List an image in each.")
     chosen = {}
     for role in ("path", "label", "split"):
         name = getattr(config, f"{role}_column")
@@ -94,7 +96,9 @@ def labels_of(table: Table, columns: Columns) -> list[list[str]]:
     if len(columns.labels) == 1:
         return [[cell] if cell else [] for cell in table.columns[columns.labels[0]]]
     titles = [table.titles[key] for key in columns.labels]
-    return [[titles[i] for i in np.flatnonzero(row)] for row in _marks(table, columns.labels)]
+    marks = _marks(table, columns.labels)
+    marks[np.isnan(marks).any(1)] = 0
+    return [[titles[i] for i in np.flatnonzero(row)] for row in marks]
 
 
 def _listed(table: Table, keys: Sequence[str]) -> str:
@@ -162,20 +166,37 @@ def _say_the_same(table: Table, keys: Sequence[str]) -> bool:
     return all(len(set(column)) == combinations for column in columns)
 
 
+def _mark(cell: str) -> float:
+    """0 or 1, however it is written. Anything else is NaN."""
+    try:
+        number = float(_TRUTH.get(cell.casefold(), cell).replace(",", "."))
+    except ValueError:
+        return np.nan
+    return number if number in (0, 1) else np.nan
+
+
 def _marks(table: Table, keys: Sequence[str]) -> np.ndarray:
-    """[rows, keys] of 0 and 1."""
-    return np.array([[_TRUTH[c.casefold()] for c in table.columns[k]] for k in keys], np.int8).T
+    """[rows, keys] of 0, 1 and NaN."""
+    columns = []
+    for key in keys:
+        meaning = {cell: _mark(cell) for cell in set(table.columns[key])}
+        columns.append([meaning[cell] for cell in table.columns[key]])
+    return np.array(columns, np.float32).T
 
 
 def _one_hot_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
     """The 0/1 columns, if they mark one class in nearly every row; one may be an attribute."""
-    binary = [k for k in free if {c.casefold() for c in set(table.columns[k])} <= _TRUTH.keys()]
+    marks = _marks(table, free)
+    filled = np.array([sum(map(bool, table.columns[key])) for key in free])
+    is_binary = np.isnan(marks).sum(0) <= (1 - _MOSTLY) * filled
+    binary = [key for key, chosen in zip(free, is_binary, strict=True) if chosen]
     if len(binary) < 2:
         return ()
-    marks = _marks(table, binary)
+    marks = marks[:, is_binary]
     totals = marks.sum(1)
-    if not (totals == 1).all() and len(binary) > 2:
+    readable = np.isfinite(totals)
+    if not (totals[readable] == 1).all() and len(binary) > 2:
         for position, key in enumerate(binary):
-            if (totals - marks[:, position] == 1).all():
+            if ((totals - marks[:, position])[readable] == 1).all():
                 return tuple(other for other in binary if other != key)
     return tuple(binary) if np.mean(totals == 1) >= _MOSTLY else ()

@@ -63,6 +63,6 @@ def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | 
 
 
 def _stated_split(cell: str, where: str) -> str:
-    if cell.casefold() not in _SPLITS:
+    if (split := _SPLITS.get(plain_form(cell).casefold())) is None:
         raise UserError(f"{where}: the split is {cell!r}. Use train, validation or test.")
-    return _SPLITS[cell.casefold()]
+    return split

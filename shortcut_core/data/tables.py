@@ -49,6 +49,8 @@ def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    if not text.strip():
+        raise UserError(f"{path} is empty. Save it again.")
     if path.suffix.lower() == ".jsonl":
         return _from_records(path, _json_lines(path, text))
     starts = {

@@ -1,8 +1,8 @@
 """Finds the model that --model names, and the class names beside it. Needs no TensorFlow."""
 
+import json
 from pathlib import Path
 
-from shortcut_core import files
 from shortcut_core.errors import UserError
 
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib", ".bin", ".safetensors")
@@ -37,15 +37,18 @@ def is_export(path: Path) -> bool:
 
 
 def stored_classes(path: Path) -> list[str] | None:
-    """The names in a labels.json in or beside a `model_file`.
+    """The names in a labels.json, or a numbered labels.txt, in or beside a `model_file`."""
+    for name, read in (("labels.json", _json_labels), ("labels.txt", _numbered_labels)):
+        for place in (path / name, path.absolute().with_name(name)):
+            if place.is_file():
+                return read(place)
+    return None
 
-    It holds a list, or maps names to outputs (Keras's class_indices), or outputs to names.
-    """
-    places = (path / "labels.json", path.absolute().with_name("labels.json"))
-    if (labels := next((place for place in places if place.is_file()), None)) is None:
-        return None
+
+def _json_labels(path: Path) -> list[str]:
+    """It holds a list, or maps names to outputs (Keras's class_indices), or outputs to names."""
     try:
-        stored = files.read_json(labels)
+        stored = json.loads(path.read_bytes())
         if isinstance(stored, list):
             return [str(name) for name in stored]
         if all(isinstance(value, int) for value in stored.values()):
@@ -54,4 +57,13 @@ def stored_classes(path: Path) -> list[str] | None:
             names = {int(output): name for output, name in stored.items()}
         return [str(names[output]) for output in range(len(stored))]
     except (AttributeError, KeyError, ValueError):
-        raise UserError(f"{labels} is not a JSON list of class names. Correct it.") from None
+        raise UserError(f"{path} is not a JSON list of class names. Correct it.") from None
+
+
+def _numbered_labels(path: Path) -> list[str] | None:
+    """Lines such as `0 cat`, as Teachable Machine writes them. Other text is not a model's."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    rows = [line.strip().split(maxsplit=1) for line in lines if line.strip()]
+    if all(len(row) == 2 and row[0] == str(output) for output, row in enumerate(rows)):
+        return [name for _, name in rows] or None
+    return None

@@ -81,7 +81,7 @@ def open_model(
     first_round = dict(_working(attempts, checked.images[:_FIRST_ROUND]))
     outputs = next(iter(first_round.values())).shape[1]
     if names:
-        where = "--classes" if stated.classes else "The model's labels.json"
+        where = "--classes" if stated.classes else "The labels file beside the model"
         orders = [class_order.stated_order(names, dataset, outputs, where)]
     else:
         orders = class_order.usual_orders(dataset, outputs)

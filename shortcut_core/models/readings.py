@@ -54,7 +54,7 @@ class UserModel:
     """A loaded model, of which the input range and the order of classes may not be known yet."""
 
     model: keras.Model | Runner
-    classes: list[str] | None = None  # From a labels.json.
+    classes: list[str] | None = None  # From a labels file beside it.
     exported: bool = False  # By one of our runs.
 
     @property

@@ -305,3 +305,13 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path, twins):
 def test_labels_in_a_workbook_are_named(tmp_path):
     with pytest.raises(UserError, match=r"labels\.xlsx may hold the classes.*CSV"):
         load(write(tmp_path, images("images/{n}.png") | {"labels.xlsx": "PK"}))
+
+
+@pytest.mark.parametrize("cell", ["n/a", "NaN", "#REF!", "0.5"])
+def test_a_one_hot_row_with_an_odd_cell_is_skipped_by_name(tmp_path, cell):
+    rows = one_hot("image", "{0.id}", ITEMS, "1.00E+00").replace(",0,", f",{cell},", 1)
+    files = images("images/{0.id}.png") | {"t.csv": rows + "Total,8,8,8\n"}
+    dataset = load(write(tmp_path, files))
+    assert [item["path"] for item in dataset.skipped] == [ITEMS[0].id, "Total"]
+    labels = {level: label for level, (label, _) in contents(dataset).items()}
+    assert labels == {item.level: item.label for item in ITEMS[1:]}

@@ -1,7 +1,5 @@
 """A model gives the same answers in every form, and a misread one is doubted."""
 
-import json
-
 import keras
 import numpy as np
 import pytest
@@ -172,10 +170,16 @@ def test_a_guessing_model_is_doubted_and_a_weak_or_unbalanced_one_is_not(opened)
 
 
 @pytest.mark.parametrize(
-    "stored", [["c", "a", "b"], {"a": 1, "b": 2, "c": 0}, {"1": "A", "0": "C", "2": "B"}]
+    ("name", "text"),
+    [
+        ("labels.json", '\ufeff["c", "a", "b"]'),
+        ("labels.json", '{"a": 1, "b": 2, "c": 0}'),
+        ("labels.json", '{"1": "A", "0": "C", "2": "B"}'),
+        ("labels.txt", "0 c\r\n1 a\r\n2 b b\r\n\r\n"),
+    ],
 )
-def test_labels_json_gives_the_order_and_may_hold_more_classes(tmp_path, opened, stored):
-    (tmp_path / "labels.json").write_text(json.dumps(stored))
+def test_a_labels_file_gives_the_order_and_may_hold_more_classes(tmp_path, opened, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
     kept = LABELS < 2
     model = opened(
         MODEL.save_onnx(tmp_path / "m.onnx"), (IMAGES[kept], np.array([*"ca"])[LABELS[kept]])
