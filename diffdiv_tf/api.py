@@ -15,13 +15,21 @@ def train(
 ) -> Result:
     """Trains an ensemble under each condition, and writes a run folder. Calling again resumes it.
 
-    The arguments are those of `divine_tf.train`. `build_network` makes one member.
+    Args:
+      data: As for `divine_tf.train`.
+      build_network: Makes one member, from an image shape (H, W, C) and a number of classes.
+      **settings: Any of the command line's flags, `preset` included.
+
+    Example:
+      result = diffdiv_tf.train("photos/", members=8)
+      print(result.models["diffusion"]["disagreement"])
     """
     call = begin(DiffDivSettings, data, build_network, settings)
-    from diffdiv_tf.experiment import run_experiment
+    from diffdiv_tf.experiment import DiffDivExperiment
+    from shortcut_core.runs.experiment import run_experiment
     from shortcut_core.runs.lifecycle import load_inputs
 
-    return run_experiment(call.settings, load_inputs(call))
+    return run_experiment(DiffDivExperiment(load_inputs(call)))
 
 
 def sweep(
@@ -31,13 +39,24 @@ def sweep(
     build_network: Callable[..., Any] | None = None,
     **settings: Any,
 ) -> Result:
-    """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages."""
+    """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages.
+
+    Args:
+      over: The name of a setting.
+      values: Its values, as a list or separated by commas.
+      data: As for `train`.
+      build_network: As for `train`.
+      **settings: As for `train`.
+
+    Example:
+      diffdiv_tf.sweep("gamma", [1, 10], "photos/", evaluate_on="validation")
+    """
     call = begin(DiffDivSettings, data, build_network, settings)
-    from diffdiv_tf.experiment import run_experiment
+    from diffdiv_tf.experiment import DiffDivExperiment
     from diffdiv_tf.report import sweep_measures, trade_off_picture
     from shortcut_core.runs.sweep import run_sweep
 
-    return run_sweep(call, over, values, run_experiment, sweep_measures, trade_off_picture)
+    return run_sweep(call, over, values, DiffDivExperiment, sweep_measures, trade_off_picture)
 
 
 def select(model: str | Path, data: Any = None, **settings: Any) -> Result:
@@ -47,6 +66,9 @@ def select(model: str | Path, data: Any = None, **settings: Any) -> Result:
       model: An exported ensemble, RUN/models/NAME.
       data: The examples, in any form that `train` takes, labelled with the model's class names.
       **settings: `keep`, and `out`, which is RUN/models/chosen by default.
+
+    Example:
+      diffdiv_tf.select("run/models/diffusion", "examples/", keep=2)
     """
     if data is None and "dataset" not in settings:
         raise UserError(

@@ -16,11 +16,16 @@ from shortcut_core.cues.interventions import (
     retoned,
     rotated,
 )
+from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.models.inference import unit_range
+from shortcut_core.progress import bar
+from shortcut_core.randomness import generator
+from shortcut_core.rows import Rows, slices
 from shortcut_core.training.classifier import Seeds
 
 Scramble = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 """Changes float images [N, H, W, C] in [0, 1]."""
-
+_MIXED_TOGETHER = 64
 
 SCRAMBLES: dict[str, Scramble] = {
     "color": recolored,
@@ -48,3 +53,21 @@ def scrambled(images: np.ndarray, blind_spots: Sequence[str], seeds: Seeds) -> n
             view = SCRAMBLES[aspect](view, rng)
         views.append(view)
     return np.stack(views, 1)
+
+
+def scrambled_features(
+    extractor: FeatureExtractor, images: Rows, blind_spots: Sequence[str], seed: int
+) -> np.ndarray:
+    """A frozen backbone's features of what each member sees, [N, members, D].
+
+    A new scramble at every step would cost a pass of the backbone, so each image gets one.
+    """
+    by_spot = {}
+    for spot in dict.fromkeys(blind_spots):
+        order, found = generator(seed, spot).permutation(images.shape[0]), []
+        for part in bar(slices(len(order), _MIXED_TOGETHER), f"images without {spot}"):
+            seeds = partial(generator, seed, spot, part.start)
+            view = scrambled(unit_range(images[order[part]]), [spot], seeds)[:, 0]
+            found.append(extractor.pooled(np.rint(255 * view).astype(np.uint8)))
+        by_spot[spot] = np.concatenate(found)[np.argsort(order)]
+    return np.stack([by_spot[spot] for spot in blind_spots], 1)

@@ -4,15 +4,34 @@ from diffdiv_tf import api
 from diffdiv_tf.settings import DiffDivSettings
 from shortcut_core.runs import cli
 
-SUMMARY = (
-    "Trains an ensemble whose members use different cues, by disagreement on synthetic images."
+_KINDS = (DiffDivSettings,)
+COMMAND = cli.Command(
+    "diffdiv",
+    "Trains an ensemble whose members use different cues, by disagreement on synthetic images.",
+    {
+        "train": cli.Verb(
+            "[--dataset=DATA] [--preset=NAME]",
+            "Trains an ensemble under each condition, and selects members.",
+            api.train,
+            _KINDS,
+            takes_data=True,
+        ),
+        "sweep": cli.sweep_verb(DiffDivSettings, api.sweep),
+        "select": cli.Verb(
+            "--model=RUN/models/NAME --dataset=EXAMPLES",
+            "Keeps the members that fit a few labelled examples best.",
+            api.select,
+            _KINDS,
+            needs=("model",),
+            takes_data=True,
+        ),
+        "inspect": cli.inspect_verb(DiffDivSettings),
+        "predict": cli.predict_verb(DiffDivSettings),
+    },
+    default="train",
 )
-VERBS = {
-    "train": cli.Verb("[--dataset=DATA] [--preset=NAME]", api.train),
-    "sweep": cli.Verb("--over=FLAG --values=A,B,...", api.sweep, ("over", "values")),
-    "select": cli.Verb("--model=RUN/models/NAME --dataset=EXAMPLES", api.select, ("model",)),
-}
 
 
 def main(words: list[str] | None = None) -> None:
-    cli.main(DiffDivSettings, SUMMARY, VERBS, words)
+    """Runs `diffdiv` with these words, or with the process's own."""
+    cli.main(COMMAND, words)

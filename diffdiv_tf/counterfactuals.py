@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -9,13 +10,12 @@ import tensorflow as tf
 
 from diffdiv_tf.ddim import draw_images
 from diffdiv_tf.diffusion import SNAPSHOT
-from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.unet import build_unet
-from shortcut_core import files
 from shortcut_core.models.inference import inference_batch_size
 from shortcut_core.progress import bar
 from shortcut_core.rows import Rows, concatenated, slices
-from shortcut_core.runs.export import write_saved_model
+from shortcut_core.runs.export import export_once, write_saved_model
 from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.checkpoints import load_variables
 
@@ -30,7 +30,7 @@ class Sampler:
         workspace: Workspace,
         snapshots: Mapping[int, Stage],
         shape: tuple[int, ...],
-        settings: DiffDivSettings,
+        settings: DiffDivConfig,
     ) -> None:
         self.snapshots, self._workspace, self._steps = snapshots, workspace, settings.ddim_steps
         self._build = partial(build_unet, shape, settings.unet)
@@ -41,6 +41,7 @@ class Sampler:
         )
 
     def key(self, fidelity: int, count: int, seed: int) -> str:
+        """Changes when `images` would."""
         return f"{self.snapshots[fidelity].key}-{self._steps}-{seed}-{count}"
 
     def images(self, fidelity: int, count: int, seed: int) -> Rows:
@@ -71,16 +72,17 @@ class Sampler:
         return model
 
     def export(self, fidelity: int) -> None:
-        folder = self._workspace.folder / "sampler"
-        if not self._workspace.devices.is_chief or folder.exists():
-            return
-        model = self.restored(fidelity)
+        """Writes the run's `sampler`, a SavedModel of one snapshot."""
 
-        def serve(count: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-            return {
-                "images": draw_images(model, tf.fill([count], seed), tf.range(count), self._steps)
-            }
+        def write(folder: Path) -> None:
+            model = self.restored(fidelity)
 
-        specs = [tf.TensorSpec((), tf.int32, name=name) for name in ("count", "seed")]
-        with files.atomic_write(folder) as scratch:
-            write_saved_model(scratch, model, serve, specs)
+            def serve(count: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+                seeds, numbers = tf.fill([count], seed), tf.range(count)
+                return {"images": draw_images(model, seeds, numbers, self._steps)}
+
+            specs = [tf.TensorSpec((), tf.int32, name=name) for name in ("count", "seed")]
+            write_saved_model(folder, model, {"serving_default": (serve, specs)})
+
+        key = self.key(fidelity, count=0, seed=0)
+        export_once(self._workspace, self._workspace.folder / "sampler", key, write)

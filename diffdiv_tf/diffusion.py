@@ -8,16 +8,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.unet import build_unet
+from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits import sample
 from shortcut_core.devices import Batch
 from shortcut_core.randomness import derive_seed, generator
 from shortcut_core.stages import Stage, Workspace
-from shortcut_core.training.batches import Order
-from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.loop import CHECKPOINT, History, run_steps
+from shortcut_core.training.checkpoints import save_variables
+from shortcut_core.training.loop import History, Training, load_trained
+from shortcut_core.training.samplers import Order
 from shortcut_core.training.step import ModelLearner
 
 TIME_STEPS = 1000
@@ -52,10 +53,17 @@ def noising_batch(pixels: np.ndarray, noise_bias: float, rng: np.random.Generato
     }
 
 
+def diffusion_shape(shape: tuple[int, ...], config: DiffDivConfig) -> tuple[int, ...]:
+    """The shape at which images of `shape` are diffused."""
+    if config.diffusion_size is None or config.diffusion_size >= max(shape[:2]):
+        return shape
+    return config.diffusion_size, config.diffusion_size, shape[2]
+
+
 def train_snapshots(
     workspace: Workspace,
     train: Split,
-    settings: DiffDivSettings,
+    settings: DiffDivConfig,
     seed: int,
     fidelities: Sequence[int],
 ) -> dict[int, Stage]:
@@ -83,20 +91,21 @@ def train_snapshots(
     with devices.strategy.scope(), devices.training_precision():
         model = build_unet(train.images.shape[1:], settings.unet, mean)
     loss = partial(diffusion_loss, weight_cap=settings.weight_cap)
-    learner = ModelLearner(model, loss, devices, learning_rate=settings.diffusion_learning_rate)
+    config = TrainConfig(learning_rate=settings.diffusion_learning_rate)
+    learner = ModelLearner(model, loss, devices, config)
     history: History = []
     for fidelity, stage in stages.items():
-        if stage.has(SNAPSHOT):
-            history = load_variables(stage.path(_TRAINING_STATE), learner.variables)
-            continue
-        history = run_steps(
-            learner, batch_at, fidelity * unit, stage, max(unit, 50), earlier=history
+        prepare = partial(
+            Training,
+            learner=learner,
+            batch_at=batch_at,
+            steps=fidelity * unit,
+            period=max(unit, 50),
+            result=learner.variables,
+            earlier=history,
         )
-        for name, variables in {
-            _TRAINING_STATE: learner.variables,
-            SNAPSHOT: model.weights,
-        }.items():
-            with stage.writing(name) as scratch:
-                save_variables(scratch, variables, history)
-        stage.discard(CHECKPOINT)
+        history = load_trained(stage, learner.variables, prepare, _TRAINING_STATE)
+        if not stage.has(SNAPSHOT):
+            with stage.writing(SNAPSHOT) as scratch:
+                save_variables(scratch, model.weights, history)
     return stages

@@ -6,6 +6,7 @@ and tracing do not grow with the number of blocks, and blocks on different devic
 alone. A single block needs no first pass.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -16,11 +17,12 @@ import tensorflow as tf
 
 from diffdiv_tf.members import Block, Template, by_member
 from diffdiv_tf.objectives import OBJECTIVES
+from shortcut_core.config import TrainConfig
 from shortcut_core.devices import Batch, Devices, row_count
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.randomness import derive_seed
 from shortcut_core.rows import slices
-from shortcut_core.training.optimizers import Optimizer
+from shortcut_core.training.optimizers import make_optimizer
 from shortcut_core.training.step import synchronize_batch_norm
 
 T = TypeVar("T")
@@ -84,19 +86,20 @@ class Ensemble:
         self.communicates = synchronize_batch_norm(model, self.devices)
         self.template = Template(model, self.communicates)
         largest = block_size or self.template.block_size(batch_size)
-        count = max(-(-members // largest), min(members, len(self._homes)))
+        count = max(math.ceil(members / largest), min(members, len(self._homes)))
         self.blocks = [
             Block.of(
                 [network.build(derive_seed(seed, "member", n)) for n in range(members)[part]],
                 self._homes[index % len(self._homes)],
             )
-            for index, part in enumerate(slices(members, -(-members // count)))
+            for index, part in enumerate(slices(members, math.ceil(members / count)))
         ]
         self._infer = _graph(lambda w, s, batch: self.block_logits(w, s, batch, training=False))
 
     @property
     def variables(self) -> list[Any]:
-        return [row for block in self.blocks for row in by_member([block.weights, *block.state])]
+        """Every member's weights and state, in an order that does not depend on the blocks."""
+        return [row for b in self.blocks for row in by_member([b.weights, *b.state], len(b))]
 
     def for_each_block(self, work: Callable[[int], T]) -> list[T]:
         """Calls `work` with each block's index, on its device. Devices work at the same time."""
@@ -116,6 +119,8 @@ class Ensemble:
     def block_logits(
         self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, training: bool
     ) -> tf.Tensor:
+        """One block's logits for the whole batch, [B, its members, L]."""
+
         def logits(share: Batch) -> tf.Tensor:
             return self.template.forward(weights, state, share["images"], training)[0]
 
@@ -128,6 +133,7 @@ class Ensemble:
         return np.concatenate(logits, 1)[: len(batch["images"])]
 
     def member_models(self, chosen: Sequence[int]) -> list[keras.Model]:
+        """Some members, as Keras models of their own."""
         rows = [(block, row) for block in self.blocks for row in range(len(block))]
         return [self.template.member(*rows[n], lambda: self._network.build(0)) for n in chosen]
 
@@ -136,15 +142,23 @@ class EnsembleLearner:
     """Adam acts on each weight alone, so one Adam over a block's rows is one Adam a member."""
 
     def __init__(
-        self, ensemble: Ensemble, objective: str | None, gamma: float, **optimizer: Any
+        self,
+        ensemble: Ensemble,
+        objective: str | None,
+        gamma: float,
+        config: TrainConfig,
+        steps: int = 1,
     ) -> None:
         self._ensemble, self._objective, self._gamma = ensemble, objective, gamma
         self._optimizers = ensemble.for_each_block(
-            lambda index: Optimizer([ensemble.blocks[index].weights], **optimizer)
+            lambda index: make_optimizer([ensemble.blocks[index].weights], config, steps)
         )
+        self._rate_shares = None
+        if config.backbone_rate != 1:
+            self._rate_shares = ensemble.template.rate_shares(config.backbone_rate)
         self.variables = ensemble.variables
-        for own in self._optimizers:
-            self.variables += by_member(own.variables)
+        for own, block in zip(self._optimizers, ensemble.blocks, strict=True):
+            self.variables += by_member(own.variables, len(block))
         self._first_pass = _graph(
             lambda w, s, batch: ensemble.block_logits(w, s, batch, training=True)
         )
@@ -158,7 +172,7 @@ class EnsembleLearner:
         ensemble, blocks = self._ensemble, self._ensemble.blocks
         batch = {k: tf.convert_to_tensor(v) for k, v in ensemble.devices.filled(batch).items()}
         batches = [batch] * len(blocks)
-        if batch["images"].shape.rank == 5:
+        if ensemble.template.has_views(batch["images"]):
             parts = tf.split(batch["images"], [len(block) for block in blocks], 1)
             batches = [batch | {"images": part} for part in parts]
         nothing = tf.zeros(
@@ -176,7 +190,12 @@ class EnsembleLearner:
             gradient, state, values = self._second_pass(
                 *blocks[index].tensors(), batches[index], others
             )
+            weights, before = blocks[index].weights, None
+            if self._rate_shares is not None:
+                before = weights.read_value()
             self._optimizers[index].apply([gradient], tf.distribute.get_strategy())
+            if before is not None:  # A step is in proportion to the learning rate.
+                weights.assign(before + self._rate_shares * (weights - before))
             for variable, value in zip(blocks[index].state, state, strict=True):
                 variable.assign(value)
             return values

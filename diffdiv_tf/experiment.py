@@ -1,150 +1,131 @@
-"""A whole DiffDiv run: split, train each condition, score, export and report."""
+"""What `diffdiv` adds to the loop over methods: cue splits, members' measures and pictures."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from scipy.special import softmax
 
-from diffdiv_tf import pictures, scoring
+from diffdiv_tf import evaluation, pictures, scoring
 from diffdiv_tf.blind_spots import of_members
-from diffdiv_tf.budget import check_budget
-from diffdiv_tf.counterfactuals import Sampler
-from diffdiv_tf.diffusion import train_snapshots
-from diffdiv_tf.fidelity import Choice, choose_fidelity, counterfactuals, held_out_samples
+from diffdiv_tf.fidelity import choose_fidelity, held_out_samples, trained_sampler
 from diffdiv_tf.oracle import Oracle
+from diffdiv_tf.registry import CONDITIONS, SELECTED
 from diffdiv_tf.report import build_report
-from diffdiv_tf.settings import CONDITIONS, DiffDivSettings
-from diffdiv_tf.training import Trained, Trial, Unlabelled, train_ensemble
-from diffdiv_tf.wcst import Task, make_task
+from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.wcst import CueSplits, Probe, cues_of, split_by_cues
 from shortcut_core.errors import UserError
-from shortcut_core.evaluation.groups import group_attributes
-from shortcut_core.models.cost import network_cost
-from shortcut_core.progress import say
-from shortcut_core.report.page import Picture
-from shortcut_core.runs.export import export_classifier, stacked
-from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
-from shortcut_core.runs.results import Result, over_seeds
-from shortcut_core.training.augmentation import require_keras_cv
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.trial import Trial
+from shortcut_core.report.page import Report, Sheet
+from shortcut_core.runs.answers import Answers
+from shortcut_core.runs.experiment import Experiment
+from shortcut_core.runs.lifecycle import Inputs
 
 
-def _conditions(settings: DiffDivSettings, task: Task) -> list[str]:
-    if task.cues is None and "ood" in settings.conditions:
-        raise UserError("The ood condition needs off-diagonal images. Name attributes with --cues.")
-    wanted = settings.conditions or ("diffusion", *(["ood"] if task.cues else []))
-    return [name for name in CONDITIONS if name == "baseline" or name in wanted]
+class DiffDivExperiment(Experiment):
+    """An ensemble under each condition, then the members that are selected from the last."""
 
+    settings: DiffDivSettings
 
-def run_experiment(settings: DiffDivSettings, inputs: Inputs) -> Result:
-    task = make_task(inputs.dataset, settings)
-    conditions, network = _conditions(settings, task), inputs.network_for(task.dataset)
-    groups = [] if task.cues else group_attributes(task.dataset, settings.groups)
-    require_keras_cv(settings.augment)
-    if settings.place_members and inputs.devices.workers > 1:
-        raise UserError(
-            "--place_members works within one machine. Leave out --strategy=multi_worker."
+    def __init__(self, inputs: Inputs) -> None:
+        settings = inputs.settings
+        dataset = split_by_cues(inputs.dataset, settings)
+        self._conditions = scoring.condition_names(settings, dataset)
+        super().__init__(inputs, [*(CONDITIONS[n] for n in self._conditions), SELECTED], dataset)
+        self._cues = cues_of(dataset)
+        self._probe = scoring.scored_probe(dataset, settings.evaluate_on)
+        self.scored, self._labelled = scoring.labelled_part(dataset, settings.evaluate_on)
+        if self._cues and not settings.groups:
+            self.groups = []  # The cues' own measures say more than their groups would.
+        self._pictures: dict[str, Sheet] = {}
+
+    def check(self) -> None:
+        super().check()
+        if self.settings.place_members and self.inputs.devices.workers > 1:
+            raise UserError(
+                "--place_members works within one machine. Leave out --strategy=multi_worker."
+            )
+
+    def answer(self, trial: Trial, name: str, fitted: Fitted) -> Answers:
+        outputs = scoring.outputs_of(trial, name, fitted)
+        return Answers(
+            softmax(outputs.validation, 2).mean(1),
+            softmax(outputs.scored[self._labelled], 2).mean(1),
         )
-    check_budget(settings, task.dataset, network_cost(network.build(0)), conditions, inputs.devices)
-    fingerprints = {"data": task.dataset.fingerprint(), "network": network.identity}
-    with open_workspace(settings, inputs.devices, "train", fingerprints) as workspace:
-        seeds, shown = zip(
-            *(
-                _run_seed(Trial(settings, task, network, workspace, seed), conditions, groups)
-                for seed in settings.all_seeds
-            ),
-            strict=True,
-        )
-        results = over_seeds(seeds) | {
-            "objective": settings.objective,
-            "gamma": settings.weight,
-            "data": task.dataset.describe(),
+
+    def measure(
+        self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        return scoring.ensemble_metrics(trial, scoring.outputs_of(trial, name, fitted))
+
+    def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
+        selection, first = trial.shared(scoring.select_members), trial.seed == self.settings.seed
+        described: dict[str, Any] = {
+            "selected": {"from": selection.source, "members": selection.members},
+            "history": {name: seed["history"][name] for name in self._conditions},
         }
-        return publish(
-            workspace, results, build_report(results, task, settings, shown[0]), inputs.started
-        )
-
-
-def _run_seed(
-    trial: Trial, conditions: Sequence[str], groups: Sequence[str]
-) -> tuple[dict[str, Any], dict[str, Picture]]:
-    """Holds one ensemble at a time, since a large one takes most of the memory."""
-    settings, dataset, cues = trial.settings, trial.task.dataset, trial.task.cues
-    first = trial.seed == settings.seed
-    sets: dict[str, Unlabelled | None] = {"baseline": None, "blind": None}
-    extra: dict[str, Any] = {}
-    shown = {}
-    if cues and "ood" in conditions:
-        real = cues.ood.take(np.arange(min(len(cues.ood), settings.counterfactuals)))
-        sets["ood"] = Unlabelled(real.images, real.fingerprint())
-    if "diffusion" in conditions:
-        fidelities = [settings.fidelity] if settings.fidelity else settings.fidelities
-        snapshots = train_snapshots(
-            trial.workspace, dataset.splits["train"], settings, trial.seed, fidelities
-        )
-        sampler = Sampler(trial.workspace, snapshots, dataset.image_shape, settings)
-        choice = choose_fidelity(trial, sampler)
-        say(choice.reason)
-        sets["diffusion"] = counterfactuals(
-            trial, sampler, choice.fidelity, settings.counterfactuals
-        )
-        extra = _describe_fidelities(trial, sampler, choice)
+        if self._cues and self._probe:
+            described |= self._describe_cues(trial, seed["models"], self._cues, self._probe)
+        if "diffusion" in self._conditions:
+            described |= self._describe_fidelities(trial)
+        if "blind" in self._conditions:
+            described["blind_spots"] = of_members(self.settings.blind_spots, self.settings.members)
         if first:
-            sampler.export(choice.fidelity)
-            shown["samples"] = pictures.samples_picture(trial, sampler, choice.fidelity)
+            logits = scoring.outputs_of(trial, selection.source).scored
+            self._pictures["split"] = pictures.split_picture(trial, selection.source, logits)
+        if first and "diffusion" in self._conditions:
+            sampler, chosen = trial.shared(trained_sampler), trial.shared(choose_fidelity).fidelity
+            sampler.export(chosen)
+            self._pictures["samples"] = pictures.samples_picture(trial, sampler, chosen)
+        return described
 
-    if "blind" in conditions:
-        extra["blind_spots"] = of_members(settings.blind_spots, settings.members)
+    def _describe_cues(
+        self, trial: Trial, models: Mapping[str, Any], cues: CueSplits, probe: Probe
+    ) -> dict[str, Any]:
+        shortcut, profiles, compared = cues.names[scoring.shortcut_of(trial)], {}, {}
+        for name in self._conditions:
+            accuracies = evaluation.cue_accuracies(scoring.outputs_of(trial, name).scored, probe)
+            profiles[name] = dict(zip(cues.names, accuracies.T.tolist(), strict=True))
+        for name, metrics in models.items():
+            gain = evaluation.averted_cue_gain(metrics, models["baseline"], shortcut)
+            compared[name] = metrics | {"averted_cue_gain": gain}
+        return {
+            "models": compared,
+            "shortcut": shortcut,
+            "clear_threshold": evaluation.clear_threshold(probe, len(self.dataset.classes)),
+            "cue_profiles": profiles,
+        }
 
-    outputs, history = {}, {}
-    for name in conditions:
-        blind_spots = extra["blind_spots"] if name == "blind" else ()
-        trained = train_ensemble(trial, name, sets[name], blind_spots=blind_spots)
-        outputs[name], history[name] = scoring.outputs_of(trial, trained), trained.history
-        if first:
-            _export(trial, name, trained, range(settings.members))
-        if name != conditions[-1]:
-            del trained
-    results = scoring.score(trial, outputs, groups)
-    if first:
-        _export(trial, "selected", trained, results["selected"]["members"])
-        shown["split"] = pictures.split_picture(
-            trial, conditions[-1], outputs[conditions[-1]].scored
-        )
-    return results | extra | {"history": history}, shown
+    def _describe_fidelities(self, trial: Trial) -> dict[str, Any]:
+        """Adds what real held-out images say of each fidelity, now that the choice is made."""
+        sampler, choice = trial.shared(trained_sampler), trial.shared(choose_fidelity)
+        rows: dict[int, dict[str, Any]] = {f: {"fidelity": f} for f in sampler.snapshots}
+        for row, trained in choice.trials:
+            logits = trained.member_logits(scoring.scored_split(trial).images)
+            disagreement = scoring.held_out_diversity(trial, logits)["disagreement"]
+            rows[row["fidelity"]] |= row | {"disagreement": disagreement}
+        described = {
+            "chosen": choice.fidelity,
+            "reason": choice.reason,
+            "snapshots": list(rows.values()),
+        }
+        cues, probe = self._cues, self._probe
+        if not (cues and probe and self.settings.oracle_steps):
+            return {"fidelity": described}
+        oracle = Oracle(trial, cues, self.settings.oracle_steps)
+        for fidelity, row in rows.items():
+            samples = held_out_samples(trial, sampler, fidelity)
+            row["off_diagonal_fraction"] = oracle.off_diagonal_fraction(samples)
+        accuracies = (oracle.cues(probe.split.images) == probe.cue_labels).mean(0).tolist()
+        real = oracle.off_diagonal_fraction(self.dataset.splits["validation"].images)
+        calibration = {
+            "accuracy": dict(zip(cues.names, accuracies, strict=True)),
+            "false_off_diagonal": real,
+        }
+        return {"fidelity": described, "oracle": calibration}
 
+    def describe_run(self) -> dict[str, Any]:
+        return {"objective": self.settings.objective, "gamma": self.settings.weight}
 
-def _export(trial: Trial, name: str, trained: Trained, members: Sequence[int]) -> None:
-    models = partial(trained.ensemble.member_models, members)
-    export_classifier(trial.workspace, name, lambda: stacked(models()), trial.task.dataset.classes)
-
-
-def _describe_fidelities(trial: Trial, sampler: Sampler, choice: Choice) -> dict[str, Any]:
-    """Adds what real held-out images say of each fidelity, now that the choice is made."""
-    rows: dict[int, dict[str, Any]] = {
-        fidelity: {"fidelity": fidelity} for fidelity in sampler.snapshots
-    }
-    for row, trained in choice.trials:
-        diversity = scoring.held_out_diversity(
-            trial, trained.logits(scoring.scored_split(trial).images)
-        )
-        rows[row["fidelity"]] |= row | {"disagreement": diversity["disagreement"]}
-    described = {
-        "chosen": choice.fidelity,
-        "reason": choice.reason,
-        "snapshots": list(rows.values()),
-    }
-    cues, probe = trial.task.cues, scoring.scored_probe(trial)
-    if not (cues and probe and trial.settings.oracle_steps):
-        return {"fidelity": described}
-    oracle = Oracle(trial, cues)
-    for fidelity, row in rows.items():
-        row["off_diagonal_fraction"] = oracle.off_diagonal_fraction(
-            held_out_samples(trial, sampler, fidelity)
-        )
-    accuracies = (oracle.cues(probe.split.images) == probe.cue_labels).mean(0).tolist()
-    real = oracle.off_diagonal_fraction(trial.task.dataset.splits["validation"].images)
-    calibration = {
-        "accuracy": dict(zip(cues.names, accuracies, strict=True)),
-        "false_off_diagonal": real,
-    }
-    return {"fidelity": described, "oracle": calibration}
+    def report(self, results: Mapping[str, Any]) -> Report:
+        return build_report(results, self.dataset, self.settings, self._pictures)

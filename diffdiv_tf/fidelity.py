@@ -4,31 +4,66 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from diffdiv_tf.counterfactuals import Sampler
+from diffdiv_tf.diffusion import diffusion_shape, train_snapshots
 from diffdiv_tf.evaluation import disagreement_rate, member_accuracies
-from diffdiv_tf.training import Trained, Trial, Unlabelled, train_ensemble
+from diffdiv_tf.settings import DiffDivConfig
+from diffdiv_tf.training import TrainedEnsemble, Unlabelled, train_ensemble
+from shortcut_core.data.images import fit, to_pillow
+from shortcut_core.data.loading import resized_split
+from shortcut_core.methods.trial import Trial
+from shortcut_core.progress import say
 from shortcut_core.randomness import derive_seed
-from shortcut_core.rows import Rows, concatenated
+from shortcut_core.rows import ComputedRows, Rows, concatenated
 
 POOL_IMAGES = 100  # From each snapshot.
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The chosen fidelity, why, and each trial's figures with its ensemble."""
+
     fidelity: int
     reason: str
-    trials: Sequence[tuple[dict[str, Any], Trained]] = ()
+    trials: Sequence[tuple[dict[str, Any], TrainedEnsemble]] = ()
+
+
+def trained_sampler(trial: Trial) -> Sampler:
+    """Trains the diffusion model to each fidelity that may be chosen."""
+    config, train = trial.config(DiffDivConfig), trial.dataset.splits["train"]
+    shape = diffusion_shape(trial.dataset.image_shape, config)
+    if shape != trial.dataset.image_shape:
+        train = resized_split(train, shape, trial.settings)
+    fidelities = [config.fidelity] if config.fidelity else config.fidelities
+    snapshots = train_snapshots(trial.workspace, train, config, trial.seed, fidelities)
+    return Sampler(trial.workspace, snapshots, shape, config)
+
+
+def _enlarged(samples: Rows, shape: tuple[int, ...]) -> Rows:
+    if samples.shape[1:] == shape:
+        return samples
+
+    def enlarge(asked: np.ndarray) -> np.ndarray:
+        images = [fit(to_pillow(image), shape) for image in samples[asked]]
+        return np.array(images, np.uint8).reshape(-1, *shape)
+
+    return ComputedRows((samples.shape[0], *shape), enlarge)
 
 
 def counterfactuals(trial: Trial, sampler: Sampler, fidelity: int, count: int) -> Unlabelled:
+    """Samples to disagree on, at the size of the real images."""
     which = (fidelity, count, trial.seed)
-    return Unlabelled(sampler.images(*which), sampler.key(*which))
+    images = _enlarged(sampler.images(*which), trial.dataset.image_shape)
+    return Unlabelled(images, sampler.key(*which))
 
 
 def held_out_samples(trial: Trial, sampler: Sampler, fidelity: int) -> Rows:
     """Samples that no ensemble trains on. Every fidelity starts them from the same noise."""
-    count = min(POOL_IMAGES, trial.settings.trial_counterfactuals)
-    return sampler.images(fidelity, count, derive_seed(trial.seed, "pool"))
+    count = min(POOL_IMAGES, trial.config(DiffDivConfig).trial_counterfactuals)
+    samples = sampler.images(fidelity, count, derive_seed(trial.seed, "pool"))
+    return _enlarged(samples, trial.dataset.image_shape)
 
 
 def best_fidelity(rows: Sequence[Mapping[str, Any]], floor: float) -> tuple[int, str]:
@@ -42,22 +77,23 @@ def best_fidelity(rows: Sequence[Mapping[str, Any]], floor: float) -> tuple[int,
     return best["fidelity"], f"Fidelity {best['fidelity']} was chosen: its trial ensemble {why}."
 
 
-def choose_fidelity(trial: Trial, sampler: Sampler) -> Choice:
+def choose_fidelity(trial: Trial) -> Choice:
     """Trains a brief ensemble on each snapshot's samples, and scores all on one synthetic pool.
 
     On its own samples the worst snapshot would win, as anything can be said of junk.
     """
-    settings, validation = trial.settings, trial.task.dataset.splits["validation"]
+    settings, validation = trial.config(DiffDivConfig), trial.dataset.splits["validation"]
+    sampler = trial.shared(trained_sampler)
     if settings.fidelity or len(sampler.snapshots) == 1:
         fidelity = settings.fidelity or next(iter(sampler.snapshots))
         return Choice(fidelity, f"The fidelity was set to {fidelity}.")
 
-    def accuracy(trained: Trained) -> float:
-        return float(member_accuracies(trained.logits(validation.images), validation.labels).mean())
+    def accuracy(trained: TrainedEnsemble) -> float:
+        return float(
+            member_accuracies(trained.member_logits(validation.images), validation.labels).mean()
+        )
 
-    floor = settings.accuracy_floor * accuracy(
-        train_ensemble(trial, "trial baseline", None, brief=True)
-    )
+    floor = settings.accuracy_floor * accuracy(train_ensemble(trial, "trial baseline", brief=True))
     pool = concatenated([held_out_samples(trial, sampler, f) for f in sampler.snapshots])
     trials = []
     for fidelity in sampler.snapshots:
@@ -66,7 +102,9 @@ def choose_fidelity(trial: Trial, sampler: Sampler) -> Choice:
         row = {
             "fidelity": fidelity,
             "validation_accuracy": accuracy(trained),
-            "pool_disagreement": float(disagreement_rate(trained.logits(pool)).mean()),
+            "pool_disagreement": float(disagreement_rate(trained.member_logits(pool)).mean()),
         }
         trials.append((row, trained))
-    return Choice(*best_fidelity([row for row, _ in trials], floor), trials)
+    fidelity, reason = best_fidelity([row for row, _ in trials], floor)
+    say(reason)
+    return Choice(fidelity, reason, trials)

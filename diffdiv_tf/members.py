@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.models.cost import Cost, network_cost
+from shortcut_core.models.heads import without_head
 
 ACTIVATION_BYTES = 1 << 30
 """What the activations and gradients of one block should stay under."""
@@ -17,6 +18,7 @@ _UNROLLED_MEMBERS = 4
 
 
 def fitting_members(cost: Cost, images: int) -> int:
+    """How many members of this cost make a block, for batches of so many images."""
     return max(1, ACTIVATION_BYTES // (images * cost.activation_bytes + 2 * cost.weight_bytes))
 
 
@@ -30,6 +32,7 @@ class Block:
 
     @classmethod
     def of(cls, members: Sequence[keras.Model], device: str) -> "Block":
+        """Stacks the members' variables on a device."""
         flat = [np.concatenate([v.numpy().ravel() for v in m.trainable_variables]) for m in members]
         state = zip(*([v.numpy() for v in m.non_trainable_variables] for m in members), strict=True)
         with tf.device(device):
@@ -41,6 +44,7 @@ class Block:
         return int(self.weights.shape[0])
 
     def tensors(self) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """The present values of the weights and the state."""
         return self.weights.value(), [variable.value() for variable in self.state]
 
 
@@ -58,10 +62,9 @@ class Row:
         self.variable[self.row].assign(value)
 
 
-def by_member(variables: Sequence[tf.Variable]) -> list[Row | tf.Variable]:
+def by_member(variables: Sequence[tf.Variable], members: int) -> list[Row | tf.Variable]:
     """A block's variables, member after member. Each member lists any that are not stacked."""
-    members = range(variables[0].shape[0])
-    return [Row(v, row) if v.shape.rank else v for row in members for v in variables]
+    return [Row(v, row) if v.shape.rank else v for row in range(members) for v in variables]
 
 
 class Template:
@@ -76,6 +79,16 @@ class Template:
         parts = tf.split(weights, self._sizes)
         return [tf.reshape(part, shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
+    def has_views(self, inputs: tf.Tensor) -> bool:
+        """Whether a batch's inputs have an axis of members."""
+        return inputs.shape.rank > len(self.model.input_shape)
+
+    def rate_shares(self, backbone_rate: float) -> np.ndarray:
+        """For each weight in a row: 1 if it is the head's, and otherwise `backbone_rate`."""
+        slower = {id(variable) for variable in without_head(self.model).trainable_variables}
+        shares = [backbone_rate if id(v) in slower else 1 for v in self.model.trainable_variables]
+        return np.repeat(shares, self._sizes).astype(np.float32)
+
     def forward(
         self, weights: tf.Tensor, state: list[tf.Tensor], images: tf.Tensor, training: bool
     ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
@@ -83,7 +96,7 @@ class Template:
 
         `images` are the same for all, [B, H, W, C], or each member's own, [B, members, H, W, C].
         """
-        views = [tf.transpose(images, (1, 0, 2, 3, 4))] if images.shape.rank == 5 else []
+        views = [keras.ops.swapaxes(images, 0, 1)] if self.has_views(images) else []
         rows = (weights, state, *views)
 
         def member(own: tuple[Any, ...]) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
@@ -119,5 +132,6 @@ class Template:
         return model
 
     def block_size(self, images: int) -> int:
+        """The most members in a block, for batches of so many images."""
         fitting = fitting_members(network_cost(self.model), images)
         return min(fitting, _UNROLLED_MEMBERS) if self._communicates else fitting

@@ -6,22 +6,24 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from diffdiv_tf.training import Trial
 from diffdiv_tf.wcst import CueSplits
 from shortcut_core.config import TrainConfig
 from shortcut_core.devices import Batch
+from shortcut_core.methods.trial import Trial
 from shortcut_core.models.architectures import small_cnn
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.rows import Rows
-from shortcut_core.training.classifier import cross_entropy, train_classifier
+from shortcut_core.training.classifier import Procedure, cross_entropy, train_classifier
 
 
 class Oracle:
-    def __init__(self, trial: Trial, cues: CueSplits) -> None:
-        data, steps = cues.oracle, trial.settings.oracle_steps
+    """One network with a head for each cue, trained for `steps` steps on images of all kinds."""
+
+    def __init__(self, trial: Trial, cues: CueSplits, steps: int) -> None:
+        data = cues.oracle
         self._shape = (len(cues.names), int(data.cue_labels.max()) + 1)
         outputs = int(np.prod(self._shape))
-        network = Network(lambda: small_cnn(trial.task.dataset.image_shape, outputs), "oracle")
+        network = Network(lambda: small_cnn(trial.dataset.image_shape, outputs), "oracle")
         config = TrainConfig(epochs=1, min_steps=steps, learning_rate=4e-3, schedule="cosine")
 
         def add_cues(batch: dict[str, np.ndarray], positions: np.ndarray, _: object) -> Batch:
@@ -32,15 +34,15 @@ class Oracle:
             return {"loss": tf.reduce_mean(cross_entropy(logits, batch["labels"]), 1)}
 
         inputs = (data.split.fingerprint(), cues.names, config.stage_key())
-        stage = trial.workspace.stage("oracle", *inputs)
-        self._classifier = train_classifier(
-            stage, network, config, 0, data.split, None, loss, add_cues
-        )
+        stage, procedure = trial.stage("oracle", *inputs), Procedure(loss=loss, amend=add_cues)
+        model, _ = train_classifier(stage, network, config, 0, data.split, None, procedure)
+        self._predictor = network.predictor(model, cues.names, trial.devices)
 
     def cues(self, images: Rows) -> np.ndarray:
         """The class of each cue, [N, K]."""
-        return self._classifier.logits(images).reshape(-1, *self._shape).argmax(2)
+        return self._predictor.logits(images).reshape(-1, *self._shape).argmax(2)
 
     def off_diagonal_fraction(self, images: Rows) -> float:
+        """The share of images whose cues disagree."""
         cues = self.cues(images)
         return float(np.mean((cues != cues[:, :1]).any(1)))

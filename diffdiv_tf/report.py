@@ -1,20 +1,25 @@
 """Lays out a DiffDiv run's results."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from diffdiv_tf.evaluation import ACCURATE
 from diffdiv_tf.settings import CONDITIONS, DiffDivSettings
-from diffdiv_tf.wcst import Task
+from diffdiv_tf.wcst import cues_of
+from shortcut_core.data.dataset import Dataset
 from shortcut_core.report.cells import cell
-from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.page import Block, Picture, Report, Section, Sheet, Table
 from shortcut_core.report.plots import heatmaps, line_charts
-from shortcut_core.runs.sections import group_section, provenance
+from shortcut_core.runs.sections import (
+    Results,
+    class_section,
+    fall_sentence,
+    group_section,
+    provenance,
+    training_curves,
+)
 
-Results = Mapping[str, Any]
-Blocks = list[str | Table | Picture]
 _TRAINING = {
     "ood": "to disagree on real off-diagonal images",
     "diffusion": "to disagree on the diffusion model's samples",
@@ -35,6 +40,7 @@ def _other_cues(results: Results) -> list[str]:
 
 
 def finding(results: Results) -> str:
+    """What the baseline's members do, and what the last condition changed."""
     first, models = results["seeds"][0], results["models"]
     condition = first["selected"]["from"]
     baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
@@ -92,7 +98,7 @@ def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section
         "gain on averted cues (points)": ["averted_cue_gain"],
     }
     profiles = {name: np.array(list(by.values())) for name, by in first["cue_profiles"].items()}
-    blocks: Blocks = [
+    blocks: list[Block] = [
         _table(
             results,
             "Validation accuracy, share of members on each cue (the paper's Table 2), and the best "
@@ -125,7 +131,7 @@ def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section
     return Section("Cues", blocks)
 
 
-def _diversity_section(results: Results, picture: Picture) -> Section:
+def _diversity_section(results: Results, picture: Sheet) -> Section:
     columns = {
         "members": ["members"],
         "disagreement": ["disagreement"],
@@ -136,7 +142,7 @@ def _diversity_section(results: Results, picture: Picture) -> Section:
     if "worst_group_accuracy" in baseline:
         columns["worst group"] = ["worst_group_accuracy"]
     objectives = {name: ["objective_values", name] for name in baseline["objective_values"]}
-    blocks: Blocks = [
+    blocks: list[Block] = [
         _table(
             results,
             "Pairwise disagreement and held-out accuracy (%; the paper's Table S2)",
@@ -155,7 +161,7 @@ def _diversity_section(results: Results, picture: Picture) -> Section:
     return Section("Diversity and selection", blocks)
 
 
-def _fidelity_section(first: Results, unit: str, picture: Picture) -> Section:
+def _fidelity_section(first: Results, unit: str, picture: Sheet) -> Section:
     snapshots = first["fidelity"]["snapshots"]
     titles = {
         "validation_accuracy": "trial validation accuracy (%)",
@@ -169,7 +175,7 @@ def _fidelity_section(first: Results, unit: str, picture: Picture) -> Section:
         for key, title in titles.items()
         if key in snapshots[0]
     }
-    blocks: Blocks = [first["fidelity"]["reason"], picture]
+    blocks: list[Block] = [first["fidelity"]["reason"], picture]
     if panels:
         caption = "By fidelity (the paper's Figures 3 and 4). The choice rests on the first two."
         blocks.append(line_charts(caption, f"diffusion {unit}", panels))
@@ -188,7 +194,9 @@ def _blind_section(first: Results) -> Section:
         [str(member), aspects, *(f"{100 * scores[member]:.1f}" for scores in profile.values())]
         for member, aspects in enumerate(first["blind_spots"])
     ]
-    caption = "What each member could not rely on" + ", and its accuracy by cue (%)" * bool(profile)
+    caption = "What each member could not rely on"
+    if profile:
+        caption += ", and its accuracy by cue (%)"
     return Section("Blind spots", [Table(caption, ["member", "blind to", *profile], rows, 2)])
 
 
@@ -214,37 +222,35 @@ def trade_off_picture(runs: Mapping[str, Results]) -> list[Picture]:
 
 
 def build_report(
-    results: Results, task: Task, settings: DiffDivSettings, pictures: Mapping[str, Picture]
+    results: Results, dataset: Dataset, settings: DiffDivSettings, pictures: Mapping[str, Sheet]
 ) -> Report:
-    first = results["seeds"][0]
+    """The whole page."""
+    first, cues = results["seeds"][0], cues_of(dataset)
     sections = [_diversity_section(results, pictures["split"])]
-    if task.cues:
-        sections.insert(0, _cue_section(results, task.cues.names, len(task.dataset.classes)))
+    if cues:
+        sections.insert(0, _cue_section(results, cues.names, len(dataset.classes)))
     if "fidelity" in first:
         sections.insert(1, _fidelity_section(first, settings.fidelity_unit, pictures["samples"]))
     if "blind_spots" in first:
         sections.insert(1, _blind_section(first))
-    curves = {
-        key.replace("_", " "): {
-            name: ([row["step"] for row in rows], [row[key] for row in rows])
-            for name, rows in first["history"].items()
-        }
-        for key in ("cross_entropy", "validation_accuracy")
-    }
-    training: Blocks = [
+    training: list[Block] = [
         f"{settings.members} members; objective {settings.objective}; gamma {settings.weight:g}.",
-        line_charts("Means over members, for the first seed.", "step", curves),
+        *training_curves(results, "cross_entropy", "validation_accuracy"),
         *trade_off_picture({"": results}),
     ]
     sections += [
         Section("Training", training),
+        class_section(results, dataset),
         *group_section(results),
-        provenance(task.dataset, settings),
+        provenance(dataset, settings),
     ]
-    return Report(f"DiffDiv on {task.dataset.name}", finding(results), sections)
+    # With cues, the test images conflict by design, and the finding says which cue is followed.
+    sentences = [None if cues else fall_sentence(results), finding(results)]
+    return Report(f"DiffDiv on {dataset.name}", " ".join(filter(None, sentences)), sections)
 
 
 def sweep_measures(run: Results) -> dict[str, tuple[str, ...]]:
+    """The columns of a sweep's table."""
     measures: dict[str, tuple[str, ...]] = {
         "disagreement": ("disagreement",),
         "validation accuracy": ("validation_accuracy",),

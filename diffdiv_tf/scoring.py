@@ -1,18 +1,22 @@
 """Scores one seed's ensembles, and selects members from the last of them."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from scipy.special import softmax
 
 from diffdiv_tf import evaluation
+from diffdiv_tf.registry import CONDITIONS
 from diffdiv_tf.selection import kept_count, select_as_in_paper
-from diffdiv_tf.training import Trained, Trial
-from diffdiv_tf.wcst import Probe
-from shortcut_core.data.dataset import Split
-from shortcut_core.evaluation.groups import group_metrics
+from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.training import TrainedEnsemble, mean_logits
+from diffdiv_tf.wcst import Probe, cues_of
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.errors import UserError
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -23,110 +27,128 @@ class Outputs:
     scored: np.ndarray
     selection: np.ndarray  # Without cues, the validation images again.
 
-    def of_members(self, members: Sequence[int]) -> "Outputs":
-        return Outputs(
-            self.validation[:, members], self.scored[:, members], self.selection[:, members]
-        )
+
+def condition_names(settings: DiffDivSettings, dataset: Dataset) -> list[str]:
+    """The conditions of a run, in order: the baseline, then those asked for or possible."""
+    has_cues = cues_of(dataset) is not None
+    if "ood" in settings.conditions and not has_cues:
+        raise UserError("The ood condition needs off-diagonal images. Name attributes with --cues.")
+    wanted = settings.conditions or (("ood", "diffusion") if has_cues else ("diffusion",))
+    return [name for name in CONDITIONS if name == "baseline" or name in wanted]
 
 
-def scored_probe(trial: Trial) -> Probe | None:
-    if (cues := trial.task.cues) is None:
+def scored_probe(dataset: Dataset, evaluate_on: str) -> Probe | None:
+    """The images of every combination of cues that are reported on, if the data has cues."""
+    if (cues := cues_of(dataset)) is None:
         return None
-    return cues.test if trial.settings.evaluate_on == "test" else cues.selection
+    return cues.test if evaluate_on == "test" else cues.selection
 
 
 def scored_split(trial: Trial) -> Split:
-    probe = scored_probe(trial)
-    return probe.split if probe else trial.task.dataset.splits[trial.settings.evaluate_on]
+    """All the images that are reported on."""
+    probe = scored_probe(trial.dataset, trial.settings.evaluate_on)
+    return probe.split if probe else trial.dataset.splits[trial.settings.evaluate_on]
 
 
-def outputs_of(trial: Trial, trained: Trained) -> Outputs:
-    validation = trained.logits(trial.task.dataset.splits["validation"].images)
-    selection = (
-        trained.logits(trial.task.cues.selection.split.images) if trial.task.cues else validation
-    )
-    tuning = trial.settings.evaluate_on == "validation"
-    return Outputs(
-        validation, selection if tuning else trained.logits(scored_split(trial).images), selection
-    )
+def labelled_part(dataset: Dataset, evaluate_on: str) -> tuple[Split, np.ndarray]:
+    """The scored images that have a right answer, and their positions among all that are scored.
+
+    Off the diagonal there is a right answer only if the data's own label is one of the cues.
+    """
+    cues, probe = cues_of(dataset), scored_probe(dataset, evaluate_on)
+    if cues is None or probe is None:
+        return dataset.splits[evaluate_on], np.arange(len(dataset.splits[evaluate_on]))
+    if "label" in cues.names:
+        labels = probe.cue_labels[:, cues.names.index("label")].astype(np.int32)
+        return dataclasses.replace(probe.split, labels=labels), np.arange(len(labels))
+    diagonal = np.flatnonzero(~probe.off_diagonal)
+    return probe.split.take(diagonal), diagonal
+
+
+def _known_outputs(trial: Trial) -> dict[str, Outputs]:
+    return {}
+
+
+def outputs_of(trial: Trial, name: str, fitted: Fitted | None = None) -> Outputs:
+    """A model's outputs, which outlive it. Without `fitted`, `name` is a condition's."""
+    known, cues = trial.shared(_known_outputs), cues_of(trial.dataset)
+    if name not in known:
+        ensemble = cast(TrainedEnsemble, (fitted or trial.fit(CONDITIONS[name])).predictor)
+        validation = ensemble.member_logits(trial.dataset.splits["validation"].images)
+        selection = ensemble.member_logits(cues.selection.split.images) if cues else validation
+        scored = selection
+        if trial.settings.evaluate_on == "test":
+            scored = ensemble.member_logits(scored_split(trial).images)
+        known[name] = Outputs(validation, scored, selection)
+    return known[name]
 
 
 def held_out_diversity(trial: Trial, logits: np.ndarray) -> dict[str, Any]:
     """On the real off-diagonal images if there are cues, and otherwise on all that are scored."""
-    probe = scored_probe(trial)
+    probe = scored_probe(trial.dataset, trial.settings.evaluate_on)
     return evaluation.diversity(logits[probe.off_diagonal] if probe else logits)
 
 
-def _metrics(
-    trial: Trial, outputs: Outputs, shortcut: int, groups: Sequence[str]
-) -> dict[str, Any]:
-    dataset, cues, probe = trial.task.dataset, trial.task.cues, scored_probe(trial)
-    split = scored_split(trial)
+def shortcut_of(trial: Trial) -> int:
+    """The cue that most of the baseline's members attend to, on the images for selection."""
+    cues = cues_of(trial.dataset)
+    assert cues is not None
+    accuracies = evaluation.cue_accuracies(outputs_of(trial, "baseline").selection, cues.selection)
+    return int(np.bincount(accuracies.argmax(1)).argmax())
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which members of which condition make the `selected` model."""
+
+    source: str
+    members: Sequence[int]
+
+
+def select_members(trial: Trial) -> Selection:
+    """Section S2.2, on the run's last condition."""
+    settings, cues = trial.config(DiffDivSettings), cues_of(trial.dataset)
+    source = condition_names(settings, trial.dataset)[-1]
+    outputs, labels = outputs_of(trial, source), trial.dataset.splits["validation"].labels
+    validation = evaluation.member_accuracies(outputs.validation, labels)
+    averted = np.zeros(len(validation), bool)
+    if cues:
+        attends = evaluation.cue_accuracies(outputs.selection, cues.selection).argmax(1)
+        averted = attends != shortcut_of(trial)
+    count = kept_count(len(validation), settings.keep)
+    return Selection(source, select_as_in_paper(averted, validation, count))
+
+
+def fit_selected(trial: Trial) -> Fitted:
+    """The selected members as an ensemble of their own."""
+    selection = trial.shared(select_members)
+    ensemble = cast(TrainedEnsemble, trial.fit(CONDITIONS[selection.source]).predictor)
+    return ensemble.only(selection.members).fitted()
+
+
+def ensemble_metrics(trial: Trial, outputs: Outputs) -> dict[str, Any]:
+    """Members' accuracy and diversity, and if there are cues, which they attend to."""
+    dataset, split = trial.dataset, scored_split(trial)
+    cues, probe = cues_of(dataset), scored_probe(dataset, trial.settings.evaluate_on)
     validation = evaluation.member_accuracies(
         outputs.validation, dataset.splits["validation"].labels
     )
     in_distribution = ~probe.off_diagonal if probe else np.ones(len(split), bool)
     logits, labels = outputs.scored[in_distribution], split.labels[in_distribution]
-    votes = softmax(logits, 2).mean(1).argmax(1)
-    metrics = {
+    metrics: dict[str, Any] = {
         "members": len(validation),
         "validation_accuracy": float(validation.mean()),
         "validation_deviation": float(validation.std()),
         "worst_validation_accuracy": float(validation.min()),
         "member_accuracy": float(evaluation.member_accuracies(logits, labels).mean()),
-        "ensemble_accuracy": float(np.mean(votes == labels)),
+        "ensemble_accuracy": float(np.mean(mean_logits(logits).argmax(1) == labels)),
         "disagreement": 0.0,
     }
     if len(validation) > 1:
         metrics |= held_out_diversity(trial, outputs.scored)
     if cues is None or probe is None:
-        return metrics | group_metrics(votes, split, groups, dataset.classes)
+        return metrics
     chosen_on = evaluation.cue_accuracies(outputs.selection, cues.selection)
     return metrics | evaluation.cue_metrics(
-        cues.names, outputs.scored, probe, chosen_on, validation, shortcut
+        cues.names, outputs.scored, probe, chosen_on, validation, shortcut_of(trial)
     )
-
-
-def score(trial: Trial, outputs: Mapping[str, Outputs], groups: Sequence[str]) -> dict[str, Any]:
-    """One seed's results. Its `selected` model is drawn from the last condition in `outputs`."""
-    cues, probe, source = trial.task.cues, scored_probe(trial), list(outputs)[-1]
-    labels = trial.task.dataset.splits["validation"].labels
-    validation = evaluation.member_accuracies(outputs[source].validation, labels)
-    averted, shortcut = np.zeros(len(validation), bool), 0
-    if cues:
-        before, after = (
-            evaluation.cue_accuracies(outputs[name].selection, cues.selection).argmax(1)
-            for name in ("baseline", source)
-        )
-        shortcut = int(np.bincount(before).argmax())
-        averted = after != shortcut
-    selected = select_as_in_paper(
-        averted, validation, kept_count(len(validation), trial.settings.keep)
-    )
-    everyone = {**outputs, "selected": outputs[source].of_members(selected)}
-    models = {name: _metrics(trial, found, shortcut, groups) for name, found in everyone.items()}
-    results = {
-        "seed": trial.seed,
-        "models": models,
-        "selected": {"from": source, "members": selected},
-    }
-    if cues is None or probe is None:
-        return results
-    for metrics in models.values():
-        metrics["averted_cue_gain"] = evaluation.averted_cue_gain(
-            metrics, models["baseline"], cues.names[shortcut]
-        )
-    return results | {
-        "shortcut": cues.names[shortcut],
-        "clear_threshold": evaluation.clear_threshold(probe, len(trial.task.dataset.classes)),
-        "cue_profiles": {
-            name: dict(
-                zip(
-                    cues.names,
-                    evaluation.cue_accuracies(found.scored, probe).T.tolist(),
-                    strict=True,
-                )
-            )
-            for name, found in outputs.items()
-        },
-    }

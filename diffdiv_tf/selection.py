@@ -2,25 +2,27 @@
 
 from pathlib import Path
 
-import keras
 import numpy as np
 from scipy.special import log_softmax
 
 from diffdiv_tf.settings import DiffDivSettings
+from shortcut_core import files
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.loading import read_dataset, resized_split
+from shortcut_core.devices import open_devices
 from shortcut_core.errors import UserError
 from shortcut_core.models.adapter import load_model
-from shortcut_core.models.inference import unit_range
+from shortcut_core.models.inference import map_images
+from shortcut_core.models.model_paths import model_file, stored_classes
+from shortcut_core.models.network import with_members
 from shortcut_core.progress import say
 from shortcut_core.report.page import Table
-from shortcut_core.rows import slices
-from shortcut_core.runs.export import stacked, write_classifier
-from shortcut_core.runs.prediction import model_file, stored_classes
+from shortcut_core.runs.export import write_classifier
 from shortcut_core.runs.results import Result
 
 
 def kept_count(members: int, keep: int | None) -> int:
+    """--keep, or a quarter of the members."""
     return min(members, keep or max(1, members // 4))
 
 
@@ -39,9 +41,8 @@ def select_by_examples(logits: np.ndarray, labels: np.ndarray, count: int) -> li
 
 def run_selection(model: str, settings: DiffDivSettings, given: Dataset | None) -> Result:
     """The `select` verb: saves the members of an exported ensemble that fit the examples best."""
-    path = model_file(model)
+    path, devices = model_file(model), open_devices(settings).unreplicated()
     ensemble, classes = load_model(path), stored_classes(path)
-    members = [layer for layer in ensemble.layers if isinstance(layer, keras.Model)]
     if classes is None or len(ensemble.output_shape) != 3:
         raise UserError(f"{model} is not an exported ensemble. Give RUN/models/CONDITION.")
     out = Path(settings.out).expanduser() if settings.out else path.parent.with_name("chosen")
@@ -56,13 +57,13 @@ def run_selection(model: str, settings: DiffDivSettings, given: Dataset | None) 
         Split.joined(list(dataset.splits.values())), ensemble.input_shape[1:], settings
     )
     labels = encode(dataset.classes, classes)[examples.labels]
-    logits = np.concatenate(
-        [ensemble(unit_range(examples.images[part])) for part in slices(len(labels), 64)]
-    )
-    chosen = select_by_examples(logits, labels, kept_count(len(members), settings.keep))
-    write_classifier(out, stacked([members[index] for index in chosen]), classes)
+    answer = devices.rowwise(lambda batch: ensemble(batch["images"], training=False))
+    logits, members = map_images(devices, answer, examples.images), ensemble.output_shape[1]
+    chosen = select_by_examples(logits, labels, kept_count(members, settings.keep))
+    with files.atomic_write(out) as scratch:
+        write_classifier(scratch, with_members(ensemble, chosen), classes)
     accuracies = (logits.argmax(2) == labels[:, None]).mean(0)
     rows = [[str(index), f"{100 * accuracies[index]:.1f}"] for index in chosen]
-    summary = f"Saved {len(chosen)} of {len(members)} members as {out}.\n"
+    summary = f"Saved {len(chosen)} of {members} members as {out}.\n"
     summary += Table("", ["member", f"accuracy (%) on the {len(labels)} examples"], rows).text()
     return Result(out, {"members": chosen, "accuracies": accuracies.tolist()}, summary)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shortcut_core.config import execution, setting
+from shortcut_core.config import Config, execution, setting
 from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings
 
@@ -24,24 +24,8 @@ BLIND_SPOTS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiffDivSettings(Settings):
-    command: ClassVar[str] = "diffdiv"
-    keeps_pretrained_head: ClassVar[bool] = False  # Members that start alike would stay alike.
-
-    dataset: str = execution(
-        "color_dsprites", Settings.__dataclass_fields__["dataset"].metadata["description"]
-    )
-    conditions: tuple[str, ...] = setting(
-        (),
-        "What makes members differ. Default: all of the paper's that the data allows.",
-        choices=CONDITIONS,
-    )
-    cues: tuple[str, ...] = setting(
-        (), "Attributes, or `label`, to make WCST-ML splits from. Default: the paper's, or none."
-    )
-    cue_classes: int | None = setting(
-        None, "Classes of each cue (L). 0: as many as all cues allow.", low=0, unset=0
-    )
+class DiffDivConfig(Config):
+    """The ensemble, the diffusion model, and the choice of its fidelity."""
 
     members: int = setting(16, "Models in the ensemble.", low=2, high=1000)
     objective: str = setting("div", "The disagreement objective.", choices=OBJECTIVES)
@@ -65,6 +49,9 @@ class DiffDivSettings(Settings):
     place_members: bool = execution(False, "Divides members among the devices, unmirrored.")
 
     unet: str = setting("small", "The denoiser. paper has 9M weights.", choices=("small", "paper"))
+    diffusion_size: int | None = setting(
+        None, "The side of the images that are diffused, if less than theirs.", low=0, unset=0
+    )
     diffusion_batch_size: int = setting(32, "Images in a step of diffusion training.", low=1)
     diffusion_learning_rate: float = setting(1e-3, "The denoiser's learning rate.", low=1e-12)
     weight_cap: float | None = setting(
@@ -88,8 +75,6 @@ class DiffDivSettings(Settings):
         low=0,
         high=1,
     )
-    oracle_steps: int = setting(600, "Training steps of the cue oracle. 0 leaves it out.", low=0)
-    keep: int | None = setting(None, "Members that selection keeps. 0: a quarter.", low=0, unset=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,3 +95,33 @@ class DiffDivSettings(Settings):
     def weight(self) -> float:
         """The gamma of Equation 4."""
         return getattr(self, f"gamma_{self.objective}") if self.gamma is None else self.gamma
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffDivSettings(DiffDivConfig, Settings):
+    """Every flag of the `diffdiv` command, as a keyword.
+
+    Example:
+      DiffDivSettings(members=8, objective="kl").weight
+    """
+
+    command: ClassVar[str] = "diffdiv"
+    keeps_pretrained_head: ClassVar[bool] = False  # Members that start alike would stay alike.
+
+    dataset: str = execution(
+        "color_dsprites", Settings.__dataclass_fields__["dataset"].metadata["description"]
+    )
+    conditions: tuple[str, ...] = setting(
+        (),
+        "What makes members differ. Default: all of the paper's that the data allows.",
+        choices=CONDITIONS,
+    )
+    cues: tuple[str, ...] = setting(
+        (), "Attributes, or `label`, to make WCST-ML splits from. Default: the paper's, or none."
+    )
+    cue_classes: int | None = setting(
+        None, "Classes of each cue (L). 0: as many as all cues allow.", low=0, unset=0
+    )
+
+    oracle_steps: int = setting(600, "Training steps of the cue oracle. 0 leaves it out.", low=0)
+    keep: int | None = setting(None, "Members that selection keeps. 0: a quarter.", low=0, unset=0)

@@ -1,42 +1,36 @@
 """Trains an ensemble as a resumable stage, under any condition."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import keras
 import numpy as np
+import tensorflow as tf
+from scipy.special import log_softmax, logsumexp
 
-from diffdiv_tf.blind_spots import scrambled
+from diffdiv_tf.blind_spots import scrambled, scrambled_features
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
-from diffdiv_tf.settings import DiffDivSettings
-from diffdiv_tf.wcst import Task
+from diffdiv_tf.settings import DiffDivConfig
 from shortcut_core.config import TrainConfig
 from shortcut_core.data.splits import sample
 from shortcut_core.devices import Batch
-from shortcut_core.models.inference import map_images, unit_range
-from shortcut_core.models.source import Network
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.trial import Trial
+from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.models.inference import map_rows, unit_range
+from shortcut_core.models.network import stacked
+from shortcut_core.models.predictor import Predictor
 from shortcut_core.randomness import derive_seed, generator
 from shortcut_core.rows import Rows
-from shortcut_core.stages import Stage, Workspace
 from shortcut_core.training.augmentation import augmented
-from shortcut_core.training.batches import Order
-from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.classifier import WEIGHTS
-from shortcut_core.training.loop import CHECKPOINT, History, run_steps
+from shortcut_core.training.loop import History, Learner, Training, load_trained
+from shortcut_core.training.samplers import Order
+from shortcut_core.training.validation import validation_measures
 
 _CURVE_IMAGES = 256
 _CURVE_POINTS = 8
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One seed of an experiment."""
-
-    settings: DiffDivSettings
-    task: Task
-    network: Network
-    workspace: Workspace
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -47,84 +41,155 @@ class Unlabelled:
     key: str
 
 
-@dataclass(frozen=True)
-class Trained:
-    ensemble: Ensemble
-    stage: Stage
-    history: History
+def mean_logits(logits: np.ndarray) -> np.ndarray:
+    """The logits [N, L] of the mean probability of members' logits [N, members, L]."""
+    return logsumexp(log_softmax(logits, 2), 1)
+
+
+class TrainedEnsemble(Predictor):
+    """Some or all of an ensemble's members, which answer with their mean probability."""
+
+    def __init__(
+        self, trial: Trial, ensemble: Ensemble, key: str, history: History, members: Sequence[int]
+    ) -> None:
+        super().__init__(trial.dataset.classes, trial.dataset.image_shape)
+        self._trial, self._ensemble, self._members = trial, ensemble, list(members)
+        self.key, self.history = key, history
+
+    def member_logits(self, images: Rows) -> np.ndarray:
+        """[N, members, L]"""
+        inputs = self._trial.network.inputs(images)
+        return map_rows(self._trial.devices, self._ensemble.logits, inputs)[:, self._members]
 
     def logits(self, images: Rows) -> np.ndarray:
-        """[N, members, L]"""
-        return map_images(self.stage.workspace.devices, self.ensemble.logits, images)
+        return mean_logits(self.member_logits(images))
+
+    def only(self, members: Sequence[int]) -> "TrainedEnsemble":
+        """The same with fewer members."""
+        return TrainedEnsemble(self._trial, self._ensemble, f"{self.key}{members}", [], members)
+
+    def fitted(self) -> Fitted:
+        """As a method's result."""
+
+        def build() -> keras.Model:
+            members = self._ensemble.member_models(self._members)
+            return self._trial.network.classifier(stacked(members))
+
+        return Fitted(self, self.key, build, self.history)
+
+
+class _OnBackbone:
+    """Passes each batch through the frozen backbone, once for all the members that share it."""
+
+    def __init__(self, learner: Learner, extractor: FeatureExtractor) -> None:
+        self._learner, self._extractor, self.variables = learner, extractor, learner.variables
+
+    def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
+        images = batch["images"]
+        pixels = np.rint(255 * images).astype(np.uint8).reshape(-1, *images.shape[-3:])
+        features = self._extractor.pooled(pixels, cache=False).reshape(*images.shape[:-3], -1)
+        return self._learner.step({**batch, "images": features})
+
+
+def _batches(
+    trial: Trial, order: Order, unlabelled: Unlabelled | None, blind_spots: Sequence[str]
+) -> Callable[[int], Batch]:
+    """Over a frozen backbone, and with no augmentation, a batch's `images` are cached features."""
+    train, extractor = trial.dataset.splits["train"], trial.network.extractor
+    augment = trial.config(TrainConfig).augment
+    real, synthetic = train.images, unlabelled.images if unlabelled else None
+    if extractor and not augment:
+        synthetic = None if synthetic is None else extractor.pooled(synthetic)
+        if blind_spots:
+            real = scrambled_features(extractor, real, blind_spots, order.seed)
+        else:
+            real = extractor.pooled(real)
+
+    def batch_at(step: int) -> Batch:
+        positions = order.positions(step)
+        images, labels = real[positions], train.labels[positions]
+        if synthetic is not None:
+            extra = Order(synthetic.shape[0], order.batch_size, order.seed + 1).full_batch(step)
+            images = np.concatenate([images, synthetic[extra]])
+            labels = np.pad(labels, (0, len(extra)), constant_values=UNLABELLED)
+        if extractor and not augment:
+            return {"images": images, "labels": labels}
+        seeds = partial(generator, order.seed, step)
+        images = unit_range(augmented(images, augment, seeds))
+        if blind_spots:
+            images = scrambled(images, blind_spots, seeds)
+        return {"images": images, "labels": labels}
+
+    return batch_at
+
+
+def _validator(trial: Trial, ensemble: Ensemble) -> Callable[[], dict[str, float]]:
+    """Members' mean accuracy, and for --keep_best a measure of their joint answer."""
+    split, keep_best = trial.dataset.splits["validation"], trial.config(TrainConfig).keep_best
+    if not keep_best:
+        split = sample(split, _CURVE_IMAGES, "curve")
+    inputs = trial.network.inputs(split.images)
+    groups = trial.validation_groups() if keep_best == "worst_group_accuracy" else None
+
+    def measure() -> dict[str, float]:
+        logits = map_rows(trial.devices, ensemble.logits, inputs)
+        values = {"validation_accuracy": float(np.mean(logits.argmax(2) == split.labels[:, None]))}
+        if keep_best:
+            joint = validation_measures(mean_logits(logits), split.labels, groups)
+            values[f"joint_{keep_best}"] = joint[keep_best]
+        return values
+
+    return measure
 
 
 def train_ensemble(
     trial: Trial,
     title: str,
-    unlabelled: Unlabelled | None,
+    unlabelled: Unlabelled | None = None,
     brief: bool = False,
     blind_spots: Sequence[str] = (),
-) -> Trained:
+) -> TrainedEnsemble:
     """All conditions start from the same weights and see the real images in the same order.
 
     A `brief` ensemble is the small, short one that compares fidelities. `blind_spots` has an entry
     for each member, or none.
     """
-    settings, workspace, seed = trial.settings, trial.workspace, derive_seed(trial.seed, "ensemble")
-    train, config = trial.task.dataset.splits["train"], TrainConfig.of(settings)
-    order = Order(len(train), config.batch_size, seed)
-    members = settings.trial_members if brief else settings.members
-    steps = settings.trial_steps if brief else order.steps(config.epochs, config.min_steps)
-    objective = settings.objective if unlabelled else None
-    inputs = (
-        train.fingerprint(),
-        trial.network.identity,
-        seed,
-        members,
-        steps,
-        config.stage_key(),
-        *blind_spots,
-    )
-    stage = workspace.stage(
-        title, *inputs, unlabelled and (unlabelled.key, objective, settings.weight)
-    )
-
-    def batch_at(step: int) -> Batch:
-        positions = order.positions(step)
-        images, labels = train.images[positions], train.labels[positions]
-        if unlabelled:
-            extra = Order(unlabelled.images.shape[0], config.batch_size, seed + 1).full_batch(step)
-            images = np.concatenate([images, unlabelled.images[extra]])
-            labels = np.pad(labels, (0, len(extra)), constant_values=UNLABELLED)
-        seeds = partial(generator, seed, step)
-        images = unit_range(augmented(images, config.augment, seeds))
-        if blind_spots:
-            images = scrambled(images, blind_spots, seeds)
-        return {"images": images, "labels": labels}
-
+    config, common = trial.config(DiffDivConfig), trial.config(TrainConfig)
+    train, network = trial.dataset.splits["train"], trial.network
+    order = Order(len(train), common.batch_size, derive_seed(trial.seed, "ensemble"))
+    members = config.trial_members if brief else config.members
+    steps = config.trial_steps if brief else order.steps(common.epochs, common.min_steps)
+    objective = config.objective if unlabelled else None
+    inputs = [train.fingerprint(), network.identity, order.seed, members, steps, common.stage_key()]
+    inputs += [*blind_spots, unlabelled and (unlabelled.key, objective, config.weight)]
+    if common.keep_best:
+        validation = trial.dataset.splits["validation"]
+        inputs += [validation.fingerprint(), list(trial.groups), trial.settings.min_group_size]
+    stage = trial.stage(title, *inputs)
+    network.prepare()
     ensemble = Ensemble(
-        trial.network,
+        network,
         members,
-        seed,
-        workspace.devices,
-        batch_size=2 * config.batch_size,
-        block_size=settings.group_size,
-        placed=settings.place_members,
+        order.seed,
+        trial.devices,
+        batch_size=2 * common.batch_size,
+        block_size=config.group_size,
+        placed=config.place_members,
     )
-    if not stage.has(WEIGHTS):
-        plan = {"kind": config.optimizer, "schedule": config.schedule, "steps": steps}
-        learner = EnsembleLearner(
-            ensemble, objective, settings.weight, learning_rate=config.learning_rate, **plan
+
+    def prepare() -> Training:
+        learner: Learner = EnsembleLearner(ensemble, objective, config.weight, common, steps)
+        if network.extractor and common.augment:
+            learner = _OnBackbone(learner, network.extractor)
+        return Training(
+            learner=learner,
+            batch_at=_batches(trial, order, unlabelled, blind_spots),
+            steps=steps,
+            period=steps if brief else math.ceil(steps / _CURVE_POINTS),
+            result=ensemble.variables,
+            measure=_validator(trial, ensemble),
+            keep_best=common.keep_best and f"joint_{common.keep_best}",
         )
-        some = sample(trial.task.dataset.splits["validation"], _CURVE_IMAGES, "curve")
 
-        def measure() -> dict[str, float]:
-            predictions = map_images(workspace.devices, ensemble.logits, some.images).argmax(2)
-            return {"validation_accuracy": float(np.mean(predictions == some.labels[:, None]))}
-
-        period = steps if brief else -(-steps // _CURVE_POINTS)
-        history = run_steps(learner, batch_at, steps, stage, period, measure)
-        with stage.writing(WEIGHTS) as scratch:
-            save_variables(scratch, ensemble.variables, history)
-    stage.discard(CHECKPOINT)
-    return Trained(ensemble, stage, load_variables(stage.path(WEIGHTS), ensemble.variables))
+    history = load_trained(stage, ensemble.variables, prepare)
+    return TrainedEnsemble(trial, ensemble, stage.key, history, range(members))

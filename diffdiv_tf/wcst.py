@@ -36,11 +36,14 @@ class Probe:
 
     @property
     def off_diagonal(self) -> np.ndarray:
+        """Whether each image's cues disagree."""
         return (self.cue_labels != self.cue_labels[:, :1]).any(1)
 
 
 @dataclass(frozen=True)
 class CueSplits:
+    """The images off the diagonal, by their use."""
+
     names: tuple[str, ...]
     selection: Probe  # For choosing members and settings.
     test: Probe
@@ -48,10 +51,16 @@ class CueSplits:
     oracle: Probe  # Training images for the oracle, of all kinds. No probe holds any of them.
 
 
-@dataclass(frozen=True)
-class Task:
-    dataset: Dataset  # With cues, its train and validation splits are diagonal.
-    cues: CueSplits | None
+@dataclass(frozen=True, kw_only=True)
+class CuedDataset(Dataset):
+    """A dataset whose train and validation splits are diagonal."""
+
+    cues: CueSplits
+
+
+def cues_of(dataset: Dataset) -> CueSplits | None:
+    """The probes that `split_by_cues` made, if the data has cues."""
+    return dataset.cues if isinstance(dataset, CuedDataset) else None
 
 
 def _distinct(pool: Split, cue_labels: np.ndarray) -> np.ndarray:
@@ -70,10 +79,10 @@ def _class_names(dataset: Dataset, train: Split, labels: np.ndarray, count: int)
     return tuple(map(str, range(count)))
 
 
-def make_task(dataset: Dataset, settings: DiffDivSettings) -> Task:
+def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
     """With cues, pools the dataset's splits and cuts new ones. Without, takes them as they are."""
     if not (names := cue_names(dataset, settings.cues)):
-        return Task(limited(dataset, settings), None)
+        return limited(dataset, settings)
     pool = Split.joined(list(dataset.splits.values()))
     cue_labels, count = cue_classes(dataset, pool, names, settings.cue_classes)
     rng = generator(settings.split_seed, "wcst")
@@ -132,10 +141,7 @@ def make_task(dataset: Dataset, settings: DiffDivSettings) -> Task:
     splits = {name: probe(name).split for name in ("train", "validation", "test")}
     splits["validation"] = sample(splits["validation"], settings.max_test_images, "validation")
     note = f"WCST-ML splits on {', '.join(names)}: training and validation images are diagonal."
-    resplit = dataclasses.replace(
-        dataset, classes=classes, splits=splits, notes=(note,), duplicates=()
-    )
     cues = CueSplits(
         tuple(names), probe("selection"), probe("test"), probe("ood").split, probe("oracle")
     )
-    return Task(resplit, cues)
+    return CuedDataset(dataset.name, classes, splits, dataset.skipped, (note,), cues=cues)

@@ -29,12 +29,17 @@ def train(
 
     Raises:
       shortcut_core.UserError: For bad data or settings, before any training.
+
+    Example:
+      result = divine_tf.train("photos/", methods="baseline,divine")
+      print(result.models["divine"]["mean_accuracy"])
     """
     call = begin(DivineSettings, data, build_network, settings)
-    from divine_tf.experiment import run_experiment
+    from divine_tf.experiment import DivineExperiment
+    from shortcut_core.runs.experiment import run_experiment
     from shortcut_core.runs.lifecycle import load_inputs
 
-    return run_experiment(call.settings, load_inputs(call))
+    return run_experiment(DivineExperiment(load_inputs(call)))
 
 
 def sweep(
@@ -44,12 +49,23 @@ def sweep(
     build_network: Callable[..., Any] | None = None,
     **settings: Any,
 ) -> Result:
-    """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages."""
+    """Runs `train` for each of the `values` of the setting `over`, sharing unchanged stages.
+
+    Args:
+      over: The name of a setting.
+      values: Its values, as a list or separated by commas.
+      data: As for `train`.
+      build_network: As for `train`.
+      **settings: As for `train`.
+
+    Example:
+      divine_tf.sweep("suppress_percent", [1, 3], "photos/", evaluate_on="validation")
+    """
     call = begin(DivineSettings, data, build_network, settings)
-    from divine_tf.experiment import run_experiment
+    from divine_tf.experiment import DivineExperiment
     from shortcut_core.runs.sweep import run_sweep
 
-    return run_sweep(call, over, values, run_experiment, lambda _: _SWEEP_MEASURES)
+    return run_sweep(call, over, values, DivineExperiment, lambda _: _SWEEP_MEASURES)
 
 
 def audit(model: Any, data: Any = None, **settings: Any) -> Result:
@@ -59,6 +75,9 @@ def audit(model: Any, data: Any = None, **settings: Any) -> Result:
       model: A Keras model, which is left unchanged; or a .keras file, or RUN/models/NAME.
       data: As for `train`. Give the data that the model was trained on.
       **settings: As for `train`.
+
+    Example:
+      print(divine_tf.audit("run/models/baseline", "photos/").results["warnings"])
     """
     call = begin(DivineSettings, data, None, settings)
     from divine_tf.auditing import run_audit

@@ -9,7 +9,7 @@ from divine_tf.regions import Region
 from divine_tf.report import corruption_section
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.page import Block, Report, Section, Table
 from shortcut_core.report.plots import line_charts
 from shortcut_core.runs.sections import group_section, provenance
 
@@ -42,8 +42,9 @@ def warnings_of(
             f"Accuracy falls from {seen:.0%} on training images to {unseen:.0%} on held-out ones: "
             "the model relies on something that those lack."
         )
-    if unseen - (worst := metrics.get("worst_group_accuracy", unseen)) >= GAP_LIMIT:
-        group = min(metrics["group_accuracy"], key=metrics["group_accuracy"].get)
+    worst = metrics.get("worst_group_accuracy")
+    if worst is not None and unseen - worst >= GAP_LIMIT:
+        group = metrics["worst_group"]
         warnings.append(f"The group {group} scores {worst:.0%}, against {unseen:.0%} overall.")
     return warnings
 
@@ -52,7 +53,7 @@ def build_audit_report(
     results: Mapping[str, Any],
     dataset: Dataset,
     settings: DivineSettings,
-    pictures: Mapping[str, Sequence[Picture]],
+    pictures: Mapping[str, Sequence[Block]],
 ) -> Report:
     metrics = results["models"]["audited"]
     verdict = " ".join(results["warnings"]) or (
@@ -74,7 +75,7 @@ def build_audit_report(
     )
     curves = {name: metrics[f"{name}_removed_accuracy"] for name in ("dominant", "random")}
     lines = {name: ([*map(float, c)], [100 * a for a in c.values()]) for name, c in curves.items()}
-    blocks: list[str | Table | Picture] = [
+    blocks: list[Block] = [
         regions,
         *pictures["dominance"],
         line_charts(

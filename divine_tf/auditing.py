@@ -27,15 +27,15 @@ from shortcut_core.evaluation.corruptions import corruption_errors, corruption_m
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.models import adapter
 from shortcut_core.models.inference import map_images
+from shortcut_core.models.keras_predictor import KerasPredictor
+from shortcut_core.models.model_paths import model_file, stored_classes
 from shortcut_core.models.source import fingerprint
 from shortcut_core.randomness import generator
-from shortcut_core.report.page import Picture
+from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import heat, image_grid
 from shortcut_core.rows import slices
 from shortcut_core.runs.lifecycle import open_workspace, publish
-from shortcut_core.runs.prediction import model_file, stored_classes
 from shortcut_core.runs.results import Result
-from shortcut_core.training.classifier import Classifier
 
 PERCENTS = (0.5, 1.5, 3, 6, 10)
 
@@ -75,21 +75,19 @@ def _in_model_order(dataset: Dataset, classes: Sequence[str] | None, outputs: in
     return dataclasses.replace(dataset, classes=tuple(classes), splits=splits)
 
 
-def _class_maps(classifier: Classifier, split: Split, classes: int) -> np.ndarray:
+def _class_maps(classifier: KerasPredictor, split: Split, classes: int) -> np.ndarray:
     """The sum of the images' normalised dominance matrices in each class, [L, H, W]."""
-    function = classifier.workspace.devices.rowwise(
-        lambda batch: pictures.magnitude(classifier, batch)
-    )
+    function = classifier.devices.rowwise(lambda batch: pictures.magnitude(classifier, batch))
     sums = np.zeros((classes, *split.images.shape[1:3]))
     for part in slices(len(split), 256):
         maps = map_images(
-            classifier.workspace.devices, function, split.images[part], labels=split.labels[part]
+            classifier.devices, function, split.images[part], labels=split.labels[part]
         )
         np.add.at(sums, split.labels[part], maps)
     return sums
 
 
-def _removal_curves(classifier: Classifier, split: Split) -> tuple[dict[str, Any], np.ndarray]:
+def _removal_curves(classifier: KerasPredictor, split: Split) -> tuple[dict[str, Any], np.ndarray]:
     """Accuracy as dominant pixels go, against as many random ones; and the dominant pixels."""
     shape = split.images.shape[1:]
     counts = [pixel_count(shape, percent) for percent in PERCENTS]
@@ -115,8 +113,12 @@ def _removal_curves(classifier: Classifier, split: Split) -> tuple[dict[str, Any
 
 
 def _pictures(
-    classifier: Classifier, split: Split, classes: Sequence[str], top: np.ndarray, sums: np.ndarray
-) -> list[Picture]:
+    classifier: KerasPredictor,
+    split: Split,
+    classes: Sequence[str],
+    top: np.ndarray,
+    sums: np.ndarray,
+) -> list[Sheet]:
     shown = pictures.examples(split.labels)
     images, labels = split.images[shown], split.labels[shown]
     by_image = {
@@ -169,7 +171,7 @@ def run_audit(source: str | keras.Model, settings: DivineSettings, given: Datase
         )
     fingerprints = {"data": dataset.fingerprint(), "model": fingerprint(model)}
     with open_workspace(settings, devices.unreplicated(), "audit", fingerprints) as workspace:
-        classifier = Classifier(model, workspace)
+        classifier = KerasPredictor(model, dataset.classes, workspace.devices)
         seen = sample(dataset.splits["train"], settings.strict_images, "strict")
         sums = _class_maps(classifier, seen, len(dataset.classes))
         curves, top = _removal_curves(classifier, seen)

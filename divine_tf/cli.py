@@ -4,13 +4,34 @@ from divine_tf import api
 from divine_tf.settings import DivineSettings
 from shortcut_core.runs import cli
 
-SUMMARY = "Finds the pixels that a classifier leans on, and trains one that holds up without them."
-VERBS = {
-    "train": cli.Verb("--dataset=DATA [--preset=NAME]", api.train),
-    "audit": cli.Verb("--model=FILE.keras --dataset=DATA", api.audit, ("model",)),
-    "sweep": cli.Verb("--over=FLAG --values=A,B,...", api.sweep, ("over", "values")),
-}
+_KINDS = (DivineSettings,)
+COMMAND = cli.Command(
+    "divine",
+    "Finds the pixels that a classifier leans on, and trains one that holds up without them.",
+    {
+        "train": cli.Verb(
+            "--dataset=DATA [--preset=NAME]",
+            "Trains DIVINE and the methods that it is compared with.",
+            api.train,
+            _KINDS,
+            takes_data=True,
+        ),
+        "audit": cli.Verb(
+            "--model=FILE.keras --dataset=DATA",
+            "Shows where an existing model's gradients lie.",
+            api.audit,
+            _KINDS,
+            needs=("model",),
+            takes_data=True,
+        ),
+        "sweep": cli.sweep_verb(DivineSettings, api.sweep),
+        "inspect": cli.inspect_verb(DivineSettings),
+        "predict": cli.predict_verb(DivineSettings),
+    },
+    default="train",
+)
 
 
 def main(words: list[str] | None = None) -> None:
-    cli.main(DivineSettings, SUMMARY, VERBS, words)
+    """Runs `divine` with these words, or with the process's own."""
+    cli.main(COMMAND, words)

@@ -15,16 +15,17 @@ from shortcut_core.devices import Batch
 from shortcut_core.evaluation.calibration import calibration_error
 from shortcut_core.evaluation.groups import group_metrics
 from shortcut_core.models.inference import map_images
+from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.randomness import generator
 from shortcut_core.rows import ComputedRows, Rows
-from shortcut_core.training.classifier import Classifier
 
 RANKINGS = ("gradient", "gradient_times_input")
 
 
 def clean_metrics(
-    classifier: Classifier, split: Split, groups: Sequence[str], classes: Sequence[str]
+    classifier: KerasPredictor, split: Split, groups: Sequence[str], classes: Sequence[str]
 ) -> dict[str, Any]:
+    """Accuracy, calibration and groups on untouched images."""
     probabilities = softmax(classifier.logits(split.images), 1)
     predictions = probabilities.argmax(1)
     return {
@@ -34,7 +35,7 @@ def clean_metrics(
     }
 
 
-def suppressed_accuracies(classifier: Classifier, split: Split, maps: Maps) -> dict[str, float]:
+def suppressed_accuracies(classifier: KerasPredictor, split: Split, maps: Maps) -> dict[str, float]:
     """Accuracy on X_s1, X_s2 and so on, which are the same images for every method."""
     return {
         str(n): classifier.accuracy(
@@ -56,7 +57,7 @@ def label_free_rows(images: Rows, pixels: Rows, seed: int) -> Rows:
 
 
 def own_dominant_pixels(
-    classifier: Classifier, split: Split, counts: Sequence[int], ranking: str
+    classifier: KerasPredictor, split: Split, counts: Sequence[int], ranking: str
 ) -> np.ndarray:
     """Suppresses by the scored model's own gradients, `counts[n]` more pixels in round n."""
     pixels = np.empty((len(split), 0), np.int32)
@@ -68,20 +69,18 @@ def own_dominant_pixels(
         return dominant_pixels(direction, max(counts), batch["excluded"])
 
     # Padding the excluded pixels gives every round the same shapes, and so one graph.
-    find = classifier.workspace.devices.rowwise(rank)
+    find = classifier.devices.rowwise(rank)
     for count in counts:
         padded = np.full((len(split), sum(counts)), -1, np.int32)
         padded[:, : pixels.shape[1]] = pixels
         images = suppressed_rows(split.images, pixels)
-        found = map_images(
-            classifier.workspace.devices, find, images, labels=split.labels, excluded=padded
-        )
+        found = map_images(classifier.devices, find, images, labels=split.labels, excluded=padded)
         pixels = np.concatenate([pixels, found[:, :count]], 1)
     return pixels
 
 
 def own_gradient_metrics(
-    classifier: Classifier, split: Split, count: int, rounds: int
+    classifier: KerasPredictor, split: Split, count: int, rounds: int
 ) -> dict[str, Any]:
     """Accuracy after the last round under each ranking. The worse one counts."""
     accuracies = {}

@@ -1,5 +1,6 @@
 """The unified model's loss (section 3.2). With all-zero maps it is the Jacobian penalty."""
 
+import inspect
 from collections.abc import Mapping
 
 import keras
@@ -18,12 +19,17 @@ def dominance_loss(maps: tf.Tensor, dominance: tf.Tensor) -> tf.Tensor:
 
 
 def _ignores_training_mode(model: keras.Model) -> bool:
-    """Whether every layer is one of Keras's own that has no `training` argument."""
-    return all(
-        type(layer).__module__.startswith("keras.")
-        and (isinstance(layer, keras.Model) or not layer._call_has_training_arg)
-        for layer in [model, *all_layers(model)]
-    )
+    """Whether every layer is one of Keras's own that acts alike in training and in inference."""
+
+    def ignores(layer: keras.Layer) -> bool:
+        if not type(layer).__module__.startswith(("keras.", "keras_hub.")):
+            return False
+        if isinstance(layer, keras.layers.BatchNormalization):
+            return not layer.trainable
+        is_container = isinstance(layer, keras.Model)
+        return is_container or "training" not in inspect.signature(layer.call).parameters
+
+    return all(map(ignores, [model, *all_layers(model)]))
 
 
 def _dominance_in_training(

@@ -1,109 +1,93 @@
-"""DIVINE's unified model and the methods that it is compared with. All train in `Trial.train`."""
+"""DIVINE's unified model, and the methods that it is compared with."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
-import keras
 import numpy as np
 
-from divine_tf.losses import unified_loss
+from divine_tf.losses import require_second_derivatives, unified_loss
 from divine_tf.plus import Plus
-from divine_tf.rounds import Search, Trial
+from divine_tf.rounds import pixels_a_round, search_features
+from divine_tf.settings import DivineConfig, PlusConfig
 from divine_tf.suppression import suppress_at_random
-from shortcut_core.config import TrainConfig
+from shortcut_core.config import NETWORKS, Config, TrainConfig
+from shortcut_core.data.dataset import Dataset
 from shortcut_core.devices import Batch
-from shortcut_core.runs.export import stacked
-from shortcut_core.stages import Stage
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.registry import BASELINE
+from shortcut_core.methods.trial import Trial
+from shortcut_core.models.network import Network
 from shortcut_core.training.augmentation import GEOMETRIC, augmented
-from shortcut_core.training.classifier import Classifier, Seeds
-
-Members = Sequence[tuple[Classifier, Stage]]
+from shortcut_core.training.classifier import Seeds
 
 
-def _baseline(trial: Trial, search: Search) -> Members:
-    return [(search.models[0], search.stages[0])]
+def check_second_derivatives(settings: Config, dataset: Dataset, network: Network) -> None:
+    """The project's own networks are known to have them."""
+    if network.identity not in NETWORKS:
+        require_second_derivatives(network.example())
 
 
-def _divine(trial: Trial, search: Search) -> Members:
-    settings, maps = trial.settings, search.maps["train"].first(search.accepted)
-    config = dataclasses.replace(
-        TrainConfig.of(settings),
-        epochs=settings.unified_epochs or settings.epochs,
-        batch_size=settings.unified_batch_size or settings.batch_size,
-        optimizer=settings.unified_optimizer or settings.optimizer,
+def unified_config(settings: Config) -> TrainConfig:
+    """How the unified model is trained."""
+    own, common = DivineConfig.of(settings), TrainConfig.of(settings)
+    return dataclasses.replace(
+        common,
+        epochs=own.unified_epochs or common.epochs,
+        batch_size=own.unified_batch_size or common.batch_size,
+        optimizer=own.unified_optimizer or common.optimizer,
     )
-    moves = [name for name in settings.augment if name in GEOMETRIC]
+
+
+def fit_divine(trial: Trial) -> Fitted:
+    """Section 3.2: one model whose dominance matrix matches the maps of all accepted rounds."""
+    search, config = trial.shared(search_features), unified_config(trial.settings)
+    maps, weight = search.maps.first(search.accepted), trial.config(DivineConfig).dominance_weight
+    moves = [name for name in config.augment if name in GEOMETRIC]
 
     def add_maps(batch: dict[str, np.ndarray], positions: np.ndarray, seeds: Seeds) -> Batch:
         unified = maps.unified(positions, trial.dataset.image_shape)
         return batch | {"maps": augmented(unified, moves, seeds)}
 
-    loss = partial(unified_loss, weight=settings.dominance_weight)
-    inputs = (search.key, search.accepted, settings.dominance_weight)
-    return [trial.train("divine", *inputs, config=config, loss=loss, amend=add_maps)]
+    return trial.train(
+        "divine",
+        search.key,
+        search.accepted,
+        weight,
+        config=config,
+        loss=partial(unified_loss, weight=weight),
+        amend=add_maps,
+        needs_pixels=True,
+        second_order=True,
+    )
 
 
-def _jacobian(trial: Trial, search: Search) -> Members:
-    weight = trial.settings.dominance_weight
-    return [trial.train("jacobian", weight, loss=partial(unified_loss, weight=weight))]
+def fit_jacobian(trial: Trial) -> Fitted:
+    """The unified loss with maps of zero."""
+    weight = trial.config(DivineConfig).dominance_weight
+    loss = partial(unified_loss, weight=weight)
+    return trial.train("jacobian", weight, loss=loss, needs_pixels=True, second_order=True)
 
 
-def _random(trial: Trial, search: Search) -> Members:
-    count = trial.pixels_a_round
+def fit_random(trial: Trial) -> Fitted:
+    """Section 3.4: each image loses as many random pixels as a round would take."""
+    count = pixels_a_round(trial)
 
     def drop_pixels(batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
         return batch | {"images": suppress_at_random(batch["images"], count, seeds("random"))}
 
-    return [trial.train("random", count, amend=drop_pixels)]
+    return trial.train("random", count, amend=drop_pixels, needs_pixels=True)
 
 
-def _ensemble(trial: Trial, search: Search) -> Members:
-    titles = [f"ensemble member {n + 1}" for n in range(1, trial.settings.ensemble_size)]
-    return [*_baseline(trial, search), *(trial.train(title, stream=title) for title in titles)]
+def fit_ensemble(trial: Trial) -> Fitted:
+    """The baseline, and more like it from other seeds."""
+    size = trial.config(DivineConfig).ensemble_size
+    titles = [f"ensemble member {number}" for number in range(2, size + 1)]
+    return trial.ensemble([trial.fit(BASELINE), *(trial.train(t, stream=t) for t in titles)])
 
 
-def _augmix(trial: Trial, search: Search) -> Members:
-    augment = tuple(dict.fromkeys((*trial.settings.augment, "augmix")))
-    config = dataclasses.replace(TrainConfig.of(trial.settings), augment=augment)
-    return [trial.train("augmix", config=config)]
-
-
-def _divine_plus(trial: Trial, search: Search) -> Members:
-    plus = Plus.of(trial.settings, trial.dataset.image_shape)
-    return [trial.train("divine_plus", dataclasses.asdict(plus), loss=plus.loss, amend=plus.amend)]
-
-
-_METHODS: dict[str, Callable[[Trial, Search], Members]] = {
-    "baseline": _baseline,
-    "divine": _divine,
-    "jacobian": _jacobian,
-    "random": _random,
-    "ensemble": _ensemble,
-    "augmix": _augmix,
-    "divine_plus": _divine_plus,
-}
-
-
-@dataclass(frozen=True)
-class Trained:
-    classifier: Classifier
-    key: str  # Changes when the model does.
-    copy: Callable[[], keras.Model]  # Rebuilds the model outside any strategy, for export.
-
-
-def train_method(name: str, trial: Trial, search: Search) -> Trained:
-    members, stages = zip(*_METHODS[name](trial, search), strict=True)
-
-    def copy() -> keras.Model:
-        copies = [trial.network.build(0) for _ in members]
-        for model, member in zip(copies, members, strict=True):
-            model.set_weights(member.model.get_weights())
-        return copies[0] if len(copies) == 1 else stacked(copies)
-
-    classifier = members[0]
-    if len(members) > 1:
-        with trial.workspace.devices.strategy.scope():
-            classifier = Classifier(copy(), trial.workspace)
-    return Trained(classifier, "+".join(stage.key for stage in stages), copy)
+def fit_divine_plus(trial: Trial) -> Fitted:
+    """Needs no search: it finds what the model leans on at each step."""
+    plus = Plus.of(trial.config(PlusConfig), trial.dataset.image_shape)
+    return trial.train(
+        "divine_plus", dataclasses.asdict(plus), loss=plus.loss, amend=plus.amend, needs_pixels=True
+    )

@@ -6,14 +6,15 @@ import numpy as np
 import tensorflow as tf
 
 from divine_tf.dominance import dominance_direction
-from divine_tf.rounds import Search, Trial
+from divine_tf.rounds import Maps, Search
 from divine_tf.suppression import suppress
 from shortcut_core.data.corrupted_sets import Benchmark
+from shortcut_core.data.dataset import Split
 from shortcut_core.devices import Batch
 from shortcut_core.models.inference import map_images
-from shortcut_core.report.page import Picture
+from shortcut_core.models.keras_predictor import KerasPredictor
+from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import heat, image_grid
-from shortcut_core.training.classifier import Classifier
 
 EXAMPLES = 10
 _MARK = (255, 40, 40)
@@ -27,40 +28,49 @@ def examples(labels: np.ndarray) -> np.ndarray:
     return np.lexsort((labels, turn))[:EXAMPLES]
 
 
-def magnitude(classifier: Classifier, batch: Batch) -> tf.Tensor:
+def magnitude(classifier: KerasPredictor, batch: Batch) -> tf.Tensor:
     """|D| summed over channels, as each pixel's share of its image's total, [B, H, W]."""
     direction, _ = dominance_direction(classifier.model, batch["images"], batch["labels"])
     size = tf.reduce_sum(tf.abs(direction), 3)
     return tf.math.divide_no_nan(size, tf.reduce_sum(size, (1, 2), keepdims=True))
 
 
-def dominance_heat(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    function = classifier.workspace.devices.rowwise(lambda batch: magnitude(classifier, batch))
-    return heat(map_images(classifier.workspace.devices, function, images, labels=labels))
+def dominance_heat(
+    classifier: KerasPredictor, images: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """Each image's dominance matrix as a picture."""
+    function = classifier.devices.rowwise(lambda batch: magnitude(classifier, batch))
+    return heat(map_images(classifier.devices, function, images, labels=labels))
 
 
 def marked(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The images with `pixels` in red."""
     flat = np.broadcast_to(images, (*images.shape[:3], 3)).reshape(len(images), -1, 3).copy()
     flat[np.arange(len(images))[:, None], pixels] = _MARK
     return flat.reshape(*images.shape[:3], 3)
 
 
 def suppression_pictures(
-    trial: Trial, search: Search, unified: Classifier | None, plus: Classifier | None = None
-) -> list[Picture]:
-    shown = examples(trial.test.labels)
-    images, labels = trial.test.images[shown], trial.test.labels[shown]
-    titles = [trial.dataset.classes[label] for label in labels]
-    pixels = [search.maps["test"].first(n).pixels[shown] for n in range(len(search.models) + 1)]
+    split: Split,
+    classes: tuple[str, ...],
+    search: Search,
+    found: Maps,
+    finals: Mapping[str, KerasPredictor],
+) -> list[Sheet]:
+    """What each round takes from some images of `split`, whose maps are `found`."""
+    shown = examples(split.labels)
+    images, labels = split.images[shown], split.labels[shown]
+    titles = [classes[label] for label in labels]
+    pixels = [found.first(n).pixels[shown] for n in range(len(search.models) + 1)]
     sets = {"original": images, "baseline leans on": marked(images, pixels[1])}
     sets |= {f"X_s{n}": suppress(images, pixels[n]) for n in range(1, len(pixels))}
     maps = {"original": images}
     for index, model in enumerate(search.models):
         name = f"round {index + 1}" if index else "round 1 (baseline)"
-        maps[name] = dominance_heat(model, suppress(images, pixels[index]), labels)
-    for name, final in {"unified model": unified, "divine_plus": plus}.items():
-        if final is not None:
-            maps[name] = dominance_heat(final, images, labels)
+        maps[name] = dominance_heat(model.keras_predictor, suppress(images, pixels[index]), labels)
+    for name, title in {"divine": "unified model", "divine_plus": "divine_plus"}.items():
+        if name in finals:
+            maps[title] = dominance_heat(finals[name], images, labels)
     return [
         image_grid(
             "The baseline's dominant pixels in red, then the images as each round leaves them.",
@@ -77,8 +87,9 @@ def suppression_pictures(
 
 
 def corrupted_picture(
-    benchmark: Benchmark, models: Mapping[str, Classifier], classes: tuple[str, ...]
-) -> Picture:
+    benchmark: Benchmark, models: Mapping[str, KerasPredictor], classes: tuple[str, ...]
+) -> Sheet:
+    """Each model's dominance matrices under one corruption."""
     name = (
         "impulse_noise"
         if "impulse_noise" in benchmark.severities

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from divine_tf.dominance import by_pixel, log_odds_slope
-from divine_tf.settings import PLUS_PARTS, DivineSettings
+from divine_tf.settings import PLUS_PARTS, PlusConfig
 from divine_tf.suppression import pixel_count
 from shortcut_core.cues.interventions import recolored, restyled
 from shortcut_core.devices import Batch
@@ -32,15 +32,23 @@ def nudged(images: tf.Tensor, slope: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
 
 
 def suppressed(
-    images: tf.Tensor, slope: tf.Tensor, fill: tf.Tensor, counts: tf.Tensor, budgets: tf.Tensor
+    images: tf.Tensor,
+    slope: tf.Tensor,
+    fill: tf.Tensor,
+    counts: tf.Tensor,
+    budgets: tf.Tensor,
+    most: int,
 ) -> tf.Tensor:
     """Takes from `fill` the pixels whose change moves the output most, `counts` [B] at most.
 
-    It stops early, once their effects add up to the image's budget, [B].
+    It stops early, once their effects add up to the image's budget, [B]. `most` bounds the
+    counts, and keeps all shapes fixed: XLA would compile again for each new one.
     """
     effects = tf.abs(tf.reduce_sum(slope * (images - fill), 3, keepdims=True))
-    ranked = tf.math.top_k(by_pixel(effects)[..., 0], tf.reduce_max(counts)).values
-    taken = tf.sequence_mask(counts) & (tf.cumsum(ranked, 1, exclusive=True) < budgets[:, None])
+    ranked = tf.math.top_k(by_pixel(effects)[..., 0], most).values
+    taken = (tf.range(most) < counts[:, None]) & (
+        tf.cumsum(ranked, 1, exclusive=True) < budgets[:, None]
+    )
     floors = tf.reduce_min(tf.where(taken, ranked, np.inf), 1)[:, None, None, None]
     return tf.where((effects >= floors) & (effects > 0), fill, images)
 
@@ -64,18 +72,20 @@ class Plus:
     paced: bool
 
     @classmethod
-    def of(cls, settings: DivineSettings, shape: tuple[int, ...]) -> "Plus":
-        kept = {part: part != settings.plus_without for part in PLUS_PARTS}
+    def of(cls, config: PlusConfig, shape: tuple[int, ...]) -> "Plus":
+        """The recipe for images of one shape."""
+        kept = {part: part != config.plus_without for part in PLUS_PARTS}
         return cls(
-            pixel_count(shape, settings.plus_percent) * kept["suppress"],
-            settings.plus_nudge * kept["nudge"],
-            settings.plus_consistency * kept["consistency"],
-            kept["restyle"],
-            kept["recolor"],
-            kept["pacing"],
+            pixels=pixel_count(shape, config.plus_percent) if kept["suppress"] else 0,
+            nudge=config.plus_nudge if kept["nudge"] else 0.0,
+            consistency=config.plus_consistency if kept["consistency"] else 0.0,
+            restyle=kept["restyle"],
+            recolor=kept["recolor"],
+            paced=kept["pacing"],
         )
 
     def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
+        """Adds the restyled images, and each image's random amounts."""
         images, rng = batch["images"], seeds("plus")
         restyle, amounts, recolor, fill, nudges = rng.random((5, len(images)), np.float32)
         donors, altered = np.roll(images, 1, 0), images.copy()
@@ -91,13 +101,14 @@ class Plus:
         }
 
     def loss(self, model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
+        """The three views' mean cross-entropy, plus their divergence."""
         labels, altered = batch["labels"], batch["altered"]
         slope, log_odds = map(tf.stop_gradient, log_odds_slope(model, altered, labels))
         margins = tf.maximum(log_odds, 0) if self.paced else tf.ones_like(log_odds) * np.inf
         to_boundary = margins / (tf.reduce_sum(tf.abs(slope), (1, 2, 3)) + 1e-9)
         steps = batch["nudges"] * tf.minimum(NUDGE_REACH * to_boundary, self.nudge)
         hidden = suppressed(
-            altered, slope, batch["fill"], batch["counts"], SUPPRESSION_REACH * margins
+            altered, slope, batch["fill"], batch["counts"], SUPPRESSION_REACH * margins, self.pixels
         )
         views = tf.concat([batch["images"], nudged(altered, slope, steps), hidden], 0)
         logits = tf.stack(tf.split(at_least_float32(model(views, training=True)), 3))

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shortcut_core.data.dataset import Split
+from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.randomness import generator
 from shortcut_core.rows import ComputedRows
-from shortcut_core.training.classifier import Classifier
 
 CANDIDATES = 5
 
@@ -43,7 +43,7 @@ def strongest_windows(mean_map: np.ndarray, size: int, count: int) -> list[tuple
     return windows
 
 
-def rank_regions(classifier: Classifier, split: Split, mean_map: np.ndarray) -> list[Region]:
+def rank_regions(classifier: KerasPredictor, split: Split, mean_map: np.ndarray) -> list[Region]:
     """Tests the most dominant regions by transplanting them. The most decisive comes first."""
     logits = classifier.logits(split.images)
     answers, shuffled = logits.argmax(1), generator("donors").permutation(len(split))

@@ -6,36 +6,43 @@ from typing import Any
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.report.cells import cell
-from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.page import Block, Picture, Report, Section, Table
 from shortcut_core.report.plots import line_charts
-from shortcut_core.runs.sections import group_section, provenance
+from shortcut_core.runs.sections import (
+    Results,
+    class_section,
+    fall_sentence,
+    group_section,
+    provenance,
+    seeds_phrase,
+    training_curves,
+)
 
-Results = Mapping[str, Any]
 _FEATURED = {"divine_plus": "the divine_plus model", "divine": "DIVINE's model"}
 
 
 def finding(results: Results, settings: DivineSettings) -> str:
+    """Untouched images come first: a gain on suppressed ones shows no shortcut to be gone."""
     models, last = results["models"], str(settings.rounds)
-    baseline = models["baseline"]
-    percent = settings.rounds * settings.suppress_percent
-    sentence = (
-        f"Removing the {percent:g}% of pixels that matter most takes the baseline from "
-        f"{baseline['clean_accuracy']:.1%} to {baseline['suppressed_accuracy'][last]:.1%} accuracy"
-    )
+    baseline, split = models["baseline"], settings.evaluate_on
+    removal = f"the {settings.rounds * settings.suppress_percent:g}% of pixels that matter most"
+    before, without = baseline["clean_accuracy"], baseline["suppressed_accuracy"][last]
     name = next((name for name in _FEATURED if name in models), None)
     if name is None:
-        return f"{sentence}."
-    divine = models[name]
-    gain = 100 * (divine["mean_accuracy"] - baseline["mean_accuracy"])
-    return (
-        f"{sentence}, and {_FEATURED[name]} from {divine['clean_accuracy']:.1%} to "
-        f"{divine['suppressed_accuracy'][last]:.1%}: over all {settings.rounds + 1} "
-        f"{settings.evaluate_on} sets it scores {abs(gain):.1f} points "
-        f"{'more' if gain >= 0 else 'less'} than the baseline."
-    )
+        body = f"Removing {removal} takes the baseline from {before:.1%} to {without:.1%} accuracy."
+    else:
+        ours = models[name]
+        body = (
+            f"On untouched {split} images {_FEATURED[name]} scores {ours['clean_accuracy']:.1%}, "
+            f"against the baseline's {before:.1%}. Without {removal} it scores "
+            f"{ours['suppressed_accuracy'][last]:.1%} against {without:.1%}, which measures "
+            "robustness to that removal, and not whether a shortcut is gone."
+        )
+    return " ".join(filter(None, [fall_sentence(results), body]))
 
 
 def accuracy_table(results: Results, settings: DivineSettings) -> Table:
+    """The paper's Table 1, with the stricter measures."""
     columns: dict[str, tuple[str, ...]] = {
         "clean": ("clean_accuracy",),
         **{f"X_s{n}": ("suppressed_accuracy", str(n)) for n in range(1, settings.rounds + 1)},
@@ -49,15 +56,12 @@ def accuracy_table(results: Results, settings: DivineSettings) -> Table:
         [name, *(cell(results, name, *path) for path in columns.values())]
         for name in results["models"]
     ]
-    seeds = (
-        f", mean of {settings.seeds} seeds ± 95% interval" if settings.seeds > 1 else ", one seed"
-    )
-    return Table(
-        f"Accuracy (%) on the {settings.evaluate_on} split{seeds}", ["method", *columns], rows
-    )
+    caption = f"Accuracy (%) on the {settings.evaluate_on} split, {seeds_phrase(results)}"
+    return Table(caption, ["method", *columns], rows)
 
 
-def corruption_section(results: Results, pictures: Sequence[Picture]) -> Section:
+def corruption_section(results: Results, pictures: Sequence[Block]) -> Section:
+    """The paper's Tables 2 and 3."""
     names = list(results["models"])
     corruptions = list(results["models"][names[0]]["error_by_corruption"])
 
@@ -104,19 +108,11 @@ def _curves(results: Results, settings: DivineSettings) -> list[Picture]:
         )
         for name, m in results["models"].items()
     }
-    histories = {name: rows for name, rows in results["seeds"][0]["history"].items() if rows}
-    training = {
-        key.replace("_", " "): {
-            name: ([row["step"] for row in rows], [row[key] for row in rows])
-            for name, rows in histories.items()
-        }
-        for key in ("loss", "validation_accuracy")
-    }
     return [
         line_charts(
             "Accuracy as dominant pixels go.", "pixels suppressed (%)", {"accuracy (%)": lines}
         ),
-        line_charts("Training, for the first seed.", "step", training),
+        *training_curves(results, "loss", "validation_accuracy"),
     ]
 
 
@@ -124,8 +120,9 @@ def build_report(
     results: Results,
     dataset: Dataset,
     settings: DivineSettings,
-    pictures: Mapping[str, Sequence[Picture]],
+    pictures: Mapping[str, Sequence[Block]],
 ) -> Report:
+    """The whole page."""
     search = results["seeds"][0]["search"]
     rounds = [
         [
@@ -135,7 +132,7 @@ def build_report(
         ]
         for index, accuracy in enumerate(search["validation_accuracies"])
     ]
-    accuracy: list[str | Table | Picture] = [
+    accuracy: list[Block] = [
         accuracy_table(results, settings),
         "Up to the mean, this is the paper's Table 1. X_s1 is the images without the baseline's "
         "dominant pixels, X_s2 also lacks round 2's, and so on. Those masks are made "
@@ -160,5 +157,9 @@ def build_report(
     ]
     if settings.corruptions:
         sections.append(corruption_section(results, pictures["corruptions"]))
-    sections += [*group_section(results), provenance(dataset, settings)]
+    sections += [
+        class_section(results, dataset),
+        *group_section(results),
+        provenance(dataset, settings),
+    ]
     return Report(f"DIVINE on {dataset.name}", finding(results, settings), sections)

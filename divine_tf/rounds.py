@@ -1,63 +1,26 @@
 """The search for features (sections 3.1 and 3.7): train, find dominant pixels, suppress, repeat."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from divine_tf.dominance import dominance_map
-from divine_tf.settings import DivineSettings
+from divine_tf.settings import DivineConfig
 from divine_tf.suppression import dense_map, pixel_count, suppress, suppressed_rows
-from shortcut_core.config import TrainConfig
-from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.dataset import Split
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.registry import BASELINE
+from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import inference_batch_size, unit_range
-from shortcut_core.models.source import Network
+from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.progress import bar, say
-from shortcut_core.randomness import derive_seed
 from shortcut_core.rows import ComputedRows, Rows, prefetched, slices
-from shortcut_core.stages import Stage, Workspace
-from shortcut_core.training.classifier import Classifier, train_classifier
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One seed of an experiment."""
-
-    settings: DivineSettings
-    dataset: Dataset
-    network: Network
-    workspace: Workspace
-    seed: int
-
-    @property
-    def test(self) -> Split:
-        return self.dataset.splits[self.settings.evaluate_on]
-
-    @property
-    def pixels_a_round(self) -> int:
-        return pixel_count(self.dataset.image_shape, self.settings.suppress_percent)
-
-    def train(
-        self,
-        title: str,
-        *inputs: object,
-        stream: str = "baseline",
-        config: TrainConfig | None = None,
-        images: Rows | None = None,
-        **loss_and_amendment: Any,
-    ) -> tuple[Classifier, Stage]:
-        """Every model trains here. Those of one `stream` share initial weights and data order."""
-        config = config or TrainConfig.of(self.settings)
-        train, validation = self.dataset.splits["train"], self.dataset.splits["validation"]
-        common = (train.fingerprint(), validation.fingerprint(), self.network.identity, self.seed)
-        stage = self.workspace.stage(title, *common, config.stage_key(), stream, *inputs)
-        train = dataclasses.replace(train, images=train.images if images is None else images)
-        seed = derive_seed(self.seed, stream)
-        return train_classifier(
-            stage, self.network, config, seed, train, validation, **loss_and_amendment
-        ), stage
+def pixels_a_round(trial: Trial) -> int:
+    """k, the pixels that each round suppresses in an image."""
+    return pixel_count(trial.dataset.image_shape, trial.config(DivineConfig).suppress_percent)
 
 
 @dataclass(frozen=True)
@@ -68,10 +31,13 @@ class Maps:
     rounds: tuple[Rows, ...] = ()  # Each has the fields `pixels` [N, k] and `values` [N, k, C].
 
     def first(self, rounds: int) -> "Maps":
+        """Those of the first so many rounds."""
         return Maps(self.count, self.rounds[:rounds])
 
     @property
     def pixels(self) -> Rows:
+        """Each image's dominant pixels in all the rounds, [N, rounds * k]."""
+
         def read(asked: np.ndarray) -> np.ndarray:
             found = [stored[asked]["pixels"] for stored in self.rounds]
             return np.concatenate([np.empty((len(asked), 0), np.int32), *found], 1)
@@ -79,6 +45,7 @@ class Maps:
         return ComputedRows((self.count, sum(r[:0]["pixels"].shape[1] for r in self.rounds)), read)
 
     def unified(self, positions: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """Equation 8: the unified maps of some images, [n, H, W, C]."""
         stored = [rows[positions] for rows in self.rounds]
         pixels, values = (
             np.concatenate([s[key] for s in stored], 1) for key in ("pixels", "values")
@@ -88,12 +55,13 @@ class Maps:
 
 @dataclass(frozen=True)
 class Search:
-    models: Sequence[Classifier]  # The first is the baseline.
-    stages: Sequence[Stage]
+    """What the rounds found."""
+
+    models: Sequence[Fitted]  # The first is the baseline.
     validation_accuracies: Sequence[float]
     accepted: int  # How many rounds give the unified model a map.
     reason: str
-    maps: Mapping[str, Maps]  # For `train` and `test`.
+    maps: Maps  # Of the training images.
     key: str  # Changes when the maps do.
 
 
@@ -114,12 +82,12 @@ def accepted_rounds(accuracies: Sequence[float], stop_ratio: float) -> tuple[int
 
 
 def _find_maps(
-    classifier: Classifier, split: Split, earlier: Maps, count: int
+    predictor: KerasPredictor, split: Split, earlier: Maps, count: int
 ) -> Iterator[np.ndarray]:
     """Yields each image's next map, found with the pixels of earlier rounds suppressed."""
-    workspace, excluded = classifier.workspace, earlier.pixels
-    find = workspace.devices.rowwise(
-        lambda b: dominance_map(classifier.model, b["images"], b["labels"], count, b["excluded"])
+    devices, excluded = predictor.devices, earlier.pixels
+    find = devices.rowwise(
+        lambda b: dominance_map(predictor.model, b["images"], b["labels"], count, b["excluded"])
     )
 
     def batch(part: slice) -> dict[str, np.ndarray]:
@@ -133,35 +101,37 @@ def _find_maps(
     parts = slices(len(split), inference_batch_size(split.images.shape[1:]) // 2)
     for rows in bar(prefetched(batch, parts), "dominance maps", len(parts)):
         maps = np.empty(len(rows["labels"]), record)
-        with workspace.devices.stopwatch.timed("inference"):
+        with devices.stopwatch.timed("inference"):
             maps["pixels"], maps["values"] = find(rows)
         yield maps
 
 
-def _with_next_round(maps: Maps, stage: Stage, model: Classifier, split: Split, count: int) -> Maps:
+def _with_next_round(trial: Trial, maps: Maps, model: Fitted, split: Split) -> Maps:
+    count, stage = pixels_a_round(trial), trial.workspace.stage_named(model.key)
     name = f"maps-{count}-{split.fingerprint()}.npy"
-    stored = stage.rows(name, lambda: _find_maps(model, split, maps, count))
+    stored = stage.rows(name, lambda: _find_maps(model.keras_predictor, split, maps, count))
     return Maps(maps.count, (*maps.rounds, stored))
+
+
+def maps_of(trial: Trial, search: Search, split: Split) -> Maps:
+    """What the search's models would suppress in other images, round by round."""
+    maps = Maps(len(split))
+    for model in search.models:
+        maps = _with_next_round(trial, maps, model, split)
+    return maps
 
 
 def search_features(trial: Trial) -> Search:
     """Runs every round, even past the stopping rule, as each makes a suppressed test set."""
-    splits = {"train": trial.dataset.splits["train"], "test": trial.test}
-    validation, count = trial.dataset.splits["validation"], trial.pixels_a_round
-    maps = {name: Maps(len(split)) for name, split in splits.items()}
-    models: list[Classifier] = []
-    stages: list[Stage] = []
-    for index in range(trial.settings.rounds):
-        if index == 0:
-            model, stage = trial.train("baseline")
-        else:
-            title = f"round {index + 1}"
-            images = suppressed_rows(splits["train"].images, maps["train"].pixels)
-            model, stage = trial.train(title, stages[-1].key, count, stream=title, images=images)
-        maps = {k: _with_next_round(maps[k], stage, model, splits[k], count) for k in splits}
-        models.append(model)
-        stages.append(stage)
-    accuracies = [model.accuracy(validation.images, validation.labels) for model in models]
-    accepted, reason = accepted_rounds(accuracies, trial.settings.stop_ratio)
+    config, count = trial.config(DivineConfig), pixels_a_round(trial)
+    train, validation = trial.dataset.splits["train"], trial.dataset.splits["validation"]
+    models = [trial.fit(BASELINE)]
+    maps = _with_next_round(trial, Maps(len(train)), models[0], train)
+    for number in range(2, config.rounds + 1):
+        title, images = f"round {number}", suppressed_rows(train.images, maps.pixels)
+        models.append(trial.train(title, models[-1].key, count, stream=title, images=images))
+        maps = _with_next_round(trial, maps, models[-1], train)
+    accuracies = [m.predictor.accuracy(validation.images, validation.labels) for m in models]
+    accepted, reason = accepted_rounds(accuracies, config.stop_ratio)
     say(reason)
-    return Search(models, stages, accuracies, accepted, reason, maps, f"{stages[-1].key}-{count}")
+    return Search(models, accuracies, accepted, reason, maps, f"{models[-1].key}-{count}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shortcut_core.config import execution, setting
+from shortcut_core.config import OPTIMIZERS, Config, execution, setting
 from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings
 
@@ -12,14 +12,9 @@ PLUS_PARTS = ("suppress", "nudge", "restyle", "recolor", "consistency", "pacing"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DivineSettings(Settings):
-    command: ClassVar[str] = "divine"
+class DivineConfig(Config):
+    """The search and the unified model, and the methods that are compared with them."""
 
-    methods: tuple[str, ...] = setting(
-        ("baseline", "divine", "jacobian", "random"),
-        "What to train and compare. The baseline is always among them.",
-        choices=METHODS,
-    )
     suppress_percent: float = setting(
         3.0, "The share of pixels that a round suppresses (p).", low=0.001, high=50
     )
@@ -39,10 +34,23 @@ class DivineSettings(Settings):
     unified_optimizer: str | None = setting(
         None,
         "Its optimiser. same: as --optimizer.",
-        choices=("same", "adam", "rmsprop"),
+        choices=("same", *OPTIMIZERS),
         unset="same",
     )
     ensemble_size: int = setting(3, "Baselines in the ensemble method.", low=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rounds * self.suppress_percent > 100:
+            raise UserError(
+                "--rounds times --suppress_percent is over 100% of the pixels. Lower one."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlusConfig(Config):
+    """The settings of divine_plus."""
+
     plus_percent: float = setting(
         12.0, "The most pixels (%) that divine_plus suppresses in an image.", low=0.001, high=100
     )
@@ -53,6 +61,23 @@ class DivineSettings(Settings):
         "A part that it leaves out, for ablations.",
         choices=("nothing", *PLUS_PARTS),
         unset="nothing",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DivineSettings(PlusConfig, DivineConfig, Settings):
+    """Every flag of the `divine` command, as a keyword.
+
+    Example:
+      DivineSettings(rounds=2, methods="baseline,divine").identity()
+    """
+
+    command: ClassVar[str] = "divine"
+
+    methods: tuple[str, ...] = setting(
+        ("baseline", "divine", "jacobian", "random"),
+        "What to train and compare. The baseline is always among them.",
+        choices=METHODS,
     )
     strict_images: int | None = setting(
         2000,
@@ -71,7 +96,3 @@ class DivineSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "methods", tuple(dict.fromkeys(("baseline", *self.methods))))
-        if self.rounds * self.suppress_percent > 100:
-            raise UserError(
-                "--rounds times --suppress_percent is over 100% of the pixels. Lower one."
-            )

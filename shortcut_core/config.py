@@ -22,6 +22,13 @@ NETWORKS = (
 )
 INPUT_RANGES = ("auto", "unit", "byte", "signed", "standardized", "imagenet", "caffe")
 OPTIMIZERS = ("adam", "rmsprop", "sgd")
+VALIDATION_MEASURES = (
+    "accuracy",
+    "balanced_accuracy",
+    "worst_class_accuracy",
+    "worst_group_accuracy",
+    "loss",
+)
 SWITCH = ("auto", "on", "off")
 
 
@@ -134,15 +141,32 @@ def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelConfig(Config):
-    """Which classifier is trained."""
+class UserModelConfig(Config):
+    """How to read a model that the user brings."""
 
-    network: str = setting("small_cnn", "The classifier's architecture.", choices=NETWORKS)
-    pretrained: str = setting("", "A .keras classifier to start from, in place of --network.")
     input_range: str = setting(
         "auto", "What a model of yours takes as input; see docs/models.md.", choices=INPUT_RANGES
     )
     classes: tuple[str, ...] = setting((), "A model of yours: its class names, in output order.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(UserModelConfig):
+    """Which classifier is trained."""
+
+    network: str = setting("small_cnn", "The classifier's architecture.", choices=NETWORKS)
+    pretrained: str = setting("", "A .keras classifier to start from, in place of --network.")
+    backbone: str | None = setting(
+        None,
+        "A pretrained network under a new head: resnet18, resnet50, dinov2_small, a keras-hub "
+        "preset or folder, a .keras file, or none.",
+    )
+    finetune: bool = setting(False, "Trains the backbone too. Otherwise it is frozen.")
+
+    @property
+    def uses_backbone(self) -> bool:
+        """Whether --backbone names one."""
+        return self.backbone is not None and self.backbone.lower() != "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,8 +176,15 @@ class TrainConfig(Config):
     epochs: int = setting(10, "Passes over the training images.", low=1)
     min_steps: int = setting(0, "Adds epochs on small data, to reach this many steps.", low=0)
     batch_size: int = setting(64, "Images a step, over all devices together.", low=1)
-    optimizer: str = setting("adam", "The optimiser.", choices=("adam", "rmsprop"))
+    optimizer: str = setting("adam", "The optimiser.", choices=OPTIMIZERS)
+    momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=1)
+    weight_decay: float = setting(
+        0.0, "Each step shrinks the weights by this times the learning rate.", low=0
+    )
     learning_rate: float = setting(1e-3, "The peak learning rate.", low=1e-12)
+    backbone_rate: float = setting(
+        1.0, "The learning rate of all but the head, as a share of the head's.", low=0, high=1
+    )
     schedule: str = setting(
         "constant", "cosine warms up, then decays to zero.", choices=("constant", "cosine")
     )
@@ -161,6 +192,11 @@ class TrainConfig(Config):
         (),
         "Augmentations of training images, in order. augmix and randaugment need the cv extra.",
         choices=("flip", "shift", "augmix", "randaugment"),
+    )
+    keep_best: str | None = setting(
+        None,
+        "Keeps the checkpoint that is best on validation by this measure. Default: the last.",
+        choices=VALIDATION_MEASURES,
     )
 
     def stage_key(self) -> dict[str, Any]:
@@ -196,6 +232,7 @@ class RuntimeConfig(Config):
     mixed_precision: str = execution(
         "auto", "Trains in bfloat16. auto: on GPUs that have it.", choices=SWITCH
     )
+    deterministic: bool = execution(False, "Uses only deterministic kernels, which are slower.")
     onednn: bool = execution(True, "Uses oneDNN's CPU kernels. See docs/performance.md.")
     check_memory: bool = execution(True, "Refuses a run that is estimated not to fit.")
     checkpoint_seconds: float = execution(60.0, "Time between checkpoints.", low=0)

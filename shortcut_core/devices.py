@@ -3,10 +3,10 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import keras
@@ -15,25 +15,45 @@ import tensorflow as tf
 
 from shortcut_core.config import RuntimeConfig
 from shortcut_core.errors import UserError
-from shortcut_core.progress import Stopwatch
+from shortcut_core.progress import Stopwatch, say
 
 Batch = Mapping[str, Any]
 """Named arrays or tensors, each with one row an example."""
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+"""Compiles a function with XLA, or leaves it as it is."""
+
+_say_once = cache(say)
 
 
 @dataclass(frozen=True)
 class Devices:
+    """Where a run's work is done, and with which compiler and precision."""
+
     strategy: tf.distribute.Strategy
     names: tuple[str, ...]  # This process's devices.
     is_chief: bool = True
     workers: int = 1
     xla: bool = False
+    xla_is_optional: bool = False  # Under --xla=auto, what cannot be compiled runs without it.
     mixed_precision: bool = False
     stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
 
     @property
     def replicas(self) -> int:
+        """How many devices, over all workers, share each batch."""
         return int(self.strategy.num_replicas_in_sync)
+
+    @property
+    def precision(self) -> str:
+        """The type that first-order training steps compute in."""
+        return "bfloat16" if self.mixed_precision else "float32"
+
+    def for_second_order(self) -> "Devices":
+        """For steps that differentiate a gradient, which stay in float32 and without XLA.
+
+        XLA's second derivative of max-pooling is approximate, and absent in bfloat16.
+        """
+        return dataclasses.replace(self, xla=False, mixed_precision=False)
 
     @contextmanager
     def training_precision(self) -> Iterator[None]:
@@ -45,9 +65,34 @@ class Devices:
         finally:
             keras.config.set_dtype_policy(before)
 
-    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """XLA cannot compile strategy.run, but it can compile the function that a replica runs."""
-        return tf.function(function, jit_compile=True, autograph=False) if self.xla else function
+    def graph(self, function: Callable[[Batch, Compiler], Any]) -> Callable[[Batch], Any]:
+        """Traces a function of a batch and of a compiler, to which it gives each replica's work.
+
+        XLA cannot compile strategy.run, but it can compile the function that a replica runs.
+        """
+        plain = traced_once(lambda batch: function(batch, lambda work: work))
+        if not self.xla:
+            return plain
+        compiler = partial(tf.function, jit_compile=True, autograph=False)
+        compiled, chosen = traced_once(lambda batch: function(batch, compiler)), None
+
+        def call(batch: Batch) -> Any:
+            nonlocal chosen
+            if chosen is not None:
+                return chosen(batch)
+            try:
+                outputs, chosen = compiled(batch), compiled
+            except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+                outputs, chosen = plain(batch), plain  # If this fails too, XLA was not the cause.
+                if not self.xla_is_optional:
+                    raise UserError(
+                        f"XLA cannot compile this model: {error.message.splitlines()[0][:200]}\n"
+                        "Use --xla=auto or --xla=off."
+                    ) from None
+                _say_once("XLA cannot compile a part of this model, which runs without it.")
+            return outputs
+
+        return call
 
     def filled(self, batch: Batch) -> Batch:
         """Repeats a batch too short to give every replica a row. That changes none of its means."""
@@ -63,7 +108,8 @@ class Devices:
 
         def share(context: tf.distribute.experimental.ValueContext) -> Batch:
             turn = context.replica_id_in_sync_group
-            start, stop = (-(-count * edge // self.replicas) for edge in (turn, turn + 1))
+            rounding = self.replicas - 1  # Upwards, so that the first shares are the longer.
+            start, stop = ((count * edge + rounding) // self.replicas for edge in (turn, turn + 1))
             return {name: rows[start:stop] for name, rows in batch.items()}
 
         shares = self.strategy.experimental_distribute_values_from_function(share)
@@ -83,6 +129,7 @@ class Devices:
         return tf.nest.map_structure(joined, outputs)
 
     def total(self, values: Any) -> Any:
+        """Sums values over the replicas."""
         return tf.nest.map_structure(lambda v: self.strategy.reduce("SUM", v, axis=None), values)
 
     def first(self, values: Any) -> Any:
@@ -90,12 +137,14 @@ class Devices:
         return self.strategy.experimental_local_results(values)[0]
 
     def unreplicated(self) -> "Devices":
+        """The same devices with no strategy, for work that is done on the first alone."""
         return dataclasses.replace(self, strategy=tf.distribute.get_strategy())
 
     def rowwise(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
         """Spreads a function that treats each row on its own. NumPy goes in and comes out."""
-        compiled = self.compiled(function)
-        spread = traced_once(lambda batch: self.gather(self.run(compiled, batch)))
+        spread = self.graph(
+            lambda batch, compiler: self.gather(self.run(compiler(function), batch))
+        )
 
         def call(batch: Batch) -> Any:
             count = len(next(iter(batch.values())))
@@ -118,6 +167,7 @@ class Devices:
 
 
 def row_count(batch: Batch) -> tf.Tensor:
+    """The number of examples in a batch of tensors."""
     return tf.shape(next(iter(batch.values())))[0]
 
 
@@ -148,18 +198,28 @@ def open_devices(settings: RuntimeConfig) -> Devices:
             "chief" if "chief" in jobs else "worker",
             0,
         )
+    if settings.deterministic:
+        tf.config.experimental.enable_op_determinism()
     gpus = tf.config.get_visible_devices("GPU") if "GPU" in names[0] else []
     details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
-    has_bfloat16 = bool(gpus) and all(d.get("compute_capability", (0,)) >= (8,) for d in details)
-    alone = strategy.num_replicas_in_sync == 1
-    return Devices(
-        strategy,
-        names,
-        is_chief,
-        workers,
-        xla={"on": True, "off": False, "auto": bool(gpus) and alone}[settings.xla],
-        mixed_precision={"on": True, "off": False, "auto": has_bfloat16}[settings.mixed_precision],
-    )
+    capabilities = [detail.get("compute_capability", (0, 0)) for detail in details]
+    choices = choose_compilation(settings, capabilities, strategy.num_replicas_in_sync)
+    return Devices(strategy, names, is_chief, workers, **choices)
+
+
+def choose_compilation(
+    settings: RuntimeConfig, capabilities: Sequence[tuple[int, int]], replicas: int
+) -> dict[str, Any]:
+    """Settles `auto` for XLA and for precision, given each GPU's compute capability."""
+    has_bfloat16 = bool(capabilities) and min(capabilities) >= (8, 0)
+    one_gpu = bool(capabilities) and replicas == 1
+    return {
+        "xla": one_gpu if settings.xla == "auto" else settings.xla == "on",
+        "xla_is_optional": settings.xla == "auto",
+        "mixed_precision": (
+            has_bfloat16 if settings.mixed_precision == "auto" else settings.mixed_precision == "on"
+        ),
+    }
 
 
 @cache
@@ -171,9 +231,8 @@ def _strategy(
         if not os.environ.get("TF_CONFIG"):
             raise UserError("--strategy=multi_worker needs TF_CONFIG. See docs/scaling.md.")
         try:
-            return tf.distribute.MultiWorkerMirroredStrategy(), names[
-                : None if "GPU" in names[0] else 1
-            ]
+            own = names if "GPU" in names[0] else names[:1]
+            return tf.distribute.MultiWorkerMirroredStrategy(), own
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"TF_CONFIG is not valid: {error}. See docs/scaling.md.") from None
     if kind == "mirrored" or (kind == "auto" and len(names) > 1):

@@ -9,33 +9,38 @@ from typing import Any, TypeVar
 
 from absl import flags
 
+from shortcut_core.config import Config, ModelConfig
 from shortcut_core.errors import UserError
 from shortcut_core.settings import RunSettings
 
-S = TypeVar("S", bound=RunSettings)
+C = TypeVar("C", bound=Config)
 
 _INSTALLED = Path(__file__).with_name("flag_files")
 FLAG_FILES = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "flags"
 
 
-def define_flags(kind: type[RunSettings]) -> flags.FlagValues:
-    """One absl flag a setting, in a registry of its own, so that both commands can be imported."""
+def define_flags(*kinds: type[Config]) -> flags.FlagValues:
+    """One absl flag a setting, in a registry of its own, so that all commands can be imported."""
     registry = flags.FlagValues()
     registry.set_gnu_getopt(True)
     where: dict[str, Any] = {"flag_values": registry, "module_name": sys.argv[0]}
-    for field in dataclasses.fields(kind):
+    for field in {f.name: f for kind in kinds for f in dataclasses.fields(kind)}.values():
         description = field.metadata["description"]
         if field.metadata["choices"]:
             description += f" From: {', '.join(field.metadata['choices'])}."
-        default: Any = field.default
-        if default is None:
-            default = "" if field.metadata["unset"] is None else field.metadata["unset"]
+        default: Any = field.metadata["unset"] if field.default is None else field.default
         if field.type is bool:
             flags.DEFINE_bool(field.name, default, description, **where)
         else:
-            text = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
-            flags.DEFINE_string(field.name, text, description, **where)
+            flags.DEFINE_string(field.name, as_flag(default), description, **where)
     return registry
+
+
+def as_flag(value: object) -> str:
+    """A setting's value as it is typed on the command line."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def parse_flags(registry: flags.FlagValues, words: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -47,7 +52,8 @@ def parse_flags(registry: flags.FlagValues, words: list[str]) -> tuple[dict[str,
     return {name: registry[name].value for name in registry if registry[name].present}, others
 
 
-def refuse_unknown(names: Iterable[str], kind: type[RunSettings]) -> None:
+def refuse_unknown(names: Iterable[str], kind: type[Config]) -> None:
+    """Raises UserError for a name that is not one of the settings, and suggests a near one."""
     known = [field.name for field in dataclasses.fields(kind)]
     for name in names:
         if name not in known:
@@ -55,23 +61,31 @@ def refuse_unknown(names: Iterable[str], kind: type[RunSettings]) -> None:
             raise UserError(f"There is no setting {name!r}.{hint}")
 
 
-def _preset_files(command: str, preset: str, dataset: str) -> list[Path]:
-    """The preset's general file, then its file for the dataset if there is one."""
-    shipped = {path.stem: path for path in FLAG_FILES.glob(f"{command}.*.flags")}
-    names = [f"{command}.{preset}", f"{command}.{preset}.{dataset.removeprefix('tfds:')}"]
-    if names[0] in shipped:
+def _preset_files(kind: type[RunSettings], chosen: Mapping[str, Any]) -> list[Path]:
+    """The preset's general file, then any that it has for the dataset and for a backbone."""
+    preset, dataset = (str(chosen.get(key, getattr(kind, key))) for key in ("preset", "dataset"))
+    model = ModelConfig(backbone=chosen.get("backbone"), finetune=chosen.get("finetune", False))
+    suffixes = ["", f".{dataset.removeprefix('tfds:')}"]
+    if model.uses_backbone:
+        suffixes += [".backbone", ".backbone.finetune"] if model.finetune else [".backbone"]
+    families = kind.preset_families or (kind.command,)
+    shipped = {p.stem: p for family in families for p in FLAG_FILES.glob(f"{family}.*.flags")}
+    names = [f"{family}.{preset}{suffix}" for family in families for suffix in suffixes]
+    if any(f"{family}.{preset}" in shipped for family in families):
         return [shipped[name] for name in names if name in shipped]
     if Path(preset).is_file():
         return [Path(preset)]
-    known = sorted({name.split(".")[1] for name in shipped})
+    if preset == kind.preset:  # The default needs no file.
+        return []
+    known = sorted({name.split(".")[1] for name in shipped} | {kind.preset})
     raise UserError(
         f"There is no preset {preset!r}. Choose from {', '.join(known)}, or give a file."
     )
 
 
-def resolve(kind: type[S], chosen: Mapping[str, Any]) -> S:
+def resolve(kind: type[C], chosen: Mapping[str, Any]) -> C:
+    """The settings that the user's choices, their preset and the defaults make together."""
     refuse_unknown(chosen, kind)
-    preset, dataset = (str(chosen.get(key, getattr(kind, key))) for key in ("preset", "dataset"))
-    files = [f"--flagfile={path}" for path in _preset_files(kind.command, preset, dataset)]
-    from_preset, _ = parse_flags(define_flags(kind), files)
+    paths = _preset_files(kind, chosen) if issubclass(kind, RunSettings) else []
+    from_preset, _ = parse_flags(define_flags(kind), [f"--flagfile={path}" for path in paths])
     return kind(**{**from_preset, **chosen})

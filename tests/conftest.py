@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from shortcut_core.runtime import start_tensorflow
 
+# Pretrained models stay in the user's own cache, though `isolated` moves every other.
+os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
 start_tensorflow()
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

@@ -1,5 +1,6 @@
 """Small data, small networks and ways to run things, for every test."""
 
+import functools
 import os
 import shutil
 import socket
@@ -19,6 +20,23 @@ def shared(name):
     if not (SHARED / name).exists():
         pytest.skip(f"needs the real data in ../shared/data/{name}")
     return SHARED / name
+
+
+def pretrained(name):
+    """A named backbone's name, once it is downloaded. That needs a process that may go online."""
+    pytest.importorskip("keras_hub", reason="needs the hub extra")
+    if not _downloaded(name):
+        pytest.skip(f"needs the pretrained {name}, which could not be downloaded")
+    return name
+
+
+@functools.cache
+def _downloaded(name):
+    code = (
+        "import sys\nfrom shortcut_core.models import backbone_names, downloads\n"
+        "downloads.download(backbone_names.BACKBONES[sys.argv[1]].repository)"
+    )
+    return python("-c", code, name, check=False).returncode == 0
 
 
 def bars(count=120, classes=3, size=12, channels=1, seed=0):
@@ -83,7 +101,8 @@ def rendered(page, scratch):
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
     flags += ["--disable-background-networking", "--disable-component-update"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={scratch}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
     command = [browser, *flags, "--dump-dom", page.as_uri()]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
 

@@ -15,8 +15,9 @@ from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
 from helpers import bars, smooth_network
+from shortcut_core.config import TrainConfig
 from shortcut_core.devices import open_devices
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.randomness import generator
 from shortcut_core.settings import Settings
 from shortcut_core.training.step import ModelLearner
@@ -44,12 +45,12 @@ def ensembles(devices, **options):
             b | {"labels": np.where(np.arange(len(b["labels"])) < 2, b["labels"], UNLABELLED)}
             for b in _batches()
         ]
-        learner = EnsembleLearner(ensemble, objective, 2.0, learning_rate=1e-3)
+        learner = EnsembleLearner(ensemble, objective, 2.0, TrainConfig(learning_rate=1e-3))
         found[objective] = _outcome(learner, batches, ensemble.variables)
     blind = Ensemble(NETWORK, 4, 0, devices, **options)
     spots = ["tone", "size", "top", "angle"]
     views = [b | {"images": scrambled(b["images"], spots, generator)} for b in _batches()]
-    learner = EnsembleLearner(blind, None, 0.0, learning_rate=1e-3)
+    learner = EnsembleLearner(blind, None, 0.0, TrainConfig(learning_rate=1e-3))
     found["blind"] = _outcome(learner, views, blind.variables)
     return found | {"logits": ensemble.logits(batches[-1])}
 
@@ -65,14 +66,18 @@ def everything(devices):
     found = {"samples": draw({"seeds": np.zeros(5, int), "numbers": np.arange(5)})}
     # The last batch has fewer rows than there are replicas.
     batches = [batch | {"maps": batch["images"] / 9} for batch in _batches((*SIZES, 1))]
-    learner = ModelLearner(model, partial(unified_loss, weight=3.0), devices, learning_rate=1e-3)
+    learner = ModelLearner(
+        model, partial(unified_loss, weight=3.0), devices, TrainConfig(learning_rate=1e-3)
+    )
     found["dominance"] = _outcome(learner, batches, model.weights)
     plus = Plus(10, 0.1, 1.0, restyle=True, recolor=True, paced=False)
     batches = [plus.amend(batch, None, generator) for batch in _batches((*SIZES, 1))]
-    learner = ModelLearner(model, plus.loss, devices, learning_rate=1e-3)
+    learner = ModelLearner(model, plus.loss, devices, TrainConfig(learning_rate=1e-3))
     found["divine_plus"] = _outcome(learner, batches, model.weights)
     batches = [noising_batch(bars(size)[0], 0, np.random.default_rng(size)) for size in SIZES]
-    learner = ModelLearner(unet, partial(diffusion_loss, weight_cap=4), devices, learning_rate=1e-4)
+    learner = ModelLearner(
+        unet, partial(diffusion_loss, weight_cap=4), devices, TrainConfig(learning_rate=1e-4)
+    )
     found["diffusion"] = _outcome(learner, batches, unet.weights)
     return found | ensembles(devices, block_size=2)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_core.config import TrainConfig
 from shortcut_core.runs.machine import peak_memory_gb
 from shortcut_core.runtime import start_tensorflow
 
@@ -19,12 +20,12 @@ def main(out: str, images_a_step: str = "128") -> None:
     from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
     from shortcut_core.devices import open_devices
     from shortcut_core.models.architectures import resnet18
-    from shortcut_core.models.source import Network
+    from shortcut_core.models.network import Network
     from shortcut_core.settings import Settings
 
     count, network = int(images_a_step), Network(lambda: resnet18((64, 64, 3), 3), "")
     ensemble = Ensemble(network, 100, 0, open_devices(Settings()), batch_size=count)
-    learner = EnsembleLearner(ensemble, "div", 0.5, learning_rate=1e-4)
+    learner = EnsembleLearner(ensemble, "div", 0.5, TrainConfig(learning_rate=1e-4))
     batch = {
         "images": np.random.default_rng(0).random((count, 64, 64, 3), np.float32),
         "labels": np.where(np.arange(count) < count // 2, np.arange(count) % 3, UNLABELLED),

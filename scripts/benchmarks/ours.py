@@ -1,12 +1,23 @@
 """Times one of the project's own steps. Run through speed.py."""
 
 import sys
+import timeit
 from functools import partial
 
 import numpy as np
 import workloads as w
 
+from shortcut_core.config import TrainConfig
 from shortcut_core.runtime import start_tensorflow
+
+
+def matmul_rate(side: int) -> float:
+    """The operations a second of a large matrix product, which stands for the machine's peak."""
+    import tensorflow as tf
+
+    matrix = tf.random.normal((side, side))
+    seconds = min(timeit.repeat(lambda: (matrix @ matrix).numpy(), number=1, repeat=5))
+    return 2 * side**3 / seconds
 
 
 def main(workload: str) -> None:
@@ -18,9 +29,8 @@ def main(workload: str) -> None:
     from shortcut_core.devices import open_devices
     from shortcut_core.models.architectures import mnist_cnn, tiny_cnn
     from shortcut_core.models.cost import network_cost
-    from shortcut_core.models.source import Network
+    from shortcut_core.models.network import Network
     from shortcut_core.settings import Settings
-    from shortcut_core.training.estimate import matmul_rate
     from shortcut_core.training.step import ModelLearner
 
     devices, rng = open_devices(Settings(devices="cpu")), np.random.default_rng(0)
@@ -29,7 +39,7 @@ def main(workload: str) -> None:
         model, passes = mnist_cnn(w.DIGITS, 10), 6
         images, maps = rng.random((2, w.BATCH, *w.DIGITS), np.float32)
         learner = ModelLearner(
-            model, partial(unified_loss, weight=1.0), devices, learning_rate=1e-3
+            model, partial(unified_loss, weight=1.0), devices, TrainConfig(learning_rate=1e-3)
         )
         step = partial(learner.step, {"images": images, "labels": labels, "maps": maps})
     elif workload == "ensemble":
@@ -38,7 +48,9 @@ def main(workload: str) -> None:
         members = Ensemble(network, w.MEMBERS, 0, devices, batch_size=w.BATCH)
         labels[w.BATCH // 2 :] = UNLABELLED
         batch = {"images": rng.random((w.BATCH, *w.SHAPE), np.float32), "labels": labels}
-        step = partial(EnsembleLearner(members, "div", w.GAMMA, learning_rate=1e-3).step, batch)
+        step = partial(
+            EnsembleLearner(members, "div", w.GAMMA, TrainConfig(learning_rate=1e-3)).step, batch
+        )
     else:
         model, passes = build_unet(w.SHAPE, "small"), w.DDIM_STEPS
         draw = devices.rowwise(lambda b: draw_images(model, b["seeds"], b["numbers"], w.DDIM_STEPS))

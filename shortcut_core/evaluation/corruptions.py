@@ -1,28 +1,27 @@
-"""Scores on the corruption benchmark (section 3.5)."""
+"""Scores on the corruption benchmark (section 3.5 of the DIVINE paper)."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from shortcut_core.data.corrupted_sets import Benchmark
 from shortcut_core.evaluation.calibration import calibration_error
+from shortcut_core.models.predictor import Predictor
 from shortcut_core.progress import bar
-from shortcut_core.training.classifier import Classifier
 
 
-def corruption_errors(classifier: Classifier, benchmark: Benchmark, title: str) -> dict[str, Any]:
+def corruption_errors(predictor: Predictor, benchmark: Benchmark, title: str) -> dict[str, Any]:
     """The error on the clean images, and on each corruption at each of its severities."""
     errors: dict[str, list[float]] = {name: [] for name in benchmark.severities}
     calibration = []
     sets = [(name, level) for name, levels in benchmark.severities.items() for level in levels]
     for name, severity in bar(sets, f"{title} on corruptions"):
         images, labels = benchmark.load(name, severity)
-        probabilities = softmax(classifier.logits(images), 1)
+        probabilities = predictor.probabilities(images)
         errors[name].append(float(np.mean(probabilities.argmax(1) != labels)))
         calibration.append(calibration_error(probabilities, labels))
-    clean = 1 - classifier.accuracy(benchmark.clean.images, benchmark.clean.labels)
+    clean = 1 - predictor.accuracy(benchmark.clean.images, benchmark.clean.labels)
     return {"clean": clean, "errors": errors, "calibration": float(np.mean(calibration))}
 
 

@@ -1,4 +1,4 @@
-"""Named classifiers. Each maps float32 images in [0, 1] to logits, and none is pretrained."""
+"""Named classifiers. Each maps float32 images in [0, 1] to logits, and starts from nothing."""
 
 from collections.abc import Callable
 from functools import partial
@@ -114,8 +114,10 @@ BUILDERS: dict[str, Builder] = {
 
 
 def all_layers(model: keras.Layer) -> list[keras.Layer]:
+    """Every layer within, at any depth. Keras has no public way to list those of a plain layer."""
     return list(model._flatten_layers(include_self=False))
 
 
 def batch_norms(model: keras.Layer) -> list[keras.Layer]:
+    """Every BatchNorm layer within."""
     return [layer for layer in all_layers(model) if isinstance(layer, layers.BatchNormalization)]

@@ -52,7 +52,8 @@ def open_backbone(name: str, image_shape: tuple[int, ...], input_range: str = "a
     path = Path(name).expanduser()
     if importlib.util.find_spec("keras_hub") is None:
         raise UserError(
-            f"--backbone={name} needs the hub extra. In the clone, run: pip install -e '.[hub]'"
+            f"--backbone={name} needs the hub extra. In the clone, run: pip install -e '.[hub]'\n"
+            "--backbone=none trains a small network from nothing."
         )
     if name.lower() in BACKBONES:
         path = download(BACKBONES[name.lower()].repository)

@@ -1,58 +1,147 @@
-"""Where a run's classifiers come from: a named network, a pretrained file or a user's function."""
+"""Where a run's models come from: a named network, a backbone, a file or a user's function."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from functools import cache
 from pathlib import Path
 
 import keras
+import numpy as np
+from keras import layers
 
 from shortcut_core import files
-from shortcut_core.data.dataset import Dataset
+from shortcut_core.config import ModelConfig
+from shortcut_core.data.cache import cache_folder
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.splits import sample
+from shortcut_core.devices import Devices
 from shortcut_core.errors import UserError
 from shortcut_core.models import adapter
-from shortcut_core.models.architectures import BUILDERS, Builder, all_layers
+from shortcut_core.models.architectures import BUILDERS, Builder, all_layers, batch_norms
+from shortcut_core.models.backbones import open_backbone
+from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.models.heads import with_new_head
+from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
+from shortcut_core.models.model_paths import stored_classes
+from shortcut_core.models.network import Network
+from shortcut_core.progress import say
 from shortcut_core.settings import Settings
 
-
-@dataclass(frozen=True)
-class Network:
-    """Makes classifiers of one architecture. `identity` changes when the architecture does."""
-
-    make: Callable[[], keras.Model]
-    identity: str
-
-    def build(self, seed: int) -> keras.Model:
-        keras.utils.set_random_seed(seed)
-        return self.make()
+_STATISTICS_IMAGES = 2000
+_HEAD_CHECK_IMAGES = 256
 
 
-def required_shape(settings: Settings) -> tuple[int, ...] | None:
-    """The image shape that --pretrained imposes, if any."""
-    if not settings.pretrained:
+def required_shape(config: ModelConfig) -> tuple[int, ...] | None:
+    """The image shape that a .keras file imposes as --pretrained or --backbone, if any."""
+    path = Path(config.pretrained or config.backbone or "").expanduser()
+    if not config.pretrained and path.suffix != ".keras":
         return None
-    return adapter.input_shape(adapter.load_model(Path(settings.pretrained).expanduser()))
+    return adapter.input_shape(adapter.load_model(path))
 
 
-def choose_network(settings: Settings, dataset: Dataset, builder: Builder | None) -> Network:
+def choose_network(
+    settings: Settings, dataset: Dataset, builder: Builder | None, devices: Devices
+) -> Network:
+    """The network that the settings, or the user's `builder`, ask for."""
+    if builder is not None and (settings.pretrained or settings.uses_backbone):
+        raise UserError("Give only one of `pretrained`, `backbone` and a function that builds.")
+    if settings.finetune and not settings.uses_backbone:
+        raise UserError("--finetune needs a --backbone. Other networks are always trained whole.")
+    if settings.uses_backbone:
+        return _on_backbone(settings, dataset, devices)
+    if settings.pretrained:
+        return _from_pretrained(settings, dataset, devices)
+    if builder is not None:
+        return _adapted(builder, dataset, settings.input_range)
     shape, classes = dataset.image_shape, len(dataset.classes)
-    if builder is None and not settings.pretrained:
-        return Network(lambda: BUILDERS[settings.network](shape, classes), settings.network)
-    if builder is not None and settings.pretrained:
-        raise UserError("Give either a function that builds the network or `pretrained`, not both.")
-    data = adapter.probe_images(dataset.splits["train"])
-    input_range = "unit" if settings.input_range == "auto" else settings.input_range
-    if builder is None:
-        path = Path(settings.pretrained).expanduser()
-        model = adapter.load_model(path)
-        fits = adapter.gives_classes(model, classes)
-        if settings.input_range == "auto" and fits:
-            input_range = adapter.detect_input_range(model, dataset.splits["validation"])
+    return Network(lambda: BUILDERS[settings.network](shape, classes), settings.network)
 
-        def builder(_: tuple[int, ...], classes: int) -> keras.Model:
-            fresh = adapter.load_model(path)
-            keep = fits and settings.keeps_pretrained_head
-            return fresh if keep else adapter.with_new_head(fresh, classes)
+
+def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
+    """A linear head on features that are standardised by their statistics in training."""
+    backbone = open_backbone(str(settings.backbone), dataset.image_shape, settings.input_range)
+    extractor = FeatureExtractor(backbone, devices, cache_folder(settings))
+    classes, train = len(dataset.classes), dataset.splits["train"]
+
+    @cache
+    def statistics() -> tuple[np.ndarray, np.ndarray]:
+        features = extractor.pooled(sample(train, _STATISTICS_IMAGES, "statistics").images)
+        variance = features.var(0, dtype=np.float64)
+        # The floor keeps a feature that is nearly constant in training from being blown up.
+        return features.mean(0, np.float64), np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
+
+    def head() -> keras.Model:
+        mean, deviation = statistics()
+        features = keras.Input(mean.shape)
+        standard = layers.Rescaling((1 / deviation).tolist(), (-mean / deviation).tolist())
+        start = keras.initializers.RandomNormal(stddev=0.25 / math.sqrt(len(mean)))
+        logits = layers.Dense(classes, kernel_initializer=start)(standard(features))
+        return keras.Model(features, logits)
+
+    def body() -> keras.Model:
+        if not settings.finetune:
+            return extractor.encoder().pooled
+        model = backbone.build().pooled
+        for layer in batch_norms(model):  # Small batches would spoil its statistics.
+            layer.trainable = False
+        for variable in model.trainable_variables:
+            # keras-hub derives these from others when it loads a model, so changes would be lost.
+            if variable.name == "interpolated_position_embeddings":
+                variable.trainable = False
+        return model
+
+    def stand_in() -> keras.Model:
+        model = body()
+        return keras.Model(model.inputs[0], layers.Dense(classes)(model.outputs[0]))
+
+    if settings.finetune:
+        identity = f"{backbone.identity} finetuned"
+        return Network(lambda: on_backbone(body(), head()), identity, None, statistics, stand_in)
+    return Network(head, f"{backbone.identity} frozen", extractor, statistics, stand_in)
+
+
+def _from_pretrained(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
+    """Keeps the model's head if it is for the data's classes, and otherwise gives it a new one."""
+    path, validation = Path(settings.pretrained).expanduser(), dataset.splits["validation"]
+    model, names = adapter.load_model(path), settings.classes or stored_classes(path)
+    input_range = settings.input_range
+    fits = len(model.output_shape) == 2 and max(2, model.output_shape[1]) == len(dataset.classes)
+    if fits and input_range == "auto" and (not names or tuple(names) == dataset.classes):
+        input_range = adapter.detect_input_range(model, validation)
+    if fits and names:
+        fits = tuple(names) == dataset.classes
+    elif fits:
+        data = adapter.probe_images(dataset.splits["train"])
+        adapted = adapter.adapt(model, dataset.image_shape, input_range, data)
+        predictor = KerasPredictor(adapted, dataset.classes, devices.unreplicated())
+        fits = _beats_guessing(predictor, dataset.splits["train"])
+    keep = fits and settings.keeps_pretrained_head
+    if not fits:
+        input_range = settings.input_range
+        say(f"The outputs of {path.name} are not the data's classes, so it gets a new head.")
+
+    def builder(_: tuple[int, ...], classes: int) -> keras.Model:
+        fresh = adapter.load_model(path)
+        return fresh if keep else with_new_head(fresh, classes)
+
+    return _adapted(builder, dataset, input_range)
+
+
+def _beats_guessing(predictor: KerasPredictor, split: Split) -> bool:
+    """Whether the mean recall is three standard errors above chance."""
+    some = sample(split, _HEAD_CHECK_IMAGES, "head")
+    right = predictor.logits(some.images).argmax(1) == some.labels
+    counts = np.bincount(some.labels)
+    recalls = np.bincount(some.labels, right)[counts > 0] / counts[counts > 0]
+    chance = 1 / len(predictor.classes)
+    error = math.sqrt(chance * (1 - chance) * np.sum(1 / counts[counts > 0])) / len(recalls)
+    return bool(recalls.mean() > min(chance + 3 * error, (1 + chance) / 2))
+
+
+def _adapted(builder: Builder, dataset: Dataset, input_range: str) -> Network:
+    shape, classes = dataset.image_shape, len(dataset.classes)
+    data = adapter.probe_images(dataset.splits["train"])
+    input_range = "unit" if input_range == "auto" else input_range
 
     def make() -> keras.Model:
         return adapter.adapt(builder(shape, classes), shape, input_range, data)

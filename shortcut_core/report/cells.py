@@ -1,10 +1,12 @@
-"""Figures of results.json, as tables show them."""
+"""Figures and names, as tables show them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 
 def look_up(tree: Any, *path: str) -> Any:
+    """The value at a path of keys, or None."""
     for key in path:
         tree = tree.get(key) if isinstance(tree, Mapping) else None
     return tree
@@ -17,3 +19,9 @@ def cell(results: Mapping[str, Any], *path: str, scale: float = 100, digits: int
         return "n/a"
     spread = f" ± {scale * (interval[1] - mean):.{digits}f}" if interval else ""
     return f"{scale * mean:.{digits}f}{spread}"
+
+
+def as_text(cell: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    formula = re.match(r"\s*[=+\-@].", cell, re.DOTALL) and not re.fullmatch(r"[+-][\d.]+", cell)
+    return f"'{cell}" if formula else cell

@@ -1,7 +1,8 @@
-"""The report's pictures."""
+"""The report's pictures. Their labels stay text, which the browser can draw in any script."""
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,12 +11,18 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
-from shortcut_core.report.page import Picture
+from shortcut_core.report.page import Picture, Sheet
 
 Lines = Mapping[str, tuple[Sequence[Any], Sequence[float]]]
+_SMALL_SIDE = 64
+_PHOTO_COLUMNS = 6
+_PHOTO_SIDE = 280
 _STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a label stays a dollar sign.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -29,10 +36,25 @@ def _canvas(width: float, height: float) -> Iterator[Figure]:
         yield Figure((width, height), layout="constrained")
 
 
+def _data_url(kind: str, content: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
 def _picture(figure: Figure, caption: str) -> Picture:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
-    return Picture(caption, base64.b64encode(png.getvalue()).decode())
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None})
+    return Picture(caption, _data_url("svg+xml", svg))
+
+
+def image_url(pixels: np.ndarray) -> str:
+    """A data URL of a uint8 image [H, W, C]: every pixel of a small one, a JPEG of a photograph."""
+    image, content = Image.fromarray(np.repeat(pixels, 3 // pixels.shape[2], 2)), io.BytesIO()
+    if max(image.size) <= _SMALL_SIDE:
+        image.save(content, "PNG")
+        return _data_url("png", content)
+    image.thumbnail((_PHOTO_SIDE, _PHOTO_SIDE))
+    image.save(content, "JPEG", quality=88, subsampling=0)
+    return _data_url("jpeg", content)
 
 
 def heat(maps: np.ndarray) -> np.ndarray:
@@ -41,22 +63,12 @@ def heat(maps: np.ndarray) -> np.ndarray:
     return matplotlib.colormaps["inferno"](maps / peaks, bytes=True)[..., :3]
 
 
-def image_grid(caption: str, rows: Mapping[str, np.ndarray], titles: Sequence[str] = ()) -> Picture:
-    """Named rows of uint8 images [N, H, W, C], with a title above each column."""
-    columns = max(len(images) for images in rows.values())
-    height, width = next(iter(rows.values())).shape[1:3]
-    gap = max(1, width // 14)
-    sheet = np.full((len(rows), height + gap, columns, width + gap, 3), 255, np.uint8)
-    for row, images in enumerate(rows.values()):
-        sheet[row, :height, : len(images), :width] = images.transpose(1, 0, 2, 3)
-    with _canvas(1.7 + 0.75 * columns, 0.4 + 0.75 * len(rows) * height / width) as figure:
-        axes = figure.subplots()
-        axes.imshow(sheet.reshape(len(rows) * (height + gap), -1, 3), interpolation="nearest")
-        axes.set_yticks((np.arange(len(rows)) + 0.45) * (height + gap), list(rows))
-        axes.set_xticks((np.arange(len(titles)) + 0.45) * (width + gap), [t[:10] for t in titles])
-        axes.tick_params(length=0, labeltop=True, labelbottom=False)
-        axes.spines[:].set_visible(False)
-        return _picture(figure, caption)
+def image_grid(caption: str, rows: Mapping[str, np.ndarray], titles: Sequence[str] = ()) -> Sheet:
+    """Named rows of uint8 images [N, H, W, C]. Of photographs it shows only the first six."""
+    large = any(max(images.shape[1:3]) > _SMALL_SIDE for images in rows.values())
+    shown = slice(_PHOTO_COLUMNS if large else None)
+    sources = {name: [image_url(image) for image in images[shown]] for name, images in rows.items()}
+    return Sheet(caption, sources, titles[shown])
 
 
 def line_charts(
@@ -65,7 +77,7 @@ def line_charts(
     """One panel a quantity. A line's name decides its colour in every panel."""
     names = list(dict.fromkeys(name for lines in panels.values() for name in lines))
     columns = 2 if len(panels) == 4 else min(3, len(panels))
-    rows = -(-len(panels) // columns)
+    rows = math.ceil(len(panels) / columns)
     with _canvas(min(9.8, 1.8 + 4 * columns), 2.8 * rows) as figure:
         handles = {}
         for index, (quantity, lines) in enumerate(panels.items()):
@@ -89,7 +101,7 @@ def heatmaps(
     with _canvas(9, 0.3 + len(panels) * (0.6 + 0.22 * len(rows))) as figure:
         grid = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
         for axes, (title, values) in zip(grid, panels.items(), strict=True):
-            shown = axes.imshow(values, vmin=low, vmax=1, aspect="auto", cmap="viridis")
+            shown = axes.imshow(values, vmin=low, vmax=1, aspect="auto", interpolation="none")
             axes.set_yticks(range(len(rows)), rows)
             axes.set_title(title, loc="left")
             axes.locator_params("x", integer=True)

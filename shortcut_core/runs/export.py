@@ -2,61 +2,85 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras import layers
 
 from shortcut_core import files
+from shortcut_core.runs import serving
 from shortcut_core.stages import Workspace
 
+Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
+_SOURCE = ".source"
 
-def write_saved_model(
-    folder: Path, model: keras.Model, serve: Callable[..., Any], signature: list[tf.TensorSpec]
-) -> None:
+
+def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, Endpoint]) -> None:
+    """Writes a SavedModel with a signature for each function and its inputs."""
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serving_default", serve, signature)
-    with contextlib.redirect_stdout(io.StringIO()):
-        archive.write_out(str(folder), verbose=False)
+    for name, (function, inputs) in endpoints.items():
+        archive.add_endpoint(name, function, inputs)
+    # TensorFlow's own scratch names are long enough to pass Windows' limit in a run folder.
+    with tempfile.TemporaryDirectory() as short, contextlib.redirect_stdout(io.StringIO()):
+        archive.write_out(str(written := Path(short) / "m"), verbose=False)
+        shutil.move(written, folder)
 
 
-def probabilities(logits: tf.Tensor) -> dict[str, tf.Tensor]:
-    each = tf.nn.softmax(tf.cast(logits, tf.float32))
-    if logits.shape.rank == 2:
-        return {"probabilities": each}
-    return {"probabilities": tf.reduce_mean(each, 1), "member_probabilities": each}
+def export_once(
+    workspace: Workspace, folder: Path, key: str, write: Callable[[Path], None]
+) -> None:
+    """Has `write` make the folder, unless it holds the export of the model that `key` names."""
+    source = folder / _SOURCE
+    if not workspace.devices.is_chief or (source.is_file() and source.read_bytes() == key.encode()):
+        return
+    with files.atomic_write(folder) as scratch, workspace.devices.stopwatch.timed("export"):
+        write(scratch)
+        (scratch / _SOURCE).write_bytes(key.encode())
 
 
 def export_classifier(
-    workspace: Workspace, name: str, make: Callable[[], keras.Model], classes: Sequence[str]
+    workspace: Workspace,
+    name: str,
+    key: str,
+    build: Callable[[], keras.Model],
+    classes: Sequence[str],
 ) -> None:
-    """`make` builds the trained model outside any strategy. It is not called if that was done."""
+    """Writes models/NAME. `build` gives the trained model outside any strategy."""
     folder = workspace.folder / "models" / name
-    if workspace.devices.is_chief and not folder.exists():
-        write_classifier(folder, make(), classes)
+    export_once(workspace, folder, key, lambda path: write_classifier(path, build(), classes))
 
 
 def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -> None:
+    """Fills a new folder with a model of images in [0, 1], in each of its forms."""
+    shape = model.input_shape[1:]
+    fitted = [tf.TensorSpec(model.input_shape, tf.uint8, name="images")]
+
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return probabilities(model(tf.cast(images, tf.float32) / 255, training=False))
+        logits = model(tf.cast(images, tf.float32) / 255, training=False)
+        each = tf.nn.softmax(tf.cast(logits, tf.float32))
+        if logits.shape.rank == 2:
+            return {"probabilities": each}
+        return {"probabilities": tf.reduce_mean(each, 1), "member_probabilities": each}
 
-    with files.atomic_write(folder) as scratch:
-        scratch.mkdir()
-        model.save(scratch / "model.keras")
-        spec = tf.TensorSpec(model.input_shape, tf.uint8, name="images")
-        write_saved_model(scratch / "saved_model", model, serve, [spec])
-        files.write_json(scratch / "labels.json", list(classes))
+    shared = tf.function(serve, input_signature=fitted, autograph=False)  # Traced and stored once.
 
+    def any_size(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return shared(serving.fit_images(images, shape))
 
-def stacked(members: Sequence[keras.Model]) -> keras.Model:
-    """One model whose output is [batch, members, classes]."""
-    images = keras.Input(members[0].input_shape[1:])
-    for index, member in enumerate(members):
-        member.name = f"member_{index}"
-    logits = [member(images) for member in members]
-    joined = layers.Concatenate()(logits) if len(logits) > 1 else logits[0]
-    return keras.Model(images, layers.Reshape((len(members), -1))(joined))
+    def from_bytes(contents: tf.Tensor) -> dict[str, tf.Tensor]:
+        return shared(serving.read_images(contents, shape))
+
+    endpoints = {
+        "serving_default": (lambda images: shared(images), fitted),
+        "any_size": (any_size, [tf.TensorSpec([None] * 4, tf.uint8, name="images")]),
+        "from_bytes": (from_bytes, [tf.TensorSpec([None], tf.string, name="contents")]),
+    }
+    folder.mkdir()
+    model.save(folder / "model.keras")
+    write_saved_model(folder / "saved_model", model, endpoints)
+    files.write_json(folder / "labels.json", list(classes))

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from shortcut_core import files
 from shortcut_core.errors import UserError
+from shortcut_core.presets import as_flag
 from shortcut_core.settings import RunSettings
 
 FORMAT_VERSION = 1
@@ -19,23 +20,53 @@ _LOCK = ".lock"
 _ELSEWHERE = "Choose another folder with --out."
 
 
-def folder_for(settings: RunSettings, verb: str, inputs: Mapping[str, Any]) -> Path:
+def folder_for(
+    settings: RunSettings, verb: str, inputs: Mapping[str, Any], precision: str = "float32"
+) -> Path:
+    """--out, or a name under runs/ that all the same runs share."""
     if settings.out:
         return Path(settings.out).expanduser()
     words = [settings.command, verb, Path(settings.dataset).stem, Path(settings.preset).stem]
     name = "-".join(re.sub(r"\W+", "_", word)[:40] for word in words if word != "train")
-    return Path("runs") / f"{name}-{files.digest(settings.changes(), inputs)[:6]}"
+    folder = Path("runs") / f"{name}-{files.digest(settings.changes(), inputs)[:6]}"
+    if precision == "float32" or _unrecorded_precision(folder, settings, precision) == precision:
+        return folder
+    return folder.with_name(f"{folder.name}-{precision}")
+
+
+def _unrecorded_precision(folder: Path, settings: RunSettings, precision: str) -> str | None:
+    """The precision of a folder whose config.json has only --mixed_precision, else None."""
+    try:
+        stored = files.read_json(folder / "config.json")
+        switch = None if "precision" in stored else stored["settings"]["mixed_precision"]
+    except (KeyError, OSError, TypeError, ValueError):
+        return None
+    if switch == settings.mixed_precision:
+        return precision
+    return switch and ("bfloat16" if switch == "on" else "float32")
+
+
+def common_stage_inputs(folder: Path, settings: RunSettings, precision: str) -> tuple[str, ...]:
+    """What every stage's name depends on. A folder that records no precision names none by it."""
+    if precision == "float32" or _unrecorded_precision(folder, settings, precision):
+        return ()
+    return (precision,)
 
 
 @contextmanager
 def claim(
-    folder: Path, settings: RunSettings, verb: str, inputs: Mapping[str, Any]
+    folder: Path,
+    settings: RunSettings,
+    verb: str,
+    inputs: Mapping[str, Any],
+    precision: str = "float32",
 ) -> Iterator[None]:
     """Locks the folder and writes config.json. `inputs` are fingerprints, such as the data's."""
     config = {
         "format_version": FORMAT_VERSION,
         "command": f"{settings.command} {verb}",
         "settings": settings.as_json(),
+        "precision": precision,
         "fingerprints": inputs,
         "versions": _versions(),
     }
@@ -76,24 +107,29 @@ def _difference(path: Path, config: Mapping[str, Any], settings: RunSettings) ->
     if command != config["command"]:
         return f"was made by `{command}`"
     changes = [
-        f"--{name}={_as_flag(before[name])}, not {_as_flag(value)}"
+        f"--{name}={as_flag(before[name])}, not {as_flag(value)}"
         for name, value in settings.identity().items()
         if before[name] != value
     ]
     if changes:
         return f"was made with {'; '.join(changes)}"
+    trained_in = stored.get("precision") or _unrecorded_precision(
+        path.parent, settings, config["precision"]
+    )
+    if trained_in != config["precision"]:
+        switch = "on" if trained_in == "bfloat16" else "off"
+        return f"was made in {trained_in}, so resume it with --mixed_precision={switch}"
     for name, value in config["fingerprints"].items():
-        if inputs.get(name) != value:
-            parts = [k for k in value if value[k] != inputs[name].get(k)] if name == "data" else []
-            return f"was made with different {name}" + f" ({', '.join(parts)})" * bool(parts)
+        if inputs.get(name) == value:
+            continue
+        if name != "data":
+            return f"was made with different {name}"
+        parts = [part for part in value if value[part] != inputs[name].get(part)]
+        return f"was made with different data ({', '.join(parts)})"
     return None
 
 
-def _as_flag(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
 def _versions() -> dict[str, str]:
-    wanted = ("divine-diffdiv", "tensorflow", "keras", "keras-cv", "numpy")
+    wanted = ("divine-diffdiv", "tensorflow", "keras", "keras-cv", "keras-hub", "numpy")
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in wanted}
     return {"python": platform.python_version()} | {n: d.version for n, d in found.items() if d}

@@ -17,16 +17,16 @@ S = TypeVar("S", bound=RunSettings)
 
 @dataclass(frozen=True)
 class Call(Generic[S]):
+    """A verb's checked arguments."""
+
     settings: S
     chosen: Mapping[str, Any]  # The settings that the user gave.
     given: Dataset | None  # Data in memory, in place of --dataset.
     builder: Callable[..., Any] | None
 
 
-def begin(
-    kind: type[S], data: Any, builder: Callable[..., Any] | None, chosen: Mapping[str, Any]
-) -> Call[S]:
-    """Checks the settings before it loads TensorFlow, so that a typing slip is told at once."""
+def data_in_memory(data: Any, chosen: Mapping[str, Any]) -> tuple[Dataset | None, dict[str, Any]]:
+    """The Dataset, if `data` is in memory, and the user's settings with `dataset` naming it."""
     if isinstance(data, tuple):
         data = from_arrays(*data)
     elif hasattr(data, "element_spec"):
@@ -35,9 +35,19 @@ def begin(
         raise UserError(
             "Data must be a name, a path, (images, labels), a tf.data.Dataset or a Dataset."
         )
-    given = data if isinstance(data, Dataset) else None
-    if data is not None:
-        chosen = {**chosen, "dataset": given.name if given else str(data)}
+    if isinstance(data, Dataset):
+        return data, {**chosen, "dataset": data.name}
+    return None, dict(chosen) if data is None else {**chosen, "dataset": str(data)}
+
+
+def begin(
+    kind: type[S], data: Any, builder: Callable[..., Any] | None, chosen: Mapping[str, Any]
+) -> Call[S]:
+    """Checks the settings before it loads TensorFlow, so that a typing slip is told at once."""
+    given, chosen = data_in_memory(data, chosen)
+    has_own_network = builder is not None or chosen.get("network") or chosen.get("pretrained")
+    if getattr(kind, "photo_backbone", None) and has_own_network:
+        chosen = {"backbone": "none", **chosen}
     settings = resolve(kind, chosen)
     start_tensorflow(settings.onednn)
     return Call(settings, chosen, given, builder)

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,17 @@ from typing import Any
 import tensorflow as tf
 
 from shortcut_core import files
+from shortcut_core.config import ModelConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
+from shortcut_core.data_config import DataConfig
 from shortcut_core.devices import Devices, open_devices
 from shortcut_core.errors import UserError
-from shortcut_core.models.source import Network, choose_network, required_shape
+from shortcut_core.gpus import say_devices
+from shortcut_core.models.architectures import Builder
+from shortcut_core.models.network import Network
+from shortcut_core.models.source import choose_network, required_shape
+from shortcut_core.presets import resolve
 from shortcut_core.progress import say
 from shortcut_core.report.page import Report
 from shortcut_core.runs import folder as run_folder
@@ -25,41 +31,66 @@ from shortcut_core.runs.results import Result
 from shortcut_core.settings import RunSettings
 from shortcut_core.stages import Workspace
 
+_SMALL_SIDE = 64
+
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a run starts from."""
+    """What a run starts from. Its `settings` name the backbone, if the images called for one."""
 
+    settings: Any
     devices: Devices
     dataset: Dataset
-    network_for: Callable[[Dataset], Network]  # Takes the dataset as the method has split it.
+    builder: Builder | None
     started: float
 
+    def network_for(self, dataset: Dataset) -> Network:
+        """The network for the dataset, as the command has split it."""
+        return choose_network(self.settings, dataset, self.builder, self.devices)
 
-def load_inputs(call: Call[Any]) -> Inputs:
+
+def load_inputs(call: Call[Any], earlier: Inputs | None = None) -> Inputs:
+    """Opens the devices and reads the data, unless `earlier` holds the same."""
     started, settings = time.monotonic(), call.settings
     devices = open_devices(settings)
-    dataset = load_dataset(settings, call.given, required_shape(settings))
-    return Inputs(
-        devices, dataset, lambda data: choose_network(settings, data, call.builder), started
-    )
+    if earlier is None:
+        say_devices(devices, settings.devices)
+    if earlier and _data_choices(earlier.settings) == _data_choices(settings):
+        dataset = earlier.dataset
+    else:
+        dataset = load_dataset(settings, call.given, required_shape(ModelConfig.of(settings)))
+    side = max(dataset.image_shape[:2])
+    backbone = getattr(settings, "photo_backbone", None)
+    if backbone and settings.backbone is None and side > _SMALL_SIDE:
+        say(f"The images are over {_SMALL_SIDE} px, so this run takes --backbone={backbone}.")
+        settings = resolve(type(settings), {**call.chosen, "backbone": backbone})
+    elif ModelConfig.of(settings).uses_backbone and side <= _SMALL_SIDE and not settings.image_size:
+        say(f"The images are {side} px. A pretrained backbone sees more with --image_size=224.")
+    return Inputs(settings, devices, dataset, call.builder, started)
+
+
+def _data_choices(settings: RunSettings) -> tuple[object, ...]:
+    model = ModelConfig.of(settings)
+    return DataConfig.of(settings), settings.photo_size, model.pretrained, model.backbone
 
 
 @contextmanager
 def open_workspace(
     settings: RunSettings, devices: Devices, verb: str, fingerprints: Mapping[str, Any]
 ) -> Iterator[Workspace]:
-    folder = run_folder.folder_for(settings, verb, fingerprints)
+    """Claims the run's folder for the block. `fingerprints` are of its inputs, such as the data."""
+    folder = run_folder.folder_for(settings, verb, fingerprints, devices.precision)
     stages = folder / "stages"
     if settings.stage_dir:
         stages = Path(settings.stage_dir).expanduser()
-    claim = run_folder.claim(folder, settings, verb, fingerprints)
+    claim = run_folder.claim(folder, settings, verb, fingerprints, devices.precision)
+    common = run_folder.common_stage_inputs(folder, settings, devices.precision)
     resumed = (folder / "config.json").exists()
     try:
         with claim if devices.is_chief else contextlib.nullcontext():
             devices.barrier()
             say(f"{'Resuming' if resumed else 'Starting'} {folder}")
-            yield Workspace(folder, stages, devices, settings.checkpoint_seconds)
+            yield Workspace(folder, stages, devices, settings.checkpoint_seconds, common)
     except tf.errors.ResourceExhaustedError as error:
         raise UserError(
             f"Out of memory or disk space: {error.message.splitlines()[0][:200]}\n"

@@ -1,6 +1,6 @@
 """A finished run, and the statistics over its seeds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,23 @@ from shortcut_core.evaluation.intervals import confidence_interval
 
 @dataclass(frozen=True)
 class Result:
+    """What a verb gives back.
+
+    Attributes:
+      folder: The run folder.
+      results: The content of its results.json.
+      summary: The finding and the main table, as text.
+      exit_status: What the command line exits with.
+
+    Example:
+      result = shortcut_tools.train("photos/")
+      print(result.summary, result.models["baseline"]["accuracy"])
+    """
+
     folder: Path
-    results: Mapping[str, Any]  # The content of results.json.
-    summary: str  # The finding and the main table, as text.
+    results: Mapping[str, Any]
+    summary: str
+    exit_status: int = 0
 
     @property
     def models(self) -> Mapping[str, Mapping[str, Any]]:
@@ -28,18 +42,35 @@ class Result:
         return load_model(self.folder / "models" / name / "model.keras")
 
 
-def _combined(trees: Sequence[Any], combine: Callable[[Sequence[float]], Any]) -> Any:
-    """Combines matching numbers of nested dicts. One undefined value makes the result undefined."""
-    if isinstance(trees[0], Mapping):
-        return {key: _combined([tree[key] for tree in trees], combine) for key in trees[0]}
-    return None if any(value is None for value in trees) else combine(trees)
+def _mean(values: Sequence[Any]) -> Any:
+    """Averages matching numbers in nested dicts and lists. What one seed lacks is None."""
+    first = values[0]
+    if all(value == first for value in values):
+        return first
+    if any(value is None for value in values) or isinstance(first, str | bool):
+        return None
+    if isinstance(first, Mapping):
+        return {key: _mean([value.get(key) for value in values]) for key in _keys(values)}
+    if isinstance(first, list):
+        return [_mean(items) for items in zip(*values, strict=True)]
+    return float(np.mean(values))
+
+
+def _interval(values: Sequence[Any]) -> Any:
+    """The interval over seeds of each number in nested dicts. Lists and texts have none."""
+    if trees := [value for value in values if isinstance(value, Mapping)]:
+        found = [value if isinstance(value, Mapping) else {} for value in values]
+        return {key: _interval([tree.get(key) for tree in found]) for key in _keys(trees)}
+    if all(isinstance(value, int | float) for value in values):
+        return confidence_interval(values)
+    return None
+
+
+def _keys(trees: Sequence[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(key for tree in trees for key in tree))
 
 
 def over_seeds(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The `models`, `intervals` and `seeds` of results.json, from each seed's own results."""
     models = [seed["models"] for seed in seeds]
-    return {
-        "models": _combined(models, lambda values: float(np.mean(values))),
-        "intervals": _combined(models, confidence_interval),
-        "seeds": list(seeds),
-    }
+    return {"models": _mean(models), "intervals": _interval(models), "seeds": list(seeds)}

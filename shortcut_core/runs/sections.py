@@ -3,31 +3,114 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.presets import as_flag
 from shortcut_core.report.cells import cell
-from shortcut_core.report.page import Picture, Section, Table
+from shortcut_core.report.page import Block, Picture, Section, Table
+from shortcut_core.report.plots import line_charts
 from shortcut_core.settings import RunSettings
 
+Results = Mapping[str, Any]
+FALL = 0.1
+"""A fall from validation to test accuracy that a report leads with."""
 _LISTED = 200
+_MATRIX_CLASSES = 25
 
 
-def group_section(results: Mapping[str, Any]) -> list[Section]:
+def fall_sentence(results: Results) -> str | None:
+    """Says so if the baseline does far worse on the scored images than on validation ones."""
+    baseline = results["models"].get("baseline")
+    if not baseline or baseline["validation_accuracy"] - baseline["accuracy_interval"][1] < FALL:
+        return None
+    return (
+        f"The baseline falls from {baseline['validation_accuracy']:.1%} on validation images to "
+        f"{baseline['accuracy']:.1%} on test images, so it probably relies on something that "
+        "those lack."
+    )
+
+
+def seeds_phrase(results: Results) -> str:
+    """How many seeds a table's figures come from."""
+    count = len(results["seeds"])
+    return f"mean of {count} seeds ± 95% interval" if count > 1 else "one seed"
+
+
+def training_curves(results: Results, *measures: str) -> list[Picture]:
+    """The first seed's histories, if any model has one."""
+    panels = {
+        measure.replace("_", " "): {
+            name: ([row["step"] for row in rows], [row[measure] for row in rows])
+            for name, rows in results["seeds"][0]["history"].items()
+            if rows and measure in rows[0]
+        }
+        for measure in measures
+    }
+    panels = {title: lines for title, lines in panels.items() if lines}
+    return [line_charts("Training, for the first seed.", "step", panels)] if panels else []
+
+
+def class_section(results: Results, dataset: Dataset) -> Section:
+    """Each class's images and recall, and each model's confusion matrix."""
+    classes, first = dataset.classes, results.get("seeds", [results])[0]["models"]
+    counts = [np.bincount(s.labels, minlength=len(classes)) for s in dataset.splits.values()]
+    rows = [
+        [
+            label,
+            *(f"{count[index]:,}" for count in counts),
+            *(cell(results, name, "class_recall", label) for name in first),
+        ]
+        for index, label in enumerate(classes)
+    ]
+    header = ["class", *(f"{name} images" for name in dataset.splits), *first]
+    tables = [Table("Images in each class, and each model's recall (%)", header, rows)]
+    tables += [_confusion_table(name, m["confusion"], classes) for name, m in first.items()]
+    return Section("Classes", tables)
+
+
+def _confusion_table(model: str, confusion: list[list[int]], classes: tuple[str, ...]) -> Table:
+    if len(classes) <= _MATRIX_CLASSES:
+        rows = [[label, *map(str, row)] for label, row in zip(classes, confusion, strict=True)]
+        caption = f"Confusion matrix of {model}: a row for each label, a column for each answer"
+        return Table(caption, ["label", *classes], rows)
+    mistakes = np.array(confusion) * (1 - np.eye(len(classes), dtype=int))
+    largest = np.argsort(-mistakes, None, kind="stable")[:_MATRIX_CLASSES]
+    rows = [
+        [classes[label], classes[answer], str(mistakes[label, answer])]
+        for label, answer in zip(*np.unravel_index(largest, mistakes.shape), strict=True)
+        if mistakes[label, answer]
+    ]
+    caption = f"The commonest confusions of {model}; results.json has the whole matrix"
+    return Table(caption, ["label", "answer", "images"], rows, 2)
+
+
+def group_section(results: Results) -> list[Section]:
     """Accuracy by group, if the data has groups."""
     names = [name for name, metrics in results["models"].items() if "group_accuracy" in metrics]
     if not names:
         return []
-    groups = results["models"][names[0]]["group_accuracy"]
-    worst_first = sorted(groups, key=groups.get)[:_LISTED]
-    rows = [[g, *(cell(results, name, "group_accuracy", g) for name in names)] for g in worst_first]
+    first = results["models"][names[0]]
+    records = dict(zip(first["group_accuracy"], first["groups"], strict=True))
+    worst_first = sorted(records, key=lambda g: (not records[g]["counted"], records[g]["accuracy"]))
+    rows = [
+        [
+            group if records[group]["counted"] else f"{group}, too few to count",
+            *(cell(results, name, "group_accuracy", group) for name in names),
+            "{:.0%} to {:.0%}".format(*records[group]["interval"]),
+        ]
+        for group in worst_first[:_LISTED]
+    ]
     caption = "Accuracy (%) for each class and attribute value, worst first"
-    return [Section("Groups", [Table(caption, ["group", *names], rows)])]
+    header = ["group", *names, f"95% interval of {names[0]}"]
+    return [Section("Groups", [Table(caption, header, rows)])]
 
 
 def provenance(dataset: Dataset, settings: RunSettings) -> Section:
     """The closing section: what data and settings the figures come from."""
     counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     shape = "x".join(map(str, dataset.image_shape))
-    blocks: list[str | Table | Picture] = [
+    blocks: list[Block] = [
         f"{dataset.name}: {len(dataset.classes)} classes; images of {shape}; {counts}.",
         *dataset.notes,
     ]
@@ -38,10 +121,6 @@ def provenance(dataset: Dataset, settings: RunSettings) -> Section:
     if dataset.duplicates:
         copies = [[" = ".join(group)] for group in dataset.duplicates[:_LISTED]]
         blocks.append(Table("Images that occur in two splits", ["copies"], copies))
-    flags = {
-        name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        for name, value in settings.identity().items()
-        if value is not None
-    }
+    flags = {name: as_flag(value) for name, value in settings.identity().items()}
     blocks.append(" ".join(f"--{name}={value}" for name, value in flags.items() if value))
     return Section("Data and settings", blocks)

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from shortcut_core.errors import UserError
 from shortcut_core.presets import refuse_unknown, resolve
 from shortcut_core.report.cells import cell, look_up
-from shortcut_core.report.page import Picture, Report, Section, Table
+from shortcut_core.report.page import Block, Picture, Report, Section, Table
 from shortcut_core.report.plots import line_charts
+from shortcut_core.runs.experiment import Experiment, run_experiment
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import Inputs, load_inputs, open_workspace, publish
 from shortcut_core.runs.results import Result
@@ -24,10 +25,11 @@ def run_sweep(
     call: Call[S],
     over: str,
     values: Sequence[Any] | str,
-    experiment: Callable[[S, Inputs], Result],
+    experiment: Callable[[Inputs], Experiment],
     measures: Callable[[Mapping[str, Any]], Measures],
     more_pictures: Callable[[Mapping[str, Any]], Sequence[Picture]] = lambda runs: (),
 ) -> Result:
+    """Runs the experiment for each of the `values` of the setting `over`, and compares them."""
     over, base, kind = over.lstrip("-"), call.settings, type(call.settings)
     refuse_unknown([over], kind)
     if over not in base.identity():
@@ -47,8 +49,8 @@ def run_sweep(
             settings = dataclasses.replace(
                 variant, out=str(folder), stage_dir=str(workspace.stage_folder)
             )
-            own = load_inputs(dataclasses.replace(call, settings=settings))
-            results = experiment(settings, own).results
+            own = load_inputs(dataclasses.replace(call, settings=settings), inputs)
+            results = run_experiment(experiment(own)).results
             runs[value] = {k: results[k] for k in ("models", "intervals")} | {"folder": folder.name}
         report = _report(over, runs, measures(next(iter(runs.values()))), more_pictures(runs))
         models = {
@@ -76,7 +78,7 @@ def _report(
     finding = (
         f"The highest {title} is {cell(runs[value], name, *path)}%, for {name} at {over}={value}."
     )
-    blocks: list[str | Table | Picture] = [
+    blocks: list[Block] = [
         Table("Results (%)", [over, "model", *measures], rows, 2),
         line_charts(f"Each measure by {over}.", over, panels),
         *pictures,

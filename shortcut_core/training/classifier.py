@@ -1,6 +1,7 @@
-"""Trains one classifier as a resumable stage. Every DIVINE method and DiffDiv's oracle use it."""
+"""Trains one classifier as a resumable stage. Every method of a single model trains here."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 import keras
@@ -10,54 +11,60 @@ import tensorflow as tf
 from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits import sample
-from shortcut_core.devices import Batch
-from shortcut_core.models.inference import map_images, unit_range
+from shortcut_core.devices import Batch, Devices
+from shortcut_core.models.inference import map_rows, unit_range
 from shortcut_core.models.logits import at_least_float32, class_logits
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.rows import Rows
-from shortcut_core.stages import Stage, Workspace
+from shortcut_core.stages import Stage
 from shortcut_core.training.augmentation import augmented
-from shortcut_core.training.batches import Order
-from shortcut_core.training.checkpoints import load_variables, save_variables
-from shortcut_core.training.loop import CHECKPOINT, History, run_steps
-from shortcut_core.training.step import Loss, ModelLearner
+from shortcut_core.training.loop import History, Training, load_trained
+from shortcut_core.training.samplers import Order, WeightedOrder
+from shortcut_core.training.step import Loss, ModelLearner, StatefulLoss
+from shortcut_core.training.validation import validation_measures
 
-WEIGHTS = "weights.npz"
 _CURVE_IMAGES = 2000
 _CURVE_POINTS = 40
 
 Seeds = Callable[[str], np.random.Generator]
+"""Gives the step's random generator for a named purpose."""
 Amendment = Callable[[dict[str, np.ndarray], np.ndarray, Seeds], Batch]
 """Changes a batch, given the positions of its examples and the step's random generators."""
 
 
-class Classifier:
-    """A model on the run's devices, with the history of its training."""
-
-    def __init__(
-        self, model: keras.Model, workspace: Workspace, history: History | None = None
-    ) -> None:
-        self.model, self.workspace, self.history = model, workspace, history or []
-        self._logits = workspace.devices.rowwise(lambda batch: class_logits(model, batch["images"]))
-
-    def logits(self, images: Rows) -> np.ndarray:
-        return map_images(self.workspace.devices, self._logits, images)
-
-    def accuracy(self, images: Rows, labels: np.ndarray) -> float:
-        return float(np.mean(self.logits(images).argmax(-1) == labels))
-
-
 def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Each example's negative log-likelihood, [B]."""
     return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, at_least_float32(logits))
 
 
 def classification_loss(model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
+    """The plain loss."""
     return {"loss": cross_entropy(model(batch["images"], training=True), batch["labels"])}
 
 
-def _validate(classifier: Classifier, split: Split) -> dict[str, float]:
-    return {"validation_accuracy": classifier.accuracy(split.images, split.labels)}
+@dataclass(frozen=True, kw_only=True)
+class Procedure:
+    """How a method departs from plain training.
+
+    Attributes:
+      loss: What is minimised.
+      amend: Changes each batch, or adds columns to it for the loss.
+      sample_weights: How often each training image is drawn, [N]. Default: once an epoch.
+      validation_groups: For --keep_best: whether each validation image is in each group, [G, N].
+      needs_pixels: Whether `loss` and `amend` need images. If not, then over a frozen backbone
+        the model is the head alone, and a batch's `images` are cached features.
+      second_order: Whether `loss` differentiates a gradient.
+    """
+
+    loss: Loss | StatefulLoss = classification_loss
+    amend: Amendment | None = None
+    sample_weights: np.ndarray | None = None
+    validation_groups: np.ndarray | None = None
+    needs_pixels: bool = False
+    second_order: bool = False
+
+
+PLAIN = Procedure()
 
 
 def train_classifier(
@@ -67,35 +74,68 @@ def train_classifier(
     seed: int,
     train: Split,
     validation: Split | None,
-    loss: Loss = classification_loss,
-    amend: Amendment | None = None,
-) -> Classifier:
-    """Returns the stage's classifier, after whatever is left of its training."""
-    workspace, devices = stage.workspace, stage.workspace.devices
+    procedure: Procedure = PLAIN,
+) -> tuple[keras.Model, History]:
+    """The stage's trained model, as `network.build` makes it, and the history of its training."""
+    devices = stage.workspace.devices
     order = Order(len(train), config.batch_size, seed)
+    if procedure.sample_weights is not None:
+        order = WeightedOrder(procedure.sample_weights, config.batch_size, seed)
     steps = order.steps(config.epochs, config.min_steps)
+    on_features = network.extractor and not (procedure.needs_pixels or config.augment)
 
-    def batch_at(step: int) -> Batch:
-        positions, seeds = order.positions(step), partial(generator, seed, step)
-        images = unit_range(augmented(train.images[positions], config.augment, seeds))
-        batch = {"images": images, "labels": train.labels[positions]}
-        return amend(batch, positions, seeds) if amend else batch
+    def prepare() -> Training:
+        features = network.inputs(train.images) if on_features else None
 
-    if not stage.has(WEIGHTS):
-        with devices.strategy.scope(), devices.training_precision():
+        def batch_at(step: int) -> Batch:
+            positions, seeds = order.positions(step), partial(generator, seed, step)
+            if features is None:
+                inputs = unit_range(augmented(train.images[positions], config.augment, seeds))
+            else:
+                inputs = features[positions]
+            batch = {"images": inputs, "labels": train.labels[positions]}
+            return procedure.amend(batch, positions, seeds) if procedure.amend else batch
+
+        own = devices.for_second_order() if procedure.second_order else devices
+        with own.strategy.scope(), own.training_precision():
             model = network.build(derive_seed(seed, "weights"))
-        plan = {"kind": config.optimizer, "schedule": config.schedule, "steps": steps}
-        learner = ModelLearner(model, loss, devices, learning_rate=config.learning_rate, **plan)
+            stepped = model if on_features else network.classifier(model)
         measure: Callable[[], Mapping[str, float]] = dict
         if validation is not None:
-            measure = partial(
-                _validate, Classifier(model, workspace), sample(validation, _CURVE_IMAGES, "curve")
-            )
-        period = order.steps(1, steps // _CURVE_POINTS)
-        history = run_steps(learner, batch_at, steps, stage, period, measure)
-        with stage.writing(WEIGHTS) as scratch:
-            save_variables(scratch, model.weights, history)
-    stage.discard(CHECKPOINT)
+            measure = _validator(model, network, devices, config, validation, procedure)
+        return Training(
+            learner=ModelLearner(stepped, procedure.loss, own, config, steps),
+            batch_at=batch_at,
+            steps=steps,
+            period=order.steps(1, steps // _CURVE_POINTS),
+            result=model.weights,
+            measure=measure,
+            keep_best=config.keep_best and f"validation_{config.keep_best}",
+        )
+
+    network.prepare()
     with devices.strategy.scope():
-        model = network.build(0)
-    return Classifier(model, workspace, load_variables(stage.path(WEIGHTS), model.weights))
+        trained = network.build(0)
+    return trained, load_trained(stage, trained.weights, prepare)
+
+
+def _validator(
+    model: keras.Model,
+    network: Network,
+    devices: Devices,
+    config: TrainConfig,
+    validation: Split,
+    procedure: Procedure,
+) -> Callable[[], Mapping[str, float]]:
+    """A curve needs only a sample of the images. The choice of a checkpoint takes them all."""
+    split = validation if config.keep_best else sample(validation, _CURVE_IMAGES, "curve")
+    groups = procedure.validation_groups if config.keep_best else None
+    inputs = network.inputs(split.images)
+    logits = devices.rowwise(lambda batch: class_logits(model, batch["images"]))
+
+    def measure() -> dict[str, float]:
+        values = validation_measures(map_rows(devices, logits, inputs), split.labels, groups)
+        names = ("accuracy", config.keep_best or "accuracy")
+        return {f"validation_{name}": values[name] for name in names}
+
+    return measure

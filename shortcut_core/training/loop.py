@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import tensorflow as tf
 
 from shortcut_core import files
@@ -18,9 +19,12 @@ from shortcut_core.training.checkpoints import load_variables, save_variables
 
 History = list[dict[str, float]]
 CHECKPOINT = "checkpoint.npz"
+WEIGHTS = "weights.npz"
 
 
 class Learner(Protocol):
+    """What takes the steps: of one model, or of an ensemble."""
+
     @property
     def variables(self) -> Sequence[Any]:
         """Everything that a step changes, the optimiser's state included."""
@@ -47,32 +51,76 @@ class _Progress:
         return row
 
 
-def run_steps(
-    learner: Learner,
-    batch_at: Callable[[int], Batch],
-    steps: int,
-    stage: Stage,
-    period: int,
-    measure: Callable[[], Mapping[str, float]] = dict,
-    earlier: History | None = None,
-) -> History:
-    """Trains from the stage's checkpoint, if it has one, until `steps` steps are done.
+@dataclass(frozen=True)
+class Training:
+    """All that the loop needs.
 
-    Args:
+    Attributes:
       learner: What is trained.
       batch_at: The batch of each step, which must depend on nothing but the step.
       steps: How many steps the whole training takes.
-      stage: Holds the checkpoint. Call `stage.discard(CHECKPOINT)` once the results are stored.
       period: Steps between rows of the history.
+      result: The variables to store at the end.
       measure: Gives more values for each row, such as validation accuracy.
+      keep_best: A value of `measure`. The result is then as it was when that was best.
       earlier: The history of training that the learner has had, which this continues.
     """
-    workspace, progress = stage.workspace, _Progress()
-    if earlier:
-        progress = _Progress(int(earlier[-1]["step"]), list(earlier))
+
+    learner: Learner
+    batch_at: Callable[[int], Batch]
+    steps: int
+    period: int
+    result: Sequence[Any]
+    measure: Callable[[], Mapping[str, float]] = dict
+    keep_best: str | None = None
+    earlier: Sequence[dict[str, float]] = ()
+
+
+def load_trained(
+    stage: Stage, variables: Sequence[Any], prepare: Callable[[], Training], name: str = WEIGHTS
+) -> History:
+    """Gives `variables` the stage's result, after whatever is left of its training.
+
+    `prepare` is called only if there is training to do.
+    """
+    if not stage.has(name):
+        result, history = _run_steps(prepare(), stage)
+        with stage.writing(name) as scratch:
+            save_variables(scratch, result, history)
+    stage.discard(CHECKPOINT)
+    return load_variables(stage.path(name), variables)
+
+
+class _Copy:
+    """A variable's value at one moment, which checkpoints treat as a variable."""
+
+    def __init__(self, variable: Any) -> None:
+        self._value = np.array(variable.numpy())
+
+    def numpy(self) -> np.ndarray:
+        return self._value
+
+    def assign(self, value: np.ndarray) -> None:
+        self._value = np.array(value)
+
+
+def best_row(history: History, measure: str) -> dict[str, float]:
+    """The first row with the lowest loss, or with the highest value of any other measure."""
+    choose = min if measure.endswith("loss") else max
+    return choose(history, key=lambda row: row[measure])
+
+
+def _run_steps(training: Training, stage: Stage) -> tuple[Sequence[Any], History]:
+    """Trains from the stage's checkpoint, if it has one."""
+    learner, steps, workspace = training.learner, training.steps, stage.workspace
+    best = [_Copy(variable) for variable in training.result] if training.keep_best else []
+    checkpointed, progress = [*learner.variables, *best], _Progress()
+    if training.earlier:
+        progress = _Progress(int(training.earlier[-1]["step"]), list(training.earlier))
     if stage.has(CHECKPOINT):
-        progress = _Progress(**load_variables(stage.path(CHECKPOINT), learner.variables))
-    batches = prefetched(batch_at, range(progress.step, steps))
+        progress = _Progress(**load_variables(stage.path(CHECKPOINT), checkpointed))
+    stopwatch = workspace.devices.stopwatch
+    batches = prefetched(training.batch_at, range(progress.step, steps))
     logs = tf.summary.create_noop_writer()
     if workspace.devices.is_chief:
         logs = tf.summary.create_file_writer(
@@ -82,17 +130,18 @@ def run_steps(
     try:
         with bar(batches, stage.title, steps, progress.step) as progress_bar:
             for batch in progress_bar:
-                workspace.devices.stopwatch.seconds["waiting_for_input"] += (
-                    time.monotonic() - waiting_since
-                )
-                with workspace.devices.stopwatch.timed("steps"):
+                stopwatch.seconds["waiting_for_input"] += time.monotonic() - waiting_since
+                with stopwatch.timed("steps"):
                     values = {name: float(value) for name, value in learner.step(batch).items()}
                 if not math.isfinite(values["loss"]):
                     raise FloatingPointError(f"the loss is {values['loss']}")
                 progress.step += 1
                 progress.sums = {k: progress.sums.get(k, 0.0) + v for k, v in values.items()}
-                if progress.step % period == 0 or progress.step == steps:
-                    row = progress.close_period(measure())
+                if progress.step % training.period == 0 or progress.step == steps:
+                    row = progress.close_period(training.measure())
+                    if training.keep_best and row is best_row(progress.history, training.keep_best):
+                        for copy, variable in zip(best, training.result, strict=True):
+                            copy.assign(variable.numpy())
                     shown = {name: value for name, value in row.items() if name != "step"}
                     progress_bar.set_postfix(shown, refresh=False)
                     with logs.as_default(progress.step):
@@ -101,15 +150,17 @@ def run_steps(
                 due = time.monotonic() - saved_at >= workspace.checkpoint_seconds
                 if due and workspace.devices.is_chief and progress.step < steps:
                     with files.atomic_write(stage.path(CHECKPOINT)) as scratch:
-                        save_variables(scratch, learner.variables, asdict(progress))
+                        save_variables(scratch, checkpointed, asdict(progress))
                     saved_at = time.monotonic()
                 waiting_since = time.monotonic()
     except FloatingPointError as problem:
-        kept = f" The last good checkpoint is {stage.path(CHECKPOINT)}." * stage.has(CHECKPOINT)
+        kept = ""
+        if stage.path(CHECKPOINT).exists():
+            kept = f" The last good checkpoint is {stage.path(CHECKPOINT)}."
         raise UserError(
             f"{stage.title} stopped at step {progress.step + 1}: {problem}.{kept}\n"
             "Lower the learning rate or the loss's weight, in a new run folder."
         ) from None
     finally:
         logs.close()
-    return progress.history
+    return best or training.result, progress.history

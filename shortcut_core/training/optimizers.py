@@ -1,12 +1,19 @@
-"""Adam and RMSprop with Keras's constants, each as one fused TensorFlow kernel a variable.
+"""Optimisers that take each replica's gradients.
 
-Keras's own optimisers take a dozen operations a variable, which is much of a small network's step.
+Plain Adam and RMSprop are one fused TensorFlow kernel a variable, with Keras's constants: Keras's
+own take a dozen operations a variable, which is much of a small network's step. The rest
+are Keras's.
 """
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol
 
+import keras
 import tensorflow as tf
+
+from shortcut_core.config import TrainConfig
 
 _EPSILON = 1e-7
 _WARM_UP = 0.1
@@ -20,8 +27,67 @@ def scheduled_rate(peak: float, schedule: str, step: tf.Tensor, steps: int) -> t
     return peak * tf.minimum(step / (_WARM_UP * steps), 1) * (1 + tf.cos(math.pi * decay)) / 2
 
 
-class Optimizer:
-    """Make it where the variables were made: under their strategy's scope, or on their device."""
+class Optimizer(Protocol):
+    """Make one where its variables were made: under their strategy's scope, or on their device."""
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """The state that a checkpoint must hold."""
+
+    def apply(self, gradients: Sequence[Any], strategy: tf.distribute.Strategy) -> None:
+        """Updates every copy of each variable with the sum of the replicas' gradients."""
+
+
+def make_optimizer(
+    variables: Sequence[tf.Variable], config: TrainConfig, steps: int, loss_scale: bool = False
+) -> Optimizer:
+    """The optimiser of a training of `steps` steps. `loss_scale` is for float16 gradients."""
+    if config.optimizer == "sgd" or config.weight_decay or loss_scale:
+        return KerasOptimizer(variables, config, steps, loss_scale)
+    return FusedOptimizer(variables, config.learning_rate, config.optimizer, config.schedule, steps)
+
+
+class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, config: TrainConfig, steps: int) -> None:
+        self._config, self._steps = config, steps
+
+    def __call__(self, steps_done: tf.Tensor) -> tf.Tensor:
+        step = tf.cast(steps_done, tf.float32) + 1
+        return scheduled_rate(self._config.learning_rate, self._config.schedule, step, self._steps)
+
+
+class KerasOptimizer:
+    """SGD, Adam or RMSprop from `keras.optimizers`, with decoupled weight decay."""
+
+    def __init__(
+        self, variables: Sequence[tf.Variable], config: TrainConfig, steps: int, loss_scale: bool
+    ) -> None:
+        kinds = {
+            "sgd": partial(keras.optimizers.SGD, momentum=config.momentum),
+            "adam": keras.optimizers.Adam,
+            "rmsprop": keras.optimizers.RMSprop,
+        }
+        self._targets = list(variables)
+        self.keras = kinds[config.optimizer](
+            _Schedule(config, steps), weight_decay=config.weight_decay or None
+        )
+        if loss_scale:
+            self.keras = keras.optimizers.LossScaleOptimizer(self.keras)
+        self.keras.build(self._targets)
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [variable.value for variable in self.keras.variables]
+
+    def apply(self, gradients: Sequence[Any], strategy: tf.distribute.Strategy) -> None:
+        def update(own: Sequence[tf.Tensor]) -> None:
+            self.keras.apply(list(own), self._targets)  # It sums over the replicas itself.
+
+        strategy.run(update, (gradients,))
+
+
+class FusedOptimizer:
+    """Adam or RMSprop."""
 
     def __init__(
         self,
@@ -43,9 +109,12 @@ class Optimizer:
     def variables(self) -> list[tf.Variable]:
         return [*(moment for pair in self._moments for moment in pair), self._step]
 
-    def apply(self, gradients: Sequence[tf.Tensor], strategy: tf.distribute.Strategy) -> None:
-        """Updates every copy of each variable with its gradient, already summed over replicas."""
-        self._step.assign_add(1.0)
+    def apply(self, gradients: Sequence[Any], strategy: tf.distribute.Strategy) -> None:
+        pairs = list(zip(gradients, self._targets, strict=True))
+        gradients = strategy.extended.batch_reduce_to("SUM", pairs)
+        # A step that fails before it has its gradients must leave the count as it was.
+        with tf.control_dependencies(strategy.experimental_local_results(gradients[0])):
+            self._step.assign_add(1.0)
         step = tf.cast(self._step.read_value(), tf.float32)
         peak, schedule, steps = self._plan
         shared = (scheduled_rate(peak, schedule, step, steps), 0.9**step, 0.999**step)

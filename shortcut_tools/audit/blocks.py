@@ -25,7 +25,7 @@ def _strip(cards: Sequence[Card]) -> str:
         strip[: len(card.image), left : left + card.image.shape[1]] = card.image
     png = io.BytesIO()
     Image.fromarray(strip).save(png, "PNG")
-    return base64.b64encode(png.getvalue()).decode()
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
 
 
 def sheet_pictures(sheet: Sheet) -> list[Picture]:

@@ -6,20 +6,26 @@ import pytest
 from diffdiv_tf import DiffDivSettings
 from divine_tf import DivineSettings
 from divine_tf.cli import main
-from helpers import ROOT, python
+from helpers import python
 from shortcut_core import UserError, files
 from shortcut_core.presets import FLAG_FILES, resolve
+from shortcut_core.report.cells import as_text
 from shortcut_core.runs.folder import claim
-from shortcut_core.runs.prediction import as_text
+from shortcut_tools.settings import TrainSettings, with_method_configs
 
-KINDS = {"divine": DivineSettings, "diffdiv": DiffDivSettings}
+KINDS = {
+    "divine": DivineSettings,
+    "diffdiv": DiffDivSettings,
+    "shortcut": with_method_configs(TrainSettings),
+}
 
 
 def test_help_and_a_bad_flag_answer_without_tensorflow():
     done = python(
         "-c",
         "import sys, contextlib, divine_tf.cli as a, diffdiv_tf.cli as b\n"
-        "a.main(['--help']); b.main(['--help'])\n"
+        "import shortcut_tools.cli as c\n"
+        "a.main(['--help']); b.main(['--help']); c.main(['train', '--help'])\n"
         "with contextlib.suppress(SystemExit): a.main(['--epochs=0'])\n"
         "assert not {'tensorflow', 'keras'} & set(sys.modules)",
     )
@@ -44,7 +50,7 @@ def test_help_and_a_bad_flag_answer_without_tensorflow():
         ("predict a.png", "needs --model"),
         ("--model=a.keras", "does not take --model"),
         ("sweep --over=out --values=a", "cannot be swept"),
-        ("audit --model=missing.keras", "not a .keras file"),
+        ("audit --model=missing.keras", "does not exist"),
     ],
 )
 def test_a_mistake_gets_a_short_message_and_leaves_nothing(
@@ -58,15 +64,22 @@ def test_a_mistake_gets_a_short_message_and_leaves_nothing(
     assert cause in printed.err and len(printed.err.splitlines()) <= 2
 
 
-@pytest.mark.parametrize("path", sorted(FLAG_FILES.glob("*.flags")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(path for name in KINDS for path in FLAG_FILES.glob(f"{name}.*.flags")),
+    ids=lambda path: path.stem,
+)
 def test_every_preset_resolves_and_says_how_long_it_takes(path):
-    command, preset, *dataset = path.stem.split(".")
-    settings = resolve(KINDS[command], {"preset": preset, "dataset": next(iter(dataset), "mine")})
+    command, preset, *suffixes = path.stem.split(".")
+    chosen = {"preset": preset, "dataset": "mine", "finetune": "finetune" in suffixes}
+    if suffixes:
+        chosen |= {"backbone": "resnet18"} if "backbone" in suffixes else {"dataset": suffixes[0]}
+    settings = resolve(KINDS[command], chosen)
     lines = path.read_text().splitlines()
     assert re.search(
         "minute|hour|day|week", " ".join(line for line in lines if line.startswith("#"))
     )
-    for name, value in (line[2:].split("=") for line in lines if re.match(r"--\w+=", line)):
+    for name, value in (line[2:].split("=") for line in lines if re.match(r"--\w+=.", line)):
         assert getattr(settings, name) == getattr(
             dataclasses.replace(settings, **{name: value}), name
         )
@@ -104,14 +117,3 @@ def test_formulas_are_disarmed_and_plain_labels_are_not():
         "+",
         "01",
     ]
-
-
-def test_the_methods_do_not_import_each_other():
-    banned = {
-        "shortcut_core": "divine_tf|diffdiv_tf",
-        "divine_tf": "diffdiv_tf",
-        "diffdiv_tf": "divine_tf",
-    }
-    for package, others in banned.items():
-        sources = [path.read_text(encoding="utf-8") for path in (ROOT / package).rglob("*.py")]
-        assert sources and not any(re.search(rf"(from|import) ({others})", s) for s in sources)

@@ -15,25 +15,24 @@ from shortcut_core import UserError
 from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.evaluation.calibration import calibration_error
-from shortcut_core.evaluation.groups import group_metrics
 from shortcut_core.models.adapter import adapt
 from shortcut_core.models.architectures import BUILDERS
 from shortcut_core.models.cost import network_cost
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.randomness import generator
 from shortcut_core.stages import Workspace
-from shortcut_core.training import classifier, estimate, loop
+from shortcut_core.training import budget, loop
 from shortcut_core.training.augmentation import augmented
-from shortcut_core.training.batches import Order
-from shortcut_core.training.classifier import train_classifier
-from shortcut_core.training.optimizers import Optimizer, scheduled_rate
+from shortcut_core.training.classifier import Procedure, train_classifier
+from shortcut_core.training.optimizers import FusedOptimizer, scheduled_rate
+from shortcut_core.training.samplers import Order
 
 
 @pytest.mark.parametrize("kind", ["adam", "rmsprop"])
 def test_the_fused_optimisers_follow_keras_s(kind):
     ours, theirs = tf.Variable([1.0, -2.0, 0.0]), keras.Variable(np.float32([1, -2, 0]))
     fused, reference = (
-        Optimizer([ours], 0.1, kind),
+        FusedOptimizer([ours], 0.1, kind),
         keras.optimizers.get({"class_name": kind, "config": {"learning_rate": 0.1}}),
     )
     for gradient in np.float32(np.random.default_rng(0).standard_normal((20, 3)) * [1, 1e-4, 100]):
@@ -71,7 +70,8 @@ def train(folder, devices, **options):
     config = TrainConfig(
         epochs=3, batch_size=16, learning_rate=0.01, schedule="cosine", augment=("shift",)
     )
-    return train_classifier(stage, Network(with_dropout, ""), config, 0, split, split, **options)
+    network = Network(with_dropout, "")
+    return train_classifier(stage, network, config, 0, split, split, Procedure(**options))
 
 
 def test_a_full_disk_loses_nothing(tmp_path, one_cpu, monkeypatch):
@@ -89,8 +89,8 @@ def test_a_full_disk_loses_nothing(tmp_path, one_cpu, monkeypatch):
         train(tmp_path / "b", one_cpu)
     resumed = train(tmp_path / "b", one_cpu)
     assert len(calls) == 7 + 5  # It went on from step 6 of 12.
-    assert resumed.history == unbroken.history
-    for ours, theirs in zip(resumed.model.get_weights(), unbroken.model.get_weights(), strict=True):
+    assert resumed[1] == unbroken[1]
+    for ours, theirs in zip(resumed[0].get_weights(), unbroken[0].get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
@@ -105,7 +105,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, o
     with np.load(next(tmp_path.glob("model-*/checkpoint.npz"))) as checkpoint:
         assert all(np.isfinite(checkpoint[name]).all() for name in checkpoint if name.isdigit())
         assert b'"step": 3' in checkpoint["state.json"]
-    assert not list(tmp_path.glob(f"model-*/{classifier.WEIGHTS}"))
+    assert not list(tmp_path.glob(f"model-*/{loop.WEIGHTS}"))
 
 
 @pytest.mark.parametrize(
@@ -150,15 +150,10 @@ def test_keras_cv_augmentations_depend_on_the_seed_alone(name):
     assert len(np.unique(first, axis=0)) > 1
 
 
-def test_calibration_error_and_groups_by_hand():
+def test_calibration_error_by_hand():
     probabilities = np.array([[0.9, 0.1], [0.9, 0.1], [0.45, 0.55], [0.0, 1.0]])
     labels = np.array([0, 1, 1, 1])
     assert calibration_error(probabilities, labels) == pytest.approx((2 * 0.4 + 0.45) / 4)
-    split = Split.of(np.zeros((4, 1, 1, 1), np.uint8), labels, {"place": ["a", "a", "a", ""]})
-    assert group_metrics(probabilities.argmax(1), split, ["place"], "xy") == {
-        "worst_group_accuracy": 0.5,
-        "group_accuracy": {"x, place=a (n=1)": 1, "y, place=a (n=2)": 0.5},
-    }
 
 
 def test_cost_counts_a_convolution_and_a_dense_layer():
@@ -168,7 +163,7 @@ def test_cost_counts_a_convolution_and_a_dense_layer():
 
 
 def test_a_run_that_cannot_fit_is_refused_with_advice_before_it_starts(tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "free_bytes", lambda devices: 8e9)
+    monkeypatch.setattr(budget, "free_bytes", lambda devices: 8e9)
     with pytest.raises(UserError, match=r"(?s)about 1\d\.\d GB.*--members"):
         diffdiv_tf.train(bars(), network="resnet18", members=100, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -13,8 +13,9 @@ from diffdiv_tf.ensemble import Ensemble, EnsembleLearner
 from diffdiv_tf.settings import ASPECTS
 from helpers import bars, smooth_network
 from shortcut_core import UserError, from_arrays
+from shortcut_core.config import TrainConfig
 from shortcut_core.cues.interventions import warped
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.randomness import generator
 
 
@@ -56,7 +57,7 @@ def test_each_member_learns_from_its_own_view_alone(one_cpu, block_size):
     ensemble = Ensemble(network, 3, 0, one_cpu, block_size=block_size)
     members, (images, labels) = ensemble.member_models(range(3)), bars(9)
     views = scrambled(images / np.float32(255), ["top", "angle", "size+tone"], generator)
-    learner = EnsembleLearner(ensemble, None, 0.0, learning_rate=0.01)
+    learner = EnsembleLearner(ensemble, None, 0.0, TrainConfig(learning_rate=0.01))
     for _ in range(3):
         learner.step({"images": views, "labels": np.int32(labels)})
     entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)

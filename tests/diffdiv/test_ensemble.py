@@ -9,9 +9,10 @@ from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.objectives import OBJECTIVES
 from diffdiv_tf.unet import build_unet
 from helpers import bars, smooth_network
+from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.architectures import BUILDERS
-from shortcut_core.models.source import Network
+from shortcut_core.models.network import Network
 from shortcut_core.presets import resolve
 from shortcut_core.training.checkpoints import load_variables, save_variables
 
@@ -30,7 +31,7 @@ def test_each_member_s_update_is_that_of_a_separate_adam(one_cpu, objective, blo
     ensemble = Ensemble(NETWORK, 3, 0, one_cpu, block_size=block_size)
     members = ensemble.member_models(range(3))
     optimizers = [keras.optimizers.Adam(0.01) for _ in members]
-    learner = EnsembleLearner(ensemble, objective, 2.0, learning_rate=0.01)
+    learner = EnsembleLearner(ensemble, objective, 2.0, TrainConfig(learning_rate=0.01))
     for step in range(3):
         batch = batch_of(*bars(11 - step, seed=step), real=6)
         with tf.GradientTape() as tape:
@@ -53,7 +54,9 @@ def test_each_member_s_update_is_that_of_a_separate_adam(one_cpu, objective, blo
 
 def test_a_checkpoint_resumes_under_another_grouping(one_cpu, tmp_path):
     ensembles = [Ensemble(NETWORK, 3, seed, one_cpu, block_size=seed + 2) for seed in (0, 1)]
-    first, second = (EnsembleLearner(e, "l2", 1.0, learning_rate=0.01) for e in ensembles)
+    first, second = (
+        EnsembleLearner(e, "l2", 1.0, TrainConfig(learning_rate=0.01)) for e in ensembles
+    )
     batch = batch_of(*bars(10), real=5)
     first.step(batch)
     save_variables(tmp_path / "state.npz", first.variables)
@@ -76,6 +79,8 @@ def test_the_paper_preset_builds_its_networks_and_they_take_steps(workspace):
     network = Network(lambda: BUILDERS[settings.network](images.shape[1:], 3), "")
     ensemble = Ensemble(network, 2, 0, workspace.devices, block_size=1)
     assert ensemble.blocks[0].weights.shape[1] == 11_176_512 + 513 * 3  # The published count.
-    learner = EnsembleLearner(ensemble, settings.objective, settings.weight, learning_rate=1e-4)
+    learner = EnsembleLearner(
+        ensemble, settings.objective, settings.weight, TrainConfig(learning_rate=1e-4)
+    )
     losses = [float(learner.step(batch_of(images, labels, real=3))["loss"]) for _ in range(3)]
     assert losses[2] < losses[0]

@@ -41,7 +41,7 @@ def test_celeba_runs_every_condition_and_analysis(run, tmp_path):
     assert all(0 <= row["off_diagonal_fraction"] <= 1 for row in seed["fidelity"]["snapshots"])
     page = rendered(run.folder / "report.html", tmp_path)
     assert f'<p id="finding">{run.results["finding"]}</p>' in page
-    assert page.count('src="data:image/png') == 6
+    assert (page.count('src="data:image/svg'), page.count('<table class="sheet"')) == (4, 2)
 
 
 def test_the_exported_ensembles_agree_with_one_another(run):
@@ -79,6 +79,7 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
         f"--dataset={tmp_path}/bars.npz",
         "--preset=smoke",
         "--fidelity=5",
+        "--min_group_size=2",
         f"--out={tmp_path}/out",
     ]
     main(["sweep", "--over=gamma", "--values=0.01,20", "--objective=l2", *flags])

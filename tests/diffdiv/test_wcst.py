@@ -9,7 +9,7 @@ from diffdiv_tf import DiffDivSettings, evaluation
 from diffdiv_tf.cues import UNUSED, cut
 from diffdiv_tf.fidelity import best_fidelity
 from diffdiv_tf.selection import select_as_in_paper, select_by_examples
-from diffdiv_tf.wcst import make_task
+from diffdiv_tf.wcst import split_by_cues
 from helpers import shared
 from shortcut_core import UserError, from_arrays
 from shortcut_core.data.loading import load_dataset
@@ -17,7 +17,7 @@ from shortcut_core.data.loading import load_dataset
 
 def task_of(data=None, **settings):
     settings = DiffDivSettings(**settings)
-    return make_task(load_dataset(settings, data), settings)
+    return split_by_cues(load_dataset(settings, data), settings)
 
 
 def with_copies(seed):
@@ -36,13 +36,13 @@ def with_copies(seed):
 
 
 def assert_balanced_and_disjoint(task):
-    splits, cues = task.dataset.splits, task.cues
+    splits, cues = task.splits, task.cues
     parts = [splits["train"], splits["validation"], cues.selection.split, cues.test.split, cues.ood]
     digests = np.concatenate([part.digests for part in parts])
     assert len(set(digests)) == len(digests)
     assert not set(cues.oracle.split.digests) & set(cues.test.split.digests)
     assert len(set(np.bincount(splits["train"].labels))) == 1
-    classes = len(task.dataset.classes)
+    classes = len(task.classes)
     for cue in range(len(cues.names)):
         follower = np.eye(classes)[cues.test.cue_labels[:, cue]][:, None]
         expected = np.where(np.arange(len(cues.names)) == cue, 1, 1 / classes)
@@ -53,7 +53,7 @@ def assert_balanced_and_disjoint(task):
 def test_splits_are_balanced_and_disjoint_with_duplicates_among_the_images(seed):
     task = task_of(with_copies(seed), cues="Kind,size", cue_classes=2)
     assert_balanced_and_disjoint(task)
-    for split in (task.dataset.splits["train"], task.dataset.splits["validation"]):
+    for split in (task.splits["train"], task.splits["validation"]):
         assert (split.attributes["kind"] == np.array(["a", "b"])[split.labels]).all()
         sizes = split.attributes["size"]
         assert sizes[split.labels == 0].max() < sizes[split.labels == 1].min()
@@ -62,7 +62,7 @@ def test_splits_are_balanced_and_disjoint_with_duplicates_among_the_images(seed)
 def test_sprites_train_on_the_diagonal_and_white_stays_off_it():
     task = task_of(image_size=32, max_train_images=300)
     assert_balanced_and_disjoint(task)
-    train = task.dataset.splits["train"]
+    train = task.splits["train"]
     assert all((values == train.labels).all() for values in train.attributes.values())
     assert (train.images[:].sum((1, 2)).argmax(1) == train.labels).all()
     ood = np.stack(list(task.cues.ood.attributes.values()), 1)
@@ -74,8 +74,8 @@ def test_real_utkface_gives_about_the_paper_s_training_set(tmp_path):
         archive.extractall(tmp_path, filter="data")
     task = task_of(dataset="utkface", data_dir=tmp_path, image_size=16)
     assert_balanced_and_disjoint(task)
-    assert len(task.dataset.splits["train"]) == pytest.approx(1634, rel=0.06)
-    assert len(task.dataset.skipped) == 3
+    assert len(task.splits["train"]) == pytest.approx(1634, rel=0.06)
+    assert len(task.skipped) == 3
 
 
 def test_cutting_attributes():

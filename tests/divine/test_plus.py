@@ -34,7 +34,7 @@ def test_suppression_takes_the_strongest_pixels_until_its_count_or_budget_is_spe
             if spent < budgets[n]:
                 expected[n][pixel] = fill[n][pixel]
             spent += effects[pixel]
-    found = suppressed(*map(tf.constant, (images, slope, fill, counts, budgets)))
+    found = suppressed(*map(tf.constant, (images, slope, fill, counts, budgets)), most)
     np.testing.assert_array_equal(found, expected)
 
 

@@ -4,13 +4,14 @@ import tensorflow as tf
 
 from divine_tf import DivineSettings, methods
 from divine_tf.dominance import dominance_matrix
-from divine_tf.rounds import Maps, Search, Trial, accepted_rounds, search_features
+from divine_tf.rounds import Maps, Search, accepted_rounds, maps_of, pixels_a_round, search_features
 from divine_tf.suppression import suppress
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.evaluation.corruptions import corruption_metrics
-from shortcut_core.models.source import Network
+from shortcut_core.methods.trial import Trial
+from shortcut_core.models.network import Network
 from shortcut_core.training import classifier
 
 
@@ -35,12 +36,13 @@ def test_rounds_count_until_the_first_that_fails(accuracies, accepted):
 def test_each_round_maps_its_own_model_on_the_images_that_the_last_one_left(workspace):
     trial = make_trial(workspace)
     search = search_features(trial)
-    for name, split in {"train": trial.dataset.splits["train"], "test": trial.test}.items():
-        maps = search.maps[name]
-        assert all(len(set(row)) == 3 * trial.pixels_a_round for row in maps.pixels[:])
+    train, test = trial.dataset.splits["train"], trial.dataset.splits["test"]
+    for split, maps in ((train, search.maps), (test, maps_of(trial, search, test))):
+        assert all(len(set(row)) == 3 * pixels_a_round(trial) for row in maps.pixels[:])
         for index, model in enumerate(search.models):
             images = suppress(split.images[:], maps.first(index).pixels[:]) / np.float32(255)
-            dominance = dominance_matrix(model.model, tf.constant(images), split.labels)[0].numpy()
+            network = model.predictor.model
+            dominance = dominance_matrix(network, tf.constant(images), split.labels)[0].numpy()
             stored = maps.rounds[index][:]
             expected = np.take_along_axis(dominance.reshape(len(split), -1), stored["pixels"], 1)
             np.testing.assert_allclose(stored["values"][..., 0], expected, atol=1e-6)
@@ -57,12 +59,13 @@ def test_each_image_meets_its_own_map_after_shuffling_and_moving(workspace, monk
     )
     rejected = copy.copy()
     rejected["values"] = 9
-    search = Search([], [], [], 1, "", {"train": Maps(len(train), (copy, rejected))}, "copies")
+    search = Search([], [], 1, "", Maps(len(train), (copy, rejected)), "copies")
+    monkeypatch.setattr(methods, "search_features", lambda trial: search)
     batches = []
     monkeypatch.setattr(
         classifier.ModelLearner, "step", lambda _, b: batches.append(b) or {"loss": 0}
     )
-    methods.train_method("divine", trial, search)
+    methods.fit_divine(trial)
     assert sum(len(batch["labels"]) for batch in batches) == 2 * len(train)
     assert not np.array_equal(batches[0]["labels"], train.labels[:16])
     for batch in batches:

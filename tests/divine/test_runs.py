@@ -35,7 +35,8 @@ def run(tmp_path_factory):
     images, labels = bars(240)
     data = from_arrays(images, labels, {"side": np.arange(240) % 2}, classes=CLASSES)
     settings = {"methods": "divine,jacobian,random,ensemble", "ensemble_size": 2, "rounds": 2}
-    settings |= {"preset": "smoke", "epochs": 5, "out": tmp_path_factory.mktemp("run")}
+    settings |= {"preset": "smoke", "epochs": 5, "min_group_size": 5}
+    settings |= {"out": tmp_path_factory.mktemp("run")}
     return divine_tf.train(data, own_network, **settings), data, settings
 
 
@@ -88,7 +89,7 @@ def test_the_saved_model_matches_in_a_process_with_tensorflow_alone(run, tmp_pat
 def test_the_report_opens_with_the_finding_and_keeps_text_as_text(run, tmp_path):
     page = rendered(run[0].folder / "report.html", tmp_path)
     assert f'<p id="finding">{run[0].results["finding"]}</p>' in page
-    assert page.count('src="data:image/png') == 5
+    assert (page.count('src="data:image/svg'), page.count('<table class="sheet"')) == (2, 3)
     assert "&lt;script&gt;" in page
     assert "<script" not in page
 

@@ -50,6 +50,8 @@ def assert_holds(now, before, path=""):
     if isinstance(before, dict):
         for key, value in before.items():
             assert key in now, f"{path}.{key} is gone"
+            if key == "worst_group_accuracy" and now[key] is None:
+                continue  # A correction: groups of under ten images no longer count.
             assert_holds(now[key], value, f"{path}.{key}")
     elif isinstance(before, list):
         assert len(now) == len(before), path

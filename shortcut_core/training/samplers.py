@@ -1,5 +1,6 @@
 """Data order as a pure function of the step, so that a resumed run sees the same batches."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -23,12 +24,15 @@ class Order:
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self.count // self.batch_size)
+        """Batches in one pass over the examples."""
+        return math.ceil(self.count / self.batch_size)
 
     def steps(self, epochs: int, at_least: int = 0) -> int:
-        return self.steps_per_epoch * max(epochs, -(-at_least // self.steps_per_epoch))
+        """The steps of `epochs` epochs, or of as many whole epochs as make `at_least`."""
+        return self.steps_per_epoch * max(epochs, math.ceil(at_least / self.steps_per_epoch))
 
     def positions(self, step: int) -> np.ndarray:
+        """The examples of one step."""
         epoch, batch = divmod(step, self.steps_per_epoch)
         start = batch * self.batch_size
         return _permutation(self.seed, epoch, self.count)[start : start + self.batch_size]
@@ -42,3 +46,19 @@ class Order:
                 for e in np.unique(epochs)
             ]
         )
+
+
+class WeightedOrder(Order):
+    """Draws each batch with replacement, each example as often as its weight says."""
+
+    _cumulative: np.ndarray
+
+    def __init__(self, weights: np.ndarray, batch_size: int, seed: int) -> None:
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+            raise ValueError("Sample weights must be finite, not negative, and not all zero.")
+        super().__init__(len(weights), batch_size, seed)
+        self._cumulative = np.cumsum(weights, dtype=np.float64)
+
+    def positions(self, step: int) -> np.ndarray:
+        draws = generator(self.seed, "weighted order", step).random(self.batch_size)
+        return np.searchsorted(self._cumulative, draws * self._cumulative[-1], side="right")

@@ -1,0 +1,40 @@
+"""The conditions: what, if anything, makes an ensemble's members differ."""
+
+import numpy as np
+
+from diffdiv_tf.blind_spots import of_members
+from diffdiv_tf.fidelity import choose_fidelity, counterfactuals, trained_sampler
+from diffdiv_tf.settings import DiffDivConfig
+from diffdiv_tf.training import Unlabelled, train_ensemble
+from diffdiv_tf.wcst import cues_of
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.trial import Trial
+
+
+def fit_baseline(trial: Trial) -> Fitted:
+    """No disagreement is asked for."""
+    return train_ensemble(trial, "baseline").fitted()
+
+
+def fit_ood(trial: Trial) -> Fitted:
+    """Members disagree on real off-diagonal images."""
+    cues = cues_of(trial.dataset)
+    assert cues is not None
+    count = min(len(cues.ood), trial.config(DiffDivConfig).counterfactuals)
+    real = cues.ood.take(np.arange(count))
+    return train_ensemble(trial, "ood", Unlabelled(real.images, real.fingerprint())).fitted()
+
+
+def fit_diffusion(trial: Trial) -> Fitted:
+    """Members disagree on the diffusion model's samples, at the chosen fidelity."""
+    sampler, choice = trial.shared(trained_sampler), trial.shared(choose_fidelity)
+    count = trial.config(DiffDivConfig).counterfactuals
+    samples = counterfactuals(trial, sampler, choice.fidelity, count)
+    return train_ensemble(trial, "diffusion", samples).fitted()
+
+
+def fit_blind(trial: Trial) -> Fitted:
+    """Each member trains on images in which its blind spots are scrambled."""
+    config = trial.config(DiffDivConfig)
+    blind_spots = of_members(config.blind_spots, config.members)
+    return train_ensemble(trial, "blind", blind_spots=blind_spots).fitted()

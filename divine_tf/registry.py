@@ -1,0 +1,47 @@
+"""DIVINE's methods. Importing this loads no TensorFlow."""
+
+from divine_tf.settings import DivineConfig, PlusConfig
+from shortcut_core.methods.method import Method, lazy
+
+DIVINE = Method(
+    "divine",
+    "Finds dominant pixels round by round, and trains one model on all of them (DIVINE).",
+    lazy("divine_tf.methods:fit_divine"),
+    needs=("second derivatives",),
+    config=DivineConfig,
+    workloads=lazy("divine_tf.workloads:divine"),
+    check=lazy("divine_tf.methods:check_second_derivatives"),
+)
+JACOBIAN = Method(
+    "jacobian",
+    "Penalises the gradient of the true class's probability with respect to the pixels.",
+    lazy("divine_tf.methods:fit_jacobian"),
+    needs=("second derivatives",),
+    config=DivineConfig,
+    workloads=lazy("divine_tf.workloads:jacobian"),
+    check=lazy("divine_tf.methods:check_second_derivatives"),
+)
+RANDOM = Method(
+    "random",
+    "Trains on images with random pixels suppressed.",
+    lazy("divine_tf.methods:fit_random"),
+    config=DivineConfig,
+    workloads=lazy("divine_tf.workloads:random"),
+)
+ENSEMBLE = Method(
+    "ensemble",
+    "Averages the probabilities of several baselines.",
+    lazy("divine_tf.methods:fit_ensemble"),
+    config=DivineConfig,
+    workloads=lazy("divine_tf.workloads:ensemble"),
+)
+DIVINE_PLUS = Method(
+    "divine_plus",
+    "Ours: trains on views that lack what the model leans on at each step.",
+    lazy("divine_tf.methods:fit_divine_plus"),
+    needs=("gradients",),
+    config=PlusConfig,
+    workloads=lazy("divine_tf.workloads:divine_plus"),
+)
+
+METHODS = {method.name: method for method in (DIVINE, JACOBIAN, RANDOM, ENSEMBLE, DIVINE_PLUS)}

@@ -1,0 +1,1 @@
+"""What a Method is, and the methods that belong to no one paper."""

@@ -1,0 +1,158 @@
+"""The one loop over seeds and methods: fit, export, score and report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.config import TrainConfig
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.splits import limited
+from shortcut_core.errors import UserError
+from shortcut_core.evaluation.accuracy import score
+from shortcut_core.evaluation.groups import group_attributes, group_metrics
+from shortcut_core.methods.method import NEEDS, Fitted, Method
+from shortcut_core.methods.trial import Trial
+from shortcut_core.report.page import Report
+from shortcut_core.runs.answers import Answers, write_answers
+from shortcut_core.runs.comparison import comparison_report
+from shortcut_core.runs.export import export_classifier
+from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
+from shortcut_core.runs.results import Result, over_seeds
+from shortcut_core.settings import Settings
+from shortcut_core.stages import Workspace
+from shortcut_core.training.augmentation import require_keras_cv
+from shortcut_core.training.budget import Budget, Workload, classifier_workload
+
+
+class Experiment:
+    """Methods that are compared on equal terms. A command with more to measure extends it.
+
+    Attributes:
+      scored: The split whose figures are reported.
+      groups: The attributes that define groups.
+      answers: Each model's probabilities under the first seed, once the loop has run.
+    """
+
+    verb = "train"
+
+    def __init__(
+        self, inputs: Inputs, methods: Sequence[Method], dataset: Dataset | None = None
+    ) -> None:
+        """`dataset` takes the place of the inputs' own, for a command that splits it anew."""
+        self.inputs, self.methods = inputs, methods
+        self.settings: Settings = inputs.settings
+        self.dataset = dataset or limited(inputs.dataset, self.settings)
+        self.network = inputs.network_for(self.dataset)
+        self.scored = self.dataset.splits[self.settings.evaluate_on]
+        self.groups = group_attributes(
+            self.dataset, self.settings.groups, self.settings.evaluate_on
+        )
+        self.answers: dict[str, Answers] = {}
+
+    def check(self) -> None:
+        """Raises UserError for what would fail later."""
+        require_keras_cv(self.settings.augment)
+        train = self.dataset.splits["train"]
+        for method in self.methods:
+            if "cv" in method.needs:
+                require_keras_cv(["augmix"])
+            if "groups" in method.needs and not set(self.groups) & set(train.attributes):
+                raise UserError(f"The method {method.name} needs {NEEDS['groups']}.")
+            if method.check:
+                method.check(self.settings, self.dataset, self.network)
+
+    def workloads(self) -> list[Workload]:
+        """One seed's training, for the estimate of time and memory."""
+        found: list[Workload] = []
+        config = TrainConfig.of(self.settings)
+        for method in self.methods:
+            if method.workloads:
+                found += method.workloads(self.settings, self.dataset, self.network)
+            else:
+                found += classifier_workload(method.name, config, self.dataset, self.network)
+        return found
+
+    def fingerprints(self) -> dict[str, Any]:
+        """The inputs that a run folder is tied to, besides the settings."""
+        return {"data": self.dataset.fingerprint(), "network": self.network.identity}
+
+    def answer(self, trial: Trial, name: str, fitted: Fitted) -> Answers:
+        """A model's probabilities on the validation and the scored images."""
+
+        def probabilities(split: Split) -> np.ndarray:
+            stage = trial.workspace.stage("answers", fitted.key, split.fingerprint())
+            rows = stage.rows("answers.npy", lambda: [fitted.predictor.probabilities(split.images)])
+            return rows[:]
+
+        return Answers(probabilities(self.dataset.splits["validation"]), probabilities(self.scored))
+
+    def measure(
+        self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The command's own figures for a model, to stand beside the `common` ones."""
+        return {}
+
+    def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
+        """More entries for a `seed`, which has its `models` and their `history` so far."""
+        return {}
+
+    def describe_run(self) -> dict[str, Any]:
+        """More entries for results.json."""
+        return {}
+
+    def report(self, results: Mapping[str, Any]) -> Report:
+        """The page for the finished results."""
+        return comparison_report(results, self.dataset, self.settings, self.scored, self.answers)
+
+
+def run_experiment(experiment: Experiment) -> Result:
+    """Checks an experiment, runs what its folder does not yet hold, and writes its report."""
+    settings, devices = experiment.settings, experiment.inputs.devices
+    experiment.check()
+    budget = Budget(experiment.workloads(), settings.seeds, devices)
+    if settings.check_memory:
+        budget.check_memory()
+    with open_workspace(settings, devices, experiment.verb, experiment.fingerprints()) as workspace:
+        if not (workspace.folder / "results.json").exists():
+            budget.say_duration()
+        results = run_methods(experiment, workspace)
+        return publish(workspace, results, experiment.report(results), experiment.inputs.started)
+
+
+def run_methods(experiment: Experiment, workspace: Workspace) -> dict[str, Any]:
+    """Fits and scores each method under each seed. The first seed's models are exported."""
+    settings, dataset = experiment.settings, experiment.dataset
+    seeds = []
+    for number in settings.all_seeds:
+        trial = Trial(settings, dataset, experiment.network, workspace, number, experiment.groups)
+        seed: dict[str, Any] = {"seed": number, "models": {}, "history": {}}
+        for method in experiment.methods:
+            metrics, history = _run_method(experiment, trial, method)
+            seed["models"][method.name], seed["history"][method.name] = metrics, history
+        seeds.append(seed | experiment.describe_seed(trial, seed))
+    with workspace.writing(workspace.folder / "predictions.csv") as scratch:
+        write_answers(scratch, experiment.answers, dataset, experiment.scored, settings.evaluate_on)
+    return over_seeds(seeds) | experiment.describe_run() | {"data": dataset.describe()}
+
+
+def _run_method(
+    experiment: Experiment, trial: Trial, method: Method
+) -> tuple[dict[str, Any], list[dict[str, float]]]:
+    """The model is let go on return, since a large ensemble takes most of the memory."""
+    settings, classes, scored = experiment.settings, experiment.dataset.classes, experiment.scored
+    fitted = trial.fit(method)
+    answers = experiment.answer(trial, method.name, fitted)
+    if trial.seed == settings.seed:
+        export_classifier(trial.workspace, method.name, fitted.key, fitted.build, classes)
+        experiment.answers[method.name] = answers
+    right = answers.validation.argmax(1) == trial.dataset.splits["validation"].labels
+    common = {
+        **asdict(score(answers.scored, scored.labels, classes)),
+        "validation_accuracy": float(right.mean()),
+        **group_metrics(
+            answers.scored.argmax(1), scored, trial.groups, classes, settings.min_group_size
+        ),
+    }
+    return common | experiment.measure(trial, method.name, fitted, common), list(fitted.history)

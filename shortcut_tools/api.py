@@ -1,0 +1,88 @@
+"""The Python API of the `shortcut` command, which calls the same functions."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from shortcut_core.errors import UserError
+from shortcut_core.presets import resolve
+from shortcut_core.runs.launch import begin, data_in_memory
+from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_files
+from shortcut_core.runs.results import Result
+from shortcut_tools.listing import LISTS
+from shortcut_tools.registry import methods_named
+from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
+
+
+def train(
+    data: Any = None, build_network: Callable[..., Any] | None = None, **settings: Any
+) -> Result:
+    """Trains methods on equal terms, and writes a run folder. The same call again resumes it.
+
+    Args:
+      data: A dataset's name or path, `(images, labels)`, a `tf.data.Dataset` of such pairs, or the
+        result of `shortcut_core.from_arrays` or `from_tf_data`.
+      build_network: Takes an image shape (H, W, C) and a number of classes, and returns a fresh
+        Keras classifier of images in [0, 1]. Default: a backbone for images over 64 px, and a
+        small network for others.
+      **settings: Any flag of `shortcut train`, such as `methods`, `backbone` and `out`.
+
+    Raises:
+      shortcut_core.UserError: For bad data or settings, before any training.
+
+    Example:
+      result = shortcut_tools.train("photos/", methods="baseline,jtt")
+      print(result.models["jtt"]["accuracy"])
+    """
+    call = begin(with_method_configs(TrainSettings), data, build_network, settings)
+    from shortcut_core.runs.experiment import Experiment, run_experiment
+    from shortcut_core.runs.lifecycle import load_inputs
+
+    return run_experiment(Experiment(load_inputs(call), methods_named(call.settings.methods)))
+
+
+def predict(model: Any, paths: Any, **settings: Any) -> list[Prediction]:
+    """Labels image files.
+
+    Args:
+      model: An exported model, RUN/models/NAME.
+      paths: A file or a folder, or several.
+      **settings: Any flag of `shortcut predict`, such as `top`.
+
+    Example:
+      for found in shortcut_tools.predict("run/models/baseline", "photos/", top=2):
+          print(found.path, found.labels, found.probabilities)
+    """
+    several: Sequence[Any] = [paths] if isinstance(paths, str | os.PathLike) else paths
+    config = resolve(PredictConfig, settings)
+    return list(predict_files(model, [os.fspath(path) for path in several], config))
+
+
+def inspect(data: Any = None, **settings: Any) -> dict[str, Any]:
+    """Reads a dataset and trains nothing: its classes, splits, image shape and skipped files.
+
+    Args:
+      data: As for `train`.
+      **settings: Any flag of `shortcut inspect`.
+
+    Example:
+      print(shortcut_tools.inspect("photos/")["splits"])
+    """
+    from shortcut_core.data.loading import load_dataset
+
+    given, chosen = data_in_memory(data, settings)
+    return load_dataset(resolve(InspectSettings, chosen), given).describe()
+
+
+def list_names(kind: str) -> dict[str, str]:
+    """The names that a flag takes, each with a line on what it is and what it needs.
+
+    Args:
+      kind: cues, methods, backbones or tasks.
+
+    Example:
+      print(shortcut_tools.list_names("backbones"))
+    """
+    if kind not in LISTS:
+        raise UserError(f"There is no list of {kind!r}. Choose from {', '.join(LISTS)}.")
+    return dict(LISTS[kind]())

@@ -1,0 +1,37 @@
+"""The `shortcut` command."""
+
+from shortcut_core.runs import cli
+from shortcut_tools import api
+from shortcut_tools.listing import LISTS
+from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
+
+
+def _list(*kinds: str) -> None:
+    for lines in [api.list_names(kind) for kind in kinds]:
+        width = max(map(len, lines))
+        print("\n".join(f"{name:{width}}  {line}" for name, line in lines.items()))
+
+
+def command() -> cli.Command:
+    """Its verbs, with the flags of all the methods that are registered by now."""
+    verbs = {
+        "train": cli.Verb(
+            "DATA [--methods=A,B] [--backbone=NAME]",
+            "Trains the named methods on equal terms, and exports each.",
+            api.train,
+            (with_method_configs(TrainSettings),),
+            takes_data=True,
+        ),
+        "predict": cli.predict_verb(),
+        "inspect": cli.inspect_verb(InspectSettings),
+        "list": cli.Verb(
+            "|".join(LISTS), "Says what each is and what it needs.", _list, words="what to list"
+        ),
+    }
+    summary = "Names the shortcut that an image classifier takes, and trains one without it."
+    return cli.Command("shortcut", summary, verbs)
+
+
+def main(words: list[str] | None = None) -> None:
+    """Runs `shortcut` with these words, or with the process's own."""
+    cli.main(command(), words)

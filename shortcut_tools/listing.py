@@ -1,0 +1,26 @@
+"""What `shortcut list` prints: a line for each name, with what it is and what it needs."""
+
+from collections.abc import Callable, Mapping
+
+from shortcut_core.methods.method import NEEDS
+from shortcut_core.models.backbone_names import BACKBONES
+from shortcut_tools.registry import all_methods
+
+
+def _methods() -> dict[str, str]:
+    lines = {}
+    for name, method in all_methods().items():
+        needs = " and ".join(NEEDS[need] for need in method.needs) or "only the classes"
+        lines[name] = f"{method.summary} Needs {needs}."
+    return lines
+
+
+def _backbones() -> dict[str, str]:
+    named = {name: f"{one.summary} Needs the hub extra." for name, one in BACKBONES.items()}
+    return named | {"none": "A small network from nothing; the default up to 64 px."}
+
+
+LISTS: Mapping[str, Callable[[], Mapping[str, str]]] = {
+    "methods": _methods,
+    "backbones": _backbones,
+}

@@ -1,0 +1,23 @@
+"""Every method that the `shortcut` command offers: the core's, both papers', and the user's."""
+
+from collections.abc import Sequence
+
+from diffdiv_tf import registry as diffdiv
+from divine_tf import registry as divine
+from shortcut_core.errors import UserError
+from shortcut_core.methods import registry as core
+from shortcut_core.methods.method import Method
+
+
+def all_methods() -> dict[str, Method]:
+    """By name."""
+    return core.METHODS | divine.METHODS | diffdiv.METHODS | core.METHODS
+
+
+def methods_named(names: Sequence[str]) -> list[Method]:
+    """The methods with these names, in that order."""
+    known, wanted = all_methods(), dict.fromkeys(name.strip().lower() for name in names)
+    for name in wanted:
+        if name not in known:
+            raise UserError(f"--methods has no {name!r}. Choose from {', '.join(known)}.")
+    return [known[name] for name in wanted]
