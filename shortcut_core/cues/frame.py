@@ -15,8 +15,7 @@ _SAME_TONE = 14  # Grey levels.
 _DEEPEST_BAND = 0.3  # Shares of a side.
 _DEEPEST_PATTERN = 0.08
 _NARROWEST_SWAP = 0.035
-_RINGS = np.linspace(0.4, 1.4, 6)  # 1 is the middle of a side.
-_FAINT_VIGNETTE = 0.12
+_FAINT_VIGNETTE = 0.1
 
 MEASURES = (
     Measure("border", "have a plain border"),
@@ -77,23 +76,25 @@ def _radii(height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return rows, columns, np.hypot(rows, columns) + 1e-6
 
 
-def _fading(small: np.ndarray) -> np.ndarray:
-    """The logarithm of the brightness at each of _RINGS, against the first.
+def _vignette(image: np.ndarray) -> float:
+    """The k for which brightness best falls as exp(-k r^2), with r = 1 at the middle of a side.
 
-    It sums the median outward slope in each ring. An object's edges are few, and do not move a
-    median, while a vignette tilts every pixel (Zheng et al., 2008).
+    It is a robust fit to the slopes of the logarithm. An object's edges are few, and count for
+    little, while a vignette tilts every pixel (Zheng et al., 2008).
     """
-    rows, columns, radius = _radii(*small.shape[:2])
-    down, across = np.gradient(np.log(intensity(small) + 0.03), rows[:, 0], columns[0])
-    outward = (down * rows + across * columns) / radius
-    ring = np.digitize(radius, _RINGS)
-    slopes = [np.median(outward[ring == index]) for index in range(1, len(_RINGS))]
-    return np.concatenate([[0], np.cumsum(slopes * np.diff(_RINGS))])
-
-
-def _vignette(fading: np.ndarray) -> float:
-    # The outermost ring holds too few pixels to trust.
-    return beyond(-fading[-2], _FAINT_VIGNETTE)
+    level = np.log(intensity(thumbnail(image)) + 0.025)
+    rows, columns, radius = _radii(*level.shape)
+    used = (radius > 0.3) & (radius < 1.25)
+    slopes = np.stack(np.gradient(level, rows[:, 0], columns[0]), -1)[used]  # [n, 2]
+    # The last two unknowns take up an even tilt, such as a sky above the ground.
+    design = np.zeros((*slopes.shape, 3))
+    design[..., 0], design[..., 1:] = -2 * np.stack([rows, columns], -1)[used], np.eye(2)
+    fitted = np.zeros(3)
+    for _ in range(6):
+        weights = 1 / (np.square(slopes - design @ fitted).sum(1) + 0.25)
+        weighted = (design * weights[:, None, None]).reshape(-1, 3).T
+        fitted = np.linalg.solve(weighted @ design.reshape(-1, 3), weighted @ slopes.ravel())
+    return beyond(fitted[0], _FAINT_VIGNETTE)
 
 
 def _blank_corners(image: np.ndarray) -> np.ndarray | None:
@@ -129,17 +130,15 @@ def _measure(image: np.ndarray) -> list[float]:
         (red + green + blue) / 3,
         beyond(red - blue, 0.05),
         beyond(green - (red + blue) / 2, 0.05),
-        _vignette(_fading(thumbnail(image))),
+        _vignette(image),
         float(_blank_corners(image) is not None),
     ]
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Takes the donor's vignette, and its pixels wherever either has a band or blank corners."""
-    fadings = [_fading(thumbnail(picture)) for picture in (image, donor)]
-    own, wanted = (fading if _vignette(fading) else np.zeros_like(fading) for fading in fadings)
     radius = _radii(*image.shape[:2])[2]
-    gain = np.exp(np.interp(radius, _RINGS, np.clip(wanted - own, -4, 1.5)))
+    gain = np.exp(np.minimum((_vignette(image) - _vignette(donor)) * radius**2, 1.5))
     taken = np.zeros(image.shape[:2], bool)
     narrowest = max(1, round(_NARROWEST_SWAP * min(image.shape[:2])))
     for picture in (image, donor):
