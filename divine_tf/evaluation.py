@@ -5,34 +5,18 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from scipy.special import softmax
 
 from divine_tf.dominance import dominance_direction, dominant_pixels
 from divine_tf.rounds import Maps
 from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
 from shortcut_core.data.dataset import Split
 from shortcut_core.devices import Batch
-from shortcut_core.evaluation.calibration import calibration_error
-from shortcut_core.evaluation.groups import group_metrics
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.randomness import generator
 from shortcut_core.rows import ComputedRows, Rows
 
 RANKINGS = ("gradient", "gradient_times_input")
-
-
-def clean_metrics(
-    classifier: KerasPredictor, split: Split, groups: Sequence[str], classes: Sequence[str]
-) -> dict[str, Any]:
-    """Accuracy, calibration and groups on untouched images."""
-    probabilities = softmax(classifier.logits(split.images), 1)
-    predictions = probabilities.argmax(1)
-    return {
-        "clean_accuracy": float(np.mean(predictions == split.labels)),
-        "calibration_error": calibration_error(probabilities, split.labels),
-        **group_metrics(predictions, split, groups, classes),
-    }
 
 
 def suppressed_accuracies(classifier: KerasPredictor, split: Split, maps: Maps) -> dict[str, float]:

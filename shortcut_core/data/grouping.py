@@ -1,5 +1,6 @@
 """Keeps the images of one patient, camera or the like in one split, and finds any that are not."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from shortcut_core.errors import UserError
 
 _OWNERS = ("patient", "subject", "person", "participant", "lesion", "study", "case", "video")
 _OWNER_COLUMNS = {owner + end for owner in _OWNERS for end in ("", "id", "_id", "_number", "_no")}
+_PRIVATE = r"patient|birth|accession|^(mrn|dob|(first_?|last_?|full_?|sur)?name)$"
 _NO_VALUE = ("", "nan", "na", "n/a", "none", "null")
 
 
@@ -22,6 +24,12 @@ def find_attribute(name: str, splits: Mapping[str, Split]) -> str:
         return found[0]
     cure = f"Choose from {', '.join(attributes)}." if attributes else "Give a manifest that has it."
     raise UserError(f"--split_by={name} is not a column of the data. {cure}")
+
+
+def is_private_column(name: str) -> bool:
+    """Whether a column may identify a person. An audit quotes none of its values."""
+    key = column_key(name)
+    return key in _OWNER_COLUMNS or re.search(_PRIVATE, key) is not None
 
 
 def owner_attributes(split: Split) -> list[str]:
@@ -38,7 +46,7 @@ def held_out_together(
 
     Blocks are taken in random order while they bring the classes nearer to their shares.
     """
-    block_of = _blocks(split, attribute)
+    block_of = blocks(split, attribute)
     _, labels = np.unique(split.labels, return_inverse=True)
     counts = coo_array((np.ones(len(split)), (block_of, labels))).tocsr()
     totals = np.bincount(labels)
@@ -82,7 +90,7 @@ def _values(split: Split, attribute: str) -> np.ndarray:
     return np.array(["" if value in _NO_VALUE else value for value in spelled])[positions]
 
 
-def _blocks(split: Split, attribute: str) -> np.ndarray:
+def blocks(split: Split, attribute: str) -> np.ndarray:
     """Numbers the sets of images that equal values or equal pixels tie together."""
     values = _values(split, attribute)
     _, picture = np.unique(split.digests, return_inverse=True)

@@ -1,9 +1,10 @@
 import keras
 import numpy as np
 import pytest
+from model_files import Linear, dots
 
 import divine_tf
-from helpers import bars
+from helpers import bars, save_image
 from shortcut_core import UserError, from_arrays
 from shortcut_core.cues.interventions import plant_patch
 
@@ -72,3 +73,51 @@ def test_a_model_file_that_carries_code_is_refused(tmp_path):
     with pytest.raises(UserError, match="safely"):
         divine_tf.audit(tmp_path / "code.keras", bars(), out=tmp_path / "audit")
     assert not (tmp_path / "ran").exists()
+
+
+def audited(model, data, tmp_path):
+    return divine_tf.audit(model.as_keras(), data, corruptions=False, out=tmp_path)
+
+
+def test_folders_numbered_past_nine_are_read_in_keras_s_order(tmp_path):
+    names, (images, labels) = sorted(map(str, range(12))), dots(240, 12)
+    for n, (image, label) in enumerate(zip(images, labels, strict=True)):
+        save_image(tmp_path / "data" / names[label] / f"{n}.png", image)
+    model = Linear.fit(images, labels)
+    result = audited(model, tmp_path / "data", tmp_path / "a")
+    assert result.models["audited"]["clean_accuracy"] == 1
+    shuffled = Linear(model.shape, model.kernel[:, ::-1], model.bias[::-1])
+    result = audited(shuffled, tmp_path / "data", tmp_path / "b")
+    assert "probably misread" in result.summary and "No shortcut" not in result.summary
+
+
+def test_a_split_carved_from_the_training_images_is_not_called_held_out(tmp_path):
+    images, labels = bars(300)
+    result = audited(Linear.fit(images, labels), (images, labels), tmp_path)
+    assert result.results["held_out"]["status"] == "not_checked"
+    assert "not checked" in result.summary and "held-out" not in result.summary
+
+
+@pytest.mark.parametrize(("count", "warns"), [(150, True), (6, False)])
+def test_a_gap_on_the_users_own_split_draws_a_warning_if_it_is_sure(tmp_path, count, warns):
+    images, labels = bars(300)
+    unseen, true = bars(count, seed=1)
+    wrong = np.where(np.arange(count) % 6 < 2, (true + 1) % 3, true)
+    data = from_arrays(images, labels, validation=(unseen, wrong))
+    results = audited(Linear.fit(images, labels), data, tmp_path).results
+    assert results["held_out"] == {"status": "checked", "split": "validation"}
+    assert results["models"]["audited"]["balanced_accuracy"] <= 0.8
+    assert any("falls from 100%" in warning for warning in results["warnings"]) == warns
+
+
+def test_a_rare_class_makes_no_perfect_model_a_guess_and_hides_no_guess(tmp_path):
+    images, labels = bars(2000, classes=2)
+    model = Linear.fit(images, labels)
+    kept = (labels == 0) | (np.arange(2000) < 20)
+    data = (images[kept], labels[kept])
+    assert audited(model, data, tmp_path / "perfect").results["warnings"] == []
+    majority = Linear(model.shape, model.kernel / 1000, np.float32([5, 0]))
+    stated = {"classes": "0,1", "input_range": "unit", "corruptions": False}
+    results = divine_tf.audit(majority.as_keras(), data, out=tmp_path / "guess", **stated).results
+    assert results["models"]["audited"]["training_accuracy"] == 0.5
+    assert "no better than guessing" in results["warnings"][0]
