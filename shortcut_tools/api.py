@@ -9,6 +9,7 @@ from shortcut_core.presets import resolve
 from shortcut_core.runs.launch import begin, data_in_memory
 from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_files
 from shortcut_core.runs.results import Result
+from shortcut_tools.audit.settings import AuditSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.registry import methods_named
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
@@ -39,6 +40,28 @@ def train(
     from shortcut_core.runs.lifecycle import load_inputs
 
     return run_experiment(Experiment(load_inputs(call), methods_named(call.settings.methods)))
+
+
+def audit(data: Any = None, model: Any = None, **settings: Any) -> Result:
+    """Checks whether any cue alone tells the class, and whether a model follows it.
+
+    Args:
+      data: As for `train`. With a model, give the data that it was trained on.
+      model: A path (RUN/models/NAME, .keras, .h5, a SavedModel or .onnx), a Keras model, or a
+        function from a NumPy array of images [N, H, W, C] to scores [N, classes].
+      **settings: Any flag of `shortcut audit`, such as `cues`, `fail_above` and `out`.
+
+    Raises:
+      shortcut_core.UserError: For bad data, settings or a model that cannot be read.
+
+    Example:
+      for finding in shortcut_tools.audit("photos/").results["findings"]:
+          print(finding["status"], finding["sentence"])
+    """
+    call = begin(AuditSettings, data, None, settings)
+    from shortcut_tools.audit.run import run_audit
+
+    return run_audit(call, model)
 
 
 def predict(model: Any, paths: Any, **settings: Any) -> list[Prediction]:

@@ -2,6 +2,7 @@
 
 from shortcut_core.runs import cli
 from shortcut_tools import api
+from shortcut_tools.audit.settings import AuditSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
 
@@ -20,6 +21,14 @@ def command() -> cli.Command:
             "Trains the named methods on equal terms, and exports each.",
             api.train,
             (with_method_configs(TrainSettings),),
+            takes_data=True,
+        ),
+        "audit": cli.Verb(
+            "DATA [--model=MODEL] [--fail_above=STRENGTH]",
+            "Checks the data, and the model if there is one, for shortcuts. Trains no network.",
+            api.audit,
+            (AuditSettings,),
+            allows=("model",),
             takes_data=True,
         ),
         "predict": cli.predict_verb(),

@@ -7,6 +7,12 @@ from shortcut_core.models.backbone_names import BACKBONES
 from shortcut_tools.registry import all_methods
 
 
+def _cues() -> dict[str, str]:
+    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+
+    return {name: f"{cue.summary}. Needs {cue.needs}." for name, cue in CUES.items()}
+
+
 def _methods() -> dict[str, str]:
     lines = {}
     for name, method in all_methods().items():
@@ -21,6 +27,7 @@ def _backbones() -> dict[str, str]:
 
 
 LISTS: Mapping[str, Callable[[], Mapping[str, str]]] = {
+    "cues": _cues,
     "methods": _methods,
     "backbones": _backbones,
 }

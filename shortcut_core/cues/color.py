@@ -93,4 +93,5 @@ CUE = Cue(
     advice="If the color belongs to the object, it is fair to use. If it comes from a camera, a "
     "stain or a light, balance the sources or train with the color varied.",
     measure=measure,
+    needs="color images",
 )

@@ -158,4 +158,5 @@ CUE = Cue(
     advice="Look at the crops. If they show the subject, all is well. If they show something that "
     "only comes with it, collect images of the class without that, and of the others with it.",
     measure=measure,
+    needs="a backbone",
 )

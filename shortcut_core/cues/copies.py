@@ -4,7 +4,8 @@ Low frequencies propose pairs. A pair counts if, once aligned, the fine detail a
 """
 
 import numpy as np
-from scipy import fft, ndimage, sparse
+from scipy import fft, ndimage
+from scipy.cluster.hierarchy import DisjointSet
 
 from shortcut_core.cues.pixels import each_image, intensity, resized
 from shortcut_core.progress import bar
@@ -104,14 +105,14 @@ def find_copies(images: Rows, digests: np.ndarray) -> np.ndarray:
     _, first, original = np.unique(digests, return_index=True, return_inverse=True)
     order = np.argsort(first)
     distinct = subset(images, first[order])
-    links = np.zeros((0, 2), int)
+    sets = DisjointSet(range(len(first)))
     if len(first) > 1:
         signatures = np.array([_signature(image) for image in each_image(distinct)])
-        confirmed = []
         for one, other, mirrored in bar(_proposals(signatures), "Checking copies"):
+            if sets.connected(one, other):
+                continue
             image, candidate = distinct[np.array([one, other])]
             if is_copy(image, np.ascontiguousarray(candidate[:, ::-1]) if mirrored else candidate):
-                confirmed.append((one, other))
-        links = order[np.array(confirmed, int).reshape(-1, 2)]
-    graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (len(first), len(first)))
-    return sparse.csgraph.connected_components(graph, directed=False)[1][original]
+                sets.merge(one, other)
+    roots = np.array([sets[position] for position in np.argsort(order).tolist()])
+    return np.unique(roots, return_inverse=True)[1][original]

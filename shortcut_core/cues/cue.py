@@ -61,6 +61,7 @@ class Evidence:
     folds: np.ndarray  # Whatever is learned from labels must score the other folds' images.
     origins: np.ndarray  # The user's own split of each image. Carved splits count as "train".
     copies: np.ndarray  # Equal for images that are the same or nearly so.
+    units: np.ndarray  # Equal for copies, and for the images of one patient or the like.
     features: Features | None
     seed: int
     grey_ranges: Mapping[str, Sequence[float]]  # The dataset's, for reading its files again.
@@ -129,6 +130,7 @@ class Cue:
       advice: What to do when it is found.
       measure: Reads the evidence. It gives no reading if it searched and saw no candidate, and
         raises NotMeasurable if it could not search.
+      needs: What it cannot be checked without.
       in_pixels: Whether a model can see it. If not, it is cheap, and is handed every image.
     """
 
@@ -137,6 +139,7 @@ class Cue:
     noun: str
     advice: str
     measure: Callable[[Evidence], Sequence[Reading]]
+    needs: str = "only the images"
     in_pixels: bool = True
 
 

@@ -93,5 +93,6 @@ CUE = Cue(
     advice="The classes seem to come from different sources. A model sees no header, but it can "
     "see what a source does to the pixels. Collect each class from each source.",
     measure=measure,
+    needs="image files",
     in_pixels=False,
 )

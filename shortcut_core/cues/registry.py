@@ -38,7 +38,10 @@ CUES: dict[str, Cue] = {
 
 def cues_named(names: Sequence[str] | None) -> list[Cue]:
     """The cues with these names, in the registry's order. None gives all."""
-    for name in names or ():
+    if names is None:
+        return list(CUES.values())
+    wanted = [name.strip().lower().replace("colour", "color") for name in names]
+    for name in wanted:
         if name not in CUES:
             raise UserError(f"There is no cue {name!r}. The cues are {', '.join(CUES)}.")
-    return [cue for cue in CUES.values() if names is None or cue.name in names]
+    return [cue for cue in CUES.values() if cue.name in wanted]

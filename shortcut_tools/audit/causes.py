@@ -47,6 +47,8 @@ def _root_cause(strongest: Detection, others: Sequence[Detection]) -> Detection:
 
 
 def _explained(effect: Detection, cause: Detection) -> Detection:
+    if effect.mirror and effect.mirror.rules[0].label == cause.rules[0].label:
+        effect = effect.mirror
     finding = effect.finding
     if finding.cue == cause.finding.cue:
         return effect

@@ -16,11 +16,11 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_tools.audit.causes import causes_first
 from shortcut_tools.audit.detection import Detection
 from shortcut_tools.audit.judging import FEWEST_IMAGES, UNDECIDED_ABOVE, checked_labels, judge
-from shortcut_tools.audit.sampling import deal_folds, sample_by_class
+from shortcut_tools.audit.sampling import deal_folds, independent_units, sample_by_class
+from shortcut_tools.audit.settings import SAMPLED_IMAGES
 from shortcut_tools.audit.statistics import as_strength, wilson
 from shortcut_tools.audit.wording import listed
 
-SAMPLED_IMAGES = 2400
 MOST_FINDINGS = 6  # Of one cue.
 STATUS_ORDER = ("found", "clear", "not_checked")
 _NO_OWN_SPLITS = "The data has no validation or test split of its own to compare with for copies."
@@ -181,17 +181,19 @@ def audit_data(
     origins = np.where(np.isin(splits, trained), "train", splits)
     pool = Split.joined(parts[: len(trained)])
     copies = find_copies(joined.images, joined.digests)
+    units = independent_units(joined, copies)
     sampled = sample_by_class(pool.labels, copies[: len(pool)], images, seed)
 
     def evidence_of(positions: np.ndarray) -> Evidence:
         split = joined.take(positions)
-        folds = deal_folds(split.labels, copies[positions], seed)
+        folds = deal_folds(split.labels, units[positions], seed)
         return Evidence(
             split=split,
             classes=dataset.classes,
             folds=folds,
             origins=origins[positions],
             copies=copies[positions],
+            units=units[positions],
             features=features,
             seed=seed,
             grey_ranges=dataset.grey_ranges,

@@ -25,6 +25,7 @@ class Detection:
         found, the one that came closest. None for `duplicates`.
       shown: The positions in `split` of the finding's examples.
       precedence: Its place among possible causes.
+      mirror: With two classes, the same finding told of the other class.
     """
 
     finding: Finding
@@ -34,6 +35,7 @@ class Detection:
     rules: tuple[Rule, ...]
     shown: np.ndarray
     precedence: Precedence
+    mirror: "Detection | None" = None
 
     @property
     def carriers(self) -> np.ndarray:

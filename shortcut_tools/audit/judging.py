@@ -1,5 +1,6 @@
 """Decides whether a reading is a finding. Every cue is held to the same size and the same test."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -22,6 +23,7 @@ EXAMPLES = 8
 _PERVADES = 0.7
 _COMMON = 0.25
 _DECISIVE_TAIL = 0.2
+_ALIKE = 0.8
 
 
 def checked_labels(labels: np.ndarray) -> list[int]:
@@ -42,33 +44,43 @@ def _is_found(rule: Rule, tests: int) -> bool:
     return rule.contrast.interval[0] >= SMALLEST_STRENGTH and is_significant(rule.contrast, tests)
 
 
-def _carrier_of_two(rules: Sequence[Rule], reading: Reading, labels: np.ndarray) -> Rule:
+def _oddness(rule: Rule, reading: Reading, own: np.ndarray) -> float:
+    """How far a class lies beyond an ordinary image, in the measure that tells it."""
+    if rule.column is None:
+        return -np.inf
+    column = reading.values[: len(own), rule.column]
+    typical = np.median(column[own & rule.flags])
+    beyond_usual = (typical - reading.measures[rule.column].usual) * (1 if rule.is_high else -1)
+    tells = Contrast.of(column >= typical if rule.is_high else column <= typical, own)
+    return float(tells.difference * beyond_usual / (column.std() + 1e-9))
+
+
+def _carriers_of_two(rules: Sequence[Rule], reading: Reading, labels: np.ndarray) -> list[Rule]:
     """What tells one of two classes tells the other. This is the one that has something added.
 
     Where only part of a class has a cue, that class reaches where the other never does, and not
-    the other way round. Failing that, it is the class that is further from an ordinary image.
+    the other way round. Failing that, it is the class that is further from an ordinary image, or
+    whose surroundings vary less. If neither's do, each has its own.
     """
-    tails, oddness = [], []
-    for rule in rules:
-        own = labels == rule.label
-        tails.append(np.mean(rule.scores[own] > np.quantile(rule.scores[~own], 0.98)))
-        if rule.column is None:
-            continue
-        column = reading.values[:, rule.column]
-        typical = np.median(column[own & rule.flags])
-        beyond_usual = (typical - reading.measures[rule.column].usual) * (1 if rule.is_high else -1)
-        tells = Contrast.of(column >= typical if rule.is_high else column <= typical, own)
-        oddness.append(tells.difference * beyond_usual / (column.std() + 1e-9))
-    if oddness and abs(tails[0] - tails[1]) < _DECISIVE_TAIL:
-        return rules[int(np.argmax(oddness))]
-    return rules[int(np.argmax(tails))]
+    owns = [labels == rule.label for rule in rules]
+    tails = [
+        np.mean(rule.scores[own] > np.quantile(rule.scores[~own], 0.98))
+        for rule, own in zip(rules, owns, strict=True)
+    ]
+    if abs(tails[0] - tails[1]) >= _DECISIVE_TAIL:
+        return [rules[int(np.argmax(tails))]]
+    if reading.embedding is None:
+        oddness = [_oddness(rule, reading, own) for rule, own in zip(rules, owns, strict=True)]
+        return [rules[int(np.argmax(oddness))]]
+    spreads = [reading.embedding[own].var(0).sum() for own in owns]
+    return [r for r, spread in zip(rules, spreads, strict=True) if _ALIKE * spread <= min(spreads)]
 
 
 def _carrying(found: list[Rule], reading: Reading, labels: np.ndarray) -> list[Rule]:
     """Of the rules that passed, those of the classes that have the cue, the strongest first."""
-    if len(found) == 2 and len(np.unique(labels)) == 2:
-        return [_carrier_of_two(found, reading, labels)]
     best, *others = sorted(found, key=lambda rule: -rule.contrast.interval[0])
+    if others and len(np.unique(labels)) == 2:
+        return _carriers_of_two([best, *others], reading, labels)
     # A class that merely lacks another's cue shares that with many other images.
     return [best, *(rule for rule in others if rule.contrast.other_rate <= _COMMON)]
 
@@ -95,6 +107,8 @@ def _precedence(reading: Reading, rule: Rule, labels: np.ndarray, folds: np.ndar
 
 
 def _phrase(reading: Reading, rule: Rule) -> str:
+    if rule.column is None and len(reading.measures) > 1:
+        return "differ from the others in several small ways"
     measure = reading.measures[rule.column or 0]
     return measure.high if rule.is_high or measure.low is None else measure.low
 
@@ -125,7 +139,10 @@ def _sentence(
             f"For images of {name!r}, {cue.noun} picks out {rates}, which is too little, or too "
             "near to chance, to count."
         )
-    return f"No class was told by {cue.noun}: its strength is at most {highest:.2f}."
+    return (
+        f"No class was told by {cue.noun}. For {name!r}, the nearest, its strength is at most "
+        f"{highest:.2f}."
+    )
 
 
 def _is_close(contrast: Contrast) -> bool:
@@ -159,36 +176,42 @@ def judge(
         return None
     if len(np.unique(labels)) > 2:
         tests *= len(wanted)
-    found, closest = [], None
-    for rule in fit_rules(
-        reading.values[:count], reading.measures, labels, folds, wanted, reading.embedding
-    ):
-        if _is_found(rule, tests):
-            found.append(rule)
-        if closest is None or rule.contrast.interval[0] > closest.contrast.interval[0]:
-            closest = rule
-    assert closest is not None
-    trained = Reading(reading.measures, reading.values[:count], reading.precedence)
-    rules = _carrying(found, trained, labels) if found else [closest]
-    contrast = rules[0].contrast
-    status: Status = "found"
-    if not found:
-        status = "clear" if contrast.interval[1] < UNDECIDED_ABOVE else "not_checked"
-    shown = _examples(rules, reading, labels) if found else np.zeros(0, int)
-    finding = Finding(
-        cue=cue.name,
-        scope="data",
-        status=status,
-        sentence=_sentence(cue, reading, rules, status, evidence.classes),
-        strength=as_strength(contrast.difference),
-        interval=(as_strength(contrast.interval[0]), as_strength(contrast.interval[1])),
-        classes=tuple(evidence.classes[rule.label] for rule in rules if found),
-        examples=_names(named, shown),
-        close=status == "clear" and _is_close(contrast),
+    values, units = reading.values[:count], evidence.units[:count]
+    fitted = list(
+        fit_rules(values, reading.measures, labels, folds, wanted, reading.embedding, units)
     )
-    precedence = _precedence(reading, rules[0], labels, folds) if found else reading.precedence
+    found = [rule for rule in fitted if _is_found(rule, tests)]
+    status: Status = "found"
+    if found:
+        rules = _carrying(found, reading, labels)
+        precedence = _precedence(reading, rules[0], labels, folds)
+    else:
+        rules = [max(fitted, key=lambda rule: rule.contrast.interval[0])]
+        precedence = reading.precedence
+        status = "clear" if rules[0].contrast.interval[1] < UNDECIDED_ABOVE else "not_checked"
     split = named.take(np.arange(count))
-    return Detection(finding, reading, split, positions[:count], tuple(rules), shown, precedence)
+
+    def told_by(rules: Sequence[Rule]) -> Detection:
+        contrast = rules[0].contrast
+        shown = _examples(rules, reading, labels) if found else np.zeros(0, int)
+        finding = Finding(
+            cue=cue.name,
+            scope="data",
+            status=status,
+            sentence=_sentence(cue, reading, rules, status, evidence.classes),
+            strength=as_strength(contrast.difference),
+            interval=(as_strength(contrast.interval[0]), as_strength(contrast.interval[1])),
+            classes=tuple(evidence.classes[rule.label] for rule in rules if found),
+            examples=_names(named, shown),
+            close=status == "clear" and _is_close(contrast),
+        )
+        return Detection(
+            finding, reading, split, positions[:count], tuple(rules), shown, precedence
+        )
+
+    others = [rule for rule in found if rule is not rules[0]]
+    mirror = told_by(others) if others and len(np.unique(labels)) == 2 else None
+    return dataclasses.replace(told_by(rules), mirror=mirror)
 
 
 def _judge_copies(

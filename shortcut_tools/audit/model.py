@@ -18,9 +18,9 @@ from shortcut_tools.audit.data import STATUS_ORDER, DataAudit
 from shortcut_tools.audit.detection import Detection
 from shortcut_tools.audit.judging import EXAMPLES, FALSE_ALARM_RATE
 from shortcut_tools.audit.pairs import Pairs, as_large, change, choose_pairs
+from shortcut_tools.audit.settings import SWAPS
 from shortcut_tools.audit.statistics import Contrast, as_strength
 
-PAIRS = 200
 FEWEST_PAIRS = 20
 SMALLEST_STRENGTH = 0.05  # The whole interval must lie above this.
 UNDECIDED_ABOVE = 0.3
@@ -208,8 +208,9 @@ def _order(finding: Finding) -> tuple[int, bool, bool, float]:
     return STATUS_ORDER.index(finding.status), is_effect, is_concept, -finding.strength
 
 
-def no_verdict(reason: str, cues: Sequence[str] | None = None) -> ModelAudit:
+def no_verdict(cues: Sequence[str] | None = None) -> ModelAudit:
     """An audit that checks nothing, for a model that cannot be trusted to have been read right."""
+    reason = "The model may have been misread, so it was not tested."
     findings = [Finding(cue.name, "model", "not_checked", reason) for cue in cues_named(cues)]
     return ModelAudit(tuple(findings), ())
 
@@ -218,7 +219,7 @@ def audit_model(
     predictor: Predictor,
     data: DataAudit,
     *,
-    pairs: int = PAIRS,
+    pairs: int = SWAPS,
     cues: Sequence[str] | None = None,
     seed: int = 0,
 ) -> ModelAudit:

@@ -7,9 +7,10 @@ import numpy as np
 
 from shortcut_core.cues.finding import Finding
 from shortcut_core.cues.registry import CUES
+from shortcut_core.evaluation.unseen import NO_UNSEEN_IMAGES
 from shortcut_tools.audit.data import STATUS_ORDER, DataAudit
 from shortcut_tools.audit.model import ModelAudit
-from shortcut_tools.audit.slices import NO_UNSEEN_IMAGES, HeldOut
+from shortcut_tools.audit.slices import HeldOut
 from shortcut_tools.audit.wording import listed
 
 _NAMED = 3

@@ -2,23 +2,22 @@
 
 import base64
 import hashlib
-import io
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
-import numpy as np
-from PIL import Image
 
 from shortcut_core.cues.finding import Finding
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.report.cells import as_text
+from shortcut_core.report.page import Report
+from shortcut_core.report.plots import image_url
 from shortcut_tools.audit.outcome import Audit
 from shortcut_tools.audit.sheets import Sheet, data_sheets, model_sheets, slice_sheet
-from shortcut_tools.audit.spreadsheet import as_text
 
 _SKIPPED_LISTED = 50
 
@@ -42,10 +41,30 @@ class _Choice:
     is_ticked: bool
 
 
-def _data_url(image: np.ndarray) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(image).save(buffer, "JPEG", quality=88, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+@dataclass(frozen=True)
+class AuditReport(Report):
+    """The audit's own page, with a summary for the terminal."""
+
+    page: str
+    lines: Sequence[str]
+
+    @classmethod
+    def of(cls, audit: Audit, dataset: Dataset, page: str) -> "AuditReport":
+        """The summary has a line for each finding, less those that another explains."""
+        lines = [
+            f"{finding.strength:.2f}  {finding.scope:5}  {finding.cue:10}  {finding.sentence}"
+            for finding in audit.findings
+            if finding.status == "found" and finding.explained_by is None
+        ]
+        if audit.model:
+            lines.append(audit.held_out_sentence)
+        return cls(f"Audit of {dataset.name}", audit.verdict, (), page, lines)
+
+    def html(self) -> str:
+        return self.page
+
+    def summary(self) -> str:
+        return "\n".join([self.finding, "", *self.lines]).rstrip()
 
 
 def _found(audit: Audit, has_files: bool) -> list[_Shown]:
@@ -86,7 +105,7 @@ def fix_command(start: Sequence[str], choices: Sequence[_Choice]) -> str:
 
 
 def render_page(
-    audit: Audit, dataset: Dataset, fix_words: Sequence[str], settings: Mapping[str, str]
+    audit: Audit, dataset: Dataset, fix_words: Sequence[str], settings: Sequence[str]
 ) -> str:
     """The page's HTML.
 
@@ -94,13 +113,13 @@ def render_page(
       audit: What to show.
       dataset: The audited data, for its name, counts and notes.
       fix_words: The `shortcut fix` command for this data and model, before any choice.
-      settings: The flags that the audit used, and their values.
+      settings: The flags that the audit used.
     """
     here = Path(__file__).parent
     script = (here / "page.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
-        "data_url": _data_url,
+        "data_url": image_url,
         "absolute": os.path.abspath,
         "file_name": os.path.basename,
         "as_text": as_text,
@@ -119,7 +138,7 @@ def render_page(
         choices=choices,
         fix_start=shlex.join(fix_words),
         fix_command=fix_command(fix_words, choices),
-        settings=shlex.join(f"--{name}={value}" for name, value in settings.items()),
+        settings=shlex.join(settings),
         skipped=dataset.skipped[:_SKIPPED_LISTED],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

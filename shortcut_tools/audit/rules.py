@@ -14,6 +14,7 @@ from shortcut_tools.audit.statistics import Contrast
 
 _BINS = 256
 _OUTLIER = 4.0
+_DESCRIBES = 0.5
 _COVARIANCE_ROWS = 4000
 
 
@@ -25,7 +26,7 @@ class Rule:
     flags: np.ndarray  # bool [n]: whether the rule from the other folds picks the image.
     scores: np.ndarray  # [n]: higher where the image looks more like the class.
     contrast: Contrast
-    column: int | None  # The single measure that tells the class best,
+    column: int | None  # The measure that tells the class best, if one comes near the rule,
     is_high: bool  # and whether the class has more of it.
 
 
@@ -95,6 +96,7 @@ def fit_rules(
     folds: np.ndarray,
     wanted: Sequence[int],
     embedding: np.ndarray | None = None,
+    units: np.ndarray | None = None,
 ) -> Iterator[Rule]:
     """A cross-validated rule for each wanted class.
 
@@ -105,6 +107,7 @@ def fit_rules(
       folds: [n], from 0.
       wanted: The classes to tell from the rest.
       embedding: [n, D], to combine in place of `values`.
+      units: [n], equal for images that are not independent evidence.
     """
     classes = int(labels.max()) + 1
     sides = [(column, True) for column in range(values.shape[1])]
@@ -128,9 +131,11 @@ def fit_rules(
         for fold, chosen in enumerate(by_fold):
             codes, cuts, _ = options[chosen]
             flags[folds == fold] = codes[folds == fold] >= cuts[fold]
-        column, is_high = sides[merits[: len(sides), -1].argmax()] if sides else (None, True)
+        column, is_high = None, True
+        if sides and merits[: len(sides), -1].max() >= _DESCRIBES * merits[overall, -1]:
+            column, is_high = sides[merits[: len(sides), -1].argmax()]
         if overall < len(sides):
             scores = values[:, column] * (1 if is_high else -1)
         else:
             scores = discriminant
-        yield Rule(label, flags, scores, Contrast.of(flags, own), column, is_high)
+        yield Rule(label, flags, scores, Contrast.of(flags, own, units), column, is_high)

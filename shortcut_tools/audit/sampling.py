@@ -1,10 +1,15 @@
 """Chooses the images that the audit looks at, and deals them into folds."""
 
+import dataclasses
+
 import numpy as np
 
+from shortcut_core.data.dataset import Split
+from shortcut_core.data.grouping import blocks, owner_attributes
 from shortcut_core.randomness import generator
 
 FOLDS = 5
+_FEWEST_OWNERS = 20
 FEWEST_SAMPLED = 20  # Of a class, however many classes there are.
 
 
@@ -15,9 +20,7 @@ def sample_by_class(labels: np.ndarray, copies: np.ndarray, count: int, seed: in
     A count of 0 takes all the others.
     """
     rng = generator("audit sample", seed)
-    distinct = np.unique(copies.astype(np.int64) * (labels.max() + 1) + labels, return_index=True)[
-        1
-    ]
+    _, distinct = np.unique(np.column_stack([copies, labels]), axis=0, return_index=True)
     turn = np.empty(len(distinct))
     for label in np.unique(labels):
         members = np.flatnonzero(labels[distinct] == label)
@@ -27,9 +30,23 @@ def sample_by_class(labels: np.ndarray, copies: np.ndarray, count: int, seed: in
     return np.sort(distinct)
 
 
-def deal_folds(labels: np.ndarray, copies: np.ndarray, seed: int) -> np.ndarray:
-    """A fold for each image. Each class is dealt evenly, and copies stay together."""
-    _, first, group = np.unique(copies, return_index=True, return_inverse=True)
+def independent_units(split: Split, copies: np.ndarray) -> np.ndarray:
+    """A number for each image, which its copies and its patient's other images share.
+
+    Twenty slices of one scan are no more evidence than one. A column such as `subject` that has
+    only a few values is taken for a kind of image, and ties nothing together.
+    """
+    units = copies
+    for column in owner_attributes(split):
+        tied = blocks(dataclasses.replace(split, digests=units), column)
+        if tied.max() + 1 >= _FEWEST_OWNERS:
+            units = tied
+    return units
+
+
+def deal_folds(labels: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
+    """A fold for each image. Each class is dealt evenly, and a unit stays together."""
+    _, first, group = np.unique(units, return_index=True, return_inverse=True)
     shuffled = generator("audit folds", seed).permutation(len(first))
     order = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
     folds = np.empty(len(first), int)

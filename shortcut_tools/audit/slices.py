@@ -9,6 +9,7 @@ from sklearn.cluster import AgglomerativeClustering
 from shortcut_core.cues.cue import Features
 from shortcut_core.cues.pixels import measure_each, resized
 from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.grouping import is_private_column
 from shortcut_core.models.predictor import Predictor
 from shortcut_tools.audit.data import with_names
 from shortcut_tools.audit.judging import FALSE_ALARM_RATE
@@ -17,10 +18,6 @@ from shortcut_tools.audit.sampling import sample_by_class
 from shortcut_tools.audit.statistics import Contrast, wilson
 from shortcut_tools.audit.wording import percent
 
-NO_UNSEEN_IMAGES = (
-    "The data has no validation or test split of its own, and the model may have been trained on "
-    "all of it, so its accuracy on unseen images and the slices where it fails were not checked."
-)
 _SLICE_IMAGES = 20  # On average.
 _MOST_SLICES = 10  # Of one class.
 _SMALLEST_SLICE = 5
@@ -95,12 +92,6 @@ class HeldOut:
         }
 
 
-def unseen_split(dataset: Dataset, preferred: str) -> str | None:
-    """The name of a split that was not carved from the training images."""
-    own = [name for name in dataset.splits if name != "train" and name not in dataset.carved]
-    return preferred if preferred in own else next(iter(own), None)
-
-
 def _subsets(split: Split, embedding: np.ndarray) -> list[tuple[str | None, np.ndarray]]:
     """Positions of one class that go together. They are formed without the model's answers."""
     subsets: list[tuple[str | None, np.ndarray]] = []
@@ -112,7 +103,9 @@ def _subsets(split: Split, embedding: np.ndarray) -> list[tuple[str | None, np.n
             clusters = AgglomerativeClustering(count).fit_predict(embedding[members])
         subsets += [(None, members[clusters == cluster]) for cluster in np.unique(clusters)]
         for name, column in split.attributes.items():
-            if 2 <= len(values := np.unique(column)) <= _MOST_VALUES:
+            if 2 <= len(values := np.unique(column)) <= _MOST_VALUES and not is_private_column(
+                name
+            ):
                 subsets += [(f"{name}={v}", members[column[members] == v]) for v in values]
     return [subset for subset in subsets if len(subset[1]) >= _SMALLEST_SLICE]
 

@@ -5,12 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_core.report.cells import as_text
 from shortcut_tools.audit.data import DataAudit
-
-
-def as_text(cell: str) -> str:
-    """Keeps a spreadsheet from reading a user's text as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _columns(audit: DataAudit) -> dict[str, np.ndarray]:

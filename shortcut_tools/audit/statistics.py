@@ -6,16 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-_Z = float(stats.norm.ppf(0.975))
+from shortcut_core.evaluation.intervals import wilson_interval
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a proportion."""
-    if not total:
-        return 0.0, 1.0
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return max(0.0, centre - half), min(1.0, centre + half)
+    """Wilson's 95% interval for a proportion. With nothing counted, it could be anything."""
+    low, high = wilson_interval(count, total) if total else (0.0, 1.0)
+    return low, high
 
 
 @dataclass(frozen=True)
@@ -28,9 +25,17 @@ class Contrast:
     other_total: int
 
     @classmethod
-    def of(cls, flags: np.ndarray, own: np.ndarray) -> "Contrast":
-        """Counts `flags` where `own` is set, against where it is not."""
-        return cls(int(flags[own].sum()), int(own.sum()), int(flags[~own].sum()), int((~own).sum()))
+    def of(cls, flags: np.ndarray, own: np.ndarray, units: np.ndarray | None = None) -> "Contrast":
+        """Counts `flags` where `own` is set, against where it is not.
+
+        Images with one number in `units`, such as a patient's, count as one together.
+        """
+        units = np.arange(len(flags)) if units is None else units
+        counts = []
+        for side in (own, ~own):
+            _, unit, sizes = np.unique(units[side], return_inverse=True, return_counts=True)
+            counts += [round(float(np.sum(flags[side] / sizes[unit]))), len(sizes)]
+        return cls(*counts)
 
     @property
     def rate(self) -> float:

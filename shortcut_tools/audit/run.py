@@ -1,0 +1,134 @@
+"""The `audit` verb: opens the data and any model, audits them, and writes the run folder."""
+
+import dataclasses
+import os
+import time
+from typing import Any
+
+from shortcut_core.config import UserModelConfig
+from shortcut_core.data.cache import cache_folder
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.data.loading import load_dataset
+from shortcut_core.data.splits import limited
+from shortcut_core.data_config import DataConfig
+from shortcut_core.devices import Devices, open_devices
+from shortcut_core.errors import UserError
+from shortcut_core.evaluation.unseen import unseen_split
+from shortcut_core.models.backbones import open_backbone
+from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.models.opening import OpenedModel, open_model
+from shortcut_core.presets import as_flag
+from shortcut_core.progress import say
+from shortcut_core.runs.launch import Call
+from shortcut_core.runs.lifecycle import open_workspace, publish
+from shortcut_core.runs.results import Result
+from shortcut_tools.audit.data import audit_data
+from shortcut_tools.audit.model import audit_model, no_verdict
+from shortcut_tools.audit.outcome import Audit
+from shortcut_tools.audit.page import AuditReport, render_page
+from shortcut_tools.audit.settings import AuditSettings
+from shortcut_tools.audit.slices import score_held_out
+from shortcut_tools.audit.spreadsheet import write_findings
+
+FAILED = 3  # The exit status under --fail_above. A user's mistake gives 2.
+_SMALL_SIDE = 64
+
+
+def _features(
+    settings: AuditSettings, dataset: Dataset, devices: Devices
+) -> FeatureExtractor | None:
+    name = settings.backbone
+    if name is None and max(dataset.image_shape[:2]) > _SMALL_SIDE:
+        name = "resnet18"
+    if name is None or name.lower() == "none":
+        return None
+    backbone = open_backbone(name, dataset.image_shape)
+    return FeatureExtractor(backbone, devices, cache_folder(settings))
+
+
+def _audit(
+    settings: AuditSettings,
+    dataset: Dataset,
+    features: FeatureExtractor | None,
+    model: OpenedModel | None,
+) -> Audit:
+    cues, images, seed = settings.cues or None, settings.sample_images, settings.seed
+    data = audit_data(dataset, features, cues=cues, images=images, seed=seed)
+    if model is None:
+        return Audit(data)
+    if model.doubt:
+        return Audit(data, no_verdict(cues), doubt=model.doubt)
+    swapped = audit_model(model.predictor, data, pairs=settings.swaps, cues=cues, seed=seed)
+    if unseen := unseen_split(dataset, settings.evaluate_on):
+        held_out = score_held_out(model.predictor, dataset, unseen, features, images, seed)
+        return Audit(data, swapped, held_out)
+    return Audit(data, swapped)
+
+
+def _flags(values: dict[str, Any]) -> list[str]:
+    return [f"--{name}={as_flag(value)}" for name, value in values.items()]
+
+
+def _reading_flags(settings: AuditSettings) -> dict[str, Any]:
+    """What the user said about how to read the data and the model."""
+    chosen = DataConfig.of(settings).changes() | UserModelConfig.of(settings).changes()
+    return chosen | ({"data_dir": settings.data_dir} if settings.data_dir else {})
+
+
+def _fix_words(call: Call[AuditSettings], source: Any) -> list[str]:
+    """The start of the repair's command. What was given in memory is left for the user to name."""
+    settings = call.settings
+    chosen = _reading_flags(settings)
+    chosen.pop("groups", None)  # The page's reader ticks these.
+    if source is not None:
+        chosen["model"] = source if isinstance(source, str) else "MODEL"
+    if settings.backbone:
+        chosen["backbone"] = settings.backbone
+    data = settings.dataset if call.given is None else "DATA"
+    if data.startswith("-"):
+        data = f"--dataset={data}"
+    return ["shortcut", "fix", data, *_flags(chosen)]
+
+
+def _exit_status(settings: AuditSettings, audit: Audit) -> int:
+    if settings.fail_above is None:
+        return 0
+    failures = audit.failures(settings.fail_above, settings.allow)
+    if failures:
+        cues = ", ".join(dict.fromkeys(finding.cue for finding in failures))
+        say(f"Above --fail_above={settings.fail_above:g}: {cues}.")
+    elif audit.doubt:
+        say("A model with no verdict does not pass --fail_above.")
+    return FAILED if failures or audit.doubt else 0
+
+
+def run_audit(call: Call[AuditSettings], source: Any) -> Result:
+    """Audits the data, and the model `source` if it is not None. See `open_model` for its forms."""
+    started, settings = time.monotonic(), call.settings
+    if source is None and (stray := UserModelConfig.of(settings).changes()):
+        raise UserError(f"--{next(iter(stray))} describes a model. Give --model, or leave it out.")
+    source = os.fspath(source) if isinstance(source, os.PathLike) else source
+    devices = open_devices(settings).unreplicated()
+    model = None if source is None else open_model(source, settings, devices, call.given)
+    dataset = model.dataset if model else limited(load_dataset(settings, call.given), settings)
+    features = _features(settings, dataset, devices)
+    fingerprints = {"data": dataset.fingerprint(), "model": model and model.fingerprint}
+    used = _reading_flags(settings) | {
+        "backbone": features.backbone.name if features else "none",
+        "sample_images": settings.sample_images,
+        "seed": settings.seed,
+    }
+    if settings.cues:
+        used["cues"] = settings.cues
+    if model:
+        used |= {"swaps": settings.swaps, "input_range": model.input_range}
+    with open_workspace(settings, devices, "audit", fingerprints) as workspace:
+        audit = _audit(settings, dataset, features, model)
+        with workspace.writing(workspace.folder / "findings.csv") as scratch:
+            write_findings(scratch, audit.data)
+        results = audit.record() | {"backbone": used["backbone"], "data": dataset.describe()}
+        if model:
+            results |= {"input_range": model.input_range, "doubt": model.doubt}
+        page = render_page(audit, dataset, _fix_words(call, source), _flags(used))
+        result = publish(workspace, results, AuditReport.of(audit, dataset, page), started)
+    return dataclasses.replace(result, exit_status=_exit_status(settings, audit))

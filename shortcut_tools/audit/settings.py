@@ -1,0 +1,50 @@
+"""The settings of `shortcut audit`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shortcut_core.config import UserModelConfig, execution, setting
+from shortcut_core.settings import BACKBONE_IMAGE_SIZE, RunSettings
+
+SAMPLED_IMAGES = 1200
+SWAPS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(UserModelConfig, RunSettings):
+    """What is checked, on how many images, and what fails a user's CI."""
+
+    command: ClassVar[str] = "shortcut"
+    preset_families: ClassVar[tuple[str, ...]] = ("audit",)
+
+    preset: str = execution("cpu", "smoke, cpu, or the path of a flag file.")
+    seed: int = setting(0, "Seed of the sample, the folds and the swaps.", low=0)
+    backbone: str | None = setting(
+        None,
+        "The pretrained network that looks at backgrounds and patches, or none. Default: resnet18 "
+        "for images over 64 px.",
+    )
+    cues: tuple[str, ...] = setting(
+        (), "The cues to check, from `shortcut list cues`. Default: all."
+    )
+    sample_images: int = setting(
+        SAMPLED_IMAGES, "Pixels are checked in this many images, sampled by class. 0: all.", low=0
+    )
+    swaps: int = setting(SWAPS, "Images to change for each cue, to test a model.", low=20)
+    fail_above: float | None = execution(
+        None, "Exits with status 3 if something stronger than this is found.", low=0, high=1
+    )
+    allow: tuple[str, ...] = execution((), "Cues that --fail_above lets pass.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        from shortcut_core.cues.registry import cues_named  # --help need not wait for SciPy.
+
+        for flag in ("cues", "allow"):
+            names = tuple(cue.name for cue in cues_named(getattr(self, flag)))
+            object.__setattr__(self, flag, names)
+
+    @property
+    def photo_size(self) -> int:
+        """Frames and marks need this size too, so it holds without a backbone."""
+        return BACKBONE_IMAGE_SIZE
