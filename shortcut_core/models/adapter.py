@@ -14,7 +14,7 @@ from shortcut_core.errors import UserError, first_line
 from shortcut_core.models import outputs
 from shortcut_core.models.architectures import all_layers
 from shortcut_core.models.class_order import misfit
-from shortcut_core.models.input_ranges import scaling_for, usual_ranges
+from shortcut_core.models.input_ranges import Scaling, scaling_for, usual_ranges
 from shortcut_core.models.keras_files import load_model as load_model
 from shortcut_core.models.logits import class_logits
 from shortcut_core.randomness import generator
@@ -51,6 +51,14 @@ def input_shape(model: keras.Model) -> tuple[int, ...] | None:
     return sizes if len(sizes) == 3 else None
 
 
+def model_input(model: keras.Model, images: keras.KerasTensor, scaling: Scaling) -> Any:
+    """Scales images in [0, 1] for `model`. If it takes [batch, H, W], the channel axis goes."""
+    ordered = ops.flip(images, -1) if scaling.flip else images
+    scaled = layers.Rescaling(scaling.scale, scaling.offset)(ordered)
+    has_no_channels = len(_batch_shape(model) or ()) == 3
+    return layers.Reshape(images.shape[1:3])(scaled) if has_no_channels else scaled
+
+
 def adapt(
     model: keras.Model,
     shape: tuple[int, ...],
@@ -67,12 +75,8 @@ def adapt(
       data: Some images in [0, 1].
       classes: The number of classes, if known. It helps to choose among outputs.
     """
-    scaling = scaling_for(input_range, data)
     images = keras.Input(shape)
-    ordered = ops.flip(images, -1) if scaling.flip else images
-    scaled = layers.Rescaling(scaling.scale, scaling.offset)(ordered)
-    if len(_batch_shape(model) or ()) == 3:
-        scaled = layers.Reshape(shape[:2])(scaled)
+    scaled = model_input(model, images, scaling_for(input_range, data))
     noise = generator("probe").random((8, *shape), np.float32)
     # Far outside the range, logits leave [0, 1], which a probability never does.
     probe = np.concatenate([data[:8], noise[:4], 30 * (noise[4:] - 0.5)])
@@ -183,17 +187,3 @@ def detect_input_range(model: keras.Model, split: Split) -> str:
         return misfit(np.concatenate(parts), labels) + PLAINNESS * (input_range != "unit")
 
     return min(usual_ranges(data.shape[3]), key=badness)
-
-
-def gives_classes(model: keras.Model, classes: int) -> bool:
-    return len(model.output_shape) == 2 and max(2, model.output_shape[1]) == classes
-
-
-def with_new_head(model: keras.Model, classes: int) -> keras.Model:
-    """Puts a fresh dense layer in place of a classifier's last one, or on top of a backbone."""
-    features = model.outputs[0]
-    if len(model.output_shape) == 4:
-        features = layers.GlobalAveragePooling2D(name="new_pooling")(features)
-    elif heads := [layer for layer in model.layers if isinstance(layer, layers.Dense)]:
-        features = heads[-1].input
-    return keras.Model(model.inputs[0], layers.Dense(classes, name="new_head")(features))

@@ -1,5 +1,6 @@
 """Pretrained backbones, each wrapped to take images in [0, 1] and to scale them as it needs."""
 
+import dataclasses
 import hashlib
 import importlib.util
 import math
@@ -13,10 +14,15 @@ import numpy as np
 from keras import layers
 
 from shortcut_core import files
-from shortcut_core.errors import UserError
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.errors import UserError, first_line
+from shortcut_core.models import adapter, own_backbone
+from shortcut_core.models.architectures import all_layers
 from shortcut_core.models.backbone_names import BACKBONES
 from shortcut_core.models.downloads import download
-from shortcut_core.models.heads import pooled
+from shortcut_core.models.heads import pooled, without_head
+from shortcut_core.models.input_ranges import scaling_for
+from shortcut_core.models.model_paths import keras_file
 
 _VERSION = 1
 """Raise it when the same weights would give other features."""
@@ -41,14 +47,23 @@ class Backbone:
     build: Callable[[], Encoder]  # Loads a new copy, under the current strategy and precision.
 
 
-def open_backbone(name: str, image_shape: tuple[int, ...], input_range: str = "auto") -> Backbone:
+def open_backbone(
+    name: str,
+    image_shape: tuple[int, ...],
+    input_range: str = "auto",
+    dataset: Dataset | None = None,
+) -> Backbone:
     """Finds a backbone, and downloads it if need be.
 
     Args:
-      name: A name from `shortcut list backbones`, a keras-hub preset or folder, or a .keras file.
+      name: A name from `shortcut list backbones`, a keras-hub preset or folder, a .keras or .h5
+        file, or RUN/models/NAME.
       image_shape: (H, W, C) of the images that it will be given. Grey ones are repeated.
-      input_range: What a .keras file takes, as --input_range. A preset says so itself.
+      input_range: What a file takes, as --input_range. A preset says so itself.
+      dataset: The data that it is for, which helps to find a file's input range.
     """
+    if (own := keras_file(name)) is not None:
+        return _from_file(own, image_shape, input_range, dataset)
     path = Path(name).expanduser()
     if importlib.util.find_spec("keras_hub") is None:
         raise UserError(
@@ -86,6 +101,41 @@ def _content(path: Path) -> str:
     return files.digest(digests)
 
 
+def _from_file(
+    path: Path, shape: tuple[int, ...], input_range: str, dataset: Dataset | None
+) -> Backbone:
+    """The file's layers up to its head, if it has one."""
+    channels = adapter.declared_shape(adapter.load_model(path))[2] or shape[2]
+    if input_range == "auto":
+        input_range = own_backbone.backbone_range(path, dataset)
+    if dataset is None and input_range == "standardized":
+        raise UserError("--input_range=standardized cannot be used here. Choose another range.")
+    data = adapter.probe_images(dataset.splits["train"]) if dataset else np.zeros((1, *shape))
+    if data.shape[3] != channels:
+        data = data.mean(3, keepdims=True).repeat(channels, 3)
+    scaling = scaling_for(input_range, data)
+
+    def build() -> Encoder:
+        model = adapter.load_model(path)
+        for layer in (model, *all_layers(model)):  # A run freezes what it wants frozen.
+            layer.trainable = True
+        body, images = without_head(model), keras.Input(shape)
+        both = own_backbone.last_map(body)
+        try:
+            scaled = adapter.model_input(model, own_backbone.fitted(images, model), scaling)
+            if both is None:
+                return _encoder(images, scaled, body, body.outputs[0])
+            return _encoder(images, scaled, both, both.outputs[1])
+        except ValueError as error:
+            raise UserError(
+                f"{path} cannot be a backbone for {shape[0]}x{shape[1]} images: "
+                f"{first_line(error)}\nSet --image_size to a size that it takes."
+            ) from None
+
+    identity = files.digest(_VERSION, _content(path), shape, dataclasses.astuple(scaling))
+    return Backbone(path.name, identity, shape, build)
+
+
 def _from_preset(name: str, preset: str, content: str, shape: tuple[int, ...]) -> Backbone:
     import keras_hub
 
@@ -94,7 +144,7 @@ def _from_preset(name: str, preset: str, content: str, shape: tuple[int, ...]) -
             body = keras_hub.models.Backbone.from_preset(preset, image_shape=(*shape[:2], 3))
             scale, offset = _preset_scaling(preset)
         except Exception as error:  # Each model's converter and each host raises its own kinds.
-            reason = str(error).strip().partition("\n")[0][:200]
+            reason = first_line(error)
             raise UserError(
                 f"--backbone={name} cannot be loaded for {shape[0]}x{shape[1]} images: {reason}\n"
                 "Give an image backbone's preset, or with no network a copy of its folder."

@@ -30,6 +30,14 @@ def model_file(model: str | Path) -> Path:
     raise UserError(f"{path} has no model.keras or saved_model.pb. {hint}")
 
 
+def keras_file(name: str) -> Path | None:
+    """The .keras or .h5 file that a --backbone stands for, or None if it names something else."""
+    path = Path(name).expanduser()
+    if (path / "model.keras").is_file():
+        return path / "model.keras"
+    return path if path.suffix.lower() in (".keras", ".h5", ".hdf5") else None
+
+
 def is_export(path: Path) -> bool:
     """Whether a `model_file` is one of a run's exports, whose input and classes are known."""
     parts = ("model.keras", "saved_model", "labels.json")

@@ -22,7 +22,7 @@ from shortcut_core.models.backbones import open_backbone
 from shortcut_core.models.features import FeatureExtractor
 from shortcut_core.models.heads import with_new_head
 from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
-from shortcut_core.models.model_paths import stored_classes
+from shortcut_core.models.model_paths import keras_file, stored_classes
 from shortcut_core.models.network import Network
 from shortcut_core.progress import say
 from shortcut_core.settings import Settings
@@ -33,10 +33,10 @@ _HEAD_CHECK_IMAGES = 256
 
 def required_shape(config: ModelConfig) -> tuple[int, ...] | None:
     """The image shape that a .keras file imposes as --pretrained or --backbone, if any."""
-    path = Path(config.pretrained or config.backbone or "").expanduser()
-    if not config.pretrained and path.suffix != ".keras":
-        return None
-    return adapter.input_shape(adapter.load_model(path))
+    if config.pretrained:
+        return adapter.input_shape(adapter.load_model(Path(config.pretrained).expanduser()))
+    path = keras_file(config.backbone or "none")
+    return adapter.input_shape(adapter.load_model(path)) if path else None
 
 
 def choose_network(
@@ -59,7 +59,9 @@ def choose_network(
 
 def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
     """A linear head on features that are standardised by their statistics in training."""
-    backbone = open_backbone(str(settings.backbone), dataset.image_shape, settings.input_range)
+    backbone = open_backbone(
+        str(settings.backbone), dataset.image_shape, settings.input_range, dataset
+    )
     extractor = FeatureExtractor(backbone, devices, cache_folder(settings))
     classes, train = len(dataset.classes), dataset.splits["train"]
 
