@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,6 +43,26 @@ class Decoded:
     notes: Sequence[str]
 
 
+@dataclass
+class Survey:
+    """What must be known of all the files before any one is decoded."""
+
+    shapes: set[tuple[int, int, int]] = field(default_factory=set)
+    extents: list[deep_grey.Extent] = field(default_factory=list)
+    attributes: dict[str, dict[str, str]] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def sizes(self) -> set[tuple[int, int]]:
+        """Each (H, W) that occurs."""
+        return {shape[:2] for shape in self.shapes}
+
+    @property
+    def channels(self) -> int:
+        """3, unless every file is grey."""
+        return max((shape[2] for shape in self.shapes), default=3)
+
+
 def decode_or_reuse(
     paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None
 ) -> Decoded:
@@ -70,13 +89,15 @@ def decode_or_reuse(
     return decoded
 
 
-def common_size(sizes: set[tuple[int, int]], config: DataConfig) -> tuple[int, int]:
+def common_size(
+    sizes: set[tuple[int, int]], image_size: int | None, photo_size: int
+) -> tuple[int, int]:
     """--image_size; or the images' own size, if they share a small one; or the photo size."""
-    if config.image_size is None and len(sizes) == 1:
+    if image_size is None and len(sizes) == 1:
         [size] = sizes
         if max(size) <= LARGEST_KEPT_SIZE:
             return size
-    side = config.image_size or config.photo_size
+    side = image_size or photo_size
     return side, side
 
 
@@ -90,29 +111,34 @@ def patient_numbers(paths: Sequence[str]) -> list[str]:
     return [numbers.setdefault(ids.get(path, ""), str(len(numbers))) for path in paths]
 
 
-def _decode(paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None) -> Decoded:
-    broken: dict[str, str] = {}
-    shapes, deep = set(), []
-    attributes: dict[str, dict[str, str]] = defaultdict(dict)
-    for part in _read_each(paths, read_facts, broken, "Checking"):
+def survey(paths: Sequence[str]) -> Survey:
+    """Reads each file's header, and the values of those that are deep grey."""
+    found, deep = Survey(), []
+    for part in _read_each(paths, read_facts, found.broken, "Checking"):
         for path, facts in part:
-            shapes.add((facts.height, facts.width, facts.channels))
+            found.shapes.add((facts.height, facts.width, facts.channels))
             if facts.deep:
                 deep.append(path)
             if facts.format == "DICOM" and facts.camera:
-                attributes["scanner"][path] = facts.camera
+                found.attributes.setdefault("scanner", {})[path] = facts.camera
             if facts.view:
-                attributes["view"][path] = facts.view
-    extents = [e for part in _read_each(deep, read_extent, broken, "Measuring") for _, e in part]
-    ranges = deep_grey.grey_ranges(extents, config.white_level)
-    target = shape or common_size({found[:2] for found in shapes}, config)
+                found.attributes.setdefault("view", {})[path] = facts.view
+    for extents in _read_each(deep, read_extent, found.broken, "Measuring"):
+        found.extents += [extent for _, extent in extents]
+    return found
+
+
+def _decode(paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None) -> Decoded:
+    found = survey(paths)
+    broken, ranges = found.broken, deep_grey.grey_ranges(found.extents, config.white_level)
+    target = shape or common_size(found.sizes, config.image_size, config.photo_size)
     if len(target) == 2:
-        target = (*target, max((found[2] for found in shapes), default=3))
+        target = (*target, found.channels)
     readable = [path for path in paths if path not in broken]
     parts = _read_each(readable, lambda path: read_image(path, target, ranges), broken, "Reading")
     images = hold((np.stack([image for _, image in part]) for part in parts if part), config)
-    notes = deep_grey.describe_ranges(extents, ranges)
-    return Decoded(images, broken, dict(sorted(attributes.items())), ranges, notes)
+    notes = deep_grey.describe_ranges(found.extents, ranges)
+    return Decoded(images, broken, dict(sorted(found.attributes.items())), ranges, notes)
 
 
 def _read_each(

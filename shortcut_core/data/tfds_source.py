@@ -104,7 +104,8 @@ def read_tfds(name: str, settings: DataConfig, label: str | None = None) -> Data
         )
     height, width, channels = features[image].shape
     sizes = set() if None in (height, width) else {(height, width)}
-    shape = (*common_size(sizes, settings), 1 if channels == 1 else 3)
+    size = common_size(sizes, settings.image_size, settings.photo_size)
+    shape = (*size, 1 if channels == 1 else 3)
     known = {SPLIT_NAMES[split]: split for split in builder.info.splits if split in SPLIT_NAMES}
     if "train" not in known:
         raise UserError(f"tfds:{name} has no train split. Choose a dataset that has one.")

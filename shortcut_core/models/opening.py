@@ -32,6 +32,7 @@ _MOST_CHECKED = 2000
 _REORDERING_COST = 0.05
 _COST_OF_A_PLACE = 0.002  # Too large an input sharpens right answers, which must not settle a tie.
 _AS_GOOD = 0.02
+_LABELS_FILE = "The labels file beside the model"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def open_model(
     first_round = dict(_working(attempts, checked.images[:_FIRST_ROUND]))
     outputs = next(iter(first_round.values())).shape[1]
     if names:
-        where = "--classes" if stated.classes else "The labels file beside the model"
+        where = "--classes" if stated.classes else _LABELS_FILE
         orders = [class_order.stated_order(names, dataset, outputs, where)]
     else:
         orders = class_order.usual_orders(dataset, outputs)
@@ -123,13 +124,41 @@ def as_predictor(
     return KerasPredictor(reading.keras_model, classes, devices)
 
 
-def read_without_labels(model: UserModel, input_range: str, pixels: np.ndarray) -> Reading:
-    """Reads a model for `predict`. With no labels, only small values and 0..255 can be told apart.
+def open_without_labels(
+    model: UserModel, classes: Sequence[str], input_range: str, pixels: np.ndarray, devices: Devices
+) -> Predictor:
+    """Opens a model for `predict`. `pixels` is some of the uint8 images that it will be given."""
+    names = classes or model.classes
+    if model.exported and isinstance(model.model, keras.Model):
+        outputs = model.model.output_shape[-1]
+        return KerasPredictor(model.model, _output_names(names, outputs, bool(classes)), devices)
+    if input_range == "standardized":
+        raise UserError(
+            "--input_range=standardized needs the training images, which predict does not have. "
+            "Put the scaling in the model, or give the Python API a function."
+        )
+    reading = _guessed_reading(model, input_range, pixels, len(names) if names else None)
+    names = _output_names(names, reading.logits(pixels[:1]).shape[1], bool(classes))
+    return as_predictor(reading, names, pixels.shape[1:], devices)
+
+
+def _output_names(names: Sequence[str] | None, outputs: int, from_flag: bool) -> Sequence[str]:
+    if not names:
+        say("The labels are the outputs' numbers, from 0. --classes=A,B,... gives them names.")
+        return [str(output) for output in range(outputs)]
+    class_order.check_names(names, outputs, "--classes" if from_flag else _LABELS_FILE)
+    return names
+
+
+def _guessed_reading(
+    model: UserModel, input_range: str, pixels: np.ndarray, classes: int | None
+) -> Reading:
+    """With no labels, only small values and 0..255 can be told apart.
 
     Given small values, a model of 0..255 sees only black; the other way round, it saturates.
     """
     data = pixels / np.float32(255)
-    attempts = model.readings(input_range, data, len(model.classes or ()) or None)
+    attempts = model.readings(input_range, data, classes)
     if len(attempts) == 1:
         return attempts[0]()
     noise = generator("probe").integers(256, size=(4, *pixels.shape[1:]), dtype=np.uint8)

@@ -165,7 +165,7 @@ def predict_verb(*ignored: type[Settings]) -> Verb:
         write_predictions(predict_files(model, paths, config), sys.stdout)
 
     return Verb(
-        "--model=RUN/models/NAME [--top=K] IMAGE...",
+        "--model=MODEL [--classes=A,B] [--top=K] IMAGE...",
         "Prints each image's class as CSV.",
         predict,
         (*ignored, PredictConfig),

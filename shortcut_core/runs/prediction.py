@@ -1,22 +1,35 @@
-"""The `predict` verb: labels for image files, from an exported model."""
+"""The `predict` verb: labels for image files, from a model of any form."""
 
 import csv
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
-from shortcut_core.config import Config, RuntimeConfig, setting
+from shortcut_core import files
+from shortcut_core.config import Config, ModelConfig, RuntimeConfig, setting
+from shortcut_core.data.decoding import Survey, common_size, survey
+from shortcut_core.data.deep_grey import GreyRanges, describe_ranges, grey_ranges
 from shortcut_core.data.images import BrokenImage, quiet_decoders, read_image
-from shortcut_core.data.listing import files_below
+from shortcut_core.data.walking import files_below, may_be_image
+from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
-from shortcut_core.models.model_paths import model_file, stored_classes
+from shortcut_core.models.model_paths import is_export, model_file
 from shortcut_core.progress import say
 from shortcut_core.report.cells import as_text
 from shortcut_core.rows import slices
 from shortcut_core.runtime import start_tensorflow
+from shortcut_core.settings import BACKBONE_IMAGE_SIZE
+
+_BATCH = 64
+
+
+def _as_in(kind: type[Config], name: str) -> Any:
+    """A setting that is declared as another configuration's is."""
+    [declared] = (found for found in fields(kind) if found.name == name)
+    return field(default=declared.default, metadata=declared.metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +37,10 @@ class PredictConfig(RuntimeConfig):
     """The settings of `predict`."""
 
     top: int = setting(1, "For predict: how many of the likeliest classes to give.", low=1)
+    classes: tuple[str, ...] = _as_in(ModelConfig, "classes")
+    input_range: str = _as_in(ModelConfig, "input_range")
+    image_size: int | None = _as_in(DataConfig, "image_size")
+    white_level: float | None = _as_in(DataConfig, "white_level")
 
 
 @dataclass(frozen=True)
@@ -36,33 +53,70 @@ class Prediction:
     problem: str | None = None
 
 
-def predict_files(model: str, paths: Sequence[str], settings: Config) -> Iterator[Prediction]:
-    """A prediction for each file, and for each image below each folder."""
-    config, path = PredictConfig.of(settings), model_file(model)
-    if (classes := stored_classes(path)) is None:
-        raise UserError(f"{model} is not an exported model with labels.json. Give RUN/models/NAME.")
+def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterator[Prediction]:
+    """A prediction for each file, and for each image below each folder.
+
+    `model` is a path, a Keras model or a function of images.
+    """
+    config = PredictConfig.of(settings)
+    path = model_file(model) if isinstance(model, str | Path) else None
     start_tensorflow(config.onednn)
     from shortcut_core.devices import open_devices
-    from shortcut_core.models.adapter import load_model
-    from shortcut_core.models.keras_predictor import KerasPredictor
+    from shortcut_core.models.opening import open_without_labels
+    from shortcut_core.models.readings import load_user_model
 
     devices = open_devices(config)
-    with devices.strategy.scope():
-        predictor = KerasPredictor(load_model(path), classes, devices)
-    paths = [file for p in paths for file in (files_below(Path(p)) if Path(p).is_dir() else [p])]
-    for part in slices(len(paths), 64):
+    loaded = load_user_model(model, devices)
+    paths = [file for given in paths for file in _images_at(given)]
+    with quiet_decoders():
+        found = survey(paths)
+    height, width, channels = loaded.shape
+    if not (height and width):
+        height, width = common_size(found.sizes, config.image_size, BACKBONE_IMAGE_SIZE)
+    shape = (height, width, channels or found.channels)
+    ranges = _grey_ranges(path, found, config.white_level)
+    predictor = None
+    for part in slices(len(paths), _BATCH):
         read = []
         for file in paths[part]:
             try:
                 with quiet_decoders():
-                    read.append((file, read_image(Path(file), predictor.image_shape)))
+                    read.append((file, read_image(file, shape, ranges)))
             except BrokenImage as problem:
                 yield Prediction(file, problem=str(problem))
-        if read:
-            rows = predictor.probabilities(np.stack([image for _, image in read]))
-            for (file, _), row in zip(read, rows, strict=True):
-                top = np.argsort(-row, kind="stable")[: config.top]
-                yield Prediction(file, tuple(classes[n] for n in top), tuple(row[top].tolist()))
+        if not read:
+            continue
+        pixels = np.stack([image for _, image in read])
+        if predictor is None:
+            predictor = open_without_labels(
+                loaded, config.classes, config.input_range, pixels, devices
+            )
+        for (file, _), row in zip(read, predictor.probabilities(pixels), strict=True):
+            top = np.argsort(-row, kind="stable")[: config.top]
+            labels = tuple(predictor.classes[output] for output in top)
+            yield Prediction(file, labels, tuple(row[top].tolist()))
+
+
+def _images_at(path: str) -> list[str]:
+    if not Path(path).is_dir():
+        return [path]
+    if images := list(filter(may_be_image, files_below(Path(path)))):
+        return images
+    say(f"{path} holds no images.")
+    return []
+
+
+def _grey_ranges(model: Path | None, found: Survey, white_level: float | None) -> GreyRanges:
+    """Deep grey files are read as in training, where the model still lies in its run folder."""
+    ranges = dict(grey_ranges(found.extents, white_level))
+    if ranges and white_level is None and model and is_export(model):
+        results = model.resolve().parent.parent.with_name("results.json")
+        if results.is_file():
+            trained = files.read_json(results).get("data", {}).get("grey_ranges", {})
+            ranges = {kind: trained.get(kind, own) for kind, own in ranges.items()}
+    for note in describe_ranges(found.extents, ranges):
+        say(note)
+    return ranges
 
 
 def write_predictions(predictions: Iterator[Prediction], out: TextIO) -> None:
