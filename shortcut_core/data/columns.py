@@ -1,6 +1,6 @@
 """Decides which of a table's columns hold the image, the class and the split."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,10 @@ from shortcut_core.data.tables import HeaderRule, Table, header_with
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 
-CURE = "Name your columns with --path_column, --label_column and --split_column."
+CURE = (
+    "Add a first row such as path,label, or name your columns with --path_column, --label_column "
+    "and --split_column."
+)
 _PATH_COLUMNS = (
     *("path", "file_name", "filename", "filepath", "file_path", "filepaths", "file", "fname"),
     *("image_path", "img_path", "image_filename", "img_filename", "image_name", "img_name"),
@@ -26,6 +29,7 @@ _LABEL_COLUMNS = (
 _SPLIT_COLUMNS = ("set", "subset", "data_set", "dataset", "partition", "phase", "usage")
 _TRUTH = {"true": "1", "false": "0", "": "0"}
 _MOSTLY = 0.9
+_FEW_ROWS = 10
 _NAMES_SHOWN = 12
 
 
@@ -76,7 +80,9 @@ def find_columns(table: Table, config: DataConfig, finder: ImageFinder) -> Colum
             )
     if "path" in chosen and "label" in chosen:
         return Columns(chosen["path"], (chosen["label"],), chosen.get("split"), None)
-    split = chosen.get("split") or (_split_column(table) if config.split_column else None)
+    split = chosen.get("split") or (
+        split_column(table, chosen.values()) if config.split_column else None
+    )
     free = [key for key in table.columns if key not in (*chosen.values(), split)]
     path = chosen.get("path") or _path_column(table, free, finder)
     free = [key for key in free if key != path]
@@ -106,10 +112,12 @@ def _listed(table: Table, keys: Sequence[str]) -> str:
     return f"{shown}, ..." if len(keys) > _NAMES_SHOWN else shown
 
 
-def _split_column(table: Table) -> str | None:
-    for key in _SPLIT_COLUMNS:
-        values = {cell.casefold() for cell in table.columns.get(key, ()) if cell}
-        if values and values <= SPLIT_NAMES.keys():
+def split_column(table: Table, taken: Collection[str]) -> str | None:
+    """A column that holds only splits. One with an unusual name must hold train and another."""
+    for key, cells in table.columns.items():
+        splits = {SPLIT_NAMES.get(cell.casefold()) for cell in set(cells) if cell}
+        is_plain = key in _SPLIT_COLUMNS or ("train" in splits and len(splits) > 1)
+        if is_plain and splits and None not in splits and key not in taken:
             return key
     return None
 
@@ -148,8 +156,13 @@ def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
     one_hot = _one_hot_columns(table, free)
     if one_hot and set(usual) <= set(one_hot):
         return one_hot
-    # A column in which every row differs holds ids.
+    # A column in which every row differs holds ids or captions.
     repeating = [key for key in free if len(set(table.columns[key])) < len(table.lines)]
+    if not (usual or repeating) and len(table.lines) > _FEW_ROWS:
+        raise NoLabels(
+            f"{table.path} has no classes: every row differs in {_listed(table, free)}. "
+            "Add a column named label."
+        )
     candidates = usual or repeating or free
     if _say_the_same(table, candidates):  # Such as class_id and class_name.
         worded = [k for k in candidates if not all(map(str.isdecimal, spread(table.columns[k])))]

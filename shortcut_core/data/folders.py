@@ -15,7 +15,7 @@ from shortcut_core.data.folder_roles import (
 from shortcut_core.data.listing import Entry, Listing
 from shortcut_core.data.name_classes import classes_in_names, known_classes_in_names
 from shortcut_core.data.spelling import plain_form
-from shortcut_core.data.split_names import parse_split
+from shortcut_core.data.split_names import parse_split, without_split
 from shortcut_core.data.walking import (
     files_below,
     files_in,
@@ -31,7 +31,11 @@ def list_folders(root: Path) -> Listing:
     """Lists the images below `root`. A split folder whose images have no class is left out."""
     listing = Listing([])
     root = _enter(root, listing)
-    if splits := split_folders(root):
+    if named := _splits_in_class_names(root):
+        _skip_loose_files(root, listing)
+        for folder, (label, split) in named.items():
+            _add_class(listing, folder, label, split)
+    elif splits := split_folders(root):
         _add_splits(listing, root, splits)
     elif _has_splits_in_classes(root):
         _add_splits_in_classes(listing, root)
@@ -170,6 +174,19 @@ def _add_splits_in_classes(listing: Listing, root: Path) -> None:
         for folder, split in splits.items():
             _add_class(listing, folder, child.name, split)
     listing.notes.append("The classes are the outer folders, and the splits lie inside each.")
+
+
+def _splits_in_class_names(root: Path) -> dict[Path, tuple[str, str]]:
+    """Each folder's class and split, if all are named as train_cat, test_cat and train_dog are."""
+    named = {}
+    for child in example_folders(root):
+        name, label = parse_split(child.name), without_split(child.name)
+        if name is None or label in ("", child.name) or example_folders(child):
+            return {}
+        named[child] = (label, name.split)
+    trained = {label for label, split in named.values() if split == "train"}
+    held_out = {label for label, split in named.values() if split != "train"}
+    return named if len(trained & held_out) > 1 else {}
 
 
 def _splits_among_classes(root: Path) -> dict[Path, str]:

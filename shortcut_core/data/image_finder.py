@@ -50,7 +50,7 @@ class ImageFinder:
         wanted = _parts(cell)
         if not wanted:
             return []
-        candidates = self._by_name.get(wanted[-1], [])
+        candidates = self._by_name.get(wanted[-1]) or self._by_name.get(_loose(wanted[-1]), [])
         folders = wanted[:-1]
         found = [path for path, own in candidates if _ends_with(own, folders)]
         # A path from another computer ends in the folders that are here.
@@ -82,11 +82,15 @@ class ImageFinder:
 
     @cached_property
     def _by_name(self) -> dict[str, list[tuple[str, list[str]]]]:
-        """Each image's path and folders, under its name and under its name without the suffix."""
+        """Each image's path and folders, under its name, its stem and its loose name."""
         index = defaultdict(list)
-        for path in filter(may_be_image, files_below(self.base)):
-            *folders, name = _parts(os.path.relpath(path, self.base))
-            for key in {name, os.path.splitext(name)[0]}:
+        paths = filter(may_be_image, files_below(self.base))
+        images = {path: _parts(os.path.relpath(path, self.base)) for path in paths}
+        # A mask must not stand in for its missing image. `mask` alone may be a class.
+        aside = MASK_WORDS - {"mask"}
+        unmasked = {path: parts for path, parts in images.items() if aside.isdisjoint(parts)}
+        for path, (*folders, name) in (unmasked or images).items():
+            for key in {name, os.path.splitext(name)[0], _loose(name)}:
                 index[key].append((os.path.normpath(path), folders))
         return dict(index)
 
@@ -94,6 +98,13 @@ class ImageFinder:
 def _parts(path: str) -> list[str]:
     text = unicodedata.normalize("NFC", path).casefold()
     return [part for part in re.split(r"[/\\]", text) if part not in ("", ".", "..")]
+
+
+def _loose(name: str) -> str:
+    """What outlasts a spreadsheet, or a conversion of the images: 007.jpg, 7.png and 7.0 match."""
+    stem = re.sub(r"\.(jpe?g|png|tiff?|bmp|webp|heic|dcm)$", "", name)
+    number = re.fullmatch(r"0*([0-9]+)(\.0)?", stem)
+    return f"/{number[1] if number else stem}"  # No file's own name has a slash.
 
 
 def _ends_with(parts: Sequence[str], end: Sequence[str]) -> bool:

@@ -3,7 +3,14 @@
 import os
 from pathlib import Path
 
-from shortcut_core.data.columns import CURE, Columns, find_columns, header_rules, labels_of
+from shortcut_core.data.columns import (
+    CURE,
+    Columns,
+    find_columns,
+    header_rules,
+    labels_of,
+    split_column,
+)
 from shortcut_core.data.image_finder import ImageFinder
 from shortcut_core.data.listing import Entry, Listing
 from shortcut_core.data.spelling import column_key as column_key
@@ -13,7 +20,7 @@ from shortcut_core.data.tables import Table, read_table
 from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 
-_SPLITS = SPLIT_NAMES | {"0": "train", "1": "validation", "2": "test"}
+_SPLITS = SPLIT_NAMES | {"eval": "validation", "0": "train", "1": "validation", "2": "test"}
 
 
 def list_manifest(path: Path, config: DataConfig) -> Listing:
@@ -24,7 +31,13 @@ def list_manifest(path: Path, config: DataConfig) -> Listing:
     table = read_table(path, header_rules(config, finder), CURE)
     columns = find_columns(table, config, finder)
     as_written = columns.note is None and finder.holds_paths(table.columns[columns.path])
-    return list_rows(table, columns, finder, "train" if as_written else None)
+    listing = list_rows(table, columns, finder, "train" if as_written else None)
+    if config.split_column and not columns.split and (key := split_column(table, columns.labels)):
+        listing.notes.append(
+            f"The column {table.titles[key]} looks like splits, and was not used as such. "
+            f"--split_column={key} uses it."
+        )
+    return listing
 
 
 def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | None) -> Listing:

@@ -42,3 +42,11 @@ def parse_split(name: str) -> SplitName | None:
 def split_in_path(parts: tuple[str, ...] | list[str]) -> str | None:
     """The split that the outermost of some nested names mentions."""
     return next((found.split for part in parts if (found := parse_split(part))), None)
+
+
+def without_split(name: str) -> str:
+    """What is left of a name such as train_cat, Cat (test) or trainA."""
+    any_split = "|".join(sorted(SPLIT_NAMES, key=len, reverse=True))
+    return re.sub(f"^({any_split})|({any_split})\\)?$", "", name, count=1, flags=re.I).strip(
+        " _-.("
+    )

@@ -76,6 +76,9 @@ WITH_TEST = {
         "default/test/0.parquet": parquet(TEST),
     },
     "splits_inside_classes": images("{0.label}/{0.split}/{n}.png"),
+    "split_and_class_in_one_name": images("{0.split}_{0.label}/{n}.png"),
+    "splits_in_an_unusual_column": images("images/{0.id}.png")
+    | {"t.csv": table("id,fold,animal", "{0.id},{0.split},{0.label}")},
     "test_among_the_classes": CLEAN_TRAIN | images("test/{0.label}/{n}.png", TEST),
     "beside_documentation": by_split("pets/train", "pets/test") | {"docs/figure.png": STRAY},
     "packed_twice": CLEAN | by_split("again/train", "again/test"),
@@ -116,6 +119,12 @@ WITHOUT_TEST = {
     "ham10000_one_hot": images("images/{0.id}.png", TRAIN)
     | {f"masks/{item.id}.png": ITEMS[-1].png for item in TRAIN}
     | {"GroundTruth.csv": one_hot("image", "{0.id}", TRAIN, "1.0", "0.0")},
+    "ids_that_a_spreadsheet_changed": images("images/{n:04}.png", TRAIN)
+    | {"labels.csv": table("id,label", "{n}.0,{0.label}", TRAIN)},
+    "images_that_were_converted": images("images/{0.id}.png", TRAIN)
+    | {"labels.csv": table("filename,label", "{0.id}.jpg,{0.label}", TRAIN)},
+    "captions_beside_folders": TRAIN_FOLDERS
+    | {"train/metadata.csv": table("file_name,text", "{0.label}/{0.id}.png,photo {n}", TRAIN)},
     "paths_of_another_computer": images("images/{0.id}.png", TRAIN)
     | {"labels.tsv": table("path\tlabel", "C:\\Users\\me\\Images\\{0.id}.PNG\t{0.label}", TRAIN)},
     "parquet_with_withheld_labels": {
@@ -204,10 +213,10 @@ def test_the_columns_that_were_taken_are_named(tmp_path, capsys):
     ("files", "message"),
     [
         (
-            {"t.csv": table("id,diagnosis,target", "{0.id},{0.label},{0.split}")},
+            {"t.csv": table("id,diagnosis,target", "{0.id},{0.label},x{0.split}")},
             "any of diagnosis, target",
         ),
-        ({"t.csv": table("id,animal,site", "{0.id},{0.label},{0.split}")}, "any of animal, site"),
+        ({"t.csv": table("id,animal,site", "{0.id},{0.label},x{0.split}")}, "any of animal, site"),
         ({"t.csv": table("id,dog,cat", "{0.id},1,1") + "x,0,1\n"}, "only one class"),
         ({"t.csv": table("id,label", "x{n},{0.label}")}, "--data_dir"),
         (
@@ -315,3 +324,16 @@ def test_a_one_hot_row_with_an_odd_cell_is_skipped_by_name(tmp_path, cell):
     assert [item["path"] for item in dataset.skipped] == [ITEMS[0].id, "Total"]
     labels = {level: label for level, (label, _) in contents(dataset).items()}
     assert labels == {item.level: item.label for item in ITEMS[1:]}
+
+
+def test_a_manifest_s_unused_column_of_splits_is_pointed_out(tmp_path):
+    files = images("{n}.png") | {"m.csv": table("path,label,Set", "{n}.png,{0.label},{0.split}")}
+    [note] = load(write(tmp_path, files) / "m.csv").notes
+    assert "--split_column=set" in note
+    assert load(tmp_path / "m.csv", split_column="set").carved == ("validation",)
+
+
+def test_a_missing_image_is_not_replaced_by_its_mask(tmp_path):
+    files = dict(LAYOUTS["ham10000_one_hot"])
+    del files[f"images/{TRAIN[0].id}.png"]
+    assert [item["reason"] for item in load(write(tmp_path, files)).skipped] == ["no such file"]

@@ -54,7 +54,7 @@ def test_a_column_that_straddles_the_users_splits_is_reported(column, settings):
 
 def test_carving_across_patients_suggests_the_flag(tmp_path):
     files = images("{n}.png") | {
-        "m.csv": table("path,label,lesion_id", "{n}.png,{0.label},{0.split}")
+        "m.csv": table("path,label,lesion_id", "{n}.png,{0.label},x{0.split}")
     }
     dataset = load(write(tmp_path, files) / "m.csv")
     assert dataset.straddling == () and "--split_by=lesion_id" in dataset.notes[0]
