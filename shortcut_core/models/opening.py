@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from shortcut_core.config import ModelConfig
+from shortcut_core.config import UserModelConfig
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.loading import load_dataset, resized_split
 from shortcut_core.data.splits import limited
@@ -73,7 +73,7 @@ def open_model(
       devices: Where a Keras model runs.
       given: A dataset in memory, to use in place of --dataset.
     """
-    model, stated = load_user_model(source, devices), ModelConfig.of(settings)
+    model, stated = load_user_model(source, devices), UserModelConfig.of(settings)
     dataset = _load_for(model, settings, given)
     data = adapter.probe_images(dataset.splits["train"])
     names = stated.classes or model.classes

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from shortcut_core import files
-from shortcut_core.config import Config, ModelConfig, RuntimeConfig, setting
+from shortcut_core.config import Config, RuntimeConfig, UserModelConfig, setting
 from shortcut_core.data.decoding import Survey, common_size, survey
 from shortcut_core.data.deep_grey import GreyRanges, describe_ranges, grey_ranges
 from shortcut_core.data.images import BrokenImage, quiet_decoders, read_image
@@ -33,12 +33,10 @@ def _as_in(kind: type[Config], name: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictConfig(RuntimeConfig):
+class PredictConfig(UserModelConfig, RuntimeConfig):
     """The settings of `predict`."""
 
     top: int = setting(1, "For predict: how many of the likeliest classes to give.", low=1)
-    classes: tuple[str, ...] = _as_in(ModelConfig, "classes")
-    input_range: str = _as_in(ModelConfig, "input_range")
     image_size: int | None = _as_in(DataConfig, "image_size")
     white_level: float | None = _as_in(DataConfig, "white_level")
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from model_files import dots
 
+import divine_tf
+import shortcut_tools
 from helpers import python
 from shortcut_core import from_arrays
 from shortcut_core.models.keras_files import load_model
@@ -42,3 +44,12 @@ def test_a_model_with_resizing_and_augmentation_inside_is_opened(folder, one_cpu
     assert (model.input_range, model.doubt) == ("byte", None)
     expected = np.load(folder / "trained.npy")
     np.testing.assert_allclose(model.predictor.probabilities(IMAGES), expected, atol=1e-5)
+
+
+def test_such_a_model_is_audited(folder, tmp_path):
+    model, data = folder / "trained.h5", (IMAGES, LABELS)
+    results = shortcut_tools.audit(data, model, swaps=20, out=tmp_path / "cues").results
+    statuses = {f["cue"]: f["status"] for f in results["findings"] if f["scope"] == "model"}
+    assert results["doubt"] is None and statuses["color"] == "clear"
+    results = divine_tf.audit(model, data, corruptions=False, out=tmp_path / "pixels").results
+    assert results["models"]["audited"]["training_accuracy"] == 1
