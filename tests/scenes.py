@@ -52,8 +52,8 @@ def _overlay(image, rng):
 
 
 def _background(image, rng):
-    rows, columns = np.mgrid[:SIDE, :SIDE] - SIDE / 2
-    inside = np.clip((19 - np.hypot(rows, columns)) / 4, 0, 1)[..., None]
+    rows, columns = np.mgrid[:SIDE, :SIDE] - SIDE / 2 + rng.uniform(-3, 3, (2, 1, 1))
+    inside = (np.hypot(rows, columns) < rng.uniform(13, 19))[..., None]
     grass = ndimage.gaussian_filter(rng.normal(0, 40, (SIDE, SIDE, 1)), 1) + np.array([70, 150, 60])
     return inside * image + (1 - inside) * grass
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
-from shortcut_core.cues.pixels import each_image, intensity, resized
+from shortcut_core.cues.pixels import each_image, intensity, middle, resized
 from shortcut_core.progress import bar
 from shortcut_core.rows import Rows, slices, subset
 
@@ -19,6 +19,7 @@ _STANDS_OUT = 0.6
 _SIDE = 64
 _SAME_DETAIL = 0.9
 _SAME_SMALL_DETAIL = 0.985
+_MIDDLE_ALLOWANCE = 0.2
 _SIMILARITIES_AT_ONCE = 1 << 22
 
 
@@ -77,14 +78,20 @@ def _aligned(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
 
 def _detail_agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation of two grey images' fine detail, where neither is NaN."""
-    fine = [
-        ndimage.uniform_filter(image, 2) - ndimage.uniform_filter(image, 5)
-        for image in (np.nan_to_num(first), second)
-    ]
+    """The correlation of two grey images' fine detail, where neither is NaN.
+
+    A frame or a caption that both have could make up most of it, so the middle must agree too.
+    """
     seen = ndimage.minimum_filter(np.isfinite(first), 5)
-    one, other = (np.tanh(values[seen] / 0.3) for values in fine)
-    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6))
+    one, other = (
+        seen * np.tanh((ndimage.uniform_filter(image, 2) - ndimage.uniform_filter(image, 5)) / 0.3)
+        for image in (np.nan_to_num(first), second)
+    )
+    whole = np.sum(one * other) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6)
+    one, other = middle(one), middle(other)
+    blank = 1e-5 * one.size  # Two blank middles agree.
+    inner = (np.sum(one * other) + blank) / (np.linalg.norm(one) * np.linalg.norm(other) + blank)
+    return float(min(whole, inner + _MIDDLE_ALLOWANCE))
 
 
 def is_copy(first: np.ndarray, second: np.ndarray) -> bool:

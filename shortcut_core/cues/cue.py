@@ -5,7 +5,7 @@ A cue only measures. Whether a measure tells the class is judged elsewhere, alik
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Protocol
 
 import numpy as np
@@ -38,21 +38,22 @@ class Precedence(IntEnum):
     The lower comes first: a black border also darkens, and darkening draws no border.
     """
 
-    FRAME = 1
-    FIXED_MARK = 2
-    MOVING_MARK = 3
-    FILE_SHAPE = 4
-    COLOR = 5
-    EXPOSURE = 6
-    QUALITY = 7
-    SPREAD_MARK = 8
-    SOURCE = 9
-    BACKGROUND = 10
-    SURROUNDINGS_ONLY = 11  # A change of colour, exposure or quality that spares the middle.
-    CONCEPT = 12
+    FRAME = auto()
+    FIXED_MARK = auto()
+    MOVING_MARK = auto()
+    VARYING_MARK = auto()  # One that is turned or resized too.
+    FILE_SHAPE = auto()
+    COLOR = auto()
+    EXPOSURE = auto()
+    QUALITY = auto()
+    SPREAD_MARK = auto()
+    SOURCE = auto()
+    BACKGROUND = auto()
+    SURROUNDINGS_ONLY = auto()  # A change of color, exposure or quality that spares the middle.
+    CONCEPT = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """The images that a cue is handed. Every array has one row an image."""
 

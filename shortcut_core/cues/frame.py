@@ -14,6 +14,7 @@ _SIDES = ("top", "right", "bottom", "left")
 _SAME_TONE = 14  # Grey levels.
 _DEEPEST_BAND = 0.3  # Shares of a side.
 _DEEPEST_PATTERN = 0.08
+_SHORTEST_EDGE = 0.7
 _NARROWEST_SWAP = 0.035
 _FAINT_VIGNETTE = 0.1
 
@@ -51,7 +52,10 @@ def _band(image: np.ndarray) -> _Band:
     colors = np.sort(lines, axis=2)[..., lines.shape[2] // 2, None]
     flat = (np.abs(lines - colors).max(0) <= _SAME_TONE).mean(1)
     # Resizing and compression smear an edge, so lines two apart are compared.
-    edge = (np.abs(lines[:, 2:] - lines[:, :-2]).max(0) > _SAME_TONE).mean(1)[:deepest]
+    steps = (np.abs(lines[:, 2:] - lines[:, :-2]).max(0) > _SAME_TONE)[:deepest]
+    # The top of an object on a plain ground is an edge too, but a short one.
+    span = 1 - (steps.argmax(1) + steps[:, ::-1].argmax(1)) / steps.shape[1]
+    edge = np.where(span >= _SHORTEST_EDGE, steps.mean(1), 0)
     plain = np.where(np.minimum.accumulate(flat[:deepest]) >= 0.85, edge, 0)
     # The innermost line that is nearly the best, as an edge shows in two lines running.
     last = np.flatnonzero(plain >= 0.9 * plain.max())[-1]
@@ -107,7 +111,7 @@ def _blank_corners(image: np.ndarray) -> np.ndarray | None:
     blank = intensity(np.abs(image - color)) <= _SAME_TONE
     rows, columns, radius = _radii(height, width)
     sides = (np.minimum(np.abs(rows), np.abs(columns)) < 0.25) & (radius > 0.75) & (radius < 0.9)
-    if blank[sides].mean() > 0.25:
+    if blank[sides].mean() > 0.5:
         return None
     parts, _ = ndimage.label(blank & (radius > 0.75))
     return ndimage.binary_dilation(np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]))

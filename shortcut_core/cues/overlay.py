@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading, Swap
 from shortcut_core.cues.pixels import each_image, pairwise, to_bytes
+from shortcut_core.cues.prototypes import patch_readings
 from shortcut_core.cues.templates import (
     FEWEST_MEMBERS,
     Scene,
@@ -12,8 +13,10 @@ from shortcut_core.cues.templates import (
     Template,
     bearing_threshold,
     grow,
+    lead,
     recover_stamp,
     seeds,
+    usual_match,
     window,
 )
 from shortcut_core.progress import bar
@@ -24,12 +27,14 @@ STUDIED_IMAGES = 40  # Images of a class from which its mark is learned, and at 
 _OTHERS = 24
 _SEEDS = 3
 _MARGIN = 6
-_MOVEMENT = 0.08  # The least spread of a mark's places, as a share of the side.
+_MOVEMENT = 0.08  # The spread of a mark's places, as a share of the side.
+_JITTER = 0.01
 _SAMENESS = 0.45
-_SMALLEST_LEAD = 0.04
-_AMPLE_LEAD = 0.12
+_SMALLEST_MERIT = 0.04
+_AMPLE_MERIT = 0.12
 _CONFIRMED_SHARE = 0.12
 _WIDE = 0.3
+_STANDS_OUT = 0.22
 
 
 def _learn(evidence: Evidence, label: int) -> tuple[Template, np.ndarray] | None:
@@ -44,12 +49,12 @@ def _learn(evidence: Evidence, label: int) -> tuple[Template, np.ndarray] | None
     if len(members) <= FEWEST_MEMBERS or len(rest) < 2:
         return None
     own, others = ([Scene(image) for image in split.images[part]] for part in (members, rest))
-    best, best_lead = None, _SMALLEST_LEAD
+    best, best_merit = None, _SMALLEST_MERIT
     for seed in seeds(own, others, _SEEDS):
-        template, lead = grow(seed, own, others) or (None, 0.0)
-        if template and template.agreement >= _SAMENESS and lead > best_lead:
-            best, best_lead = template, lead
-        if best_lead > _AMPLE_LEAD:
+        template, merit = grow(seed, own, others) or (None, 0.0)
+        if template and template.agreement >= _SAMENESS and merit > best_merit:
+            best, best_merit = template, merit
+        if best_merit > _AMPLE_MERIT:
             break
     return None if best is None else (best, np.concatenate([members, rest]))
 
@@ -82,13 +87,17 @@ def _reading(
     split, scores, places = evidence.split, matches[:, 0], matches[:, 1:].astype(int)
     own = split.labels == label
     fresh = ~np.isin(np.arange(len(split)), studied)
-    elsewhere = np.percentile(scores[fresh & ~own], 90)
+    elsewhere = usual_match(scores[fresh & ~own])
+    if lead(scores[fresh & own], elsewhere) < _STANDS_OUT:
+        return None  # An edge or a texture, which matches a little better in one class.
     bears = own & (scores > bearing_threshold(scores[own], elsewhere))
     if bears[fresh].sum() < max(FEWEST_MEMBERS, _CONFIRMED_SHARE * own[fresh].sum()):
         return None  # It fits the images that it came from, and no others.
     bearers = np.flatnonzero(bears)
-    spread = np.abs(places[bearers] - np.median(places[bearers], axis=0)).mean(0)
-    if (spread / split.images.shape[1:3]).max() < _MOVEMENT:
+    centres = (places[bearers] + np.divide(template.support.shape, 2)) / split.images.shape[1:3]
+    usual = np.median(centres, axis=0)
+    is_central = np.abs(usual - 0.5).max() < 0.3
+    if np.median(np.abs(centres - usual).max(1)) < (_MOVEMENT if is_central else _JITTER):
         return None  # A fixed mark, or a part of an object that is always in the middle.
     bearers = np.sort(bearers[np.argsort(-scores[bearers])[:100]])
     area = ndimage.binary_closing(np.pad(template.support, _MARGIN), iterations=3)
@@ -112,11 +121,9 @@ def _reading(
     )
 
 
-def measure(evidence: Evidence) -> list[Reading]:
+def _template_readings(evidence: Evidence) -> list[Reading]:
     """Learns a template for each class from some of its images, and looks for it in all."""
     images = evidence.split.images
-    if min(images.shape[1:3]) < SMALLEST_SIDE:
-        raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to search for a mark.")
     learned = {}
     for label in bar(np.unique(evidence.split.labels).tolist(), "Looking for marks"):
         if found := _learn(evidence, label):
@@ -130,6 +137,22 @@ def measure(evidence: Evidence) -> list[Reading]:
         for column, (label, (template, studied)) in enumerate(learned.items())
     ]
     return [reading for reading in readings if reading is not None]
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """Marks that are the same pixels each time, and with a backbone, those that turn or grow."""
+    if min(evidence.split.images.shape[1:3]) < SMALLEST_SIDE:
+        raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to search for a mark.")
+    if evidence.features is None:
+        return _template_readings(evidence)
+    varying = patch_readings(
+        evidence,
+        evidence.features,
+        marks=True,
+        phrase="carry a small thing of one kind, at changing places",
+        precedence=Precedence.VARYING_MARK,
+    )
+    return [*_template_readings(evidence), *varying]
 
 
 CUE = Cue(

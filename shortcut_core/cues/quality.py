@@ -29,6 +29,7 @@ _CROP = 256
 _BLOCK = 8  # JPEG's.
 _BANDS = np.array([0.02, 0.07, 0.14, 0.22, 0.32, 0.45, 0.71])  # Cycles a pixel.
 _PEAK = 4.5  # How far a line of the spectrum stands above its neighbours, as a natural logarithm.
+_SMEAR_SIDE = 40  # In less, the direction of a few strokes would pass for a smear.
 _GRID = 0.05
 _JPEG_QUALITIES = (5, 8, 12, 20, 30, 50)
 _SHARP = ("are sharper or grainier", "are blurrier")
@@ -87,7 +88,7 @@ def _peaks(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _noise(plane: np.ndarray) -> float:
     """The deviation of the noise in the calmer blocks, by Immerkaer's (1996) filter."""
     residual = np.abs(np.diff(np.diff(plane, 2, axis=0), 2, axis=1)) * np.sqrt(np.pi / 2) / 6
-    size = min(_BLOCK, *residual.shape)
+    size = max(1, min(_BLOCK, min(residual.shape) // 6))
     rows, columns = (side // size for side in residual.shape)
     blocks = residual[: rows * size, : columns * size].reshape(rows, size, columns, size)
     return float(np.percentile(blocks.mean((1, 3)), 25))
@@ -158,7 +159,7 @@ def _measure(image: np.ndarray) -> list[float]:
         beyond(_blockiness(profiles), 0.03),
         _grid(profiles),
         max(_peaks(power, grey.shape).max(), _PEAK - 1),
-        _smear(grey),
+        _smear(grey) if min(grey.shape) >= _SMEAR_SIDE else 0,
         beyond(_banding(image), 0.4),
     ]
 

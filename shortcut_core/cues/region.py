@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shortcut_core.cues.background import ring
 from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
 from shortcut_core.cues.pixels import bounding_box, copy_inside, detail, each_image, to_bytes
 from shortcut_core.rows import Rows, subset
@@ -17,6 +18,7 @@ _SHARE_OF_PEAK = 0.25
 _SMALL_AREA = 0.12
 _WIDE_BOX = 0.4
 _SMALLEST_SPREAD_SIDE = 65
+_CRISP = 0.15
 _BUSY_WEIGHT = 2.0
 _SHOWN_IMAGES = 100
 
@@ -30,6 +32,7 @@ class _Filter:
     offset: float
     mask: np.ndarray
     signed_share: float  # How much of the evidence is the same pixels, and not only a busy place.
+    crispness: float  # The share of the classes' mean difference that is in its finest detail.
 
     def score(self, fields: np.ndarray) -> float:
         """About 0 for the other classes, and 1 for the mean of this one."""
@@ -83,6 +86,13 @@ def _summed(parts: list[_Moments]) -> _Moments:
     )
 
 
+def _crispness(own: _Moments, rest: _Moments, mask: np.ndarray) -> float:
+    difference = (own.mean - rest.mean)[:-1]
+    finest = difference - ndimage.uniform_filter(difference, (1, 3, 3))
+    by_chance = 0.3 * (own.variance / own.count + rest.variance / rest.count)[:-1]
+    return float((finest**2 - by_chance)[:, mask].sum() / ((difference**2)[:, mask].sum() + 1e-9))
+
+
 def _fit(own: _Moments, rest: _Moments) -> _Filter | None:
     """A matched filter for the places where a class has structure that the others lack."""
     if min(own.count, rest.count) < 2:
@@ -93,7 +103,7 @@ def _fit(own: _Moments, rest: _Moments) -> _Filter | None:
     excess = difference**2 / variance - (1 / own.count + 1 / rest.count)
     # A place where only the other classes have something is their mark.
     theirs = np.abs(own_mean) < 0.5 * np.abs(rest_mean)
-    theirs[-1] = difference[-1] < 0
+    theirs[-1] = (difference[-1] < 0) | (own_mean[-1] < -0.5 * rest_mean[-1])
     excess[theirs] = np.minimum(excess[theirs], 0)
     window = max(2, round(min(difference.shape[1:]) / 32))
     energy = ndimage.uniform_filter(excess.sum(0), window, mode="constant")
@@ -107,7 +117,8 @@ def _fit(own: _Moments, rest: _Moments) -> _Filter | None:
     weights /= weights @ difference.ravel()[entries]
     evidence = np.maximum(excess[:, mask], 0).sum(1)
     offset = float(weights @ rest_mean.ravel()[entries])
-    return _Filter(entries, weights, offset, mask, float(evidence[:-1].sum() / evidence.sum()))
+    signed_share = float(evidence[:-1].sum() / evidence.sum())
+    return _Filter(entries, weights, offset, mask, signed_share, _crispness(own, rest, mask))
 
 
 def _is_spread(mask: np.ndarray) -> bool:
@@ -118,13 +129,18 @@ def _is_spread(mask: np.ndarray) -> bool:
 
 
 def _is_mark(found: _Filter) -> bool:
-    """Aligned objects, such as digits or faces, also differ at fixed places, but at many.
+    """Aligned objects, such as digits or faces, also differ at fixed places.
 
-    What is spread over the image counts only if it is the very same pixels in a large image.
+    But no two are quite alike, so their mean is soft, and they differ at many places. What is
+    spread over the image counts only if it is the very same pixels in a large image.
     """
+    is_small = min(found.mask.shape) < _SMALLEST_SPREAD_SIDE
+    is_inner = ring(*found.mask.shape)[found.mask].mean() < 0.5
+    if (is_small or is_inner) and found.crispness < _CRISP:
+        return False
     if not _is_spread(found.mask):
         return True
-    return min(found.mask.shape) >= _SMALLEST_SPREAD_SIDE and found.signed_share > 0.5
+    return not is_small and found.signed_share > 0.5
 
 
 def _place(mask: np.ndarray) -> str:

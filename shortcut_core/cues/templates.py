@@ -136,7 +136,8 @@ def seeds(own: Sequence[Scene], others: Sequence[Scene], count: int) -> list[lis
     ranked = np.argsort(-best[: len(own)], axis=0)[:near]
     # The best match of a corner is itself.
     at_home = np.take_along_axis(best, ranked[1:], 0).mean(0)
-    contrast = at_home - np.sort(best[len(own) :], axis=0)[1 - near :].mean(0)
+    # A few images of the other classes may have the mark too.
+    contrast = at_home - np.percentile(best[len(own) :], [60, 70, 80], axis=0).mean(0)
     found: list[list[Sighting]] = []
     for query in np.argsort(-contrast)[: 10 * count]:
         sightings = [
@@ -182,6 +183,17 @@ def _agreed(
     return template, up - top, back - left
 
 
+def usual_match(scores: np.ndarray) -> float:
+    """How well a pattern matches by chance, at most, in images of which a few may bear it."""
+    low, median, high = np.percentile(scores, [16, 50, 90])
+    return float(min(high, median + 2.5 * (median - low)))
+
+
+def lead(scores: np.ndarray, elsewhere: float) -> float:
+    """How far a class's better matches lie above chance. It holds if a sixth of them bear it."""
+    return float(np.percentile(scores, 88) - elsewhere)
+
+
 def bearing_threshold(scores: np.ndarray, elsewhere: float) -> float:
     """The match above which an image bears a pattern, given how well it matches `elsewhere`."""
     best = np.sort(scores)[-FEWEST_MEMBERS:].mean()
@@ -200,7 +212,7 @@ def grow(
         if template.agreement < _AGREEMENT:
             return None
         matches = [template.match(scene) for scene in own]
-        elsewhere = np.percentile([template.match(scene)[0] for scene in others], 90)
+        elsewhere = usual_match(np.array([template.match(scene)[0] for scene in others]))
         threshold = bearing_threshold(np.array(matches)[:, 0], elsewhere)
         sightings = [
             Sighting(index, top + row, left + column)

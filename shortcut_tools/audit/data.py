@@ -199,6 +199,7 @@ def audit_data(
             grey_ranges=dataset.grey_ranges,
         )
 
+    pixels, headers = evidence_of(sampled), evidence_of(np.arange(len(joined)))
     has_enough = len(checked_labels(pool.labels[sampled])) >= 2
     measured: list[Detection] = []
     reported: list[Detection] = []
@@ -208,7 +209,9 @@ def audit_data(
         if not has_enough and cue.name != "duplicates":
             others.append(_too_few(cue))
             continue
-        outcome = _check(cue, evidence_of(positions), named.take(positions), positions)
+        outcome = _check(
+            cue, pixels if cue.in_pixels else headers, named.take(positions), positions
+        )
         if isinstance(outcome, Finding):
             others.append(outcome)
         else:

@@ -256,7 +256,7 @@ def audit_model(
         test = _test(predictor, detection, data.classes, swaps, kept, seed)
         tests.append(_with_cause(test, detection, relied_on))
         if is_found and test.finding.status == "found":
-            is_mark = detection.precedence <= Precedence.MOVING_MARK
+            is_mark = detection.precedence <= Precedence.VARYING_MARK
             if is_mark and detection.finding.explained_by is None:
                 marks.append(detection)
     tests.sort(key=lambda test: _order(test.finding))

@@ -89,10 +89,12 @@ def _causes(findings: tuple[Finding, ...]) -> list[Finding]:
 
 
 def _nouns(findings: list[Finding]) -> str:
-    nouns = list(dict.fromkeys(CUES[finding.cue].noun for finding in findings))
+    """Nearly all data has a recurring patch, its subject, so that is named only if it is alone."""
+    cues = list(dict.fromkeys(finding.cue for finding in findings if finding.cue != "concept"))
+    nouns = [CUES[cue].noun for cue in cues]
     if len(nouns) > _NAMED + 1:
         nouns[_NAMED:] = [f"{len(nouns) - _NAMED} more cues"]
-    return listed(nouns)
+    return listed(nouns) or "a recurring patch, which may be the subject itself"
 
 
 def _data_clause(findings: tuple[Finding, ...]) -> str:
