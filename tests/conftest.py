@@ -13,13 +13,21 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def two_cpus():
-    """Two logical CPUs. TensorFlow allows them only before its first operation."""
+def open_two_cpus():
     from shortcut_core.devices import open_devices
     from shortcut_core.settings import Settings
 
     return open_devices(Settings(devices="cpu:2"))
+
+
+def pytest_collection():
+    """TensorFlow allows logical CPUs only before its first operation, which an import may run."""
+    open_two_cpus()
+
+
+@pytest.fixture(scope="session")
+def two_cpus():
+    return open_two_cpus()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -88,7 +88,7 @@ def test_a_full_disk_loses_nothing(tmp_path, one_cpu, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         train(tmp_path / "b", one_cpu)
     resumed = train(tmp_path / "b", one_cpu)
-    assert len(calls) == 7 + 5  # It went on from step 6 of 12.
+    assert len(calls) == 7 + 5 + 1  # It went on from step 6 of 12, then stored the weights.
     assert resumed[1] == unbroken[1]
     for ours, theirs in zip(resumed[0].get_weights(), unbroken[0].get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)

@@ -2,15 +2,19 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from scipy.special import softmax
 
 import diffdiv_tf
+from diffdiv_tf import scoring
 from diffdiv_tf.cli import main
 from helpers import bars, rendered, save_image, smooth_network
 from shortcut_core import UserError, from_arrays
+from shortcut_core.models.network import stacked
+from shortcut_core.runs.export import write_classifier
 
 
 @pytest.fixture(scope="module")
@@ -50,24 +54,42 @@ def test_the_exported_ensembles_agree_with_one_another(run):
     loaded = tf.saved_model.load(str(run.folder / "models/diffusion/saved_model"))
     served = loaded.signatures["serving_default"](images=images)
     np.testing.assert_allclose(served["member_probabilities"], softmax(logits, 2), atol=1e-5)
-    members = run.results["seeds"][0]["selected"]["members"]
-    np.testing.assert_allclose(
-        run.load_model("selected")(images / 255), logits[:, members], atol=1e-5
-    )
 
 
-def test_a_handful_of_examples_selects_a_smaller_model(run, tmp_path):
-    images, labels = bars(6, classes=2, size=16, channels=3)
-    for n, (image, label) in enumerate(zip(images, labels, strict=True)):
-        save_image(tmp_path / "few" / str(label) / f"{n}.png", image)
-    model = run.folder / "models/ood"
-    chosen = diffdiv_tf.select(model, tmp_path / "few", keep=2).results["members"]
-    logits = run.load_model("ood")(images / 255).numpy()
-    np.testing.assert_allclose(run.load_model("chosen")(images / 255), logits[:, chosen], atol=1e-5)
-    right = (logits.argmax(2) == labels[:, None]).sum(0)
-    assert right[chosen].min() >= np.delete(right, chosen).max()
+def test_a_handful_of_examples_selects_the_members_that_get_them_right(tmp_path):
+    """Member n always answers class n % 3, and the examples are all of class b."""
+    members = [smooth_network((12, 12, 1), 3) for _ in range(5)]
+    for n, member in enumerate(members):
+        member.layers[-1].bias.assign(20 * np.eye(3)[n % 3])
+    write_classifier(tmp_path / "all", stacked(members), "abc")
+    images = bars(4)[0]
+    for n, image in enumerate(images):
+        save_image(tmp_path / f"few/b/{n}.png", image)
+    result = diffdiv_tf.select(tmp_path / "all", tmp_path / "few", keep=2)
+    assert result.results["members"] == [1, 4]
+    expected = np.stack([members[n](images / 255) for n in (1, 4)], 1)
+    chosen = keras.saving.load_model(tmp_path / "chosen/model.keras")
+    np.testing.assert_allclose(chosen(images / 255), expected, atol=1e-5)
     with pytest.raises(UserError, match="exists"):
-        diffdiv_tf.select(model, tmp_path / "few")
+        diffdiv_tf.select(tmp_path / "all", tmp_path / "few")
+
+
+def test_cues_with_groups_and_seeds_that_select_different_numbers_of_members(tmp_path, monkeypatch):
+    selections = iter([[2], [0, 3]])
+    monkeypatch.setattr(scoring, "select_as_in_paper", lambda *_: next(selections))
+    images, labels = bars(320, classes=2)
+    data = from_arrays(images, labels, {"side": np.arange(320) // 2 % 2})
+    settings = {"cues": "label,side", "groups": "side", "conditions": "baseline", "seeds": 2}
+    result = diffdiv_tf.train(data, preset="smoke", out=tmp_path, **settings)
+    assert result.models["selected"]["members"] == 1.5
+    assert len(result.models["baseline"]["groups"]) == 4
+    assert result.models["baseline"]["worst_group_accuracy"] > 0.9
+    images = bars(5, size=16)[0] / 255
+    np.testing.assert_allclose(
+        result.load_model("selected")(images),
+        result.load_model("baseline")(images)[:, 2:3],
+        atol=1e-5,
+    )
 
 
 def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_serves_a_sweep(

@@ -1,0 +1,104 @@
+"""The feature cache, and runs on a frozen or fine-tuned backbone."""
+
+import numpy as np
+import pytest
+
+import diffdiv_tf
+import divine_tf
+import shortcut_tools
+from helpers import bars
+from shortcut_core.models import source
+from shortcut_core.models.features import FeatureExtractor
+from stand_in_backbone import stand_in_backbone
+
+BACKBONE = stand_in_backbone("stand_in", (12, 12, 1))
+KERNEL = BACKBONE.build().pooled.get_weights()[0]
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """How many images each pass of the backbone took."""
+    counts, compute = [], FeatureExtractor._compute
+
+    def counting(extractor, images, kind):
+        counts.append(len(images))
+        return compute(extractor, images, kind)
+
+    monkeypatch.setattr(FeatureExtractor, "_compute", counting)
+    monkeypatch.setattr(source, "open_backbone", stand_in_backbone)
+    return counts
+
+
+def test_each_distinct_image_is_computed_once_and_an_interruption_loses_one_part(
+    computed, one_cpu, tmp_path
+):
+    images = bars(150)[0]
+
+    class Interrupted:
+        shape = images.shape
+
+        def __getitem__(self, part):
+            if part.start >= 128:
+                raise KeyboardInterrupt
+            return images[part]
+
+    with pytest.raises(KeyboardInterrupt):
+        FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(Interrupted())
+    again = np.concatenate([images[::-1], images[-3:]])
+    found = FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(again)
+    assert sum(computed) == 150
+    np.testing.assert_allclose(found, BACKBONE.build().pooled(again / 255), atol=1e-5)
+
+
+@pytest.mark.parametrize("damage", ["cut", "zeroed", "flipped"])
+def test_a_damaged_cache_is_made_again_with_one_line(damage, one_cpu, tmp_path, capsys):
+    images = bars(100)[0]
+    before = FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(images)
+    [path] = tmp_path.glob("features/*pooled*")
+    content = bytearray(path.read_bytes())
+    if damage == "cut":
+        content = content[: len(content) // 2]
+    elif damage == "zeroed":
+        content[5000:30000] = bytes(25000)
+    else:
+        content[content.index(before[7].tobytes()) + 3] ^= 64
+    path.write_bytes(content)
+    after = FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(images)
+    np.testing.assert_allclose(after, before, atol=1e-6)
+    assert capsys.readouterr().err.count("is damaged") == 1
+
+
+def test_other_head_settings_reuse_the_features_and_finetuning_moves_the_backbone(
+    computed, tmp_path
+):
+    settings = {"backbone": "mine", "epochs": 3, "min_steps": 30, "cache_dir": tmp_path}
+    frozen = shortcut_tools.train(bars(), out=tmp_path / "a", **settings)
+    assert sum(computed) == 120
+    shortcut_tools.train(bars(), out=tmp_path / "b", optimizer="sgd", **settings)
+    assert sum(computed) == 120
+    tuned = shortcut_tools.train(bars(), out=tmp_path / "c", finetune=True, **settings)
+    assert frozen.models["baseline"]["accuracy"] == tuned.models["baseline"]["accuracy"] == 1
+    np.testing.assert_array_equal(frozen.load_model("baseline").get_weights()[0], KERNEL)
+    assert 0 < np.abs(tuned.load_model("baseline").get_weights()[0] - KERNEL).max() < 0.01
+
+
+def test_divine_differentiates_through_a_frozen_backbone(computed, tmp_path):
+    settings = {"preset": "smoke", "image_size": 12, "rounds": 1, "corruptions": False}
+    result = divine_tf.train(bars(), backbone="mine", epochs=5, out=tmp_path, **settings)
+    assert result.models["divine"]["clean_accuracy"] > 0.9
+    assert result.results["seeds"][0]["history"]["divine"][-1]["dominance_loss"] > 0
+    np.testing.assert_array_equal(result.load_model("divine").get_weights()[0], KERNEL)
+
+
+@pytest.mark.parametrize(("conditions", "augment"), [("diffusion,blind", ""), ("blind", "flip")])
+def test_diffdiv_s_members_are_heads_over_one_backbone(computed, tmp_path, conditions, augment):
+    settings = {"preset": "smoke", "image_size": 12, "diffusion_size": 8, "fidelity": 2}
+    settings |= {"conditions": conditions, "augment": augment, "out": tmp_path}
+    result = diffdiv_tf.train(bars(), backbone="mine", **settings)
+    assert result.models["blind"]["ensemble_accuracy"] > 0.9
+    images, whole = bars(6, seed=3)[0] / 255, result.load_model("blind")
+    assert [weight.shape for weight in whole.get_weights()].count(KERNEL.shape) == 1
+    kept = diffdiv_tf.select(tmp_path / "models/blind", bars(6), keep=2).results["members"]
+    np.testing.assert_allclose(
+        result.load_model("chosen")(images), whole(images).numpy()[:, kept], atol=1e-5
+    )
