@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.devices import Batch, Devices
+from shortcut_core.models.architectures import batch_norms
 from shortcut_core.models.backbones import Backbone, Encoder
 from shortcut_core.models.feature_store import FeatureStore
 from shortcut_core.progress import bar
@@ -19,6 +20,7 @@ from shortcut_core.rows import ComputedRows, Rows, slices
 
 _STORED_TOGETHER = 64  # An interrupted extraction loses this many images at most.
 _BATCH_PIXELS = 16 * 224**2
+_MOST_FOLDED = 100_000_000  # Weights. A graph holds 2 GB at most.
 
 
 class FeatureExtractor:
@@ -106,18 +108,33 @@ class FeatureExtractor:
     def _pooled_function(self) -> Callable[[Batch], Any]:
         with self.devices.strategy.scope():
             model = self.encoder().pooled
-        return self.devices.rowwise(lambda batch: {"pooled": model(_unit(batch), training=False)})
+        forward = _inference(model, self.devices)
+        return self.devices.rowwise(lambda batch: {"pooled": forward(_unit(batch))})
 
     @cached_property
     def _patches_function(self) -> Callable[[Batch], Any]:
         with self.devices.strategy.scope():
             model = self.encoder().pooled_and_patches
+        forward = _inference(model, self.devices)
+        return self.devices.rowwise(
+            lambda batch: dict(zip(("pooled", "patches"), forward(_unit(batch)), strict=True))
+        )
 
-        def both(batch: Batch) -> dict[str, tf.Tensor]:
-            pooled, patches = model(_unit(batch), training=False)
-            return {"pooled": pooled, "patches": patches}
 
-        return self.devices.rowwise(both)
+def _inference(model: keras.Model, devices: Devices) -> Callable[[tf.Tensor], Any]:
+    """On a CPU, the weights of a network with BatchNorm become constants of its graph.
+
+    TensorFlow then folds each BatchNorm into the convolution before it.
+    """
+    if "GPU" in devices.names[0] or not batch_norms(model) or model.count_params() > _MOST_FOLDED:
+        return partial(model, training=False)
+    values = [(variable, variable.numpy()) for variable in model.variables]
+
+    def forward(images: tf.Tensor) -> Any:
+        with keras.StatelessScope([(variable, tf.constant(value)) for variable, value in values]):
+            return model(images, training=False)
+
+    return forward
 
 
 def _unit(batch: Batch) -> tf.Tensor:
