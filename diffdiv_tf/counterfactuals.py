@@ -8,11 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from diffdiv_tf.ddim import draw_images
 from diffdiv_tf.diffusion import SNAPSHOT
+from diffdiv_tf.sampling import denoised, image_drawer, starting_noise
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.unet import build_unet
-from shortcut_core.models.inference import inference_batch_size
 from shortcut_core.progress import bar
 from shortcut_core.rows import Rows, concatenated, slices
 from shortcut_core.runs.export import export_once, write_saved_model
@@ -36,13 +35,14 @@ class Sampler:
         self._build = partial(build_unet, shape, settings.unet)
         with workspace.devices.strategy.scope():
             self._model = self._build()
-        self._draw = workspace.devices.rowwise(
-            lambda batch: draw_images(self._model, batch["seeds"], batch["numbers"], self._steps)
-        )
+        self._solver = settings.solver
+        self._draw = image_drawer(self._model, workspace.devices, self._steps, self._solver)
+        # Samples are named after their solver only if it is not the paper's.
+        self._plan = f"{self._steps}{'' if self._solver == 'ddim' else self._solver}"
 
     def key(self, fidelity: int, count: int, seed: int) -> str:
         """Changes when `images` would."""
-        return f"{self.snapshots[fidelity].key}-{self._steps}-{seed}-{count}"
+        return f"{self.snapshots[fidelity].key}-{self._plan}-{seed}-{count}"
 
     def images(self, fidelity: int, count: int, seed: int) -> Rows:
         """Equal to what the exported sampler gives for this count and seed."""
@@ -50,17 +50,12 @@ class Sampler:
 
         def draw(block: slice) -> Iterator[np.ndarray]:
             load_variables(stage.path(SNAPSHOT), self._model.weights)
-            numbers = np.arange(block.start, block.stop)
-            size = inference_batch_size(self._model.output_shape[1:]) // 4
-            for part in slices(len(numbers), size):
-                with self._workspace.devices.stopwatch.timed("inference"):
-                    yield self._draw(
-                        {"seeds": np.full_like(numbers[part], seed), "numbers": numbers[part]}
-                    )
+            with self._workspace.devices.stopwatch.timed("inference"):
+                yield self._draw(seed, np.arange(block.start, block.stop))
 
         return concatenated(
             [
-                stage.rows(f"samples-{self._steps}-{seed}-{b.start}-{b.stop}.npy", partial(draw, b))
+                stage.rows(f"samples-{self._plan}-{seed}-{b.start}-{b.stop}.npy", partial(draw, b))
                 for b in bar(slices(count, _BLOCK), f"sampling at fidelity {fidelity}")
             ]
         )
@@ -78,8 +73,9 @@ class Sampler:
             model = self.restored(fidelity)
 
             def serve(count: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-                seeds, numbers = tf.fill([count], seed), tf.range(count)
-                return {"images": draw_images(model, seeds, numbers, self._steps)}
+                shape = model.output_shape[1:]
+                noise = starting_noise(tf.fill([count], seed), tf.range(count), shape)
+                return {"images": denoised(model, noise, self._steps, self._solver)}
 
             specs = [tf.TensorSpec((), tf.int32, name=name) for name in ("count", "seed")]
             write_saved_model(folder, model, {"serving_default": (serve, specs)})

@@ -59,6 +59,11 @@ class DiffDivConfig(Config):
     )
     noise_bias: float = setting(0.0, "Above 0, trains more often at high noise.", low=0)
     ddim_steps: int = setting(250, "Steps of the sampler.", low=1, high=1000)
+    solver: str = setting(
+        "ddim",
+        "The sampler. ddim is the paper's; multistep needs about half the steps.",
+        choices=("ddim", "multistep"),
+    )
     fidelities: tuple[int, ...] = setting(
         (300, 600, 1200, 2400), "Lengths of diffusion training to compare.", low=1
     )

@@ -7,10 +7,10 @@ import keras
 import numpy as np
 
 from diffdiv_tf.blind_spots import scrambled
-from diffdiv_tf.ddim import draw_images
 from diffdiv_tf.diffusion import diffusion_loss, noising_batch
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.objectives import OBJECTIVES
+from diffdiv_tf.sampling import image_drawer
 from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
@@ -62,8 +62,7 @@ def everything(devices):
         unet = build_unet((12, 12, 1), "small")
     output = unet.trainable_variables[-2]  # It starts at zero, which would make all samples alike.
     output.assign(0.05 * np.random.default_rng(0).standard_normal(output.shape))
-    draw = devices.rowwise(lambda batch: draw_images(unet, batch["seeds"], batch["numbers"], 3))
-    found = {"samples": draw({"seeds": np.zeros(5, int), "numbers": np.arange(5)})}
+    found = {"samples": image_drawer(unet, devices, 3)(0, np.arange(5))}
     # The last batch has fewer rows than there are replicas.
     batches = [batch | {"maps": batch["images"] / 9} for batch in _batches((*SIZES, 1))]
     learner = ModelLearner(

@@ -2,6 +2,7 @@
 
 import sys
 import timeit
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -22,8 +23,8 @@ def matmul_rate(side: int) -> float:
 
 def main(workload: str) -> None:
     start_tensorflow()
-    from diffdiv_tf.ddim import draw_images
     from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
+    from diffdiv_tf.sampling import image_drawer
     from diffdiv_tf.unet import build_unet
     from divine_tf.losses import unified_loss
     from shortcut_core.devices import open_devices
@@ -35,6 +36,7 @@ def main(workload: str) -> None:
 
     devices, rng = open_devices(Settings(devices="cpu")), np.random.default_rng(0)
     labels = (np.arange(w.BATCH) % w.CLASSES).astype(np.int32)
+    step: Callable[[], object]
     if workload == "dominance":
         model, passes = mnist_cnn(w.DIGITS, 10), 6
         images, maps = rng.random((2, w.BATCH, *w.DIGITS), np.float32)
@@ -53,8 +55,7 @@ def main(workload: str) -> None:
         )
     else:
         model, passes = build_unet(w.SHAPE, "small"), w.DDIM_STEPS
-        draw = devices.rowwise(lambda b: draw_images(model, b["seeds"], b["numbers"], w.DDIM_STEPS))
-        step = partial(draw, {"seeds": labels, "numbers": np.arange(w.BATCH)})
+        step = partial(image_drawer(model, devices, w.DDIM_STEPS), 0, np.arange(w.BATCH))
     flops = passes * w.BATCH * network_cost(model).flops
     w.report(step, flops=flops, peak=matmul_rate(2048), weights=model.count_params())
 

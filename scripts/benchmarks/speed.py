@@ -1,48 +1,85 @@
 """Runs the project's steps and their peers in turn on the CPU, and prints the ratios.
 
-usage: python scripts/benchmarks/speed.py OUT.json     (needs torch and diffusers; about 3 minutes)
+usage: python scripts/benchmarks/speed.py OUT.json JPEG_FOLDER [PEERS_PYTHON [WORKLOAD...]]
+
+The peers need torch, timm, transformers and diffusers, in this Python or in PEERS_PYTHON. It takes
+about 6 minutes. Workloads that are already in OUT.json and not named are kept.
 """
 
 import json
 import subprocess
 import sys
-from importlib.metadata import version
+import tempfile
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import workloads as w
 
 PEERS = {
     "dominance": ("loop", "loop_channels_last", "vmap"),
     "ensemble": ("loop", "loop_channels_last", "vmap"),
     "sampling": ("diffusers", "diffusers_channels_last"),
 }
+LOADER_WORKERS = ("0", "2")
+VERSIONS = """
+import json, sys, importlib.metadata as m
+print(json.dumps({name: m.version(name) for name in sys.argv[1:]}))
+"""
 
 
-def measure(script: str, *arguments: str) -> dict[str, Any]:
+def measure(python: str, script: str, *arguments: str) -> dict[str, Any]:
     """Each side gets a process of its own, with its default of one thread a core."""
-    command = [sys.executable, str(Path(__file__).with_name(script)), *arguments]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    command = [python, script, *arguments]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=Path(__file__).parent)
+    return json.loads(done.stdout)
 
 
-def main(out: str) -> None:
-    results: dict[str, Any] = {
-        "versions": {n: version(n) for n in ("tensorflow", "torch", "diffusers")}
-    }
-    for workload, variants in PEERS.items():
-        ours = measure("ours.py", workload)
-        peers = {variant: measure("peers.py", workload, variant) for variant in variants}
-        if any(peer["weights"] != ours["weights"] for peer in peers.values()):
-            sys.exit(f"The two sides' networks differ for {workload}.")
+def steps(workload: str, python: str) -> dict[str, Any]:
+    ours = measure(sys.executable, "ours.py", workload)
+    peers = {name: measure(python, "peers.py", workload, name) for name in PEERS[workload]}
+    if any(peer["weights"] != ours["weights"] for peer in peers.values()):
+        sys.exit(f"The two sides' networks differ for {workload}.")
+    return {"ours": ours, "peers": peers}
+
+
+def features(backbone: str, folder: str, python: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [f"{scratch}/{side}.npy" for side in ("ours", "peer")]
+        ours = measure(sys.executable, "feature_ours.py", backbone, folder, paths[0])
+        peers = {
+            f"{count} workers": measure(
+                python, "feature_peer.py", backbone, folder, count, paths[1]
+            )
+            for count in LOADER_WORKERS
+        }
+        a, b = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in map(np.load, paths))
+    return {"ours": ours, "peers": peers, "least_cosine": float((a * b).sum(1).min())}
+
+
+def main(out: str, folder: str, python: str = sys.executable, *workloads: str) -> None:
+    results = json.loads(Path(out).read_text()) if Path(out).exists() else {}
+    results["versions"] = measure(sys.executable, "-c", VERSIONS, "tensorflow")
+    results["versions"] |= measure(
+        python, "-c", VERSIONS, "torch", "diffusers", "timm", "transformers"
+    )
+    for workload in workloads or (*PEERS, *w.PHOTOGRAPHS):
+        if workload in PEERS:
+            found = steps(workload, python)
+        else:
+            found = features(workload, str(Path(folder).resolve()), python)
+        ours, peers = found["ours"], found["peers"]
         fastest = min(peers, key=lambda name: peers[name]["seconds"])
         ratio = peers[fastest]["seconds"] / ours["seconds"]
         share = ours["flops"] / ours["seconds"] / ours["peak"]
-        results[workload] = {"ours": ours, "peers": peers, "ratio": ratio, "share_of_peak": share}
+        results[workload] = found | {"ratio": ratio, "share_of_peak": share}
         print(
-            f"{workload}: {1000 * ours['seconds']:.1f} ms (first {ours['first']:.1f} s), "
-            f"{ratio:.2f} times as fast as {fastest}, at {share:.0%} of peak",
+            f"{workload}: {1000 * ours['seconds']:.1f} ms, {ratio:.2f} times as fast as {fastest}, "
+            f"at {share:.0%} of peak",
             flush=True,
         )
-    Path(out).write_text(json.dumps(results, indent=1) + "\n")
+        Path(out).write_text(json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

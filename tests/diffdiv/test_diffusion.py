@@ -1,3 +1,5 @@
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -5,8 +7,9 @@ import tensorflow as tf
 
 from diffdiv_tf import DiffDivSettings
 from diffdiv_tf.counterfactuals import Sampler
-from diffdiv_tf.ddim import sample_ddim
 from diffdiv_tf.diffusion import SNAPSHOT, diffusion_loss, noising_batch, train_snapshots
+from diffdiv_tf.sampling import image_drawer
+from diffdiv_tf.solvers import sample_ddim, sample_multistep
 from diffdiv_tf.unet import _enlarged, build_unet
 from helpers import bars, python
 from shortcut_core.data.dataset import Split
@@ -33,6 +36,30 @@ def test_ddim_equals_its_closed_form_on_gaussian_data(steps):
     np.testing.assert_allclose(sampled, MEAN + gain * noise, atol=1e-9)
     if steps == 250:  # Near the limit, it is the exact map from noise to data.
         np.testing.assert_allclose(sampled, MEAN + DEVIATION * noise, atol=0.01)
+
+
+def test_the_multistep_solver_is_of_second_order_where_ddim_is_of_first():
+    noise = tf.constant(np.linspace(-2, 2, 9))
+
+    def errors(solver):
+        exact = MEAN + DEVIATION * noise
+        return [np.abs(solver(gaussian_denoiser, noise, n) - exact).max() for n in (25, 50, 100)]
+
+    first, second = errors(sample_ddim), errors(sample_multistep)
+    assert first[1] / first[2] == pytest.approx(2, abs=0.1)
+    assert second[1] / second[2] > 3.5
+    assert second[0] < first[1]
+
+
+def test_a_seed_gives_the_same_samples_with_xla_and_in_shards(one_cpu):
+    noisy, times = keras.Input((64, 64, 1)), keras.Input(())
+    model = keras.Model([noisy, times], keras.ops.tanh(noisy))
+    draw, numbers = image_drawer(model, one_cpu, 2), np.arange(20)
+    plain = draw(3, numbers).astype(int)
+    assert len(np.unique(plain, axis=0)) == 20
+    np.testing.assert_array_equal(draw(3, numbers[::-1]), plain[::-1])
+    compiled = image_drawer(model, dataclasses.replace(one_cpu, xla=True), 2)
+    np.testing.assert_allclose(compiled(3, numbers[:8]), plain[:8], atol=1)
 
 
 @pytest.mark.parametrize("cap", [0, 4])
@@ -92,11 +119,12 @@ def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(workspac
         "import sys, pathlib, numpy as np, tensorflow as tf\n"
         "serve = tf.saved_model.load(f'{sys.argv[1]}/sampler').signatures['serving_default']\n"
         "served = serve(count=tf.constant(4), seed=tf.constant(7))['images']\n"
-        "from diffdiv_tf import ddim, unet\n"
+        "from diffdiv_tf import sampling, unet\n"
         "from shortcut_core.training.checkpoints import load_variables\n"
         "model = unet.build_unet((12, 12, 1), 'small')\n"
         "load_variables(pathlib.Path(sys.argv[2]), model.weights)\n"
-        "drawn = ddim.draw_images(model, tf.fill([6], 7), tf.range(6), 3)\n"
+        "noise = sampling.starting_noise(tf.fill([6], 7), tf.range(6), (12, 12, 1))\n"
+        "drawn = sampling.denoised(model, noise, 3)\n"
         "np.savez(f'{sys.argv[1]}/again.npz', served=served, drawn=drawn)",
         workspace.folder,
         snapshots[5].path(SNAPSHOT),

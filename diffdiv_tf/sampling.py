@@ -1,0 +1,65 @@
+"""Draws images from a denoiser: the same ones for a seed, on any devices and in any batches."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from diffdiv_tf.solvers import SOLVERS
+from shortcut_core.devices import Devices, traced_once
+from shortcut_core.models.inference import inference_batch_size
+from shortcut_core.rows import slices
+
+_SHARD_PIXELS = 32 * 32**2
+
+
+def starting_noise(seeds: tf.Tensor, numbers: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
+    """Image number n of a seed always starts from the same noise, in whatever batch it is drawn."""
+    keys = tf.stack([tf.cast(seeds, tf.int64), tf.cast(numbers, tf.int64)], 1)
+    return tf.map_fn(
+        lambda key: tf.random.stateless_normal(shape, key, alg="philox"),
+        keys,
+        fn_output_signature=tf.TensorSpec(shape),
+    )
+
+
+def denoised(model: keras.Model, noise: tf.Tensor, steps: int, solver: str = "ddim") -> tf.Tensor:
+    """uint8 samples from a denoiser whose predictions lie in [-1, 1]."""
+
+    def denoise(noisy: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
+        return model([noisy, times], training=False)
+
+    images = SOLVERS[solver](denoise, noise, steps)
+    return tf.saturate_cast(tf.round((images + 1) * 127.5), tf.uint8)
+
+
+def image_drawer(
+    model: keras.Model, devices: Devices, steps: int, solver: str = "ddim"
+) -> Callable[[int, np.ndarray], np.ndarray]:
+    """A function from a seed and image numbers [N] to uint8 images.
+
+    The noise is made apart from the solver, since XLA would draw another stream. On a CPU, small
+    shards run side by side, which keeps every core busy between the network's short operations.
+    """
+    shape = model.output_shape[1:]
+    noise_of = traced_once(lambda batch: starting_noise(batch["seeds"], batch["numbers"], shape))
+    solve = devices.rowwise(lambda batch: denoised(model, batch["noise"], steps, solver))
+    size, threads, traced = inference_batch_size(shape) // 4, 1, False
+    if devices.replicas == 1 and "CPU" in devices.names[0]:
+        size, threads = math.ceil(_SHARD_PIXELS / (shape[0] * shape[1])), os.cpu_count() or 1
+
+    def draw(seed: int, numbers: np.ndarray) -> np.ndarray:
+        nonlocal traced
+        noise = noise_of({"seeds": np.full_like(numbers, seed), "numbers": numbers}).numpy()
+        shards = [{"noise": noise[part]} for part in slices(len(numbers), size)]
+        if threads == 1 or not traced:
+            traced = True
+            return np.concatenate([solve(shard) for shard in shards])
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(list(pool.map(solve, shards)))
+
+    return draw

@@ -1,0 +1,41 @@
+"""From JPEG files to cached features, as a run does it. Run through speed.py.
+
+usage: python feature_ours.py BACKBONE FOLDER OUT.npy
+"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import workloads as w
+from ours import matmul_rate
+
+from shortcut_core.runtime import start_tensorflow
+
+
+def main(backbone: str, folder: str, out: str) -> None:
+    start_tensorflow()
+    from shortcut_core.data.decoding import decode_or_reuse
+    from shortcut_core.devices import open_devices
+    from shortcut_core.models.backbones import open_backbone
+    from shortcut_core.models.features import FeatureExtractor
+    from shortcut_core.settings import Settings
+
+    shape, paths = (w.PHOTO_SIDE, w.PHOTO_SIDE, 3), w.photographs(folder, backbone)
+    with tempfile.TemporaryDirectory() as cache:
+        settings = Settings(backbone=backbone, devices="cpu", cache_dir=cache)
+        devices = open_devices(settings)
+        extractor = FeatureExtractor(open_backbone(backbone, shape), devices, Path(cache))
+        extractor.pooled(np.zeros((16, *shape), np.uint8), cache=False)
+        start = time.perf_counter()
+        found = extractor.pooled(decode_or_reuse(list(map(str, paths)), settings, shape).images)
+        seconds = (time.perf_counter() - start) / len(paths)
+    np.save(out, found)
+    print(json.dumps({"seconds": seconds, "flops": w.FLOPS[backbone], "peak": matmul_rate(2048)}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
