@@ -33,7 +33,9 @@ _SAMENESS = 0.45
 _SMALLEST_MERIT = 0.04
 _AMPLE_MERIT = 0.12
 _CONFIRMED_SHARE = 0.12
-_WIDE = 0.3
+_WIDE = 0.3  # Shares of the image's area.
+_SUBJECT = 0.2
+_SMALL_SIDE = 32
 _STANDS_OUT = 0.22
 
 
@@ -99,6 +101,9 @@ def _reading(
     is_central = np.abs(usual - 0.5).max() < 0.3
     if np.median(np.abs(centres - usual).max(1)) < (_MOVEMENT if is_central else _JITTER):
         return None  # A fixed mark, or a part of an object that is always in the middle.
+    share = template.support.size / np.prod(split.images.shape[1:3])
+    if is_central and share > _SUBJECT and min(split.images.shape[1:3]) <= _SMALL_SIDE:
+        return None  # In so small an image, that is the subject.
     bearers = np.sort(bearers[np.argsort(-scores[bearers])[:100]])
     area = ndimage.binary_closing(np.pad(template.support, _MARGIN), iterations=3)
     area = ndimage.binary_fill_holes(ndimage.binary_dilation(area))
@@ -108,7 +113,7 @@ def _reading(
     ]
     aligned = np.moveaxis(np.stack(crops), 1, -1)
     threshold = bearing_threshold(scores[own], elsewhere)
-    is_wide = template.support.size > _WIDE * np.prod(split.images.shape[1:3])
+    is_wide = share > _WIDE
     name = f"mark_of_{evidence.classes[label]}"
     return Reading(
         (Measure(name, "carry the same mark, at changing places"),),

@@ -34,15 +34,15 @@ FAILED = 3  # The exit status under --fail_above. A user's mistake gives 2.
 _SMALL_SIDE = 64
 
 
-def _features(
-    settings: AuditSettings, dataset: Dataset, devices: Devices
+def audit_features(
+    name: str | None, dataset: Dataset, devices: Devices, settings: DataConfig
 ) -> FeatureExtractor | None:
-    name = settings.backbone
+    """The features that an audit uses: the named backbone's, or by default resnet18's or none."""
     if name is None and max(dataset.image_shape[:2]) > _SMALL_SIDE:
         name = "resnet18"
     if name is None or name.lower() == "none":
         return None
-    backbone = open_backbone(name, dataset.image_shape)
+    backbone = open_backbone(name, dataset.image_shape, dataset=dataset)
     return FeatureExtractor(backbone, devices, cache_folder(settings))
 
 
@@ -111,7 +111,7 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
     devices = open_devices(settings).unreplicated()
     model = None if source is None else open_model(source, settings, devices, call.given)
     dataset = model.dataset if model else limited(load_dataset(settings, call.given), settings)
-    features = _features(settings, dataset, devices)
+    features = audit_features(settings.backbone, dataset, devices, settings)
     fingerprints = {"data": dataset.fingerprint(), "model": model and model.fingerprint}
     used = _reading_flags(settings) | {
         "backbone": features.backbone.name if features else "none",
