@@ -7,7 +7,7 @@ from shortcut_core.data.asides import example_folders
 from shortcut_core.data.split_names import parse_split
 from shortcut_core.data.walking import files_in, first_fork, images_in, subfolders
 
-_WRAPPERS = ("data", "dataset", "images")
+WRAPPERS = ("data", "dataset", "images")
 
 
 def unwrapped(folder: Path) -> Path:
@@ -73,7 +73,7 @@ def _wrapped(folder: Path) -> Path | None:
         if len(split_classes(inner)) > 1:
             return child
     nested = [child for child in children if len(subfolders(child)) > 1]
-    return nested[0] if len(nested) == 1 and nested[0].name.casefold() in _WRAPPERS else None
+    return nested[0] if len(nested) == 1 and nested[0].name.casefold() in WRAPPERS else None
 
 
 def _are_fellow_classes(train: Path, others: Sequence[Path]) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shortcut_core.data.asides import aside_folders, example_folders, mask_files
 from shortcut_core.data.folder_roles import (
+    WRAPPERS,
     folders_with_splits,
     split_classes,
     split_folders,
@@ -48,6 +49,20 @@ def list_folders(root: Path) -> Listing:
     for path in sorted(masks):
         listing.skip(path, "the mask of the image beside it")
     return listing
+
+
+def list_one_class(root: Path) -> Listing | None:
+    """Lists a folder that has a single class folder, as a handful of examples may."""
+    top = unwrapped(root)
+    splits = split_folders(top) or {root: "train"}
+    listing = Listing([])
+    for folder, split in splits.items():
+        inner = _enter(folder, listing)
+        is_wrapper = inner.name.casefold() in WRAPPERS or parse_split(inner.name)
+        if inner == folder or is_wrapper or example_folders(inner):
+            return None
+        _add_class(listing, inner, inner.name, split)
+    return listing if len({entry.label for entry in listing.entries}) == 1 else None
 
 
 def _enter(folder: Path, listing: Listing) -> Path:

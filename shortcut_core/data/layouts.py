@@ -9,7 +9,7 @@ from pathlib import Path
 from shortcut_core.data import parquet
 from shortcut_core.data.columns import CURE, NoLabels, find_columns, header_rules
 from shortcut_core.data.folder_roles import class_folders
-from shortcut_core.data.folders import list_folders
+from shortcut_core.data.folders import list_folders, list_one_class
 from shortcut_core.data.image_finder import ImageFinder
 from shortcut_core.data.listing import Listing
 from shortcut_core.data.manifest import list_rows
@@ -82,6 +82,8 @@ def _without_tables(root: Path, paths: Sequence[str]) -> Listing:
             raise UserError(
                 f'{sheets[0]} may hold the classes, but cannot be read. Save it as "CSV UTF-8".'
             ) from None
+        if listing := list_one_class(root):
+            return listing
         raise
 
 

@@ -58,7 +58,10 @@ def load_dataset(
         _check_size(shape)
     dataset = given or read_dataset(settings, shape)
     if len(dataset.classes) < 2:
-        raise UserError(f"{dataset.name} has fewer than two classes. A classifier needs two.")
+        raise UserError(
+            f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
+            "A classifier needs two; docs/data.md has the layouts that give them."
+        )
     dataset = splits.complete(dataset, settings)
     size, channels = settings.image_size, dataset.image_shape[2]
     shape = shape or ((size, size, channels) if size else dataset.image_shape)

@@ -19,6 +19,8 @@ from file_layouts import (
 )
 
 from shortcut_core import UserError
+from shortcut_core.data.loading import read_dataset
+from shortcut_core.data_config import DataConfig
 
 CLEAN = images("{0.split}/{0.label}/{0.id}.png")
 CLEAN_TRAIN = images("{0.label}/{0.id}.png", TRAIN)
@@ -337,3 +339,11 @@ def test_a_missing_image_is_not_replaced_by_its_mask(tmp_path):
     files = dict(LAYOUTS["ham10000_one_hot"])
     del files[f"images/{TRAIN[0].id}.png"]
     assert [item["reason"] for item in load(write(tmp_path, files)).skipped] == ["no such file"]
+
+
+@pytest.mark.parametrize("pattern", ["b/{n}.png", "few/b/b_{n}.png", "{0.split}/b/{n}.png"])
+def test_a_lone_class_folder_is_a_class(tmp_path, pattern):
+    dataset = read_dataset(DataConfig(dataset=str(write(tmp_path, images(pattern)))))
+    assert dataset.classes == ("b",) and len(contents(dataset)) == len(ITEMS)
+    with pytest.raises(UserError, match="fewer than two classes: b"):
+        load(tmp_path)
