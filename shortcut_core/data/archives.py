@@ -15,6 +15,8 @@ from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_core.progress import bar, say
 
+# After a damaged length, zipfile takes the entries that follow for a comment.
+_DIRECTORY_ENTRY = b"PK\1\2"
 _DAMAGE = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
@@ -76,6 +78,10 @@ def _unpack_zip(path: Path, folder: Path, budget: Budget) -> None:
             parts = _parts(path, member.filename)
             if parts and not member.filename.endswith(("/", "\\")):
                 wanted.append((member, parts))
+            else:  # Opening checks the name, which damage could have turned into litter's.
+                archive.open(member).close()
+            if _DIRECTORY_ENTRY in member.comment + member.extra:
+                raise zipfile.BadZipFile("its list of files is damaged")
         for member, parts in bar(wanted, "Unpacking"):
             _write(archive.open(member), folder.joinpath(*parts))
 

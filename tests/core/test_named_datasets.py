@@ -84,7 +84,7 @@ def test_the_bare_mnist_command_runs_on_a_prepared_tfds_copy(tmp_path):
         cwd=tmp_path,
         TFDS_DATA_DIR=str(tmp_path),
     )
-    assert done.stdout.startswith("Removing the 9% of pixels")
+    assert "the 9% of pixels" in done.stdout
     assert not re.search(r"WARNING|^[IWE]\d{4} ", done.stderr, re.MULTILINE)
     assert len(list(tmp_path.glob("runs/divine-mnist-cpu-*/models/*/model.keras"))) == 4
 

@@ -82,3 +82,13 @@ def test_the_unpacked_copy_is_reused_until_either_side_changes(tmp_path, capsys)
     assert capsys.readouterr().err.count("Unpacking it again") == 1
     source.write_bytes(archive(images("{0.label}/{0.id}.png", ITEMS[:12]), ".zip"))
     assert len(contents(load(source))) == 12
+
+
+@pytest.mark.parametrize(("field", "damage"), [(32, b"\xff"), (46, b".")])
+def test_a_damaged_list_of_files_loses_none_in_silence(tmp_path, field, damage):
+    """In one entry, the length of the comment or the start of the name is wrong."""
+    packed = bytearray(archive(FILES, ".zip"))
+    start = packed.rindex(b"PK\1\2", 0, packed.rindex(b"PK\1\2")) + field
+    packed[start : start + 1] = damage
+    with pytest.raises(UserError, match="cannot be unpacked"):
+        load(write(tmp_path, {"a.zip": bytes(packed)}) / "a.zip")

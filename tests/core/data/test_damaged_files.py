@@ -114,3 +114,14 @@ def test_images(image_folder, kind, data):
     skipped = [item["path"] for item in dataset.skipped]
     assert skipped in ([], [str(image_folder / "hurt")])
     assert sum(map(len, dataset.splits.values())) + len(skipped) == 10
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@given(st.data())
+def test_arrays(tmp_path_factory, save, data):
+    file, levels = io.BytesIO(), np.uint8([item.level for item in ITEMS])
+    pixels = np.tile(levels[:, None, None], (1, 4, 4))
+    save(file, images=pixels, labels=[item.label for item in ITEMS])
+    folder = write(tmp_path_factory.mktemp("npz"), {"a.npz": data.draw(damaged(file.getvalue()))})
+    if dataset := attempt(folder / "a.npz"):
+        assert labels_of(dataset) == {item.level: item.label for item in ITEMS}

@@ -1,8 +1,9 @@
 import json
+from pathlib import Path
 
 import numpy as np
 
-from helpers import bars
+from helpers import ROOT, bars
 from shortcut_core.data.loading import read_dataset
 from shortcut_core.data.tfds_source import import_tfds
 from shortcut_core.settings import Settings
@@ -49,3 +50,10 @@ def test_images_of_zeros_and_ones_are_black_and_white(tmp_path):
     examples = [{"image": p, "label_shape": n} for p, n in zip(binary, labels, strict=True)]
     train = stored(tmp_path, features, examples, None, label_column="label_shape").splits["train"]
     np.testing.assert_array_equal(train.images[:], 255 * binary)
+
+
+def test_what_tfds_needs_for_a_download_from_google_drive_is_required():
+    """CelebA lies there, and TFDS does not declare the parser of Drive's confirmation page."""
+    downloader = Path(import_tfds().__file__).with_name("core") / "download/downloader.py"
+    assert "bs4" in downloader.read_text(encoding="utf-8")
+    assert '"beautifulsoup4"' in (ROOT / "setup.py").read_text(encoding="utf-8")
