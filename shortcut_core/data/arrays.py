@@ -101,6 +101,10 @@ def from_arrays(
       validation: (images, labels), or (images, labels, attributes).
       test: Likewise.
       classes: The class names in output order. Whole-number labels are positions in it.
+
+    Example:
+      data = from_arrays(x_train, y_train, {"hospital": hospitals}, test=(x_test, y_test))
+      shortcut_tools.audit(data)
     """
     given = {"train": (images, labels, attributes), "validation": validation, "test": test}
     parts = {
@@ -122,6 +126,17 @@ def from_tf_data(
     """Makes a dataset of finite `tf.data.Dataset`s of (image, label), batched or not.
 
     Each is read once. Large ones go to the disk cache and stream from there.
+
+    Args:
+      train: The training pairs, with images and labels as for `from_arrays`.
+      validation: Likewise. If it is not given, it is carved from `train`.
+      test: Likewise.
+      classes: The class names in output order. Whole-number labels are positions in it.
+      cache_dir: Where large data goes, as --cache_dir.
+
+    Example:
+      pairs = keras.utils.image_dataset_from_directory("photos/", image_size=(64, 64))
+      shortcut_tools.train(from_tf_data(pairs, classes=pairs.class_names))
     """
     parts = {}
     for split, source in {"train": train, "validation": validation, "test": test}.items():

@@ -107,17 +107,35 @@ class Straddle:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Named classes, the splits, and what reading them brought to light."""
+    """Named classes, the splits, and what reading them brought to light.
+
+    `from_arrays` and `from_tf_data` make one, and every verb takes one as its data.
+
+    Args:
+      name: What reports call it.
+      classes: The class names, in output order.
+      splits: Any of train, validation and test, each with its images, labels and attributes.
+      skipped: The `path` and `reason` of each file that was left out.
+      notes: What was worked out in reading it, or looks wrong.
+      duplicates: The places of each image that occurs in two splits.
+      carved: The splits that were cut from the training images.
+      straddling: The columns, such as patient, that have a value in two of the user's splits.
+      grey_ranges: The values that were black and white in grey files of over 8 bits.
+
+    Example:
+      data = from_arrays(images, labels)
+      print(data.classes, data.image_shape, len(data.splits["train"]))
+    """
 
     name: str
     classes: tuple[str, ...]
     splits: Mapping[str, Split]
-    skipped: Sequence[Mapping[str, str]] = ()  # Each has a `path` and a `reason`.
+    skipped: Sequence[Mapping[str, str]] = ()
     notes: tuple[str, ...] = ()
-    duplicates: Sequence[Sequence[str]] = field(default=())  # Images that occur in two splits.
-    carved: tuple[str, ...] = ()  # The splits that were cut from the training images.
+    duplicates: Sequence[Sequence[str]] = field(default=())
+    carved: tuple[str, ...] = ()
     straddling: tuple[Straddle, ...] = ()
-    grey_ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # See deep_grey.py.
+    grey_ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def image_shape(self) -> tuple[int, ...]:
