@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from shortcut_core.config import Config, execution, setting
 
 MAX_IMAGE_SIZE = 512
+_PLAIN_PHOTO_SIZE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,4 +73,12 @@ class DataConfig(Config):
     @property
     def photo_size(self) -> int:
         """The side that large images, or images of mixed sizes, get without --image_size."""
-        return 64
+        return _PLAIN_PHOTO_SIZE
+
+    @property
+    def drafts_jpegs(self) -> bool:
+        """Whether large JPEGs are decoded at a reduced scale, which moves pixels a little.
+
+        Runs of format version 1 had the plain photo size, and their fingerprints must hold.
+        """
+        return self.photo_size != _PLAIN_PHOTO_SIZE

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,7 +30,7 @@ from shortcut_core.rows import DiskRows, Rows, slices
 T = TypeVar("T")
 
 LARGEST_KEPT_SIZE = 128
-_VERSION = 2  # Raise it when a file would be read differently.
+_VERSION = 3  # Raise it when a file would be read differently.
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,8 @@ def _decode(paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | N
     if len(target) == 2:
         target = (*target, found.channels)
     readable = [path for path in paths if path not in broken]
-    parts = _read_each(readable, lambda path: read_image(path, target, ranges), broken, "Reading")
+    read = partial(read_image, shape=target, grey_ranges=ranges, draft=config.drafts_jpegs)
+    parts = _read_each(readable, read, broken, "Reading")
     images = hold((np.stack([image for _, image in part]) for part in parts if part), config)
     notes = deep_grey.describe_ranges(found.extents, ranges)
     return Decoded(images, broken, dict(sorted(found.attributes.items())), ranges, notes)

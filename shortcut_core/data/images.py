@@ -121,14 +121,19 @@ def read_patient(path: Path | str) -> str:
 
 
 def read_image(
-    path: Path | str, shape: tuple[int, ...], grey_ranges: GreyRanges | None = None
+    path: Path | str,
+    shape: tuple[int, ...],
+    grey_ranges: GreyRanges | None = None,
+    draft: bool = False,
 ) -> np.ndarray:
     """uint8 pixels of `shape`: upright, 8-bit, sRGB, and with white behind any transparency.
 
     `grey_ranges` is `Dataset.grey_ranges`. Without it, a deep grey file's own values set its range.
+    With `draft`, a large JPEG is decoded at a reduced scale, of at least twice `shape`.
     """
     with _opened(path) as file:
-        return fit(_shown(file, grey_ranges or {}), shape)
+        least_side = 2 * max(shape[:2]) if draft else None
+        return fit(_shown(file, grey_ranges or {}, least_side), shape)
 
 
 def read_original(path: Path | str, grey_ranges: GreyRanges | None = None) -> np.ndarray:
@@ -200,12 +205,14 @@ def _exif(image: Image.Image) -> Mapping[str, Any]:
     return found
 
 
-def _shown(file: IO[bytes], grey_ranges: GreyRanges) -> Image.Image:
+def _shown(file: IO[bytes], grey_ranges: GreyRanges, least_side: int | None = None) -> Image.Image:
     if dicom.is_dicom(file):
         _dicom_header(file)
         return Image.fromarray(dicom.read_pixels(file))
     image = _pillow_header(file)
     profile = image.info.get("icc_profile")
+    if least_side and image.format in ("JPEG", "MPO"):
+        image.draft(None, (least_side, least_side))
     image.load()  # This turns a TIFF upright, and removes its tag.
     # ImageOps.exif_transpose also rewrites the other tags, and fails on one that is mistyped.
     if (turn := _UPRIGHT.get(_exif(image).get("Orientation", 1))) is not None:

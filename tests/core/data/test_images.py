@@ -10,6 +10,8 @@ from PIL import Image
 from shortcut_core.data import images
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images import BrokenImage, read_image
+from shortcut_core.data.loading import load_dataset, read_dataset
+from shortcut_core.settings import Settings
 
 RAMP = np.arange(256).reshape(16, 16)
 UPRIGHT = np.kron([[0, 80], [160, 240], [40, 120]], np.ones((8, 8))).astype(np.uint8)
@@ -147,11 +149,23 @@ def test_dicom_gives_scanner_and_view_and_nothing_of_the_patient(tmp_path, capfd
 
 
 def test_a_model_of_oblong_images_gets_them_from_the_files(tmp_path):
-    from shortcut_core.data.loading import load_dataset
-    from shortcut_core.settings import Settings
-
     rng = np.random.default_rng(0)
     pictures = rng.integers(256, size=(8, 150, 200), dtype=np.uint8)
     write(tmp_path, {f"{n % 2}/{n}.png": encoded(pictures[n], "PNG") for n in range(8)})
     train = load_dataset(Settings(dataset=str(tmp_path)), shape=(150, 200, 1)).splits["train"]
     np.testing.assert_array_equal(train.images[:][0, ..., 0], pictures[int(train.names[0][-5])])
+
+
+def test_large_jpegs_are_drafted_only_where_no_released_run_could_be(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for n in range(6):
+        small = np.random.default_rng(n).integers(256, size=(12, 16, 3), dtype=np.uint8)
+        photo = np.asarray(Image.fromarray(small).resize((640, 480), Image.Resampling.BICUBIC))
+        write(tmp_path, {f"{n % 2}/{n}.jpg": encoded(photo, "JPEG", exif=exif)})
+    exact, drafted = (
+        read_dataset(Settings(dataset=tmp_path, image_size=32, backbone=name)).splits["train"]
+        for name in (None, "resnet18")
+    )
+    np.testing.assert_array_equal(exact.images[:][0], read_image(exact.names[0], (32, 32, 3)))
+    assert 0 < np.abs(drafted.images[:] - exact.images[:].astype(int)).mean() < 2
