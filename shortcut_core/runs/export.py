@@ -1,7 +1,5 @@
 """Exports trained models: .keras, a SavedModel that needs only TensorFlow, and the class names."""
 
-import contextlib
-import io
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -21,13 +19,17 @@ _SOURCE = ".source"
 
 def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, Endpoint]) -> None:
     """Writes a SavedModel with a signature for each function and its inputs."""
-    archive = keras.export.ExportArchive()
-    archive.track(model)
+    # keras.export.ExportArchive would trace the model twice, which takes a backbone many seconds.
+    kinds = ("variables", "trainable_variables", "non_trainable_variables")
+    root = tf.train.Checkpoint(**{k: [v.value for v in getattr(model, k)] for k in kinds})
+    signatures = {}
     for name, (function, inputs) in endpoints.items():
-        archive.add_endpoint(name, function, inputs)
+        setattr(root, name, tf.function(function, input_signature=inputs, autograph=False))
+        signatures[name] = getattr(root, name)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     # TensorFlow's own scratch names are long enough to pass Windows' limit in a run folder.
-    with tempfile.TemporaryDirectory() as short, contextlib.redirect_stdout(io.StringIO()):
-        archive.write_out(str(written := Path(short) / "m"), verbose=False)
+    with tempfile.TemporaryDirectory() as short:
+        tf.saved_model.save(root, str(written := Path(short) / "m"), signatures, options)
         shutil.move(written, folder)
 
 
@@ -67,7 +69,8 @@ def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -
             return {"probabilities": each}
         return {"probabilities": tf.reduce_mean(each, 1), "member_probabilities": each}
 
-    shared = tf.function(serve, input_signature=fitted, autograph=False)  # Traced and stored once.
+    # The signatures share one graph of the model, which is traced and stored once.
+    shared = tf.function(serve, autograph=False).get_concrete_function(*fitted)
 
     def any_size(images: tf.Tensor) -> dict[str, tf.Tensor]:
         return shared(serving.fit_images(images, shape))
