@@ -1,0 +1,67 @@
+"""Just Train Twice.
+
+Liu et al., 2021: Just Train Twice: Improving Group Robustness without Training Group Information.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from shortcut_core.config import Config, TrainConfig
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.methods.group_configs import JttConfig
+from shortcut_core.methods.group_dro import train_for_worst_group
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.trial import Trial
+from shortcut_core.models.network import Network
+from shortcut_core.training.budget import Workload, classifier_workload
+
+
+def first_training(config: TrainConfig, share: float) -> TrainConfig:
+    """The short training of the model whose errors are upweighted."""
+    return dataclasses.replace(
+        config,
+        epochs=max(1, math.ceil(share * config.epochs)),
+        min_steps=math.ceil(share * config.min_steps),
+        keep_best=None,
+    )
+
+
+def error_weights(logits: np.ndarray, labels: np.ndarray, upweight: float) -> np.ndarray:
+    """Equations 4 and 5: an image that the first model gets wrong counts `upweight` times."""
+    return np.where(logits.argmax(1) == labels, 1.0, upweight)
+
+
+def fit_jtt(trial: Trial) -> Fitted:
+    """Trains briefly, then anew with that model's errors drawn more often.
+
+    The weight and the checkpoint are chosen by the worst validation group, or with no groups by
+    the worst class.
+    """
+    config, train = trial.config(JttConfig), trial.dataset.splits["train"]
+    short = first_training(trial.config(TrainConfig), config.jtt_share)
+    first = trial.train("jtt first", config=short)
+    logits = first.predictor.logits(train.images)
+    seconds = [
+        train_for_worst_group(
+            trial,
+            "jtt",
+            first.key,
+            upweight,
+            sample_weights=error_weights(logits, train.labels, upweight),
+        )
+        for upweight in config.jtt_upweights
+    ]
+    return max(
+        seconds,
+        key=lambda fitted: max(row["validation_worst_group_accuracy"] for row in fitted.history),
+    )
+
+
+def jtt_workloads(settings: Config, dataset: Dataset, network: Network) -> list[Workload]:
+    """The short training, and a whole one for each weight."""
+    config = JttConfig.of(settings)
+    trainings = config.jtt_share + len(config.jtt_upweights)
+    plain = classifier_workload("jtt", TrainConfig.of(settings), dataset, network)
+    return [dataclasses.replace(one, steps=trainings * one.steps) for one in plain]

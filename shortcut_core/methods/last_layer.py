@@ -1,0 +1,92 @@
+"""A trained model's last layer: what it is given, and the same model under another one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from keras import layers
+
+from shortcut_core.errors import UserError
+from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.trial import Trial, trained_part
+from shortcut_core.models.architectures import all_layers
+from shortcut_core.models.heads import pooled, without_head
+from shortcut_core.models.inference import map_rows
+from shortcut_core.rows import Rows
+from shortcut_core.stages import Stage
+
+
+@dataclass(frozen=True)
+class Head:
+    """A linear map from features [N, D] to logits [N, classes]."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """[N, classes]"""
+        return features @ self.weights + self.bias
+
+
+def stored_head(stage: Stage, compute: Callable[[], Head]) -> Head:
+    """The stage's head, which `compute` gives the first time."""
+
+    def stacked() -> list[np.ndarray]:
+        head = compute()
+        return [np.vstack([head.weights, head.bias])]
+
+    rows = stage.rows("head.npy", stacked)[:]
+    return Head(rows[:-1], rows[-1])
+
+
+def _body(model: keras.Model) -> keras.Model:
+    headless = without_head(model)
+    return keras.Model(headless.inputs[0], pooled(headless.outputs[0]))
+
+
+class LastLayer:
+    """Takes apart a model that `Trial.train` gave, whether whole or over a frozen backbone."""
+
+    def __init__(self, trial: Trial, fitted: Fitted) -> None:
+        self._trial, self._fitted, self._model = trial, fitted, trained_part(fitted)
+        body = _body(self._model)
+        self._width = body.output_shape[-1]
+        self._forward = trial.devices.rowwise(lambda batch: body(batch["images"], training=False))
+
+    def features(self, images: Rows) -> np.ndarray:
+        """What the last layer is given for uint8 images, [N, D]."""
+        inputs = self._trial.network.inputs(images)
+        return map_rows(self._trial.devices, self._forward, inputs).astype(np.float32)
+
+    def head(self) -> Head:
+        """The layer as it was trained."""
+        shape = (self._width, len(self._trial.dataset.classes))
+        dense = [x for x in all_layers(self._model) if isinstance(x, layers.Dense)]
+        fitting = [layer for layer in dense if tuple(layer.kernel.shape) == shape]
+        if not fitting:
+            raise UserError(
+                "This method needs a model that ends in a Dense layer with one output a class.\n"
+                "Give the model as --backbone, which adds such a layer."
+            )
+        last = fitting[-1]
+        return Head(last.kernel.numpy(), last.bias.numpy() if last.use_bias else np.zeros(shape[1]))
+
+    def replaced(self, head: Head, key: str) -> Fitted:
+        """The model with `head` as its last layer. `key` must change when `head` does."""
+        trial, network = self._trial, self._trial.network
+
+        def refitted(model: keras.Model) -> keras.Model:
+            body, dense = _body(model), layers.Dense(len(head.bias))
+            logits = dense(body.outputs[0])
+            dense.set_weights([head.weights, head.bias])
+            return keras.Model(body.inputs[0], logits)
+
+        with trial.devices.strategy.scope():
+            model = refitted(self._model)
+        return Fitted(
+            network.predictor(model, trial.dataset.classes, trial.devices),
+            key,
+            lambda: network.classifier(refitted(network.copy(self._model))),
+            self._fitted.history,
+        )
