@@ -10,8 +10,10 @@ from shortcut_core.runs.launch import begin, data_in_memory
 from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_files
 from shortcut_core.runs.results import Result
 from shortcut_tools.audit.settings import AuditSettings
+from shortcut_tools.benchmark.settings import BenchmarkSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.registry import methods_named
+from shortcut_tools.repair.settings import FixSettings
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
 
 
@@ -62,6 +64,60 @@ def audit(data: Any = None, model: Any = None, **settings: Any) -> Result:
     from shortcut_tools.audit.run import run_audit
 
     return run_audit(call, model)
+
+
+def fix(
+    data: Any = None,
+    model: Any = None,
+    examples: Any = None,
+    build_network: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """Audits the data, repairs a model, and measures the repair. The same call again resumes it.
+
+    It exports `models/baseline` and `models/fixed`.
+
+    Args:
+      data: As for `train`.
+      model: A Keras model to repair, or its path. It is then the baseline. Default: one is trained.
+      examples: A few labelled images of the kind that goes wrong, in any form that `data` takes,
+        or the path of the marks that the audit's page saves.
+      build_network: As for `train`.
+      **settings: Any flag of `shortcut fix`, such as `remove`, `allow`, `groups` and `backbone`.
+
+    Raises:
+      shortcut_core.UserError: For bad data, settings or models, before any training.
+
+    Example:
+      result = shortcut_tools.fix("photos/", allow="color")
+      print(result.summary, result.results["repair"]["removed"])
+    """
+    if isinstance(examples, str | os.PathLike):
+        settings["examples"] = os.fspath(examples)
+        examples = None
+    call = begin(with_method_configs(FixSettings), data, build_network, settings)
+    from shortcut_tools.repair.run import run_fix
+
+    return run_fix(call, model, (call.settings.examples or None) if examples is None else examples)
+
+
+def benchmark(**settings: Any) -> Result:
+    """Compares methods on tasks with known shortcuts, over seeds. The same call again resumes it.
+
+    Args:
+      **settings: Any flag of `shortcut benchmark`, such as `tasks`, `methods` and `data_dir`.
+
+    Raises:
+      shortcut_core.UserError: For an unknown task or method, or missing data, before any training.
+
+    Example:
+      result = shortcut_tools.benchmark(tasks="colored_digits", methods="baseline,fix", seeds=1)
+      print(result.results["tasks"]["colored_digits"]["methods"]["fix"]["worst_group_accuracy"])
+    """
+    call = begin(with_method_configs(BenchmarkSettings), None, None, settings)
+    from shortcut_tools.benchmark.run import run_benchmark
+
+    return run_benchmark(call)
 
 
 def predict(model: Any, paths: Any, **settings: Any) -> list[Prediction]:

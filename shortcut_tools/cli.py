@@ -3,7 +3,9 @@
 from shortcut_core.runs import cli
 from shortcut_tools import api
 from shortcut_tools.audit.settings import AuditSettings
+from shortcut_tools.benchmark.settings import BenchmarkSettings
 from shortcut_tools.listing import LISTS
+from shortcut_tools.repair.settings import FixSettings
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
 
 
@@ -30,6 +32,20 @@ def command() -> cli.Command:
             (AuditSettings,),
             allows=("model",),
             takes_data=True,
+        ),
+        "fix": cli.Verb(
+            "DATA [--model=M] [--remove=CUE,...] [--examples=DATA] [--groups=COLUMN]",
+            "Audits, repairs and measures the repair. Exports models/baseline and models/fixed.",
+            api.fix,
+            (with_method_configs(FixSettings),),
+            allows=("model",),
+            takes_data=True,
+        ),
+        "benchmark": cli.Verb(
+            "--data_dir=FOLDER [--tasks=A,B] [--methods=A,B]",
+            "Compares methods on tasks with known shortcuts, over seeds.",
+            api.benchmark,
+            (with_method_configs(BenchmarkSettings),),
         ),
         "predict": cli.predict_verb(),
         "inspect": cli.inspect_verb(InspectSettings),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from shortcut_core.methods.method import NEEDS
 from shortcut_core.models.backbone_names import BACKBONES
+from shortcut_tools.benchmark.tasks import TASKS
 from shortcut_tools.registry import all_methods
 
 
@@ -26,8 +27,13 @@ def _backbones() -> dict[str, str]:
     return named | {"none": "A small network from nothing; the default up to 64 px."}
 
 
+def _tasks() -> dict[str, str]:
+    return {name: f"{task.summary} Needs {task.needs}." for name, task in TASKS.items()}
+
+
 LISTS: Mapping[str, Callable[[], Mapping[str, str]]] = {
     "cues": _cues,
     "methods": _methods,
     "backbones": _backbones,
+    "tasks": _tasks,
 }

@@ -1,0 +1,1 @@
+"""`shortcut benchmark`: methods by tasks, with seeds, as one table."""

@@ -1,0 +1,27 @@
+"""What a benchmark task gives to the methods."""
+
+from dataclasses import dataclass
+
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.errors import UserError
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One seed's draw of a task.
+
+    Attributes:
+      dataset: Its validation split is as biased as its training split, where the task draws both.
+      groups: The attributes that name the shortcut. With none, each class is a group.
+      unbiased: As many training images, with the cue spread evenly over the classes.
+      examples: A few labelled images that conflict with the shortcut, and are in no split.
+    """
+
+    dataset: Dataset
+    groups: tuple[str, ...] = ()
+    unbiased: Dataset | None = None
+    examples: Split | None = None
+
+
+class MissingData(UserError):
+    """A task's images are not under --data_dir."""

@@ -1,0 +1,42 @@
+"""The settings of `shortcut benchmark`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shortcut_core.config import setting
+from shortcut_core.errors import UserError
+from shortcut_tools.benchmark.entries import STANDARD, entry_named
+from shortcut_tools.benchmark.tasks import TASKS
+from shortcut_tools.repair.settings import RepairConfig
+from shortcut_tools.settings import ToolSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchmarkSettings(RepairConfig, ToolSettings):
+    """The settings of `benchmark`, less those of the methods."""
+
+    dataset: str = setting(
+        "tasks", "Not used: give your own data in --tasks.", changes_results=False
+    )
+    tasks: tuple[str, ...] = setting(
+        (),
+        "Names from `shortcut list tasks`, or paths of your own data. Default: every standard "
+        "task whose data is under --data_dir.",
+    )
+    methods: tuple[str, ...] = setting(
+        STANDARD, "fix, unbiased or any method. NAME+groups and NAME+examples also see those."
+    )
+    seeds: int = setting(3, "Repeats with this many seeds, for confidence intervals.", low=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.methods:
+            raise UserError("--methods is empty. `shortcut list methods` has the names.")
+        names = dict.fromkeys(entry_named(name).name for name in self.methods)
+        object.__setattr__(self, "methods", tuple(names))
+        for task in self.tasks:
+            if task not in TASKS and not Path(task).expanduser().exists():
+                raise UserError(
+                    f"--tasks has {task!r}, which is neither a path that exists nor a task. "
+                    "`shortcut list tasks` has the names."
+                )

@@ -1,0 +1,1 @@
+"""`shortcut fix`: audits, repairs, and measures the repair."""

@@ -1,0 +1,112 @@
+"""Finds the images that go against the shortcut, and weights them so that it stops paying."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.methods.grouping import balancing_weights, group_numbers
+from shortcut_tools.audit.data import DataAudit
+from shortcut_tools.audit.detection import Detection
+from shortcut_tools.repair.examples import Examples
+
+_LEAST_PROBABILITY = 0.02
+_OUTLIER = 3.0
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """The images that a repair learns from and is judged on, in groups.
+
+    Attributes:
+      train: The training split, and then any examples that are not in it.
+      weights: For `train`. Under them the cue would tell nothing of the class.
+      groups: For `train`: a number for each class and state of the cue.
+      validation_groups: The same for the validation split, in a numbering of its own.
+      exceptions: How many images of `train` go against the shortcut. None with --groups.
+    """
+
+    train: Split
+    weights: np.ndarray
+    groups: np.ndarray
+    validation_groups: np.ndarray
+    exceptions: int | None
+
+
+def from_cue_alone(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight 1 / p(class | cue) of each image, and whether the cue points to another class.
+
+    `scores`, [N, k], are NaN for images that the audit did not sample. Those count as ordinary,
+    and the exceptions that were sampled stand for the ones among them.
+    """
+    measured = np.isfinite(scores).all(1)
+    weights, is_exception = np.ones(len(labels)), np.zeros(len(labels), bool)
+    if not scores.shape[1] or len(np.unique(labels[measured])) < 2:
+        return weights, is_exception
+    seen, seen_labels = scores[measured], labels[measured]
+    standard = np.clip((seen - seen.mean(0)) / (seen.std(0) + 1e-9), -_OUTLIER, _OUTLIER)
+    model = LogisticRegression(class_weight="balanced", max_iter=300).fit(standard, seen_labels)
+    probabilities = model.predict_proba(standard)
+    own = probabilities[model.classes_ == seen_labels[:, None]]
+    weights[measured] = 1 / np.maximum(own, _LEAST_PROBABILITY)
+    is_exception[measured] = own < probabilities.max(1)
+    for label in model.classes_:
+        members = labels == label
+        usual = np.median(weights[members & measured])
+        weights[members & ~measured] = usual
+        stood_for = members.sum() / np.sum(members & measured)
+        weights[members] += (stood_for - 1) * np.maximum(weights[members] - usual, 0)
+    return weights, is_exception
+
+
+def _against_shortcut(examples: Examples, targets: Sequence[Detection]) -> np.ndarray:
+    """Whether each example lacks its class's cue, or has another class's."""
+    against = np.full(len(examples.split), not examples.marks)
+    for cue, marks in examples.marks.items():
+        carrying = [rule.label for t in targets if t.finding.cue == cue for rule in t.rules]
+        if carrying:
+            against |= (marks >= 0) & ((marks == 1) != np.isin(examples.split.labels, carrying))
+    return against
+
+
+def weigh(
+    dataset: Dataset,
+    audit: DataAudit,
+    targets: Sequence[Detection],
+    attributes: Sequence[str],
+    examples: Examples | None,
+) -> Weighted:
+    """Groups by the user's `attributes`, or else by what the targets' cues alone predict.
+
+    The examples that go against the shortcut are a further group in each class, which weighs as
+    much as the rest of the class.
+    """
+    train, validation = dataset.splits["train"], dataset.splits["validation"]
+    if attributes:
+        groups, checked = group_numbers(train, attributes), group_numbers(validation, attributes)
+        weights, is_exception = balancing_weights(groups), np.zeros(len(train), bool)
+    else:
+        columns = [audit.for_pool(t, rule.scores) for t in targets for rule in t.rules]
+        scores = np.column_stack([np.empty((len(audit.pool), 0)), *columns])
+        weights, is_exception = from_cue_alone(scores, audit.pool.labels)
+        groups, checked = np.split(2 * audit.pool.labels + is_exception, [len(train)])
+        weights = weights[: len(train)] * balancing_weights(train.labels)
+        is_exception = is_exception[: len(train)]
+    if examples is not None:
+        against = _against_shortcut(examples, targets)
+        new = examples.split.take(np.flatnonzero(~np.isin(examples.split.digests, train.digests)))
+        class_totals = np.bincount(train.labels, weights, len(dataset.classes))
+        train = Split.joined([train, new])
+        given = np.isin(train.digests, examples.split.digests)
+        stressed = np.isin(train.digests, examples.split.digests[against])
+        weights = np.concatenate([weights, np.zeros(len(new))])
+        weights[given] = np.median(weights[: len(groups)])
+        labels = train.labels[stressed]
+        weights[stressed] = np.maximum(class_totals[labels] / np.bincount(labels)[labels], 1e-9)
+        groups = np.concatenate([groups, np.zeros(len(new), int)])
+        groups[given] = groups.max() + 1 + 2 * train.labels[given] + stressed[given]
+        is_exception = np.where(given, stressed, np.pad(is_exception, (0, len(new))))
+    count = None if attributes else int(is_exception.sum())
+    return Weighted(train, weights / weights.mean(), groups, checked, count)
