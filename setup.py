@@ -37,6 +37,7 @@ setup(
         "tensorboard",
         "tensorflow>=2.22",  # 2.21 gives wrong second derivatives through BatchNorm.
         "tensorflow-datasets>=4.9.10",
+        "threadpoolctl",
         "tqdm>=4.66",
     ],
     extras_require={
@@ -54,7 +55,7 @@ setup(
             "onnxruntime",
             "playwright",  # Drives the system's Chromium.
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "ruff",
             "tf-keras",  # Writes the Keras 2 files that the tests read.
         ],

@@ -54,6 +54,7 @@ def cut(values: np.ndarray, classes: int) -> np.ndarray:
 
 
 def cue_names(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
+    """The cues of --cues, or else the paper's for a named dataset."""
     if not chosen:
         return list(PAPER_CUES.get(dataset.name, (0, {}))[1])
     split = dataset.splits["train"]

@@ -23,6 +23,7 @@ def disagreement_rate(logits: np.ndarray) -> np.ndarray:
 
 
 def diversity(logits: np.ndarray) -> dict[str, Any]:
+    """Members' disagreement, and each objective's value, on logits [N, members, L]."""
     probabilities = tf.nn.softmax(logits)
     # div's joint table has (members * classes)^2 entries.
     affordable = [name for name in OBJECTIVES if name != "div" or logits[0].size <= 10_000]
@@ -33,6 +34,7 @@ def diversity(logits: np.ndarray) -> dict[str, Any]:
 
 
 def member_accuracies(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each member's accuracy, from logits [N, members, L]."""
     return (logits.argmax(2) == labels[:, None]).mean(0)
 
 

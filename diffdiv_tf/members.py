@@ -56,9 +56,11 @@ class Row:
     row: int
 
     def numpy(self) -> np.ndarray:
+        """The row's value."""
         return self.variable[self.row].numpy()
 
     def assign(self, value: np.ndarray) -> None:
+        """Sets the row."""
         self.variable[self.row].assign(value)
 
 

@@ -9,6 +9,8 @@ from keras import layers, ops
 
 @dataclass(frozen=True)
 class Design:
+    """The size of a U-Net."""
+
     widths: tuple[int, ...]  # One down block and one up block each.
     patch: int  # Pixels are handled in squares of this side.
     halvings: int

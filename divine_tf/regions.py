@@ -19,6 +19,8 @@ CANDIDATES = 5
 
 @dataclass(frozen=True)
 class Region:
+    """A square at a fixed place, and how much it decides."""
+
     top: int
     left: int
     size: int

@@ -18,6 +18,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
+    """Writes a line to standard error, above any progress bar."""
     tqdm.write(printable(message), file=sys.stderr)
 
 

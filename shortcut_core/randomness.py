@@ -10,9 +10,11 @@ import numpy as np
 
 
 def generator(*key: int | str) -> np.random.Generator:
+    """The random generator that these keys name."""
     words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in key]
     return np.random.default_rng([len(words), *words])
 
 
 def derive_seed(*key: int | str) -> int:
+    """A seed that depends on these keys alone."""
     return int(generator(*key).integers(2**31 - 1))

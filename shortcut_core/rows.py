@@ -51,10 +51,12 @@ class ComputedRows:
 
 
 def subset(rows: Rows, positions: np.ndarray) -> Rows:
+    """The rows at `positions`, without a copy."""
     return ComputedRows((len(positions), *rows.shape[1:]), lambda asked: rows[positions[asked]])
 
 
 def concatenated(parts: Sequence[Rows]) -> Rows:
+    """The parts' rows one after another, without a copy."""
     starts = np.cumsum([0, *(part.shape[0] for part in parts)])
     empty = parts[0][:0]
 
@@ -69,10 +71,12 @@ def concatenated(parts: Sequence[Rows]) -> Rows:
 
 
 def slices(count: int, size: int) -> list[slice]:
+    """Cuts `count` rows into runs of `size`. The last may be shorter."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def chunks(rows: Rows) -> Iterator[np.ndarray]:
+    """All the rows, a few megabytes at a time."""
     size = max(1, CHUNK_BYTES // max(1, int(np.prod(rows.shape[1:]))))
     return (rows[part] for part in slices(rows.shape[0], size))
 

@@ -24,19 +24,23 @@ def _to_bytes(images: np.ndarray) -> np.ndarray:
 
 
 def gaussian_noise(images: np.ndarray, rng: Rng, deviation: float) -> np.ndarray:
+    """Adds normal noise to every value."""
     return images + deviation * rng.standard_normal(images.shape, np.float32)
 
 
 def shot_noise(images: np.ndarray, rng: Rng, photons: float) -> np.ndarray:
+    """Draws every value from a Poisson distribution around it."""
     return rng.poisson(images * photons) / photons
 
 
 def impulse_noise(images: np.ndarray, rng: Rng, fraction: float) -> np.ndarray:
+    """Sets some values to black or white."""
     draws = rng.random(images.shape, np.float32)
     return np.where(draws < fraction, draws < fraction / 2, images)
 
 
 def defocus_blur(images: np.ndarray, rng: Rng, radius: float, sigma: float) -> np.ndarray:
+    """Blurs with a disc."""
     reach = int(radius) + 1
     y, x = np.ogrid[-reach : reach + 1, -reach : reach + 1]
     disc = (x * x + y * y <= radius**2).astype(float)
@@ -45,6 +49,8 @@ def defocus_blur(images: np.ndarray, rng: Rng, radius: float, sigma: float) -> n
 
 
 def glass_blur(images: np.ndarray, rng: Rng, sigma: float, reach: int, passes: int) -> np.ndarray:
+    """Moves pixels a little way at random, between two blurs."""
+
     def blur(values: np.ndarray) -> np.ndarray:
         return ndimage.gaussian_filter(values, sigma, axes=(1, 2), mode="nearest")
 
@@ -75,6 +81,7 @@ def line_blur(images: np.ndarray, degrees: np.ndarray, radius: int, sigma: float
 
 
 def motion_blur(images: np.ndarray, rng: Rng, radius: int, sigma: float) -> np.ndarray:
+    """Blurs along a line."""
     return line_blur(images, rng.uniform(-45, 45, len(images)), radius, sigma)
 
 
@@ -97,10 +104,12 @@ def centre_zoom(images: np.ndarray, factor: float) -> np.ndarray:
 
 
 def zoom_blur(images: np.ndarray, rng: Rng, zooms: int) -> np.ndarray:
+    """Averages the image with enlarged copies of it."""
     return sum((centre_zoom(images, 1 + 0.01 * n) for n in range(zooms)), images) / (zooms + 1)
 
 
 def snow(images: np.ndarray, rng: Rng, *constants: Any) -> np.ndarray:
+    """Adds streaks of white, and pales the image."""
     mean, deviation, zoom, threshold, radius, sigma, kept = constants
     flakes = centre_zoom(rng.normal(mean, deviation, (*images.shape[:3], 1)), zoom)
     flakes = _to_bytes(np.where(flakes < threshold, 0, flakes)) / np.float32(255)
@@ -136,6 +145,7 @@ def frost(images: np.ndarray, rng: Rng, image_weight: float, frost_weight: float
 
 
 def fog(images: np.ndarray, rng: Rng, strength: float, decay: float) -> np.ndarray:
+    """Adds a fractal haze."""
     peak = images.max((1, 2, 3), keepdims=True)
     return (images + strength * _height_maps(images.shape, rng, decay)) * peak / (peak + strength)
 
@@ -148,6 +158,7 @@ def brightness(images: np.ndarray, rng: Rng, added: float) -> np.ndarray:
 
 
 def contrast(images: np.ndarray, rng: Rng, factor: float) -> np.ndarray:
+    """Draws every value towards the image's mean."""
     means = images.mean((1, 2), keepdims=True)
     return means + factor * (images - means)
 
@@ -164,6 +175,7 @@ def _resampled(images: np.ndarray, sources: np.ndarray, mode: Any) -> np.ndarray
 def elastic_transform(
     images: np.ndarray, rng: Rng, amplitude: float, sigma: float, jitter: float
 ) -> np.ndarray:
+    """Warps the image by a smooth random field."""
     count, height, width, _ = images.shape
     side, grid = min(height, width), np.indices((height, width))
     anchors = np.array([height // 2, width // 2]) + max(1, side // 3) * np.array(
@@ -186,12 +198,15 @@ def _with_pillow(images: np.ndarray, change: Callable[[Image.Image], Image.Image
 
 
 def pixelate(images: np.ndarray, rng: Rng, factor: float) -> np.ndarray:
+    """Shrinks the image, and enlarges it again."""
     small = max(1, int(images.shape[2] * factor)), max(1, int(images.shape[1] * factor))
     box = Image.Resampling.BOX
     return _with_pillow(images, lambda image: image.resize(small, box).resize(image.size, box))
 
 
 def jpeg_compression(images: np.ndarray, rng: Rng, quality: int) -> np.ndarray:
+    """Saves the image as a JPEG of low quality."""
+
     def round_trip(image: Image.Image) -> Image.Image:
         stored = io.BytesIO()
         image.save(stored, "JPEG", quality=quality)

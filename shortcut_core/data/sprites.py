@@ -1,5 +1,6 @@
 """ColorDSprites, drawn at any size from the geometry of dSprites (Matthey et al., 2017)."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -61,7 +62,7 @@ def render(cues: Mapping[str, np.ndarray], size: int, rng: np.random.Generator) 
     scale = SCALES[2 * cues["scale"] + rng.integers(2, size=count)]
     angle = (cues["orientation"] + rng.random(count)) / 3 * SYMMETRY[cues["shape"]]
     position = rng.integers(32, size=(count, 2)) / 31
-    samples = -(-_NATIVE_SIZE // size)
+    samples = math.ceil(_NATIVE_SIZE / size)
     inside = silhouettes(cues["shape"], scale, angle, position, size * samples)
     shifts = range(samples)
     cover = sum(

@@ -12,12 +12,15 @@ _VIEWS = ("Identity", "Reshape", "BiasAdd", "Cast")
 
 @dataclass(frozen=True)
 class Cost:
+    """A network's memory and arithmetic."""
+
     weight_bytes: int
     activation_bytes: int  # For one image: what a backward pass may need kept.
     flops: int  # For one image's forward pass.
 
 
 def network_cost(model: keras.Model) -> Cost:
+    """Counts on the graph of one forward pass, which is not run."""
     specs = [tf.TensorSpec((_PROBE_BATCH, *given.shape[1:])) for given in model.inputs]
     forward = tf.function(lambda inputs: model(inputs, training=False), autograph=False)
     values = flops = 0

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 
 def at_least_float32(values: tf.Tensor) -> tf.Tensor:
+    """Widens half precision, and leaves float64 as it is."""
     return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
 
 

@@ -8,6 +8,7 @@ import psutil
 
 
 def peak_memory_gb() -> float:
+    """The most memory that this process has held."""
     if sys.platform == "win32":
         return float(psutil.Process().memory_info().peak_wset / 1e9)
     import resource
@@ -17,6 +18,7 @@ def peak_memory_gb() -> float:
 
 
 def describe_machine(devices: Sequence[str], workers: int) -> dict[str, object]:
+    """The `machine` of results.json."""
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "cores": psutil.cpu_count(),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.config import ModelConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.presets import as_flag
 from shortcut_core.report.cells import cell
@@ -121,6 +122,9 @@ def provenance(dataset: Dataset, settings: RunSettings) -> Section:
     if dataset.duplicates:
         copies = [[" = ".join(group)] for group in dataset.duplicates[:_LISTED]]
         blocks.append(Table("Images that occur in two splits", ["copies"], copies))
-    flags = {name: as_flag(value) for name, value in settings.identity().items()}
-    blocks.append(" ".join(f"--{name}={value}" for name, value in flags.items() if value))
+    changes = settings.changes()
+    if ModelConfig.of(settings).uses_backbone:
+        changes.pop("network", None)
+    flags = " ".join(f"--{name}={as_flag(value)}" for name, value in changes.items())
+    blocks.append(f"config.json has every setting. Beyond the defaults: {flags or 'none'}")
     return Section("Data and settings", blocks)

@@ -17,6 +17,7 @@ _SEEDING = threading.Lock()
 
 
 def require_keras_cv(names: Sequence[str]) -> None:
+    """Raises UserError if one of these augmentations needs keras-cv and it is missing."""
     if set(names) - set(GEOMETRIC) and importlib.util.find_spec("keras_cv") is None:
         raise UserError(
             "augmix and randaugment need the cv extra: pip install keras-cv 'keras<3.16'"

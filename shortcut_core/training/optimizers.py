@@ -56,7 +56,7 @@ class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
         return scheduled_rate(self._config.learning_rate, self._config.schedule, step, self._steps)
 
 
-class KerasOptimizer:
+class KerasOptimizer(Optimizer):
     """SGD, Adam or RMSprop from `keras.optimizers`, with decoupled weight decay."""
 
     def __init__(
@@ -86,7 +86,7 @@ class KerasOptimizer:
         strategy.run(update, (gradients,))
 
 
-class FusedOptimizer:
+class FusedOptimizer(Optimizer):
     """Adam or RMSprop."""
 
     def __init__(
