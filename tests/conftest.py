@@ -8,6 +8,9 @@ from shortcut_core.runtime import start_tensorflow
 
 # Pretrained models stay in the user's own cache, though `isolated` moves every other.
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core.
+    for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
 start_tensorflow()
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -23,6 +26,12 @@ def open_two_cpus():
 def pytest_collection():
     """TensorFlow allows logical CPUs only before its first operation, which an import may run."""
     open_two_cpus()
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that parallel workers finish together."""
+    slow = ("test_gpus", "test_released_runs", "test_resume", "test_devices", "test_docs")
+    items.sort(key=lambda item: item.path.stem not in slow)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Small data, small networks and ways to run things, for every test."""
 
 import functools
+import importlib.util
 import os
 import shutil
 import socket
@@ -25,13 +26,15 @@ def shared(name):
 def pretrained(name):
     """A named backbone's name, once it is downloaded. That needs a process that may go online."""
     pytest.importorskip("keras_hub", reason="needs the hub extra")
-    if not _downloaded(name):
+    if not is_downloaded(name):
         pytest.skip(f"needs the pretrained {name}, which could not be downloaded")
     return name
 
 
 @functools.cache
-def _downloaded(name):
+def is_downloaded(name):
+    if importlib.util.find_spec("keras_hub") is None:
+        return False
     code = (
         "import sys\nfrom shortcut_core.models import backbone_names, downloads\n"
         "downloads.download(backbone_names.BACKBONES[sys.argv[1]].repository)"

@@ -23,8 +23,8 @@ CASES = {
     "resnet18_again": "shortcut train --backbone=resnet18 --weight_decay=3",
     "dinov2_small": "shortcut train --backbone=dinov2_small",
     "dinov2_small_again": "shortcut train --backbone=dinov2_small --weight_decay=3",
-    "resnet50": "shortcut train --backbone=resnet50",
-    "finetune": "shortcut train --backbone=resnet18 --finetune --epochs=1",
+    "resnet50": "shortcut train --backbone=resnet50 --image_size=112",
+    "finetune": "shortcut train --backbone=resnet18 --finetune --image_size=112 --epochs=1",
     "divine": "divine train --backbone=resnet18",
     "diffdiv": "diffdiv train --backbone=resnet18",
 }

@@ -49,22 +49,22 @@ def test_two_worker_processes(reference, tmp_path):
             assert_same(found, reference)
 
 
+def exported_logits(folder, **flags):
+    plain = {"preset": "smoke", "corruptions": False, "rounds": 1, "strategy": "single"}
+    run = divine_tf.train(bars(), out=folder, devices="cpu:2", **plain | flags)
+    return run.load_model("divine")(bars(9)[0] / 255).numpy()
+
+
+@pytest.fixture(scope="module")
+def plain_logits(tmp_path_factory):
+    return exported_logits(tmp_path_factory.mktemp("plain"))
+
+
 @pytest.mark.parametrize(
     ("flags", "tolerance"),
     [({"strategy": "mirrored"}, 1e-4), ({"xla": "on"}, 1e-4), ({"mixed_precision": "on"}, 0.3)],
 )
-def test_a_whole_run_exports_the_same_float32_model(tmp_path, flags, tolerance):
-    plain = {
-        "preset": "smoke",
-        "corruptions": False,
-        "rounds": 1,
-        "devices": "cpu:2",
-        "strategy": "single",
-    }
-    runs = [
-        divine_tf.train(bars(), out=tmp_path / str(n), **plain | extra)
-        for n, extra in enumerate([{}, flags])
-    ]
-    first, second = (run.load_model("divine")(bars(9)[0] / 255).numpy() for run in runs)
-    assert second.dtype == np.float32
-    np.testing.assert_allclose(second, first, atol=tolerance)
+def test_a_whole_run_exports_the_same_float32_model(tmp_path, plain_logits, flags, tolerance):
+    logits = exported_logits(tmp_path, **flags)
+    assert logits.dtype == np.float32
+    np.testing.assert_allclose(logits, plain_logits, atol=tolerance)

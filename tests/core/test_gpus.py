@@ -1,0 +1,81 @@
+"""What can be checked of a GPU run without a GPU."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from helpers import ROOT, is_downloaded, python
+from shortcut_core import UserError, gpus, stages
+from shortcut_core.config import RuntimeConfig
+from shortcut_core.devices import choose_compilation
+from shortcut_core.models.backbone_names import BACKBONES
+from shortcut_tools.registry import all_methods
+
+ON_THE_CPU = {"Const string": "The text of an assertion, which TensorFlow keeps on the CPU."}
+"""Operations with no GPU kernel for their type, and why that does no harm."""
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_every_method_condition_and_backbone_under_the_settings_of_gpus(count, tmp_path):
+    backbones = [name for name in BACKBONES if is_downloaded(name)]
+    notes = json.loads(python(ROOT / "tests/rehearsal.py", count, *backbones, cwd=tmp_path).stdout)
+    assert (notes["xla"], notes["mixed_precision"]) == (count == 1, True)
+    assert {*all_methods(), "ood", *backbones} - {"augmix"} <= set(notes["models"])
+    assert set(notes["without_kernel"]) == set(ON_THE_CPU)
+    assert notes["later_steps"] > 0 and notes["recompiled"] == 0
+    assert (notes["compiled_steps"] > 0) == notes["xla"]
+    if len(backbones) < len(BACKBONES):
+        pytest.skip("the methods passed, but a backbone could not be downloaded")
+
+
+def test_an_older_gpu_keeps_float32_and_a_cpu_keeps_both_off():
+    older, cpu = (choose_compilation(RuntimeConfig(), found, 1) for found in ([(7, 5)], []))
+    assert (older["xla"], older["mixed_precision"]) == (True, False)
+    assert (cpu["xla"], cpu["mixed_precision"]) == (False, False)
+
+
+def test_what_xla_cannot_compile_runs_without_it_under_auto_alone(one_cpu, capsys):
+    def resize(batch):
+        return tf.image.resize(batch["images"], (3, 3), "bicubic")
+
+    batch = {"images": np.ones((2, 6, 6, 1), np.float32)}
+    auto = dataclasses.replace(one_cpu, xla=True, xla_is_optional=True)
+    for function in (auto.rowwise(resize), auto.rowwise(resize)):
+        np.testing.assert_allclose(function(batch), np.ones((2, 3, 3, 1)), 1e-6)
+    assert capsys.readouterr().err.count("XLA cannot compile") == 1
+    with pytest.raises(UserError, match="--xla=off"):
+        dataclasses.replace(auto, xla_is_optional=False).rowwise(resize)(batch)
+
+
+@pytest.mark.parametrize(
+    ("cards", "asked_for", "warned"),
+    [([("NVIDIA T4", 1e9)], "", True), ([("NVIDIA T4", 1e9)], "cpu", False), ([], "", False)],
+)
+def test_a_card_that_tensorflow_cannot_use_is_named(
+    cards, asked_for, warned, one_cpu, capsys, monkeypatch
+):
+    monkeypatch.setattr(gpus, "nvidia_cards", lambda: cards)
+    gpus.say_devices(one_cpu, asked_for)
+    printed = capsys.readouterr().err
+    assert printed.startswith("Devices: CPU:0, in float32.")
+    assert ("NVIDIA T4" in printed and "[gpu]" in printed) == warned
+
+
+def test_a_worker_waits_for_a_file_that_its_file_system_still_calls_missing(
+    one_cpu, tmp_path, monkeypatch
+):
+    path, pauses = tmp_path / "weights.npz", []
+
+    def pause(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 3:
+            path.touch()
+
+    monkeypatch.setattr(stages.time, "sleep", pause)
+    worker = stages.Workspace(tmp_path, tmp_path, dataclasses.replace(one_cpu, is_chief=False))
+    with worker.writing(path):
+        pass
+    assert len(pauses) == 3
