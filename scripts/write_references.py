@@ -1,0 +1,91 @@
+"""Writes docs/flags.md and docs/api.md from the settings and the docstrings.
+
+usage: python scripts/write_references.py
+"""
+
+import dataclasses
+import inspect
+import re
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import diffdiv_tf.cli
+import divine_tf.cli
+import shortcut_core
+import shortcut_tools.cli
+from shortcut_core.methods.method import Method
+from shortcut_core.presets import as_flag
+from shortcut_core.runs.cli import VERB_FLAGS, Verb
+
+DOCS = Path(__file__).parents[1] / "docs"
+NOTE = "`python scripts/write_references.py` writes this page from the code."
+
+
+def _owner(kind: type, name: str) -> type:
+    """The configuration that first declares a setting."""
+    return next(c for c in reversed(kind.__mro__) if name in vars(c).get("__annotations__", {}))
+
+
+def _row(field: dataclasses.Field[Any]) -> str:
+    default = as_flag(field.metadata["unset"] if field.default is None else field.default)
+    choices = ", ".join(f"`{choice}`" for choice in field.metadata["choices"])
+    text = field.metadata["description"] + (f" From: {choices}." if choices else "")
+    shown = f"`{default}`".replace(",", "`, `") if default else ""
+    return f"| `--{field.name}` | {shown} | {text} |"
+
+
+def flags_page() -> str:
+    """Each verb, then each configuration's flags under the verbs that take them."""
+    commands = (shortcut_tools.cli.command(), divine_tf.cli.COMMAND, diffdiv_tf.cli.COMMAND)
+    verbs: dict[str, Verb] = {f"{c.name} {n}": v for c in commands for n, v in c.verbs.items()}
+    rows: dict[type, dict[str, str]] = defaultdict(dict)
+    takers: dict[type, list[str]] = defaultdict(list)
+    for title, verb in verbs.items():
+        for kind in verb.kinds:
+            for field in dataclasses.fields(kind):
+                owner = _owner(kind, field.name)
+                rows[owner].setdefault(field.name, _row(field))
+                takers[owner].append(title if title.startswith("shortcut") else title.split()[0])
+    lines = ["# Flags", "", f"{NOTE} A preset overrides the defaults shown."]
+    lines += ["", "| Command | Does |", "|---|---|"]
+    for title, verb in verbs.items():
+        usage = verb.usage.replace("|", "\\|")
+        lines.append(f"| `{title} {usage}` | {verb.summary} |")
+    lines += ["", *(f"- `--{name}`: {text}" for name, text in VERB_FLAGS.items())]
+    for owner, own in rows.items():
+        names = ", ".join(f"`{name}`" for name in dict.fromkeys(takers[owner]))
+        summary = inspect.cleandoc(owner.__doc__ or "").splitlines()[0]
+        lines += ["", f"## {owner.__name__}", "", f"{summary} For {names}.", ""]
+        lines += ["| Flag | Default | Meaning |", "|---|---|---|", *own.values()]
+    return "\n".join(lines) + "\n"
+
+
+def _markdown(docstring: str) -> str:
+    """Turns a docstring's sections into lists, and its example into a block of code."""
+    text, _, example = docstring.partition("\nExample:\n")
+    text = re.sub(r"\n {4,}", " ", text)
+    text = re.sub(r"^  ([\w.*]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+    text = re.sub(r"^(Args|Attributes|Raises):$", r"\1:\n", text, flags=re.MULTILINE).strip()
+    return f"{text}\n\n```python\n{textwrap.dedent(example)}\n```" if example else text
+
+
+def api_page() -> str:
+    """Every name that the four packages offer, and Method."""
+    packages = (shortcut_tools, divine_tf, diffdiv_tf, shortcut_core)
+    offered = {f"{p.__name__}.{name}": getattr(p, name) for p in packages for name in p.__all__}
+    lines = ["# Python API", "", f"{NOTE} Every [flag](flags.md) is a keyword."]
+    for name, value in (offered | {f"{Method.__module__}.Method": Method}).items():
+        lines += ["", f"## {name}", ""]
+        if inspect.isfunction(value):
+            signature = inspect.signature(value)
+            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+            lines += [f"`{value.__name__}{inspect.Signature(bare)}`", ""]
+        lines.append(_markdown(inspect.getdoc(value) or ""))
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    (DOCS / "flags.md").write_text(flags_page(), encoding="utf-8")
+    (DOCS / "api.md").write_text(api_page(), encoding="utf-8")
