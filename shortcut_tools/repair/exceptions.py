@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from threadpoolctl import threadpool_limits
 
+from shortcut_core.cues.cue import Features
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
 from shortcut_tools.audit.data import DataAudit
@@ -14,6 +17,7 @@ from shortcut_tools.repair.examples import Examples
 
 _LEAST_PROBABILITY = 0.02
 _OUTLIER = 3.0
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,25 @@ class Weighted:
     exceptions: int | None
 
 
-def from_cue_alone(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _plain_probabilities(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A plain head's probabilities for each image, when it was fitted to other images."""
+    variance = features.var(0)
+    standard = (features - features.mean(0)) / np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
+    model = LogisticRegression(C=0.01, class_weight="balanced", max_iter=300)
+    with threadpool_limits(1, "blas"):
+        return cross_val_predict(model, standard, labels, cv=_FOLDS, method="predict_proba")
+
+
+def from_cue_alone(
+    scores: np.ndarray, labels: np.ndarray, features: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The weight 1 / p(class | cue) of each image, and whether the cue points to another class.
 
     `scores`, [N, k], are NaN for images that the audit did not sample. Those count as ordinary,
     and the exceptions that were sampled stand for the ones among them.
+
+    The audit's measures miss some exceptions, which a plain head that took the shortcut gets
+    wrong. So given frozen `features`, p is the geometric mean of the two opinions.
     """
     measured = np.isfinite(scores).all(1)
     weights, is_exception = np.ones(len(labels)), np.zeros(len(labels), bool)
@@ -49,6 +67,10 @@ def from_cue_alone(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
     standard = np.clip((seen - seen.mean(0)) / (seen.std(0) + 1e-9), -_OUTLIER, _OUTLIER)
     model = LogisticRegression(class_weight="balanced", max_iter=300).fit(standard, seen_labels)
     probabilities = model.predict_proba(standard)
+    if features is not None and np.unique(seen_labels, return_counts=True)[1].min() >= _FOLDS:
+        plain = _plain_probabilities(features[measured], seen_labels)
+        probabilities = np.sqrt(probabilities * plain) + 1e-12
+        probabilities /= probabilities.sum(1, keepdims=True)
     own = probabilities[model.classes_ == seen_labels[:, None]]
     weights[measured] = 1 / np.maximum(own, _LEAST_PROBABILITY)
     is_exception[measured] = own < probabilities.max(1)
@@ -77,11 +99,12 @@ def weigh(
     targets: Sequence[Detection],
     attributes: Sequence[str],
     examples: Examples | None,
+    frozen: Features | None = None,
 ) -> Weighted:
     """Groups by the user's `attributes`, or else by what the targets' cues alone predict.
 
     The examples that go against the shortcut are a further group in each class, which weighs as
-    much as the rest of the class.
+    much as the rest of the class. `frozen` is the model's backbone, if it was never trained here.
     """
     train, validation = dataset.splits["train"], dataset.splits["validation"]
     if attributes:
@@ -90,7 +113,8 @@ def weigh(
     else:
         columns = [audit.for_pool(t, rule.scores) for t in targets for rule in t.rules]
         scores = np.column_stack([np.empty((len(audit.pool), 0)), *columns])
-        weights, is_exception = from_cue_alone(scores, audit.pool.labels)
+        features = frozen.pooled(audit.pool.images) if frozen and columns else None
+        weights, is_exception = from_cue_alone(scores, audit.pool.labels, features)
         groups, checked = np.split(2 * audit.pool.labels + is_exception, [len(train)])
         weights = weights[: len(train)] * balancing_weights(train.labels)
         is_exception = is_exception[: len(train)]

@@ -152,7 +152,8 @@ def repair(
     if config.max_cost is not None:
         max_cost = config.max_cost / 100
     limit = 1.0 if max_cost is None else max_cost
-    data = weigh(trial.dataset, audit, plan.targets, guidance.groups, examples)
+    frozen = trial.network.extractor
+    data = weigh(trial.dataset, audit, plan.targets, guidance.groups, examples, frozen)
     decision = dataclasses.replace(decision, exceptions=data.exceptions, max_cost=max_cost)
     identity = [
         VERSION,

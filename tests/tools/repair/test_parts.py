@@ -66,6 +66,15 @@ def test_the_weights_make_the_cue_tell_nothing(sampled):
     assert weights[is_exception].sum() / weights.sum() == pytest.approx(0.5, abs=0.06)
 
 
+def test_a_plain_heads_mistake_shows_an_exception_that_the_measure_missed():
+    rng = np.random.default_rng(0)
+    labels, conflicts = np.arange(1000) % 2, rng.random(1000) < 0.05
+    cue = (labels ^ conflicts)[:, None]
+    scores, features = cue + rng.normal(0, 0.5, (1000, 1)), cue + rng.normal(0, 0.5, (1000, 30))
+    alone, helped = (from_cue_alone(scores, labels, given)[1] for given in (None, features))
+    assert np.sum(helped != conflicts) < np.sum(alone != conflicts) / 2
+
+
 def two_feature_problem():
     """Of eight features, one tells the class roughly and one is a cue. Each is given twice."""
     rng = np.random.default_rng(0)
