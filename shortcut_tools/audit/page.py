@@ -84,7 +84,7 @@ def _choices(audit: Audit) -> list[_Choice]:
     found = [finding for finding in audit.findings if finding.status == "found"]
     causes = {f.cue for f in found if f.explained_by is None and f.cue != "concept"}
     choices = [
-        _Choice("remove", name, f"Remove {CUES[name].noun}", name in causes)
+        _Choice("remove", name, f"Stop relying on {CUES[name].noun}", name in causes)
         for name in dict.fromkeys(finding.cue for finding in found)
         if CUES[name].in_pixels
     ]

@@ -74,6 +74,20 @@ def _picture(detection: Detection, position: int, is_carrier: bool) -> np.ndarra
     return enlarged(image)
 
 
+def _caption(detection: Detection, position: int, classes: tuple[str, ...]) -> str:
+    """The image's class. A fact about its file does not show in a picture, so that is added."""
+    label, reading = detection.split.labels[position], detection.reading
+    if detection.finding.cue != "file":
+        return classes[label]
+    column = next((r for r in detection.rules if r.label == label), detection.rules[0]).column
+    if column is None:
+        return classes[label]
+    name, value = reading.measures[column].name, reading.values[position, column]
+    if "=" not in name:
+        return f"{classes[label]}: {name} {value:.4g}"
+    return f"{classes[label]}: {name.replace('=', ' is ' if value else ' is not ', 1)}"
+
+
 def _cards(
     detection: Detection, positions: np.ndarray, classes: tuple[str, ...], are_carriers: bool
 ) -> tuple[Card, ...]:
@@ -82,7 +96,7 @@ def _cards(
     return tuple(
         Card(
             _picture(detection, position, are_carriers),
-            classes[split.labels[position]],
+            _caption(detection, position, classes),
             str(split.names[position]),
             classes[split.labels[position]],
         )
