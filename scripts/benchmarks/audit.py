@@ -7,6 +7,7 @@ and taken up again. PYTHON is the interpreter of an environment that has cleanla
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 import tempfile
@@ -36,10 +37,7 @@ from shortcut_tools.audit.settings import AuditSettings
 
 ANIMALS = ("dog", "elephant", "giraffe", "horse")
 SHARES = (0.9, 0.3)
-CONTROLS = [
-    *(("photo", animal, seed) for seed in range(1, 5) for animal in ANIMALS),
-    *(("cartoon", animal, 1) for animal in ANIMALS),
-]
+CONTROL_SEEDS = range(1, 6)
 MODEL_ARTEFACTS = (
     *("black_border", "warm_tint", "darkened", "blur"),
     *("corner_logo", "watermark", "meadow"),
@@ -128,8 +126,8 @@ class Bench:
     def cases(self, part: str) -> Iterator[tuple[str, Callable[[Path], Record]]]:
         """Each case's name, and the function that runs it in a scratch folder."""
         if part == "controls":
-            for style, animal, seed in CONTROLS:
-                folder = f"{style}/{animal}"
+            for seed, animal in itertools.product(CONTROL_SEEDS, ANIMALS):
+                folder = f"photo/{animal}"
                 yield f"{folder} {seed}", partial(self.data_case, folder, seed, None, 0.0)
             return
         for index, (name, artefact) in enumerate((KNOWN | LATER).items()):
