@@ -210,9 +210,10 @@ def test_a_repair_can_audit_without_reading_the_test_split():
     assert audit.classes == CLASSES
 
 
-@pytest.mark.parametrize("name", ["mnist_5k", "colored_digits"])
-def test_the_strokes_of_digits_are_no_mark(name):
+@pytest.mark.parametrize(("name", "causes"), [("mnist_5k", []), ("colored_digits", ["color"])])
+def test_the_strokes_of_digits_are_not_blamed_as_marks(name, causes):
     pytest.importorskip("mlxtend", reason="needs the demo extra")
     digits = load_dataset(DataConfig(dataset=name))
-    cues = ["region", "overlay"]
-    assert found(audit_data(digits, None, only=["train"], cues=cues, images=600)) == []
+    cues = ["color", "region", "overlay"]
+    audit = audit_data(digits, None, only=["train"], cues=cues, images=600)
+    assert [finding.cue for finding in found(audit) if finding.explained_by is None] == causes
