@@ -23,6 +23,8 @@ EXAMPLES = 8
 _PERVADES = 0.45
 _COMMON = 0.25
 _DECISIVE_TAIL = 0.2
+_ORDINARY = 0.1  # In deviations of a measure.
+_ODD = 0.5
 _ALIKE = 0.8
 
 
@@ -67,10 +69,13 @@ def _carriers_of_two(rules: Sequence[Rule], reading: Reading, labels: np.ndarray
         np.mean(rule.scores[own] > np.quantile(rule.scores[~own], 0.98))
         for rule, own in zip(rules, owns, strict=True)
     ]
-    if abs(tails[0] - tails[1]) >= _DECISIVE_TAIL:
-        return [rules[int(np.argmax(tails))]]
+    oddness = [_oddness(rule, reading, own) for rule, own in zip(rules, owns, strict=True)]
+    further = int(np.argmax(tails))
+    # A tail rests on a few images, so it does not blame an ordinary class beside an odd one.
+    is_ordinary = abs(oddness[further]) < _ORDINARY and oddness[1 - further] > _ODD
+    if abs(tails[0] - tails[1]) >= _DECISIVE_TAIL and not is_ordinary:
+        return [rules[further]]
     if reading.embedding is None:
-        oddness = [_oddness(rule, reading, own) for rule, own in zip(rules, owns, strict=True)]
         return [rules[int(np.argmax(oddness))]]
     spreads = [reading.embedding[own].var(0).sum() for own in owns]
     return [r for r, spread in zip(rules, spreads, strict=True) if _ALIKE * spread <= min(spreads)]

@@ -15,6 +15,7 @@ from scenes import (
     write_folders,
 )
 
+from shortcut_core.cues.cue import Measure, Precedence, Reading
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.data_config import DataConfig
@@ -217,3 +218,13 @@ def test_the_strokes_of_digits_are_not_blamed_as_marks(name, causes):
     cues = ["color", "region", "overlay"]
     audit = audit_data(digits, None, only=["train"], cues=cues, images=600)
     assert [finding.cue for finding in found(audit) if finding.explained_by is None] == causes
+
+
+def test_a_few_noisy_images_do_not_make_the_ordinary_class_the_carrier(monkeypatch):
+    noise = np.r_[np.linspace(4, 8, 60), np.linspace(0, 2, 56), np.full(4, 12)]
+    measures = (Measure("noise", "are noisier", "are smoother", usual=1.0),)
+    reading = Reading(measures, noise[:, None], Precedence.QUALITY)
+    cue = dataclasses.replace(CUES["quality"], measure=lambda evidence: [reading])
+    monkeypatch.setitem(CUES, "quality", cue)
+    [finding] = audit_data(dataset_of(*planted(None)[:2]), None, cues=["quality"]).findings
+    assert finding.sentence.startswith("Images of 'marked' are noisier")
