@@ -2,8 +2,9 @@
 
 usage: python scripts/benchmarks/audit.py PART PACS_FOLDER OUT.json [--datalab=PYTHON] [--minutes=N]
 
-PART is planted, controls or models. OUT.json gains the cases that it lacks, so a run can be stopped
-and taken up again. PYTHON is the interpreter of an environment that has cleanlab[image].
+PART is planted, controls, models (linear heads) or networks (small ones, from nothing). OUT.json
+gains the cases that it lacks, so a run can be stopped and taken up again. PYTHON is the interpreter
+of an environment that has cleanlab[image].
 """
 
 import argparse
@@ -28,9 +29,11 @@ from shortcut_core.data.loading import load_dataset
 from shortcut_core.devices import open_devices
 from shortcut_core.models.backbones import open_backbone
 from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.rows import Rows
 from shortcut_core.runs.machine import describe_machine
+from shortcut_tools import train
 from shortcut_tools.audit.data import audit_data
 from shortcut_tools.audit.model import audit_model
 from shortcut_tools.audit.settings import AuditSettings
@@ -108,7 +111,19 @@ class Bench:
             record["datalab"] = json.loads(self.datalab.stdout.readline())
         return record
 
-    def model_case(self, folder: str, artefact: Artefact, root: Path) -> Record:
+    def linear_model(self, root: Path) -> Predictor:
+        """A head on the frozen backbone."""
+        return LinearModel(_loaded(root), self.features)
+
+    def small_network(self, root: Path) -> Predictor:
+        """The baseline of `shortcut train`, from nothing at 64 px."""
+        result = train(root, backbone="none", image_size=64, out=f"{root}-run")
+        classes = result.results["data"]["classes"]
+        return KerasPredictor(result.load_model("baseline"), classes, self.devices)
+
+    def model_case(
+        self, folder: str, artefact: Artefact, fit: Callable[[Path], Predictor], root: Path
+    ) -> Record:
         """A model trained with the artefact and one trained without, audited on data with it."""
         halves = random_halves(self.pacs / folder, 0)
         write_classes(root / "with", halves, artefact, SHARES[0])
@@ -116,11 +131,9 @@ class Bench:
         data = audit_data(_loaded(root / "with"), self.features, cues=[artefact.cue])
         record: Record = {"folder": folder, "cue": artefact.cue}
         for name in ("with", "without"):
-            model = LinearModel(_loaded(root / name), self.features)
-            finding = audit_model(model, data, pairs=SWAPS, cues=[artefact.cue]).findings[0]
-            record[name] = {
-                key: finding.record()[key] for key in ("status", "strength", "interval")
-            }
+            audit = audit_model(fit(root / name), data, pairs=SWAPS, cues=[artefact.cue])
+            finding = audit.findings[0].record()
+            record[name] = {key: finding[key] for key in ("status", "strength", "interval")}
         return record
 
     def cases(self, part: str) -> Iterator[tuple[str, Callable[[Path], Record]]]:
@@ -136,7 +149,8 @@ class Bench:
                 for share in SHARES:
                     yield f"{name} {share}", partial(self.data_case, folder, 0, artefact, share)
             elif name in MODEL_ARTEFACTS:
-                yield name, partial(self.model_case, folder, artefact)
+                fit = self.linear_model if part == "models" else self.small_network
+                yield name, partial(self.model_case, folder, artefact, fit)
 
 
 def _loaded(root: Path) -> Dataset:
@@ -145,7 +159,7 @@ def _loaded(root: Path) -> Dataset:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("part", choices=("planted", "controls", "models"))
+    parser.add_argument("part", choices=("planted", "controls", "models", "networks"))
     parser.add_argument("pacs", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--datalab")
