@@ -77,7 +77,7 @@ def refit_head(
             _swapped_features(trial, layer, targets),
         )
         classes = len(trial.dataset.classes)
-        with threadpool_limits(1, "blas"):  # Hundreds of small systems, which threads only slow.
+        with threadpool_limits(1, "blas"):  # Hundreds of small fits, which threads only slow.
             search = search_heads(features, data, swaps, classes, max_cost, trial.seed)
         return {
             "weights": search.head.weights.tolist(),

@@ -15,14 +15,15 @@ from shortcut_core.progress import bar
 from shortcut_tools.audit.sampling import deal_folds
 from shortcut_tools.repair.exceptions import Weighted
 from shortcut_tools.repair.scoring import expected_accuracies, margins, robustness
-from shortcut_tools.repair.steady_head import Moments, Swapped, movement, solve
+from shortcut_tools.repair.steady_head import Swapped, fit_head, movement
 
-EXPONENTS = (0.0, 0.5, 0.75, 1.0, 1.25, 1.5)
+EXPONENTS = (0.0, 0.5, 1.0, 1.5)
 STEADINESSES = (0.0, 0.003, 0.03, 0.3)
-RIDGES = (0.1, 1.0, 5.0)
+RIDGES = (0.002, 0.03, 0.5)
 AVERAGED = 4
 _MOST_FEATURES = 768
 _SEARCHED_IMAGES = 6000
+_MOST_WORK = 3e7  # Images times features times classes, summed over the folds that are scored.
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,19 @@ class Search:
     plain: Candidate
 
 
-def _standardiser(features: np.ndarray, swaps: Sequence[Swapped], seed: int) -> Head:
-    """Standardises features. Of very many, it keeps the main components, the swaps' included."""
-    variance = features.var(0)
-    scale = 1 / np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
-    if len(scale) <= _MOST_FEATURES:
-        weights = np.diag(scale)
+def _reducer(features: np.ndarray, swaps: Sequence[Swapped], seed: int) -> Head:
+    """Centres features and gives them a mean variance of 1. Of very many, it keeps the main axes.
+
+    They share one scale, since giving each its own would magnify the ones that seldom fire.
+    """
+    mean, width = features.mean(0), features.shape[1]
+    if width <= _MOST_FEATURES:
+        axes = np.eye(width, dtype=features.dtype)
     else:
         rows = np.vstack([features[:: 1 + len(features) // 2000], *(s.features for s in swaps)])
-        standard = (rows - features.mean(0)) * scale
-        components = randomized_svd(standard, _MOST_FEATURES, n_iter=2, random_state=seed)[2]
-        weights = scale[:, None] * components.T
-    return Head(weights, -features.mean(0) @ weights)
+        axes = randomized_svd(rows - mean, _MOST_FEATURES, n_iter=2, random_state=seed)[2].T
+    weights = axes / np.sqrt(features.var(0).sum() / axes.shape[1] + 1e-12)
+    return Head(weights, -mean @ weights)
 
 
 def _heads(
@@ -77,12 +79,14 @@ def _heads(
 ) -> Iterator[Head]:
     """A head for each entry of the grid, from the `known` images and their swaps alone."""
     labels = data.train.labels
-    penalty = movement(features, labels, [swap.take(known[swap.hosts]) for swap in swaps])
-    for exponent, entries in itertools.groupby(grid, key=lambda entry: entry[0]):
-        weights = data.weights[known] ** exponent
-        moments = Moments.of(features[known], labels[known], weights, classes)
-        for _, steadiness, ridge in entries:
-            yield solve(moments, steadiness * penalty, ridge)
+    moved, axes = np.linalg.eigh(
+        movement(features, labels, [swap.take(known[swap.hosts]) for swap in swaps])
+    )
+    turned = features[known] @ axes
+    for exponent, steadiness, ridge in grid:
+        penalties = steadiness * np.maximum(moved, 0) + ridge
+        head = fit_head(turned, labels[known], data.weights[known] ** exponent, penalties, classes)
+        yield Head(axes @ head.weights, head.bias)
 
 
 def _searched(data: Weighted, swaps: Sequence[Swapped], seed: int) -> np.ndarray:
@@ -96,7 +100,7 @@ def _searched(data: Weighted, swaps: Sequence[Swapped], seed: int) -> np.ndarray
 
 
 def _temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The factor that turns least-squares scores into the logits of best likelihood."""
+    """The factor that gives logits their best likelihood. Strong penalties leave them timid."""
 
     def loss(log_factor: float) -> float:
         logs = log_softmax(np.exp(log_factor) * logits, 1)
@@ -123,20 +127,24 @@ def search_heads(
       max_cost: The accuracy on ordinary images that may be given up, from 0 to 1.
       seed: For the folds.
     """
-    standardiser = _standardiser(features, swaps, seed)
-    features, labels = standardiser.logits(features), data.train.labels
-    swaps = [Swapped(s.hosts, s.donor_labels, standardiser.logits(s.features)) for s in swaps]
+    reducer = _reducer(features, swaps, seed)
+    features, labels = reducer.logits(features), data.train.labels
+    swaps = [Swapped(s.hosts, s.donor_labels, reducer.logits(s.features)) for s in swaps]
     grid = list(itertools.product(EXPONENTS, STEADINESSES if swaps else (0.0,), RIDGES))
     searched = _searched(data, swaps, seed)
     # Dealing by group gives every fold its share of the few exceptions.
     folds = deal_folds(np.unique(data.groups, return_inverse=True)[1], data.train.digests, seed)
 
-    # One row for each searched image and then for each swap, with the image that it comes from.
-    sources = np.concatenate([np.flatnonzero(searched), *(swap.hosts for swap in swaps)])
-    rows = np.vstack([features[searched], *(swap.features for swap in swaps)])
-    ends = np.cumsum([searched.sum(), *(len(swap.hosts) for swap in swaps)])
+    affordable_folds = _MOST_WORK // (searched.sum() * features.shape[1] * classes)
+    scored = searched & (folds < max(1, affordable_folds))
+    checks = [swap.take(scored[swap.hosts]) for swap in swaps if scored[swap.hosts].any()]
+
+    # One row for each scored image and then for each swap, with the image that it comes from.
+    sources = np.concatenate([np.flatnonzero(scored), *(swap.hosts for swap in checks)])
+    rows = np.vstack([features[scored], *(swap.features for swap in checks)])
+    ends = np.cumsum([scored.sum(), *(len(swap.hosts) for swap in checks)])
     leads = np.zeros((len(grid), len(rows)), np.float32)
-    for fold in bar(np.unique(folds).tolist(), "Comparing repairs"):
+    for fold in bar(np.unique(folds[scored]).tolist(), "Comparing repairs"):
         held = folds[sources] == fold
         heads = _heads(features, data, swaps, searched & (folds != fold), grid, classes)
         for index, head in enumerate(heads):
@@ -146,9 +154,9 @@ def search_heads(
         real, *others = np.split(own, ends[:-1])
         by_swap = [
             expected_accuracies(part, labels[swap.hosts])
-            for part, swap in zip(others, swaps, strict=True)
+            for part, swap in zip(others, checks, strict=True)
         ]
-        score = robustness(expected_accuracies(real, data.groups[searched]), by_swap)
+        score = robustness(expected_accuracies(real, data.groups[scored]), by_swap)
         return Candidate(*entry, accuracy=float(np.mean(real > 0)), score=score)
 
     candidates = [candidate(entry, own) for entry, own in zip(grid, leads, strict=True)]
@@ -159,7 +167,7 @@ def search_heads(
     chosen = sorted(affordable, key=lambda c: -c.score)[:AVERAGED]
 
     def averaged(known: np.ndarray) -> Head:
-        entries = sorted((c.exponent, c.steadiness, c.ridge) for c in chosen)
+        entries = [(c.exponent, c.steadiness, c.ridge) for c in chosen]
         heads = list(_heads(features, data, swaps, known, entries, classes))
         spreads = [head.logits(features[searched]).std(0).mean() + 1e-9 for head in heads]
         shares = min(spreads) / np.array(spreads) / len(heads)
@@ -170,5 +178,5 @@ def search_heads(
 
     head, held = averaged(np.ones(len(labels), bool)), searched & (folds == 0)
     factor = _temperature(averaged(searched & ~held).logits(features[held]), labels[held])
-    weights, bias = standardiser.weights @ head.weights, head.logits(standardiser.bias)
+    weights, bias = reducer.weights @ head.weights, head.logits(reducer.bias)
     return Search(Head(factor * weights, factor * bias), chosen, plain)

@@ -1,17 +1,19 @@
-"""A linear head that holds steady when a cue is swapped, by penalised least squares."""
+"""A linear head that holds steady when a cue is swapped, by penalised logistic regression."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import optimize
+from scipy.special import log_softmax
 
 from shortcut_core.methods.last_layer import Head
-from shortcut_core.rows import slices
 
 SYSTEMATIC = 30.0
 """How much more a movement counts if a whole class's swaps share it."""
-_ROWS_AT_ONCE = 8192
+_TYPICAL_CURVATURE = 0.02
+_STEPS = 100
+_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -25,32 +27,6 @@ class Swapped:
     def take(self, chosen: np.ndarray) -> "Swapped":
         """Some of the swaps."""
         return Swapped(self.hosts[chosen], self.donor_labels[chosen], self.features[chosen])
-
-
-@dataclass(frozen=True)
-class Moments:
-    """The weighted means and covariances of features, and of features with one-hot labels."""
-
-    mean: np.ndarray
-    shares: np.ndarray
-    covariance: np.ndarray
-    with_labels: np.ndarray
-
-    @classmethod
-    def of(
-        cls, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int
-    ) -> "Moments":
-        """Of features [N, D], whose weights need not sum to 1."""
-        weights = (weights / weights.sum()).astype(features.dtype)
-        mean, width = weights @ features, features.shape[1]
-        covariance = np.zeros((width, width), features.dtype)
-        with_labels = np.zeros((width, classes), features.dtype)
-        for part in slices(len(features), _ROWS_AT_ONCE):
-            roots = np.sqrt(weights[part])[:, None]
-            centred = (features[part] - mean) * roots
-            covariance += centred.T @ centred
-            with_labels += centred.T @ (roots * (labels[part, None] == np.arange(classes)))
-        return cls(mean, np.bincount(labels, weights, classes), covariance, with_labels)
 
 
 def movement(features: np.ndarray, labels: np.ndarray, swaps: Sequence[Swapped]) -> np.ndarray:
@@ -73,10 +49,36 @@ def movement(features: np.ndarray, labels: np.ndarray, swaps: Sequence[Swapped])
     return total
 
 
-def solve(moments: Moments, penalty: np.ndarray, ridge: float) -> Head:
-    """Minimises the weighted squared error to one-hot labels + w'(penalty + ridge I)w."""
-    system = moments.covariance + penalty
-    system[np.diag_indices_from(system)] += ridge
-    factor = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
-    weights = linalg.cho_solve(factor, moments.with_labels, check_finite=False)
-    return Head(weights, moments.shares - moments.mean @ weights)
+def fit_head(
+    features: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    classes: int,
+) -> Head:
+    """Minimises the weighted mean cross-entropy + the sum of `penalties` times squared weights.
+
+    `penalties`, [D], are positive. On the eigenvectors of `movement`, its penalty has this form.
+    """
+    shares = (weights / weights.sum()).astype(features.dtype)
+    mean, targets = shares @ features, labels[:, None] == np.arange(classes)
+    centred = features - mean
+    # In these units the loss curves about equally in every direction, and L-BFGS ends soon.
+    units = 1 / np.sqrt(penalties + _TYPICAL_CURVATURE * (shares @ np.square(centred)))
+    inputs = np.column_stack([centred * units, np.ones(len(features))]).astype(features.dtype)
+    costs = np.append(penalties * units**2, 0)[:, None]
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        matrix = flat.reshape(-1, classes)
+        logs = log_softmax(inputs @ matrix.astype(inputs.dtype), 1)
+        loss = np.sum(costs * matrix**2) - shares.astype(float) @ logs[targets]
+        gradient = inputs.T @ (shares[:, None] * (np.exp(logs) - targets)) + 2 * costs * matrix
+        return loss, gradient.ravel()
+
+    start, options = np.zeros(inputs.shape[1] * classes), {"maxiter": _STEPS, "ftol": _TOLERANCE}
+    found = optimize.minimize(
+        loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
+    )
+    matrix = found.x.reshape(-1, classes)
+    head_weights = units[:, None] * matrix[:-1]
+    return Head(head_weights, matrix[-1] - mean @ head_weights)

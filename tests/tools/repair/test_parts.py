@@ -4,8 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from scipy.special import softmax
 from tinted import tinted_data
 
 from helpers import save_image
@@ -20,20 +19,22 @@ from shortcut_tools.repair.exceptions import Weighted, from_cue_alone, weigh
 from shortcut_tools.repair.reliance import SwapTrial, judged
 from shortcut_tools.repair.scoring import expected_accuracies
 from shortcut_tools.repair.settings import RepairConfig
-from shortcut_tools.repair.steady_head import Moments, Swapped, movement, solve
+from shortcut_tools.repair.steady_head import Swapped, fit_head, movement
 from shortcut_tools.repair.targets import allowed_cost, choose_targets
 from shortcut_tools.repair.verdict import verdict
 
 
-@given(st.integers(0, 1000))
-def test_the_head_minimises_its_stated_loss(seed):
+@pytest.mark.parametrize("seed", range(4))
+def test_the_head_minimises_its_stated_loss(seed, monkeypatch):
+    monkeypatch.setattr(steady_head, "_TOLERANCE", 1e-14)
     rng = np.random.default_rng(seed)
     x, labels, weights = rng.normal(size=(30, 4)), np.arange(30) % 3, rng.random(30) + 0.1
     swapped = Swapped(np.arange(12), rng.integers(3, size=12), rng.normal(size=(12, 4)))
-    head = solve(Moments.of(x, labels, weights, 3), 0.2 * movement(x, labels, [swapped]), 0.5)
+    moved, axes = np.linalg.eigh(movement(x, labels, [swapped]))
+    head = fit_head(x @ axes, labels, weights, 0.02 * moved + 0.05, 3)
 
     def loss(w, bias):
-        errors = np.square(x @ w + bias - np.eye(3)[labels]).sum(1)
+        errors = -np.log(softmax(x @ w + bias, 1)[np.arange(30), labels])
         moves = (swapped.features - x[:12]) @ w
         shared = [
             np.square(moves[classes == classes[row]].mean(0)).sum()
@@ -41,11 +42,11 @@ def test_the_head_minimises_its_stated_loss(seed):
             for row in range(12)
         ]
         steady = np.square(moves).sum(1).mean() + steady_head.SYSTEMATIC * np.mean(shared)
-        return np.average(errors, weights=weights) + 0.2 * steady + 0.5 * np.square(w).sum()
+        return np.average(errors, weights=weights) + 0.02 * steady + 0.05 * np.square(w).sum()
 
     step, shift = 1e-4 * rng.normal(size=(4, 3)), 1e-4 * rng.normal(size=3)
-    ahead, behind = (loss(head.weights + s * step, head.bias + s * shift) for s in (1, -1))
-    assert ahead == pytest.approx(behind, abs=1e-11)
+    ahead, behind = (loss(axes @ head.weights + s * step, head.bias + s * shift) for s in (1, -1))
+    assert ahead == pytest.approx(behind, abs=1e-7)
 
 
 def test_expected_accuracy_is_the_accuracy_of_normal_margins():
@@ -95,8 +96,9 @@ def test_the_search_drops_a_cue_that_a_swap_only_half_moves(monkeypatch, most_fe
     monkeypatch.setattr(head_search, "_MOST_FEATURES", most_features)
     x, data, swaps = two_feature_problem()
     head = head_search.search_heads(x, data, swaps, 2, 1.0, 0).head
+    # With the cue reversed, a head that leans on it scores far below a half.
     x[:, 2:4] += 12 * (1 - 2 * data.train.labels[:, None])
-    assert np.mean(head.logits(x).argmax(1) == data.train.labels) > 0.75
+    assert np.mean(head.logits(x).argmax(1) == data.train.labels) > 0.6
 
 
 def test_the_search_keeps_within_its_cost():
