@@ -75,13 +75,20 @@ def _reading_flags(settings: AuditSettings) -> dict[str, Any]:
     return chosen | ({"data_dir": settings.data_dir} if settings.data_dir else {})
 
 
-def _fix_words(call: Call[AuditSettings], source: Any) -> list[str]:
-    """The start of the repair's command. What was given in memory is left for the user to name."""
+def _fix_words(call: Call[AuditSettings], source: Any, model: OpenedModel | None) -> list[str]:
+    """The start of the repair's command. What was given in memory is left for the user to name.
+
+    Only a Keras model can be repaired. In place of any other, `fix` trains a new one.
+    """
     settings = call.settings
+    is_repairable = model is not None and model.keras_model is not None
     chosen = _reading_flags(settings)
     chosen.pop("groups", None)  # The page's reader ticks these.
-    if source is not None:
+    if is_repairable:
         chosen["model"] = source if isinstance(source, str) else "MODEL"
+    else:
+        for name in UserModelConfig.of(settings).changes():
+            del chosen[name]
     if settings.backbone:
         chosen["backbone"] = settings.backbone
     data = settings.dataset if call.given is None else "DATA"
@@ -129,6 +136,6 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
         results = audit.record() | {"backbone": used["backbone"], "data": dataset.describe()}
         if model:
             results |= {"input_range": model.input_range, "doubt": model.doubt}
-        page = render_page(audit, dataset, _fix_words(call, source), _flags(used))
+        page = render_page(audit, dataset, _fix_words(call, source, model), _flags(used))
         result = publish(workspace, results, AuditReport.of(audit, dataset, page), started)
     return dataclasses.replace(result, exit_status=_exit_status(settings, audit))

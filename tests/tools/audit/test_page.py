@@ -77,8 +77,8 @@ def test_it_fits_a_phone_with_readable_pictures_and_text_that_stays_text(page):
 
 
 def test_the_keyboard_ticks_findings_into_the_command(page, report):
-    start = ["shortcut", "fix", str(report.parents[1] / "my $(data)"), "--input_range=unit"]
-    assert command(page) == [*start, "--model=MODEL", "--remove=frame"]
+    start = ["shortcut", "fix", str(report.parents[1] / "my $(data)")]
+    assert command(page) == [*start, "--remove=frame"]
     tab_to(page, "input[value=exposure]")
     page.keyboard.press("Space")
     assert command(page)[-1] == "--remove=frame,exposure"
