@@ -79,6 +79,6 @@ def fit_head(
     found = optimize.minimize(
         loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
     )
-    matrix = best.x.reshape(-1, classes)
+    matrix = found.x.reshape(-1, classes)
     head_weights = units[:, None] * matrix[:-1]
     return Head(head_weights, matrix[-1] - mean @ head_weights)
