@@ -162,6 +162,11 @@ class ModelConfig(UserModelConfig):
         "preset or folder, a .keras file, or none.",
     )
     finetune: bool = setting(False, "Trains the backbone too. Otherwise it is frozen.")
+    feature_scaling: str = setting(
+        "each",
+        "Divides a backbone's features each by its own deviation, or all by one.",
+        choices=("each", "shared"),
+    )
 
     @property
     def uses_backbone(self) -> bool:

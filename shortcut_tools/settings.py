@@ -26,6 +26,8 @@ class ToolSettings(Settings):
 class TrainSettings(ToolSettings):
     """The settings of `train`, less those of the methods."""
 
+    preset_families: ClassVar[tuple[str, ...]] = ("shortcut", "train")
+
     methods: tuple[str, ...] = setting(
         ("baseline",), "What to train and compare. `shortcut list methods` has the names."
     )

@@ -69,6 +69,8 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Netw
     def statistics() -> tuple[np.ndarray, np.ndarray]:
         features = extractor.pooled(sample(train, _STATISTICS_IMAGES, "statistics").images)
         variance = features.var(0, dtype=np.float64)
+        if settings.feature_scaling == "shared":
+            variance = np.full_like(variance, variance.mean())
         # The floor keeps a feature that is nearly constant in training from being blown up.
         return features.mean(0, np.float64), np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
 
@@ -96,10 +98,12 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Netw
         model = body()
         return keras.Model(model.inputs[0], layers.Dense(classes)(model.outputs[0]))
 
+    identity = f"{backbone.identity} {'finetuned' if settings.finetune else 'frozen'}"
+    if settings.feature_scaling == "shared":
+        identity += ", one scale"
     if settings.finetune:
-        identity = f"{backbone.identity} finetuned"
         return Network(lambda: on_backbone(body(), head()), identity, None, statistics, stand_in)
-    return Network(head, f"{backbone.identity} frozen", extractor, statistics, stand_in)
+    return Network(head, identity, extractor, statistics, stand_in)
 
 
 def _from_pretrained(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
