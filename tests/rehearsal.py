@@ -12,8 +12,11 @@ import os
 import sys
 from pathlib import Path
 
-# XLA writes a file here for each program that it compiles.
-os.environ["XLA_FLAGS"] = "--xla_dump_to=compiled --xla_dump_hlo_as_text"
+# XLA writes a file for each program that it compiles. Their speed does not matter here.
+os.environ["XLA_FLAGS"] = (
+    "--xla_dump_to=compiled --xla_dump_hlo_as_text --xla_backend_optimization_level=0 "
+    "--xla_llvm_disable_expensive_passes=true"
+)
 
 import keras
 import numpy as np
@@ -111,6 +114,7 @@ def network(shape, classes):
 
 
 def main(gpus, *backbones):
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     choices = choose_compilation(RuntimeConfig(), [(9, 0)] * gpus, gpus)
     devices = open_devices(RuntimeConfig(devices=f"cpu:{gpus}"))
     devices = dataclasses.replace(devices, **choices | {"xla_is_optional": False})
@@ -118,7 +122,7 @@ def main(gpus, *backbones):
     experiment.export_classifier = Sampler.export = lambda *arguments: None  # Done on the CPU.
     notes = collections.Counter(without_kernel=set())
     watch(notes)
-    images, labels = bars(160, classes=2, channels=3)
+    images, labels = bars(160, classes=2, size=8, channels=3)
     data = from_arrays(images, labels, {"side": np.arange(160) // 2 % 2})
     few = SMALL | {"max_train_images": 32, "max_test_images": 16, "cache_dir": "cache"}
     methods = list(all_methods())
@@ -129,7 +133,8 @@ def main(gpus, *backbones):
     own = {"cues": "label,side", "conditions": "ood", "oracle_steps": 0, "max_test_images": 40}
     models += diffdiv_tf.train(data, network, **few | own).models
     for backbone in backbones:
-        own = {"backbone": backbone, "finetune": backbone == "resnet18", "epochs": 1}
+        own = {"backbone": backbone, "finetune": backbone == "resnet18" and gpus == 1}
+        own |= {"epochs": 1, "max_test_images": 8}
         shortcut_tools.train(data, image_size=28, **few | own)
         models.append(backbone)
     missing = sorted(notes.pop("without_kernel"))

@@ -10,7 +10,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from helpers import ROOT, bars, python, save_image, shared
+from helpers import ROOT, bars, python, save_image, shared, slow
 from shortcut_core import UserError
 from shortcut_core.data import sprites, tfds_source
 from shortcut_core.data.loading import read_dataset
@@ -60,6 +60,7 @@ def test_real_mnist():
     assert dataset.splits["test"].labels[:5].tolist() == [7, 2, 1, 0, 4]
 
 
+@slow
 def test_the_bare_mnist_command_runs_on_a_prepared_tfds_copy(tmp_path):
     tfds = tfds_source.import_tfds()
     images, labels = bars(60, size=28)

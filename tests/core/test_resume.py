@@ -1,4 +1,4 @@
-"""Killed runs end with the figures of an unbroken one. Set KILLS=10 for the full check."""
+"""Killed runs end with the figures of an unbroken one. Set SLOW=1 KILLS=10 for the full check."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 
-from helpers import ROOT, bars, python, worker_configs
+from helpers import ROOT, bars, python, slow, worker_configs
 
 KILLS = int(os.environ.get("KILLS", "1"))
 FLAGS = {
@@ -52,7 +52,7 @@ def figures(folder):
     return results["models"], results["seeds"]
 
 
-@pytest.mark.parametrize("name", FLAGS)
+@pytest.mark.parametrize("name", ["divine", pytest.param("diffdiv", marks=slow)])
 def test_sigkill(name, tmp_path):
     longer = [f"--epochs={12 * KILLS}"] if name == "divine" else [f"--min_steps={60 * KILLS}"]
     python(*command(name, tmp_path, "unbroken", *longer))
@@ -67,6 +67,7 @@ def test_sigkill(name, tmp_path):
     assert not list((tmp_path / "killed").rglob(".unfinished-*"))
 
 
+@slow
 @pytest.mark.parametrize("name", list(FLAGS) if KILLS > 1 else ["divine"])
 def test_a_lost_worker(name, tmp_path):
     def workers(out):

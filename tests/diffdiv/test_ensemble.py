@@ -8,7 +8,7 @@ from diffdiv_tf.diffusion import SNAPSHOT, train_snapshots
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.objectives import OBJECTIVES
 from diffdiv_tf.unet import build_unet
-from helpers import bars, smooth_network
+from helpers import bars, slow, smooth_network
 from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.architectures import BUILDERS
@@ -65,6 +65,7 @@ def test_a_checkpoint_resumes_under_another_grouping(one_cpu, tmp_path):
     np.testing.assert_allclose(*(ensemble.logits(batch) for ensemble in ensembles), atol=1e-5)
 
 
+@slow
 def test_the_paper_preset_builds_its_networks_and_they_take_steps(workspace):
     settings = resolve(
         DiffDivSettings, {"preset": "paper", "diffusion_batch_size": 2, "fidelity_unit": "steps"}

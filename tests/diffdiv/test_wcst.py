@@ -10,7 +10,7 @@ from diffdiv_tf.cues import UNUSED, cut
 from diffdiv_tf.fidelity import best_fidelity
 from diffdiv_tf.selection import select_as_in_paper, select_by_examples
 from diffdiv_tf.wcst import split_by_cues
-from helpers import shared
+from helpers import shared, slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.data.loading import load_dataset
 
@@ -69,6 +69,7 @@ def test_sprites_train_on_the_diagonal_and_white_stays_off_it():
     assert (ood != ood[:, :1]).any(1).all() and 3 in ood[:, 0]
 
 
+@slow
 def test_real_utkface_gives_about_the_paper_s_training_set(tmp_path):
     with tarfile.open(shared("utkface-64px.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
