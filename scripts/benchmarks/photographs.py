@@ -9,6 +9,7 @@ already in OUT.json and not named are kept. All of them take about half an hour 
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 import time
@@ -20,9 +21,9 @@ import numpy as np
 SCRIPTS = Path(__file__).parents[1]
 CASES = {
     "resnet18": "shortcut train --backbone=resnet18",
-    "resnet18_again": "shortcut train --backbone=resnet18 --weight_decay=3",
+    "resnet18_again": "shortcut train --backbone=resnet18 --weight_decay=1",
     "dinov2_small": "shortcut train --backbone=dinov2_small",
-    "dinov2_small_again": "shortcut train --backbone=dinov2_small --weight_decay=3",
+    "dinov2_small_again": "shortcut train --backbone=dinov2_small --weight_decay=1",
     "resnet50": "shortcut train --backbone=resnet50 --image_size=112",
     "finetune": "shortcut train --backbone=resnet18 --finetune --image_size=112 --epochs=1",
     "divine": "divine train --backbone=resnet18",
@@ -66,13 +67,17 @@ def export_agreement(model: Path, images: Path) -> dict[str, Any]:
 def measure(case: str, bar: Path, work: Path) -> dict[str, Any]:
     command, *words = CASES[case].split()
     folder, cache = work / case, work / f"cache-{case.removesuffix('_again')}"
-    start = time.monotonic()
+    start, before = time.monotonic(), os.times()
     run(SCRIPTS / f"{command}_main.py", *words, bar, f"--out={folder}", f"--cache_dir={cache}")
-    seconds = time.monotonic() - start
+    seconds, after = time.monotonic() - start, os.times()
     results = json.loads((folder / "results.json").read_text())
     return {
         "command": CASES[case],
         "seconds": seconds,
+        "cpu_seconds": after.children_user
+        + after.children_system
+        - before.children_user
+        - before.children_system,
         "finding": results["finding"],
         "image_shape": results["data"]["image_shape"],
         "models": {n: {k: m[k] for k in KEPT if k in m} for n, m in results["models"].items()},

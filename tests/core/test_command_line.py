@@ -11,12 +11,13 @@ from shortcut_core import UserError, files
 from shortcut_core.presets import FLAG_FILES, resolve
 from shortcut_core.report.cells import as_text
 from shortcut_core.runs.folder import claim
-from shortcut_tools.settings import TrainSettings, with_method_configs
+from shortcut_tools.settings import ToolSettings, TrainSettings, with_method_configs
 
 KINDS = {
     "divine": DivineSettings,
     "diffdiv": DiffDivSettings,
-    "shortcut": with_method_configs(TrainSettings),
+    "shortcut": with_method_configs(ToolSettings),
+    "train": with_method_configs(TrainSettings),
 }
 
 

@@ -1,0 +1,91 @@
+"""The manual: its examples run, its links lead somewhere, and its references are current."""
+
+import re
+import runpy
+import shlex
+
+import pytest
+
+from diffdiv_tf.cli import main as diffdiv
+from divine_tf.cli import main as divine
+from helpers import ROOT, bars, save_image
+from shortcut_core import presets
+from shortcut_tools.cli import main as shortcut
+
+COMMANDS = {"shortcut": shortcut, "divine": divine, "diffdiv": diffdiv}
+INSTALL = ("python3", "pip", "pytest")  # .ci/run does these.
+
+
+def blocks(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    """A working folder with photos/ and new.jpg, in which every run has the smoke preset."""
+    images, labels = bars(160, classes=2, size=16, channels=3)
+    images[labels == 1, ..., 2] //= 3
+    for n, (image, label) in enumerate(zip(images, labels, strict=True)):
+        save_image(tmp_path / f"photos/{('cat', 'dog')[label]}/{n}.png", image)
+    save_image(tmp_path / "new.jpg", images[0])
+    monkeypatch.chdir(tmp_path)
+    files = presets._preset_files
+    monkeypatch.setattr(
+        presets, "_preset_files", lambda kind, chosen: files(kind, {**chosen, "preset": "smoke"})
+    )
+    return tmp_path
+
+
+def run_block(language, code):
+    if language == "python":
+        exec(code, {})
+        return
+    for line in re.split(r"\n|&&", code):
+        words = shlex.split(line.replace(".venv/bin/", ""), comments=True)
+        if words and words[0] not in INSTALL:
+            COMMANDS[words[0]](words[1:])
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_every_command_and_example_runs(page, photos, capsys):
+    pytest.importorskip("mlxtend", reason="needs the demo extra")
+    for language, code in blocks(page):
+        run_block(language, code)
+    assert (photos / "runs/fix/models/fixed/saved_model").is_dir()
+    assert "path,label,probability\nphotos/cat/" in capsys.readouterr().out
+
+
+def test_the_python_of_the_reference_pages_runs(photos, capsys):
+    shortcut(["train", "photos/", "--out=run"])
+    for page in ("docs/usage.md", "docs/run-folder.md"):
+        for language, code in blocks(page):
+            run_block(language, code)
+    printed = capsys.readouterr().out
+    assert "jacobian" in printed and "shape=(1, 2)" in printed
+
+
+def test_ci_runs_the_readme_s_test_command():
+    [command] = [code for _, code in blocks("README.md") if "pytest" in code]
+    script = (ROOT / ".ci/run").read_text().replace('pytest"', "pytest")
+    assert re.search(r'"\.\[.*\]"', command)[0] in script
+    assert re.search("pytest.*", command)[0] in script
+
+
+def test_the_references_are_what_the_code_gives():
+    writer = runpy.run_path(str(ROOT / "scripts/write_references.py"))
+    for page, write in (("flags.md", "flags_page"), ("api.md", "api_page")):
+        stored = (ROOT / "docs" / page).read_text(encoding="utf-8")
+        assert stored == writer[write](), "run python scripts/write_references.py"
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            path = page.parent / target if target else page
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]
+            if not path.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {target}#{anchor}")
+    assert broken == []
