@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from shortcut_core.runs.color_profiles import in_srgb
+
 _GREY_WEIGHTS = (0.299, 0.587, 0.114)  # Pillow's.
 _HEADER_BYTES = 1 << 16
 # EXIF's entry for the orientation, up to its value, in each byte order.
@@ -24,8 +26,10 @@ def fit_images(images: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     flat = tf.cond(has_alpha, over_white, lambda: colors)
     if shape[2] == 1:
         flat = tf.round(tf.reduce_sum(flat * _GREY_WEIGHTS, 3, keepdims=True))
-    resized = tf.image.resize(flat, shape[:2], "bilinear", antialias=True)
-    return tf.ensure_shape(tf.saturate_cast(tf.floor(resized + 0.5), tf.uint8), (None, *shape))
+    # Pillow resizes across and then down, and rounds after each.
+    for size in ((tf.shape(flat)[1], shape[1]), shape[:2]):
+        flat = tf.floor(tf.image.resize(flat, size, "bilinear", antialias=True) + 0.5)
+    return tf.ensure_shape(tf.saturate_cast(flat, tf.uint8), (None, *shape))
 
 
 @tf.autograph.experimental.do_not_convert
@@ -35,7 +39,7 @@ def read_images(contents: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     def read(content: tf.Tensor) -> tf.Tensor:
         image = tf.cond(
             tf.io.is_jpeg(content),
-            lambda: tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE"),
+            lambda: in_srgb(tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE"), content),
             lambda: tf.io.decode_image(content, expand_animations=False),
         )
         return fit_images(_upright(image, _orientation(content))[None], shape)[0]
