@@ -18,9 +18,9 @@ from shortcut_tools.repair.scoring import expected_accuracies, margins, robustne
 from shortcut_tools.repair.steady_head import Swapped, fit_head, movement
 
 EXPONENTS = (0.0, 0.5, 1.0, 1.5)
-STEADINESSES = (0.0, 0.003, 0.03, 0.3)
+STEADINESSES = (0.0, 0.0003, 0.003, 0.03, 0.3)
 RIDGES = (0.002, 0.03, 0.5)
-AVERAGED = 4
+AVERAGED = 6
 _MOST_FEATURES = 768
 _SEARCHED_IMAGES = 6000
 _MOST_WORK = 3e7  # Images times features times classes, summed over the folds that are scored.
