@@ -37,7 +37,7 @@ def _linear_levels(words: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
     g, a, b, c, d, e, f = tf.unstack(tf.cast(rest, tf.float32) / _FIXED_ONE)
     form = size // _FIXED_ONE
     e, f = (tf.where(form == 4, term, 0.0) for term in (e, f))
-    pieces = tf.where(_LEVELS >= d, tf.maximum(a * _LEVELS + b, 0) ** g + e, c * _LEVELS + f)
+    pieces = tf.where(d <= _LEVELS, tf.maximum(a * _LEVELS + b, 0) ** g + e, c * _LEVELS + f)
     formula = tf.where(form >= 3, pieces, _LEVELS**g)
 
     def entries(indices: tf.Tensor) -> tf.Tensor:
@@ -69,8 +69,10 @@ def in_srgb(image: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
     def converted() -> tf.Tensor:
         primaries = tf.stack([_numbers(words, found[channel] + 8, 3) for channel in range(3)])
         matrix = tf.cast(primaries, tf.float32) / _FIXED_ONE @ np.linalg.inv(_SRGB)
-        levels = tf.map_fn(lambda at: _linear_levels(words, at), found[3:], fn_output_signature=tf.float32)
-        linear = tf.gather(tf.reshape(levels, [-1]), tf.cast(image, tf.int32) + [0, 256, 512])
+        levels = tf.map_fn(
+            lambda at: _linear_levels(words, at), found[3:], fn_output_signature=tf.float32
+        )
+        linear = tf.gather(tf.reshape(levels, [-1]), tf.cast(image, tf.int32) + 256 * tf.range(3))
         light = tf.clip_by_value(tf.tensordot(linear, matrix, 1), 0, 1)
         coded = tf.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
         return tf.saturate_cast(tf.round(255 * coded), tf.uint8)

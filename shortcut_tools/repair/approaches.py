@@ -28,6 +28,7 @@ from shortcut_tools.repair.swapping import FINE_MARKS, Donors
 
 _FEWEST_SWAPS = 0.3  # For one cue, as a share of --repair_swaps.
 _SWAPS_A_CLASS = 4
+_FEWEST_JUDGES = 8
 
 
 def _evenly(split: Split, count: int, seed: int) -> np.ndarray:
@@ -56,6 +57,16 @@ def _swapped_features(
     return swaps
 
 
+def real_images_judge(data: Weighted, targets: Sequence[Detection]) -> bool:
+    """Whether the main cue is the background, and enough images have another class's.
+
+    Its swap takes parts of the subject along, so a head can pass it by ignoring real evidence.
+    """
+    if not targets or (data.exceptions or 0) < _FEWEST_JUDGES:
+        return False
+    return max(targets, key=lambda target: target.finding.strength).finding.cue == "background"
+
+
 def refit_head(
     trial: Trial,
     baseline: Fitted,
@@ -78,7 +89,15 @@ def refit_head(
         )
         classes = len(trial.dataset.classes)
         with threadpool_limits(1, "blas"):  # Hundreds of small fits, which threads only slow.
-            search = search_heads(features, data, swaps, classes, max_cost, trial.seed)
+            search = search_heads(
+                features,
+                data,
+                swaps,
+                classes,
+                max_cost,
+                trial.seed,
+                real_images_judge(data, targets),
+            )
         return {
             "weights": search.head.weights.tolist(),
             "bias": search.head.bias.tolist(),

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import optimize
@@ -14,16 +15,27 @@ from shortcut_core.methods.last_layer import Head
 from shortcut_core.progress import bar
 from shortcut_tools.audit.sampling import deal_folds
 from shortcut_tools.repair.exceptions import Weighted
-from shortcut_tools.repair.scoring import expected_accuracies, margins, robustness
+from shortcut_tools.repair.scoring import (
+    expected_accuracies,
+    margins,
+    robustness,
+    small_groups_pooled,
+)
 from shortcut_tools.repair.steady_head import Swapped, fit_head, movement
 
 EXPONENTS = (0.0, 0.5, 1.0, 1.5)
 STEADINESSES = (0.0, 0.0003, 0.003, 0.03, 0.3)
 RIDGES = (0.002, 0.03, 0.5)
 AVERAGED = 6
+WEAKEST_RIDGE = 0.0001
+DISCOUNTS = (0.0, 0.2, 0.4, 0.6)
+"""These two widen the search when real images judge it. Swapped ones would not tell them apart."""
 _MOST_FEATURES = 768
 _SEARCHED_IMAGES = 6000
 _MOST_WORK = 3e7  # Images times features times classes, summed over the folds that are scored.
+
+Entry = tuple[float, float, float, float]
+"""The first four fields of a Candidate."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,8 @@ class Candidate:
       exponent: The images' weights are raised to it. 1 balances the groups, and 0 does nothing.
       steadiness: The weight of the penalty on what swaps move.
       ridge: The weight of the penalty on the head's size.
+      discount: The share of a blunt head's answer that is taken away. That head goes by the
+        classes' mean features, and so by the shortcut.
       accuracy: On the training images as they are.
       score: On the worst groups, real and swapped.
     """
@@ -41,6 +55,7 @@ class Candidate:
     exponent: float
     steadiness: float
     ridge: float
+    discount: float
     accuracy: float
     score: float
 
@@ -74,7 +89,7 @@ def _heads(
     data: Weighted,
     swaps: Sequence[Swapped],
     known: np.ndarray,
-    grid: Sequence[tuple[float, float, float]],
+    grid: Sequence[Entry],
     classes: int,
 ) -> Iterator[Head]:
     """A head for each entry of the grid, from the `known` images and their swaps alone."""
@@ -83,10 +98,31 @@ def _heads(
         movement(features, labels, [swap.take(known[swap.hosts]) for swap in swaps])
     )
     turned = features[known] @ axes
-    for exponent, steadiness, ridge in grid:
+
+    @cache
+    def fitted(exponent: float, steadiness: float, ridge: float) -> Head:
         penalties = steadiness * np.maximum(moved, 0) + ridge
         head = fit_head(turned, labels[known], data.weights[known] ** exponent, penalties, classes)
-        yield Head(axes @ head.weights, head.bias)
+        return Head(axes @ head.weights, head.bias)
+
+    for *settings, discount in grid:
+        head = fitted(*settings)
+        if discount:
+            blunt = fitted(0.0, 0.0, max(RIDGES))
+            share = discount * _spread(head, features[known]) / _spread(blunt, features[known])
+            head = Head(head.weights - share * blunt.weights, head.bias - share * blunt.bias)
+        yield head
+
+
+def _spread(head: Head, features: np.ndarray) -> float:
+    return float(head.logits(features).std(0).mean()) + 1e-9
+
+
+def _grid(has_swaps: bool, by_real_images: bool) -> list[Entry]:
+    steadinesses = STEADINESSES if has_swaps else (0.0,)
+    if by_real_images:
+        return list(itertools.product(EXPONENTS, steadinesses, (WEAKEST_RIDGE, *RIDGES), DISCOUNTS))
+    return list(itertools.product(EXPONENTS, steadinesses, RIDGES, (0.0,)))
 
 
 def _searched(data: Weighted, swaps: Sequence[Swapped], seed: int) -> np.ndarray:
@@ -116,6 +152,7 @@ def search_heads(
     classes: int,
     max_cost: float,
     seed: int,
+    by_real_images: bool = False,
 ) -> Search:
     """Averages the heads that do best on the worst groups, within `max_cost` of the best accuracy.
 
@@ -126,11 +163,12 @@ def search_heads(
       classes: How many there are.
       max_cost: The accuracy on ordinary images that may be given up, from 0 to 1.
       seed: For the folds.
+      by_real_images: Whether to score the heads on the real groups alone, and not on the swaps.
     """
     reducer = _reducer(features, swaps, seed)
     features, labels = reducer.logits(features), data.train.labels
     swaps = [Swapped(s.hosts, s.donor_labels, reducer.logits(s.features)) for s in swaps]
-    grid = list(itertools.product(EXPONENTS, STEADINESSES if swaps else (0.0,), RIDGES))
+    grid = _grid(bool(swaps), by_real_images)
     searched = _searched(data, swaps, seed)
     # Dealing by group gives every fold its share of the few exceptions.
     folds = deal_folds(np.unique(data.groups, return_inverse=True)[1], data.train.digests, seed)
@@ -138,6 +176,9 @@ def search_heads(
     affordable_folds = _MOST_WORK // (searched.sum() * features.shape[1] * classes)
     scored = searched & (folds < max(1, affordable_folds))
     checks = [swap.take(scored[swap.hosts]) for swap in swaps if scored[swap.hosts].any()]
+    groups = data.groups[scored]
+    if by_real_images:
+        checks, groups = [], small_groups_pooled(groups)
 
     # One row for each scored image and then for each swap, with the image that it comes from.
     sources = np.concatenate([np.flatnonzero(scored), *(swap.hosts for swap in checks)])
@@ -150,26 +191,27 @@ def search_heads(
         for index, head in enumerate(heads):
             leads[index, held] = margins(head.logits(rows[held]), labels[sources[held]])
 
-    def candidate(entry: tuple[float, float, float], own: np.ndarray) -> Candidate:
+    def candidate(entry: Entry, own: np.ndarray) -> Candidate:
         real, *others = np.split(own, ends[:-1])
         by_swap = [
             expected_accuracies(part, labels[swap.hosts])
             for part, swap in zip(others, checks, strict=True)
         ]
-        score = robustness(expected_accuracies(real, data.groups[scored]), by_swap)
+        score = robustness(expected_accuracies(real, groups), by_swap)
         return Candidate(*entry, accuracy=float(np.mean(real > 0)), score=score)
 
     candidates = [candidate(entry, own) for entry, own in zip(grid, leads, strict=True)]
     plain = max(
-        (c for c in candidates if not c.exponent and not c.steadiness), key=lambda c: c.accuracy
+        (c for c in candidates if not (c.exponent or c.steadiness or c.discount)),
+        key=lambda c: c.accuracy,
     )
     affordable = [c for c in candidates if c.accuracy >= plain.accuracy - max_cost]
     chosen = sorted(affordable, key=lambda c: -c.score)[:AVERAGED]
 
     def averaged(known: np.ndarray) -> Head:
-        entries = [(c.exponent, c.steadiness, c.ridge) for c in chosen]
+        entries = [(c.exponent, c.steadiness, c.ridge, c.discount) for c in chosen]
         heads = list(_heads(features, data, swaps, known, entries, classes))
-        spreads = [head.logits(features[searched]).std(0).mean() + 1e-9 for head in heads]
+        spreads = [_spread(head, features[searched]) for head in heads]
         shares = min(spreads) / np.array(spreads) / len(heads)
         return Head(
             np.tensordot(shares, [head.weights for head in heads], 1),

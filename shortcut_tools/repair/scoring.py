@@ -27,6 +27,12 @@ def expected_accuracies(leads: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return ndtr(means / spread)[counts >= min(FEWEST_IN_GROUP, counts.max())]
 
 
+def small_groups_pooled(groups: np.ndarray) -> np.ndarray:
+    """The groups' numbers, with one for all that are too small to be scored on their own."""
+    _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.where(counts[codes] < FEWEST_IN_GROUP, -1, codes)
+
+
 def worst_groups_score(accuracies: np.ndarray) -> float:
     """The mean of the worst quarter of the groups. With four groups, that is the worst."""
     count = max(1, round(_WORST_SHARE * len(accuracies)))
