@@ -3,7 +3,7 @@
 import importlib.util
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,10 @@ from shortcut_core.cues.interventions import flip, shift
 from shortcut_core.errors import UserError
 
 GEOMETRIC = ("flip", "shift")
+_AUGMIX_OPERATIONS = (
+    *("auto_contrast", "equalize", "posterize", "rotate", "solarize"),
+    *("shear_x", "shear_y", "translate_x", "translate_y"),
+)
 _SEEDING = threading.Lock()
 
 
@@ -45,6 +49,11 @@ def _augmix_graph() -> Callable[..., tf.Tensor]:
     draws = _StatelessDraws(key)
     layer._random_generator = draws
     layer.severity_factor = lambda: draws.uniform((), 0.01, layer.severity)
+    operations = [getattr(layer, f"_{name}") for name in _AUGMIX_OPERATIONS]
+    # The layer asks of each operation in turn whether it was drawn, which costs as much as they do.
+    layer._apply_op = lambda image, drawn: tf.switch_case(
+        drawn, [partial(operation, image) for operation in operations]
+    )
 
     def mix(example: tuple[tf.Tensor, ...]) -> tf.Tensor:
         image, seed, chains, original = example
