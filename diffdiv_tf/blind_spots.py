@@ -13,6 +13,7 @@ from shortcut_core.cues.interventions import (
     filled_from_others,
     recolored,
     rescaled,
+    restyled,
     retoned,
     rotated,
 )
@@ -27,6 +28,11 @@ Scramble = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 """Changes float images [N, H, W, C] in [0, 1]."""
 _MIXED_TOGETHER = 64
 
+
+def _retextured(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return restyled(images, rng.permutation(images), np.ones(len(images), np.float32))
+
+
 SCRAMBLES: dict[str, Scramble] = {
     "color": recolored,
     "tone": retoned,
@@ -36,6 +42,7 @@ SCRAMBLES: dict[str, Scramble] = {
     "bottom": partial(filled_from_others, lambda y, x: y > 0),
     "center": partial(filled_from_others, lambda y, x: np.maximum(abs(y), abs(x)) < 0.6),
     "border": partial(filled_from_others, lambda y, x: np.maximum(abs(y), abs(x)) > 0.6),
+    "texture": _retextured,
 }
 
 

@@ -1,7 +1,7 @@
 """The diffusion process and its training (section 3.2). Images are in [-1, 1], times in [0, 1]."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import keras
@@ -33,7 +33,7 @@ def cosine_schedule(times: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def diffusion_loss(
-    model: keras.Model, batch: Batch, weight_cap: float | None
+    model: Callable[..., tf.Tensor], batch: Batch, weight_cap: float | None
 ) -> Mapping[str, tf.Tensor]:
     """Equation 3 for each image, as a mean over pixels."""
     signal_rates, noise_rates = cosine_schedule(batch["times"][:, None, None, None])

@@ -12,6 +12,7 @@ from diffdiv_tf.oracle import Oracle
 from diffdiv_tf.registry import CONDITIONS, SELECTED
 from diffdiv_tf.report import build_report
 from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.splices import kept_by_members
 from diffdiv_tf.wcst import CueSplits, Probe, cues_of, split_by_cues
 from shortcut_core.errors import UserError
 from shortcut_core.methods.method import Fitted
@@ -41,6 +42,12 @@ class DiffDivExperiment(Experiment):
 
     def check(self) -> None:
         super().check()
+        names = self._cues.names if self._cues else ()
+        if self.settings.select_for and self.settings.select_for not in names:
+            raise UserError(
+                f"--select_for={self.settings.select_for} is not among the run's cues "
+                f"({', '.join(names) or 'none'}). Name one of --cues."
+            )
         if self.settings.place_members and self.inputs.devices.workers > 1:
             raise UserError(
                 "--place_members works within one machine. Leave out --strategy=multi_worker."
@@ -61,7 +68,11 @@ class DiffDivExperiment(Experiment):
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
         selection, first = trial.shared(scoring.select_members), trial.seed == self.settings.seed
         described: dict[str, Any] = {
-            "selected": {"from": selection.source, "members": selection.members},
+            "selected": {
+                "from": selection.source,
+                "members": selection.members,
+                "cues": selection.cues,
+            },
             "history": {name: seed["history"][name] for name in self._conditions},
         }
         if self._cues and self._probe:
@@ -70,6 +81,10 @@ class DiffDivExperiment(Experiment):
             described |= self._describe_fidelities(trial)
         if "blind" in self._conditions:
             described["blind_spots"] = of_members(self.settings.blind_spots, self.settings.members)
+        if "splice" in self._conditions:
+            described["kept"] = list(map(str, kept_by_members(self.settings.members)))
+        if first and "diffusion_plus" in self._conditions:
+            self._pictures["repainted"] = pictures.repainted_picture(trial)
         if first:
             logits = scoring.outputs_of(trial, selection.source).scored
             self._pictures["split"] = pictures.split_picture(trial, selection.source, logits)

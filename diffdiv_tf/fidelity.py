@@ -41,7 +41,8 @@ def trained_sampler(trial: Trial) -> Sampler:
     return Sampler(trial.workspace, snapshots, shape, config)
 
 
-def _enlarged(samples: Rows, shape: tuple[int, ...]) -> Rows:
+def enlarged_images(samples: Rows, shape: tuple[int, ...]) -> Rows:
+    """Images of the size that is diffused, at the size of the real ones."""
     if samples.shape[1:] == shape:
         return samples
 
@@ -55,7 +56,7 @@ def _enlarged(samples: Rows, shape: tuple[int, ...]) -> Rows:
 def counterfactuals(trial: Trial, sampler: Sampler, fidelity: int, count: int) -> Unlabelled:
     """Samples to disagree on, at the size of the real images."""
     which = (fidelity, count, trial.seed)
-    images = _enlarged(sampler.images(*which), trial.dataset.image_shape)
+    images = enlarged_images(sampler.images(*which), trial.dataset.image_shape)
     return Unlabelled(images, sampler.key(*which))
 
 
@@ -63,7 +64,7 @@ def held_out_samples(trial: Trial, sampler: Sampler, fidelity: int) -> Rows:
     """Samples that no ensemble trains on. Every fidelity starts them from the same noise."""
     count = min(POOL_IMAGES, trial.config(DiffDivConfig).trial_counterfactuals)
     samples = sampler.images(fidelity, count, derive_seed(trial.seed, "pool"))
-    return _enlarged(samples, trial.dataset.image_shape)
+    return enlarged_images(samples, trial.dataset.image_shape)
 
 
 def best_fidelity(rows: Sequence[Mapping[str, Any]], floor: float) -> tuple[int, str]:

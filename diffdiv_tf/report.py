@@ -24,6 +24,8 @@ _TRAINING = {
     "ood": "to disagree on real off-diagonal images",
     "diffusion": "to disagree on the diffusion model's samples",
     "blind": "each with blind spots of its own",
+    "splice": "on splices of two images",
+    "diffusion_plus": "on images that were repainted as other classes",
 }
 
 
@@ -42,7 +44,7 @@ def _other_cues(results: Results) -> list[str]:
 def finding(results: Results) -> str:
     """What the baseline's members do, and what the last condition changed."""
     first, models = results["seeds"][0], results["models"]
-    condition = first["selected"]["from"]
+    condition = [name for name in models if name != "selected"][-1]
     baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
     torn = _torn(results)
     if torn:
@@ -64,10 +66,14 @@ def finding(results: Results) -> str:
             change = f"{model['averted_share']:.0%} clearly follow another cue, and {change}"
     else:
         change = f"they disagree on {model['disagreement']:.1%}"
-    return (
+    sentence = (
         f"{opening}; after training {_TRAINING[condition]}, {change}, at a mean "
         f"validation accuracy of {model['validation_accuracy']:.1%}."
     )
+    if shortcut and condition == "diffusion_plus":
+        control = models["splice"]["best_cue_accuracy"][cue]
+        sentence += f" Its control, with no diffusion, reaches {control:.0%}."
+    return sentence
 
 
 def _table(results: Results, caption: str, columns: Mapping[str, Sequence[str]]) -> Table:
@@ -141,6 +147,7 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
     baseline, selected = results["models"]["baseline"], results["seeds"][0]["selected"]
     if "worst_group_accuracy" in baseline:
         columns["worst group"] = ["worst_group_accuracy"]
+    purpose = f", for {' and '.join(selected['cues'])}" if selected["cues"] else ""
     objectives = {name: ["objective_values", name] for name in baseline["objective_values"]}
     blocks: list[Block] = [
         _table(
@@ -148,9 +155,9 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
             "Pairwise disagreement and held-out accuracy (%; the paper's Table S2)",
             columns,
         ),
-        f"Selected: members {', '.join(map(str, selected['members']))} of {selected['from']}: "
-        "any that left the shortcut, then the most accurate. Where there are cues, disagreement is "
-        "measured off the diagonal and accuracy on it.",
+        f"Selected: members {', '.join(map(str, selected['members']))} of {selected['from']}"
+        f"{purpose}. Where there are cues, disagreement is measured off the diagonal and accuracy "
+        "on it.",
         _table(
             results,
             "Each objective's value; lower is more diverse (the paper's Figure 5)",
@@ -188,16 +195,15 @@ def _fidelity_section(first: Results, unit: str, picture: Sheet) -> Section:
     return Section("Counterfactuals", blocks)
 
 
-def _blind_section(first: Results) -> Section:
-    profile = first.get("cue_profiles", {}).get("blind", {})
+def _member_table(first: Results, condition: str, key: str, caption: str, column: str) -> Table:
+    profile = first.get("cue_profiles", {}).get(condition, {})
     rows = [
         [str(member), aspects, *(f"{100 * scores[member]:.1f}" for scores in profile.values())]
-        for member, aspects in enumerate(first["blind_spots"])
+        for member, aspects in enumerate(first[key])
     ]
-    caption = "What each member could not rely on"
     if profile:
         caption += ", and its accuracy by cue (%)"
-    return Section("Blind spots", [Table(caption, ["member", "blind to", *profile], rows, 2)])
+    return Table(caption, ["member", column, *profile], rows, 2)
 
 
 def trade_off_picture(runs: Mapping[str, Results]) -> list[Picture]:
@@ -232,7 +238,13 @@ def build_report(
     if "fidelity" in first:
         sections.insert(1, _fidelity_section(first, settings.fidelity_unit, pictures["samples"]))
     if "blind_spots" in first:
-        sections.insert(1, _blind_section(first))
+        caption = "What each member could not rely on"
+        table = _member_table(first, "blind", "blind_spots", caption, "blind to")
+        sections.insert(1, Section("Blind spots", [table]))
+    if "repainted" in pictures:
+        caption = "What stayed of each member's images"
+        table = _member_table(first, "diffusion_plus", "kept", caption, "kept")
+        sections.insert(1, Section("Repainting", [pictures["repainted"], table]))
     training: list[Block] = [
         f"{settings.members} members; objective {settings.objective}; gamma {settings.weight:g}.",
         *training_curves(results, "cross_entropy", "validation_accuracy"),

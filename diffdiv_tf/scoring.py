@@ -9,7 +9,7 @@ import numpy as np
 
 from diffdiv_tf import evaluation
 from diffdiv_tf.registry import CONDITIONS
-from diffdiv_tf.selection import kept_count, select_as_in_paper
+from diffdiv_tf.selection import kept_count, select_as_in_paper, select_for_cues, torn_cues
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.training import TrainedEnsemble, mean_logits
 from diffdiv_tf.wcst import Probe, cues_of
@@ -34,6 +34,8 @@ def condition_names(settings: DiffDivSettings, dataset: Dataset) -> list[str]:
     if "ood" in settings.conditions and not has_cues:
         raise UserError("The ood condition needs off-diagonal images. Name attributes with --cues.")
     wanted = settings.conditions or (("ood", "diffusion") if has_cues else ("diffusion",))
+    if "diffusion_plus" in wanted:
+        wanted += ("splice",)  # Its figures mean little without its control.
     return [name for name in CONDITIONS if name == "baseline" or name in wanted]
 
 
@@ -89,34 +91,55 @@ def held_out_diversity(trial: Trial, logits: np.ndarray) -> dict[str, Any]:
     return evaluation.diversity(logits[probe.off_diagonal] if probe else logits)
 
 
-def shortcut_of(trial: Trial) -> int:
-    """The cue that most of the baseline's members attend to, on the images for selection."""
+def _selection_accuracies(trial: Trial, condition: str) -> np.ndarray:
+    """Each member's accuracy on each cue, on the images for selection."""
     cues = cues_of(trial.dataset)
     assert cues is not None
-    accuracies = evaluation.cue_accuracies(outputs_of(trial, "baseline").selection, cues.selection)
-    return int(np.bincount(accuracies.argmax(1)).argmax())
+    return evaluation.cue_accuracies(outputs_of(trial, condition).selection, cues.selection)
+
+
+def shortcut_of(trial: Trial) -> int:
+    """The cue that most of the baseline's members attend to, on the images for selection."""
+    return int(np.bincount(_selection_accuracies(trial, "baseline").argmax(1)).argmax())
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Which members of which condition make the `selected` model."""
+    """Which members of which condition make the `selected` model, and for which cues."""
 
     source: str
     members: Sequence[int]
+    cues: Sequence[str] = ()
 
 
 def select_members(trial: Trial) -> Selection:
-    """Section S2.2, on the run's last condition."""
+    """Section S2.2 on the run's last condition, unless there is no one shortcut to leave."""
     settings, cues = trial.config(DiffDivSettings), cues_of(trial.dataset)
     source = condition_names(settings, trial.dataset)[-1]
     outputs, labels = outputs_of(trial, source), trial.dataset.splits["validation"].labels
     validation = evaluation.member_accuracies(outputs.validation, labels)
-    averted = np.zeros(len(validation), bool)
-    if cues:
-        attends = evaluation.cue_accuracies(outputs.selection, cues.selection).argmax(1)
-        averted = attends != shortcut_of(trial)
     count = kept_count(len(validation), settings.keep)
-    return Selection(source, select_as_in_paper(averted, validation, count))
+    if cues is None:
+        return Selection(
+            source, select_as_in_paper(np.zeros(len(validation), bool), validation, count)
+        )
+    own, baseline = (_selection_accuracies(trial, name) for name in (source, "baseline"))
+    keeps_up = own.max(0) >= baseline.max(0)
+    wanted = [cues.names.index(settings.select_for)] if settings.select_for else torn_cues(baseline)
+    if not wanted:
+        attends = own.argmax(1)
+        averted = attends != shortcut_of(trial)
+        members = select_as_in_paper(averted, validation, count)
+        has_best = own[members].max(0) == own.max(0)
+        reached = [cue for cue in np.unique(attends[averted]) if keeps_up[cue] and has_best[cue]]
+        return Selection(source, members, [cues.names[cue] for cue in reached])
+    if keeps_up[wanted].any():
+        wanted = [cue for cue in wanted if keeps_up[cue]]
+    else:
+        source, own = "baseline", baseline
+    return Selection(
+        source, select_for_cues(own, wanted, count), [cues.names[cue] for cue in wanted]
+    )
 
 
 def fit_selected(trial: Trial) -> Fitted:

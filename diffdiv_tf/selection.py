@@ -1,10 +1,12 @@
 """Picks the members worth keeping: as in section S2.2, or by a few labelled examples."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy.special import log_softmax
 
+from diffdiv_tf.evaluation import CLEAR_MARGIN
 from diffdiv_tf.settings import DiffDivSettings
 from shortcut_core import files
 from shortcut_core.data.dataset import Dataset, Split, encode
@@ -30,6 +32,22 @@ def select_as_in_paper(averted: np.ndarray, validation: np.ndarray, count: int) 
     """Keeps every `averted` member, then the most accurate others until there are `count`."""
     ranked = np.lexsort((-validation, ~averted))
     return sorted(ranked[: max(count, int(averted.sum()))].tolist())
+
+
+def torn_cues(baseline: np.ndarray) -> list[int]:
+    """The cues that the baseline follows about equally well, if there are several.
+
+    `baseline` holds its members' accuracy on each cue, [members, cues].
+    """
+    means = baseline.mean(0)
+    leading = np.flatnonzero(means > means.max() - CLEAR_MARGIN).tolist()
+    return leading if len(leading) > 1 else []
+
+
+def select_for_cues(accuracies: np.ndarray, cues: Sequence[int], count: int) -> list[int]:
+    """The best member on each of the cues, then the next best, until there are `count`."""
+    in_turn = np.argsort(-accuracies[:, cues], axis=0, kind="stable").ravel().tolist()
+    return sorted(list(dict.fromkeys(in_turn))[: max(count, len(set(in_turn[: len(cues)])))])
 
 
 def select_by_examples(logits: np.ndarray, labels: np.ndarray, count: int) -> list[int]:

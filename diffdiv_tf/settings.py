@@ -7,9 +7,19 @@ from shortcut_core.config import Config, execution, setting
 from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings
 
-CONDITIONS = ("baseline", "ood", "diffusion", "blind")
+CONDITIONS = ("baseline", "ood", "diffusion", "blind", "splice", "diffusion_plus")
 OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
-ASPECTS = ("color", "tone", "size", "angle", "top", "bottom", "center", "border")
+ASPECTS = (
+    "color",
+    "tone",
+    "size",
+    "angle",
+    "top",
+    "bottom",
+    "center",
+    "border",
+    "texture",
+)
 BLIND_SPOTS = (
     "color+size+angle",
     "color+tone+bottom",
@@ -37,7 +47,9 @@ class DiffDivConfig(Config):
     gamma_kl: float = setting(0.2, "The default weight of kl.", low=0)
     gamma_l1: float = setting(1.0, "The default weight of l1.", low=0)
     gamma_l2: float = setting(2.0, "The default weight of l2.", low=0)
-    counterfactuals: int = setting(3000, "Images to disagree on, synthetic or real.", low=1)
+    counterfactuals: int = setting(
+        3000, "Images to disagree on, synthetic or real, or to repaint.", low=1
+    )
     blind_spots: tuple[str, ...] = setting(
         BLIND_SPOTS,
         "What each member of the blind condition cannot rely on, in turn. Join several with +. "
@@ -130,3 +142,6 @@ class DiffDivSettings(DiffDivConfig, Settings):
 
     oracle_steps: int = setting(600, "Training steps of the cue oracle. 0 leaves it out.", low=0)
     keep: int | None = setting(None, "Members that selection keeps. 0: a quarter.", low=0, unset=0)
+    select_for: str = setting(
+        "", "The cue that the selected members should follow. Default: any but the shortcut."
+    )

@@ -23,7 +23,7 @@ from shortcut_core.models.inference import map_rows, unit_range
 from shortcut_core.models.network import stacked
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.rows import Rows
+from shortcut_core.rows import ComputedRows, Rows
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.loop import History, Learner, Training, load_trained
 from shortcut_core.training.samplers import Order
@@ -38,6 +38,15 @@ class Unlabelled:
     """Images to disagree on, and a key that changes when they do."""
 
     images: Rows
+    key: str
+
+
+@dataclass(frozen=True)
+class Views:
+    """Labelled images in place of the training split's, with one version for each member."""
+
+    images: Rows  # uint8 [N, members, H, W, C]
+    labels: np.ndarray
     key: str
 
 
@@ -123,6 +132,33 @@ def _batches(
     return batch_at
 
 
+def _view_of(views: Views, member: int, positions: np.ndarray) -> np.ndarray:
+    return views.images[positions][:, member]
+
+
+def _view_batches(trial: Trial, order: Order, views: Views) -> Callable[[int], Batch]:
+    extractor, augment = trial.network.extractor, trial.config(TrainConfig).augment
+    order, members = Order(len(views.labels), order.batch_size, order.seed), views.images.shape[1]
+    features = None
+    if extractor and not augment:
+        shape = (len(views.labels), *views.images.shape[2:])
+        each = [ComputedRows(shape, partial(_view_of, views, member)) for member in range(members)]
+        features = np.stack([extractor.pooled(images) for images in each], 1)
+
+    def batch_at(step: int) -> Batch:
+        positions, seeds = order.full_batch(step), partial(generator, order.seed, step)
+        if features is not None:
+            return {"images": features[positions], "labels": views.labels[positions]}
+        images = views.images[positions]
+        changed = augmented(images.reshape(-1, *images.shape[2:]), augment, seeds)
+        return {
+            "images": unit_range(changed.reshape(images.shape)),
+            "labels": views.labels[positions],
+        }
+
+    return batch_at
+
+
 def _validator(trial: Trial, ensemble: Ensemble) -> Callable[[], dict[str, float]]:
     """Members' mean accuracy, and for --keep_best a measure of their joint answer."""
     split, keep_best = trial.dataset.splits["validation"], trial.config(TrainConfig).keep_best
@@ -148,8 +184,9 @@ def train_ensemble(
     unlabelled: Unlabelled | None = None,
     brief: bool = False,
     blind_spots: Sequence[str] = (),
+    views: Views | None = None,
 ) -> TrainedEnsemble:
-    """All conditions start from the same weights and see the real images in the same order.
+    """All conditions start from the same weights, and take the same number of steps.
 
     A `brief` ensemble is the small, short one that compares fidelities. `blind_spots` has an entry
     for each member, or none.
@@ -162,6 +199,8 @@ def train_ensemble(
     objective = config.objective if unlabelled else None
     inputs = [train.fingerprint(), network.identity, order.seed, members, steps, common.stage_key()]
     inputs += [*blind_spots, unlabelled and (unlabelled.key, objective, config.weight)]
+    if views:
+        inputs.append(views.key)
     if common.keep_best:
         validation = trial.dataset.splits["validation"]
         inputs += [validation.fingerprint(), list(trial.groups), trial.settings.min_group_size]
@@ -181,9 +220,13 @@ def train_ensemble(
         learner: Learner = EnsembleLearner(ensemble, objective, config.weight, common, steps)
         if network.extractor and common.augment:
             learner = _OnBackbone(learner, network.extractor)
+        if views:
+            batch_at = _view_batches(trial, order, views)
+        else:
+            batch_at = _batches(trial, order, unlabelled, blind_spots)
         return Training(
             learner=learner,
-            batch_at=_batches(trial, order, unlabelled, blind_spots),
+            batch_at=batch_at,
             steps=steps,
             period=steps if brief else math.ceil(steps / _CURVE_POINTS),
             result=ensemble.variables,

@@ -52,7 +52,7 @@ def _block(
     return shortcut + layers.Conv2D(width, 3, padding="same", kernel_initializer="zeros")(features)
 
 
-def _enlarged(
+def enlarged(
     features: keras.KerasTensor, factor: int, width: int, initializer: str = "glorot_uniform"
 ) -> keras.KerasTensor:
     """A learned upsampling: each position becomes a square of positions."""
@@ -62,6 +62,15 @@ def _enlarged(
         ops.reshape(squares, (-1, columns, factor, factor * width)), (0, 2, 1, 3)
     )
     return ops.reshape(squares, (-1, rows * factor, columns * factor, width))
+
+
+def clipped(images: keras.KerasTensor) -> keras.KerasTensor:
+    """Lets black be exactly black, or members could tell samples by their background.
+
+    The gradient passes straight through, so a pixel that is wrongly clipped can recover.
+    """
+    images = ops.cast(images, "float32")
+    return images + ops.stop_gradient(ops.clip(images, -1, 1) - images)
 
 
 def build_unet(
@@ -91,12 +100,9 @@ def build_unet(
             features = layers.Conv2D(deeper, 3, 2, padding="same")(features)
     features = _block(features, time, design.widths[-1], design)
     for skip in reversed(skips):
-        features = skip + _enlarged(features, 2, skip.shape[-1])
+        features = skip + enlarged(features, 2, skip.shape[-1])
         for _ in range(design.up_depth):
             features = _block(features, time, skip.shape[-1], design)
     features = layers.ReLU()(layers.GroupNormalization(1)(features))
-    features = layers.Cropping2D(margins)(_enlarged(features, design.patch, shape[2], "zeros"))
-    clean = ops.cast(mean_image + features, "float32")
-    # Clipping lets black be exactly black, or members could tell samples by their background.
-    # The gradient passes straight through, so a pixel that is wrongly clipped can recover.
-    return keras.Model([noisy, times], clean + ops.stop_gradient(ops.clip(clean, -1, 1) - clean))
+    features = layers.Cropping2D(margins)(enlarged(features, design.patch, shape[2], "zeros"))
+    return keras.Model([noisy, times], clipped(mean_image + features))

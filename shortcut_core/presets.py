@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from absl import flags
 
+from shortcut_core import files
 from shortcut_core.config import Config, ModelConfig
 from shortcut_core.errors import UserError
 from shortcut_core.settings import RunSettings
@@ -89,3 +90,16 @@ def resolve(kind: type[C], chosen: Mapping[str, Any]) -> C:
     paths = _preset_files(kind, chosen) if issubclass(kind, RunSettings) else []
     from_preset, _ = parse_flags(define_flags(kind), [f"--flagfile={path}" for path in paths])
     return kind(**{**from_preset, **chosen})
+
+
+def former_values(settings: RunSettings) -> dict[str, Any]:
+    """What the preset once gave to settings that it has changed, if --out was made with that."""
+    path = FLAG_FILES / f"{settings.command}.{Path(settings.preset).name}.former.flags"
+    if not (settings.out and path.is_file()):
+        return {}
+    former, _ = parse_flags(define_flags(type(settings)), [f"--flagfile={path}"])
+    try:
+        stored = files.read_json(Path(settings.out).expanduser() / "config.json")["settings"]
+        return {name: value for name, value in former.items() if as_flag(stored[name]) == value}
+    except (KeyError, OSError, TypeError, ValueError):
+        return {}  # Claiming the folder says what is wrong with it.

@@ -94,6 +94,13 @@ def restyled(images: np.ndarray, donors: np.ndarray, amounts: np.ndarray) -> np.
     return np.clip(blend, 0, 1)
 
 
+def with_other_detail(images: np.ndarray, donors: np.ndarray, window: int) -> np.ndarray:
+    """Float images' local means over `window` pixels, plus their donors' departures from theirs."""
+    from scipy import ndimage
+
+    return np.clip(donors + ndimage.uniform_filter(images - donors, (1, window, window, 1)), 0, 1)
+
+
 def flip(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Mirrors half of the images, left to right."""
     mirrored = rng.random(len(images)) < 0.5

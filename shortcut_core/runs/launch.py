@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from shortcut_core.data.arrays import from_arrays, from_tf_data
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.errors import UserError
-from shortcut_core.presets import resolve
+from shortcut_core.presets import former_values, resolve
 from shortcut_core.runtime import start_tensorflow
 from shortcut_core.settings import RunSettings
 
@@ -49,5 +49,8 @@ def begin(
     if getattr(kind, "photo_backbone", None) and has_own_network:
         chosen = {"backbone": "none", **chosen}
     settings = resolve(kind, chosen)
+    if former := former_values(settings):
+        chosen = former | chosen
+        settings = resolve(kind, chosen)
     start_tensorflow(settings.onednn)
     return Call(settings, chosen, given, builder)
