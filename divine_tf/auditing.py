@@ -23,7 +23,8 @@ from shortcut_core.devices import open_devices
 from shortcut_core.errors import UserError
 from shortcut_core.evaluation.accuracy import score
 from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
-from shortcut_core.evaluation.groups import group_attributes, group_metrics
+from shortcut_core.evaluation.groups import group_attributes
+from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.evaluation.unseen import NO_UNSEEN_IMAGES, unseen_split
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
@@ -128,15 +129,6 @@ def _with_gradients(opened: OpenedModel) -> keras.Model:
     return opened.keras_model
 
 
-def _clean_metrics(
-    classifier: KerasPredictor, split: Split, groups: Sequence[str], min_group_size: int
-) -> dict[str, Any]:
-    probabilities, classes = classifier.probabilities(split.images), classifier.classes
-    scores = score(probabilities, split.labels, classes)
-    by_group = group_metrics(probabilities.argmax(1), split, groups, classes, min_group_size)
-    return {"clean_accuracy": scores.accuracy, **dataclasses.asdict(scores), **by_group}
-
-
 def run_audit(source: Any, settings: DivineSettings, given: Dataset | None) -> Result:
     """Looks for reliance on training images, which hold any shortcut, and scores held-out ones."""
     started, devices = time.monotonic(), open_devices(settings).unreplicated()
@@ -158,9 +150,10 @@ def run_audit(source: Any, settings: DivineSettings, given: Dataset | None) -> R
         maps = _class_maps(classifier, seen, len(dataset.classes))
         curves, top = _removal_curves(classifier, seen)
         training = score(classifier.probabilities(seen.images), seen.labels, dataset.classes)
-        metrics = _clean_metrics(
-            classifier, dataset.splits[scored], groups, settings.min_group_size
-        )
+        split = dataset.splits[scored]
+        answers = classifier.probabilities(split.images)
+        metrics = split_metrics(answers, split, dataset.classes, groups, settings.min_group_size)
+        metrics["clean_accuracy"] = metrics["accuracy"]
         metrics |= curves | {"training_accuracy": training.balanced_accuracy}
         shown = {"dominance": _pictures(classifier, seen, dataset.classes, top, maps)}
         if benchmark:

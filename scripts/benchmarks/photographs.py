@@ -3,7 +3,7 @@
 usage: python scripts/benchmarks/photographs.py BAR_FOLDER WORK_FOLDER OUT.json [CASE...]
 
 Each backbone's first case starts with an empty cache, so give an empty WORK_FOLDER. Cases that are
-already in OUT.json and not named are kept. All of them take about half an hour on 2 cores.
+already in OUT.json and not named are kept. All of them take about 45 minutes on 2 cores.
 """
 
 import csv
@@ -26,6 +26,8 @@ CASES = {
     "dinov2_small_again": "shortcut train --backbone=dinov2_small --weight_decay=1",
     "resnet50": "shortcut train --backbone=resnet50 --image_size=112",
     "finetune": "shortcut train --backbone=resnet18 --finetune --image_size=112 --epochs=1",
+    "fix": "shortcut fix --backbone=resnet18",
+    "fix_dinov2": "shortcut fix --backbone=dinov2_small",
     "divine": "divine train --backbone=resnet18",
     "diffdiv": "diffdiv train --backbone=resnet18",
 }

@@ -1,7 +1,6 @@
 """The one loop over seeds and methods: fit, export, score and report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from shortcut_core.config import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits import limited
 from shortcut_core.errors import UserError
-from shortcut_core.evaluation.accuracy import score
-from shortcut_core.evaluation.groups import group_attributes, group_metrics
+from shortcut_core.evaluation.groups import group_attributes
+from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.methods.method import NEEDS, Fitted, Method
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.page import Report
@@ -148,11 +147,6 @@ def _run_method(
         export_classifier(trial.workspace, method.name, fitted.key, fitted.build, classes)
         experiment.answers[method.name] = answers
     right = answers.validation.argmax(1) == trial.dataset.splits["validation"].labels
-    common = {
-        **asdict(score(answers.scored, scored.labels, classes)),
-        "validation_accuracy": float(right.mean()),
-        **group_metrics(
-            answers.scored.argmax(1), scored, trial.groups, classes, settings.min_group_size
-        ),
-    }
+    common = split_metrics(answers.scored, scored, classes, trial.groups, settings.min_group_size)
+    common["validation_accuracy"] = float(right.mean())
     return common | experiment.measure(trial, method.name, fitted, common), list(fitted.history)

@@ -22,6 +22,7 @@ from shortcut_tools.audit.statistics import as_strength, wilson
 from shortcut_tools.audit.wording import listed
 
 MOST_FINDINGS = 6  # Of one cue.
+_ALL_COMPARED = 10_000  # The search for near copies grows with the square of the images.
 STATUS_ORDER = ("found", "clear", "not_checked")
 _NO_OWN_SPLITS = "The data has no validation or test split of its own to compare with for copies."
 
@@ -149,6 +150,17 @@ def _straddling(dataset: Dataset, cues: Sequence[Cue], images: int) -> list[Find
     return findings
 
 
+def _sample_with_copies(
+    everything: Split, pooled: int, images: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers for equal images, and a sample of the first `pooled` that holds no near copies."""
+    copies = np.unique(everything.digests, return_inverse=True)[1]
+    sampled = sample_by_class(everything.labels[:pooled], copies[:pooled], images, seed)
+    some = everything.take(sampled)
+    firsts = np.unique(find_copies(some.images, some.digests), return_index=True)[1]
+    return copies, sampled[np.sort(firsts)]
+
+
 def audit_data(
     dataset: Dataset,
     features: Features | None,
@@ -180,9 +192,12 @@ def audit_data(
     splits = np.repeat(np.array(order, object), [len(part) for part in parts])
     origins = np.where(np.isin(splits, trained), "train", splits)
     pool = Split.joined(parts[: len(trained)])
-    copies = find_copies(joined.images, joined.digests)
+    if CUES["duplicates"] in chosen or len(joined) <= _ALL_COMPARED:
+        copies = find_copies(joined.images, joined.digests)
+        sampled = sample_by_class(pool.labels, copies[: len(pool)], images, seed)
+    else:
+        copies, sampled = _sample_with_copies(joined, len(pool), images, seed)
     units = independent_units(joined, copies)
-    sampled = sample_by_class(pool.labels, copies[: len(pool)], images, seed)
 
     def evidence_of(positions: np.ndarray) -> Evidence:
         split = joined.take(positions)

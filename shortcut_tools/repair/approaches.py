@@ -29,6 +29,7 @@ from shortcut_tools.repair.swapping import FINE_MARKS, Donors
 _FEWEST_SWAPS = 0.3  # For one cue, as a share of --repair_swaps.
 _SWAPS_A_CLASS = 4
 _FEWEST_JUDGES = 8
+_JUDGED_COST = 0.01
 
 
 def _evenly(split: Split, count: int, seed: int) -> np.ndarray:
@@ -67,6 +68,14 @@ def real_images_judge(data: Weighted, targets: Sequence[Detection]) -> bool:
     return max(targets, key=lambda target: target.finding.strength).finding.cue == "background"
 
 
+def judged_cost(data: Weighted, config: RepairConfig, max_cost: float) -> float:
+    """A few exceptions are a noisy judge, so they may cost about as many images as they are."""
+    if config.max_cost is not None:
+        return max_cost
+    audited = min(len(data.train), config.sample_images or len(data.train))
+    return min(max_cost, _JUDGED_COST + (data.exceptions or 0) / audited)
+
+
 def refit_head(
     trial: Trial,
     baseline: Fitted,
@@ -87,17 +96,12 @@ def refit_head(
             layer.features(data.train.images),
             _swapped_features(trial, layer, targets),
         )
-        classes = len(trial.dataset.classes)
+        classes, by_real_images = len(trial.dataset.classes), real_images_judge(data, targets)
+        limit = (
+            judged_cost(data, trial.config(RepairConfig), max_cost) if by_real_images else max_cost
+        )
         with threadpool_limits(1, "blas"):  # Hundreds of small fits, which threads only slow.
-            search = search_heads(
-                features,
-                data,
-                swaps,
-                classes,
-                max_cost,
-                trial.seed,
-                real_images_judge(data, targets),
-            )
+            search = search_heads(features, data, swaps, classes, limit, trial.seed, by_real_images)
         return {
             "weights": search.head.weights.tolist(),
             "bias": search.head.bias.tolist(),

@@ -23,7 +23,7 @@ from shortcut_tools.repair.reliance import Reliance, SwapTrial
 from shortcut_tools.repair.settings import RepairConfig
 from shortcut_tools.repair.targets import Plan, allowed_cost, choose_targets, cues_to_audit
 
-VERSION = 3
+VERSION = 4
 """Raise it when a change to the repair, or to the cues that it swaps, alters its results."""
 _CHECKED_IMAGES = 100
 _COST_IMAGES = 5000

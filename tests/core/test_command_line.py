@@ -75,6 +75,8 @@ def test_every_preset_resolves_and_says_how_long_it_takes(path):
     chosen = {"preset": preset, "dataset": "mine", "finetune": "finetune" in suffixes}
     if suffixes:
         chosen |= {"backbone": "resnet18"} if "backbone" in suffixes else {"dataset": suffixes[0]}
+    if suffixes == ["former"]:
+        chosen = {"preset": str(path)}
     settings = resolve(KINDS[command], chosen)
     lines = path.read_text().splitlines()
     assert re.search(

@@ -1,0 +1,89 @@
+"""How far DIVINE's baseline falls on MNIST, under each reading that the paper's text allows.
+
+usage: python scripts/benchmarks/mnist_readings.py MNIST_FOLDER OUT.json     (about 5 minutes)
+
+The paper sets suppressed pixels "to zero" without saying how pixels are scaled, so zero may be
+black or a grey. Nor does it say whether the Jacobian is of the probability or of the logit.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shortcut_core import files
+from shortcut_core.runtime import start_tensorflow
+
+SCALINGS = {  # What is subtracted from a pixel of 0 to 255, and what it is then divided by.
+    "0 to 1": (0, 255),
+    "0 to 255": (0, 1),
+    "standardised": (33.3, 78.6),
+    "-1 to 1": (127.5, 127.5),
+}
+TRAINING_IMAGES, TEST_IMAGES, EPOCHS, ROUNDS, PERCENT = 15_000, 2000, 4, 3, 3
+
+
+def main(folder: str, out: str) -> None:
+    start_tensorflow()
+    import keras
+    import tensorflow as tf
+
+    from divine_tf.dominance import dominance_direction, dominant_pixels
+    from divine_tf.suppression import pixel_count, suppress
+    from shortcut_core.data.loading import load_dataset
+    from shortcut_core.data.splits import sample
+    from shortcut_core.models.architectures import mnist_cnn
+    from shortcut_core.rows import slices
+    from shortcut_core.settings import Settings
+
+    data = load_dataset(Settings(dataset="mnist", data_dir=folder))
+    train = sample(data.splits["train"], TRAINING_IMAGES, "readings")
+    test = sample(data.splits["test"], TEST_IMAGES, "readings")
+    count = pixel_count(data.image_shape, PERCENT)
+
+    def trained(images: np.ndarray, seed: int) -> keras.Model:
+        keras.utils.set_random_seed(seed)
+        model = mnist_cnn(data.image_shape, len(data.classes))
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.Adam(1e-3), loss, steps_per_execution=50, jit_compile=False)
+        model.fit(images, train.labels, 64, EPOCHS, verbose=0)
+        return model
+
+    def slope(model: keras.Model, output: str, images: tf.Tensor, labels: np.ndarray) -> tf.Tensor:
+        if output == "probability":
+            return dominance_direction(model, images, labels)[0]
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            logits = tf.gather(model(images), labels, batch_dims=1)
+        return tape.gradient(logits, images)
+
+    def with_next_round(
+        model: keras.Model, output: str, images: np.ndarray, labels: np.ndarray, gone: np.ndarray
+    ) -> np.ndarray:
+        left, found = suppress(images, gone), []
+        for part in slices(len(images), 500):
+            gradient = slope(model, output, tf.constant(left[part]), labels[part])
+            found.append(dominant_pixels(gradient, count, tf.constant(gone[part])))
+        return np.hstack([gone, np.concatenate(found)])
+
+    results: dict[str, Any] = {}
+    for scaling, (zero, unit) in SCALINGS.items():
+        known, unseen = ((split.images[:].astype("f4") - zero) / unit for split in (train, test))
+        baseline = trained(known, 0)
+        for output in ("probability", "logit"):
+            gone, hidden = (np.empty((len(split), 0), np.int32) for split in (train, test))
+            model, sets = baseline, [unseen]
+            for number in range(1, ROUNDS + 1):
+                hidden = with_next_round(model, output, unseen, test.labels, hidden)
+                sets.append(suppress(unseen, hidden))
+                if number < ROUNDS:
+                    gone = with_next_round(model, output, known, train.labels, gone)
+                    model = trained(suppress(known, gone), number)
+            scores = [float(np.mean(np.argmax(baseline(x), 1) == test.labels)) for x in sets]
+            results[f"{scaling}, {output}"] = {"accuracies": scores, "mean": np.mean(scores)}
+    files.write_json(Path(out), results)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
