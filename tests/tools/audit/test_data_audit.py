@@ -15,6 +15,7 @@ from scenes import (
     write_folders,
 )
 
+from shortcut_core import from_arrays
 from shortcut_core.cues.cue import Measure, Precedence, Reading
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.loading import load_dataset
@@ -228,3 +229,10 @@ def test_a_few_noisy_images_do_not_make_the_ordinary_class_the_carrier(monkeypat
     monkeypatch.setitem(CUES, "quality", cue)
     [finding] = audit_data(dataset_of(*planted(None)[:2]), None, cues=["quality"]).findings
     assert finding.sentence.startswith("Images of 'marked' are noisier")
+
+
+def test_a_large_audit_without_duplicates_compares_only_its_sample(monkeypatch):
+    monkeypatch.setitem(audit_data.__globals__, "_ALL_COMPARED", 10)
+    images = np.random.default_rng(0).integers(250, size=(60, 16, 16, 3), dtype=np.uint8)
+    data = from_arrays(np.concatenate([images, images + 1]), np.arange(120) % 2)
+    assert audit_data(data, None, cues=["color"], images=0).sampled.tolist() == list(range(60))

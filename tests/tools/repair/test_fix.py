@@ -95,6 +95,18 @@ def test_groups_or_examples_repair_what_no_swap_is_allowed_to(frozen, level):
     assert after > max(0.7, before + 0.1)
 
 
+def test_marks_from_the_audit_s_page_lead_the_repair(frozen, tmp_path):
+    data, rows = tinted_data(1.0), ["path,label,color"]
+    train = data.splits["train"]
+    for n, (image, label) in enumerate(zip(train.images[:8], train.labels, strict=False)):
+        path = save_image(tmp_path / f"{n}.png", image)
+        rows.append(f"{path},{data.classes[label]},{'yes' if label else 'no'}")
+    (tmp_path / "marks.csv").write_text("\n".join(rows))
+    repair = frozen(data, examples=tmp_path / "marks.csv").results["repair"]
+    assert (repair["examples"], repair["approach"]) == (8, "head")
+    assert "color" in repair["removed"]
+
+
 def test_a_users_model_is_the_baseline_and_is_repaired(tmp_path):
     data = tinted_data(1.0)
     train, test = data.splits["train"], data.splits["test"]

@@ -1,5 +1,6 @@
 """The parts of a repair, each against a reference or a case whose answer is known."""
 
+import dataclasses
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ from shortcut_core.data_config import DataConfig
 from shortcut_core.errors import UserError
 from shortcut_tools.audit.data import audit_data
 from shortcut_tools.repair import head_search, steady_head
+from shortcut_tools.repair.approaches import judged_cost, real_images_judge
 from shortcut_tools.repair.examples import read_examples
 from shortcut_tools.repair.exceptions import Weighted, from_cue_alone, weigh
 from shortcut_tools.repair.reliance import SwapTrial, judged
@@ -106,6 +108,36 @@ def test_the_search_keeps_within_its_cost():
     free, held = (head_search.search_heads(x, data, swaps, 2, cost, 0) for cost in (1.0, 0.001))
     assert max(c.accuracy for c in free.chosen) < free.plain.accuracy - 0.001
     assert min(c.accuracy for c in held.chosen) >= held.plain.accuracy - 0.001
+
+
+def test_real_exceptions_overrule_a_swap_that_takes_the_subject_along():
+    x, data, _ = two_feature_problem()
+    labels, is_exception = data.train.labels, np.arange(300) < 16
+    x[:, 0:2] += 2 * labels[:, None]
+    x[is_exception, 2:4] += 12 * (1 - 2 * labels[is_exception, None])
+    moved = x[100:200].copy()
+    moved[:, :4] = x[101:201, :4]  # The donor's subject comes with its cue.
+    swaps = [Swapped(np.arange(100, 200), 1 - labels[100:200], moved)]
+    data = Weighted(
+        data.train, np.where(is_exception, 18.0, 1), 2 * labels + is_exception, None, 16
+    )
+    by_swaps, by_real = (
+        np.mean(search.head.logits(x).argmax(1) == labels)
+        for real in (False, True)
+        for search in [head_search.search_heads(x, data, swaps, 2, 1.0, 0, real)]
+    )
+    assert by_swaps < 0.9 < 0.97 < by_real
+
+
+def test_real_images_judge_only_a_background_with_exceptions():
+    data = two_feature_problem()[1]
+    few, many = (dataclasses.replace(data, exceptions=count) for count in (3, 15))
+    background, frame = detection("background", 0.9), detection("frame", 0.95)
+    assert real_images_judge(many, [background])
+    assert not real_images_judge(few, [background])
+    assert not real_images_judge(many, [background, frame])
+    assert judged_cost(many, RepairConfig(), 0.25) == pytest.approx(0.06)
+    assert judged_cost(many, RepairConfig(max_cost=25), 0.25) == 0.25
 
 
 def detection(cue, strength, explained_by=None, swap=True):
