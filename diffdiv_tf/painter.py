@@ -15,12 +15,17 @@ _PATCH = 2
 _KERNELS = (3, 3, 1)
 _FREQUENCIES = np.geomspace(1, 30, 6, dtype=np.float32)
 _CLASS_STRENGTH = 3.0
+_SKETCH_STRENGTH = 2.0
 
 
 def _sketch(images: keras.KerasTensor, coarseness: int) -> keras.KerasTensor:
-    """Each square's number, repeated over its pixels."""
-    squares = layers.Conv2D(8, coarseness, coarseness, activation="relu")(images)
-    return layers.UpSampling2D(coarseness)(layers.Conv2D(1, 1)(squares))
+    """Each square's number, repeated over its pixels: a weighted sum that starts as their mean.
+
+    From a random start, one sketch in three came to tell the class by its sign or its size.
+    """
+    mean = keras.initializers.Constant(1 / (coarseness**2 * images.shape[-1]))
+    squares = layers.Conv2D(1, coarseness, coarseness, kernel_initializer=mean)(images)
+    return layers.UpSampling2D(coarseness)(_SKETCH_STRENGTH * squares)
 
 
 def build_painter(

@@ -69,8 +69,11 @@ def real_images_judge(data: Weighted, targets: Sequence[Detection]) -> bool:
 
 
 def judged_cost(data: Weighted, config: RepairConfig, max_cost: float) -> float:
-    """A few exceptions are a noisy judge, so they may cost about as many images as they are."""
-    if config.max_cost is not None:
+    """A few exceptions are a noisy judge, so they may cost about as many images as they are.
+
+    A limit that the user has set or lifted stands.
+    """
+    if config.max_cost is not None or max_cost >= 1:
         return max_cost
     audited = min(len(data.train), config.sample_images or len(data.train))
     return min(max_cost, _JUDGED_COST + (data.exceptions or 0) / audited)
