@@ -69,11 +69,8 @@ def real_images_judge(data: Weighted, targets: Sequence[Detection]) -> bool:
 
 
 def judged_cost(data: Weighted, config: RepairConfig, max_cost: float) -> float:
-    """A few exceptions are a noisy judge, so they may cost about as many images as they are.
-
-    A limit that the user has set or lifted stands.
-    """
-    if config.max_cost is not None or max_cost >= 1:
+    """A few exceptions are a noisy judge, so they may cost about as many images as they are."""
+    if config.max_cost is not None:
         return max_cost
     audited = min(len(data.train), config.sample_images or len(data.train))
     return min(max_cost, _JUDGED_COST + (data.exceptions or 0) / audited)
@@ -99,7 +96,9 @@ def refit_head(
             layer.features(data.train.images),
             _swapped_features(trial, layer, targets),
         )
-        classes, by_real_images = len(trial.dataset.classes), real_images_judge(data, targets)
+        classes = len(trial.dataset.classes)
+        # With no limit on the cost, the user has asked for the cue to go, whatever goes with it.
+        by_real_images = max_cost < 1 and real_images_judge(data, targets)
         limit = (
             judged_cost(data, trial.config(RepairConfig), max_cost) if by_real_images else max_cost
         )

@@ -138,7 +138,6 @@ def test_real_images_judge_only_a_background_with_exceptions():
     assert not real_images_judge(many, [background, frame])
     assert judged_cost(many, RepairConfig(), 0.25) == pytest.approx(0.06)
     assert judged_cost(many, RepairConfig(max_cost=25), 0.25) == 0.25
-    assert judged_cost(many, RepairConfig(remove="background"), 1.0) == 1.0
 
 
 def detection(cue, strength, explained_by=None, swap=True):
