@@ -1,9 +1,7 @@
 """Draws images from a denoiser: the same ones for a seed, on any devices and in any batches."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -11,8 +9,7 @@ import tensorflow as tf
 
 from diffdiv_tf.solvers import SOLVERS
 from shortcut_core.devices import Devices, traced_once
-from shortcut_core.models.inference import inference_batch_size
-from shortcut_core.rows import slices
+from shortcut_core.models.inference import in_shards, inference_batch_size
 
 _SHARD_PIXELS = 32 * 32**2
 
@@ -42,24 +39,16 @@ def image_drawer(
 ) -> Callable[[int, np.ndarray], np.ndarray]:
     """A function from a seed and image numbers [N] to uint8 images.
 
-    The noise is made apart from the solver, since XLA would draw another stream. On a CPU, small
-    shards run side by side, which keeps every core busy between the network's short operations.
+    The noise is made apart from the solver, since XLA would draw another stream.
     """
     shape = model.output_shape[1:]
     noise_of = traced_once(lambda batch: starting_noise(batch["seeds"], batch["numbers"], shape))
     solve = devices.rowwise(lambda batch: denoised(model, batch["noise"], steps, solver))
-    size, threads, traced = inference_batch_size(shape) // 4, 1, False
-    if devices.replicas == 1 and "CPU" in devices.names[0]:
-        size, threads = math.ceil(_SHARD_PIXELS / (shape[0] * shape[1])), os.cpu_count() or 1
+    cpu_rows = math.ceil(_SHARD_PIXELS / (shape[0] * shape[1]))
+    solve = in_shards(devices, solve, cpu_rows, inference_batch_size(shape) // 4)
 
     def draw(seed: int, numbers: np.ndarray) -> np.ndarray:
-        nonlocal traced
         noise = noise_of({"seeds": np.full_like(numbers, seed), "numbers": numbers}).numpy()
-        shards = [{"noise": noise[part]} for part in slices(len(numbers), size)]
-        if threads == 1 or not traced:
-            traced = True
-            return np.concatenate([solve(shard) for shard in shards])
-        with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(solve, shards)))
+        return solve({"noise": noise})
 
     return draw

@@ -3,6 +3,7 @@
 usage: python feature_peer.py BACKBONE FOLDER WORKERS OUT.npy
 """
 
+import io
 import json
 import sys
 import time
@@ -14,14 +15,22 @@ import timm
 import torch
 import transformers
 import workloads as w
-from PIL import Image
+from PIL import Image, ImageCms
 
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 
 
+def in_srgb(image: Image.Image) -> Image.Image:
+    """Without its colour profile, a photograph would have other pixels than on our side."""
+    if image.mode == "RGB" and (profile := image.info.get("icc_profile")):
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb) or image
+    return image.convert("RGB")
+
+
 def read(paths: list[Path]) -> Any:
     size, bilinear = (w.PHOTO_SIDE, w.PHOTO_SIDE), Image.Resampling.BILINEAR
-    images = [Image.open(path).convert("RGB").resize(size, bilinear) for path in paths]
+    images = [in_srgb(Image.open(path)).resize(size, bilinear) for path in paths]
     pixels = np.stack([np.asarray(image) for image in images])
     return ((torch.from_numpy(pixels) / 255 - MEAN) / DEVIATION).permute(0, 3, 1, 2)
 

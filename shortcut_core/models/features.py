@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,11 +16,13 @@ from shortcut_core.devices import Batch, Devices
 from shortcut_core.models.architectures import batch_norms
 from shortcut_core.models.backbones import Backbone, Encoder
 from shortcut_core.models.feature_store import FeatureStore
+from shortcut_core.models.inference import in_shards
 from shortcut_core.progress import bar
 from shortcut_core.rows import ComputedRows, Rows, slices
 
 _STORED_TOGETHER = 64  # An interrupted extraction loses this many images at most.
 _BATCH_PIXELS = 16 * 224**2
+_SHARD_PIXELS = 4 * 224**2
 _MOST_FOLDED = 100_000_000  # Weights. A graph holds 2 GB at most.
 
 
@@ -96,27 +99,31 @@ class FeatureExtractor:
 
     def _compute(self, images: np.ndarray, kind: str) -> dict[str, np.ndarray]:
         function = self._pooled_function if kind == "pooled" else self._patches_function
-        size = self.devices.replicas * max(1, _BATCH_PIXELS // (images.shape[1] * images.shape[2]))
         with self.devices.stopwatch.timed("features"):
-            parts = [function({"images": images[part]}) for part in slices(len(images), size)]
-        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            found = function({"images": images})
         if "patches" in found:
             found["patches"] = found["patches"].astype(np.float16)
         return found
+
+    def _sharded(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
+        pixels = math.prod(self.backbone.image_shape[:2])
+        cpu_rows = min(math.ceil(_SHARD_PIXELS / pixels), _STORED_TOGETHER // 2)
+        other_rows = self.devices.replicas * math.ceil(_BATCH_PIXELS / pixels)
+        return in_shards(self.devices, self.devices.rowwise(function), cpu_rows, other_rows)
 
     @cached_property
     def _pooled_function(self) -> Callable[[Batch], Any]:
         with self.devices.strategy.scope():
             model = self.encoder().pooled
         forward = _inference(model, self.devices)
-        return self.devices.rowwise(lambda batch: {"pooled": forward(_unit(batch))})
+        return self._sharded(lambda batch: {"pooled": forward(_unit(batch))})
 
     @cached_property
     def _patches_function(self) -> Callable[[Batch], Any]:
         with self.devices.strategy.scope():
             model = self.encoder().pooled_and_patches
         forward = _inference(model, self.devices)
-        return self.devices.rowwise(
+        return self._sharded(
             lambda batch: dict(zip(("pooled", "patches"), forward(_unit(batch)), strict=True))
         )
 

@@ -1,8 +1,12 @@
 """Runs a function over many images, a batch at a time."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from shortcut_core.devices import Batch, Devices
 from shortcut_core.rows import ComputedRows, Rows, prefetched, slices
@@ -20,6 +24,31 @@ def inference_batch_size(shape: tuple[int, ...]) -> int:
     if len(shape) == 1:
         return _FEATURE_BATCH
     return int(np.clip(2**18 // (shape[0] * shape[1]), 8, 256))
+
+
+def in_shards(
+    devices: Devices, function: Callable[[Batch], Any], cpu_rows: int, other_rows: int
+) -> Callable[[Batch], Any]:
+    """A row-wise function of NumPy arrays that takes a batch of any length, a shard at a time.
+
+    On one CPU, shards of `cpu_rows` run side by side, which keeps every core busy between a
+    network's short operations.
+    """
+    is_one_cpu, is_traced = devices.replicas == 1 and "CPU" in devices.names[0], False
+
+    def call(batch: Batch) -> Any:
+        nonlocal is_traced
+        parts = slices(len(next(iter(batch.values()))), cpu_rows if is_one_cpu else other_rows)
+        shards = [{name: rows[part] for name, rows in batch.items()} for part in parts]
+        found = []
+        while shards and not (is_one_cpu and is_traced):
+            found.append(function(shards.pop(0)))
+            is_traced = True
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            found += pool.map(function, shards)
+        return tf.nest.map_structure(lambda *rows: np.concatenate(rows), *found)
+
+    return call
 
 
 def map_rows(
