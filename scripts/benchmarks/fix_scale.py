@@ -1,6 +1,6 @@
 """Measures how `shortcut fix` grows from 20,000 to 200,000 photographs.
 
-usage: python scripts/benchmarks/fix_scale.py PHOTO_FOLDER SCRATCH OUT.json     (about 8 minutes)
+usage: python scripts/benchmarks/fix_scale.py PHOTO_FOLDER SCRATCH OUT.json     (about 10 minutes)
 
 The photographs are random crops of those in PHOTO_FOLDER's class folders, and 95% of the first
 class's have a border. A small random network with 512 features stands in for a backbone.
