@@ -1,12 +1,13 @@
 """divine_plus, which is not in the paper: train on images that lack what the model leans on now.
 
-Each step shows three views of an image: as it is, nudged against its gradient, and without its
-dominant pixels. The last two may first take on the look of a donor, another image of the batch.
-Both are paced by the model's margin on the image, so that one it finds hard is hardly changed.
+Each step shows three views of an image: as it is, with noise, and without its dominant pixels. The
+noise is a nudge against the gradient, scattered black pixels, or both. The last two views may first
+take on the look of a donor, another image of the batch. Nudges and suppression are paced by the
+model's margin on the image, so that one it finds hard is hardly changed.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import keras
 import numpy as np
@@ -29,6 +30,12 @@ NUDGE_REACH, SUPPRESSION_REACH = 0.75, 3.0
 def nudged(images: tf.Tensor, slope: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     """Moves every value of an image down `slope` by that image's step, [B]."""
     return tf.clip_by_value(images - steps[:, None, None, None] * tf.sign(slope), 0, 1)
+
+
+def spared_pixels(shape: tuple[int, ...], most: float, rng: np.random.Generator) -> np.ndarray:
+    """Ones [B, H, W, 1], with zeros scattered over a random share of each image, up to `most`."""
+    shares = rng.uniform(0, most, (shape[0], 1, 1, 1))
+    return (rng.random((*shape[:3], 1), np.float32) >= shares).astype(np.float32)
 
 
 def suppressed(
@@ -70,6 +77,7 @@ class Plus:
     restyle: bool
     recolor: bool
     paced: bool
+    scatter: float  # The largest share of pixels that are zeroed at random.
 
     @classmethod
     def of(cls, config: PlusConfig, shape: tuple[int, ...]) -> "Plus":
@@ -82,7 +90,12 @@ class Plus:
             restyle=kept["restyle"],
             recolor=kept["recolor"],
             paced=kept["pacing"],
+            scatter=config.plus_scatter / 100 if kept["scatter"] else 0.0,
         )
+
+    def stage_key(self) -> dict[str, float]:
+        """Names the trained model. Those that were stored before `scatter` existed keep theirs."""
+        return {name: value for name, value in asdict(self).items() if name != "scatter" or value}
 
     def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
         """Adds the restyled images, and each image's random amounts."""
@@ -98,6 +111,7 @@ class Plus:
             "fill": np.roll(images, 2, 0) * (fill < DONOR_FILLED)[:, None, None, None],
             "counts": rng.integers(self.pixels + 1, size=len(images), dtype=np.int32),
             "nudges": nudges,
+            "spared": spared_pixels(images.shape, self.scatter, seeds("scatter")),
         }
 
     def loss(self, model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
@@ -110,7 +124,8 @@ class Plus:
         hidden = suppressed(
             altered, slope, batch["fill"], batch["counts"], SUPPRESSION_REACH * margins, self.pixels
         )
-        views = tf.concat([batch["images"], nudged(altered, slope, steps), hidden], 0)
+        noisy = nudged(altered, slope, steps) * batch["spared"]
+        views = tf.concat([batch["images"], noisy, hidden], 0)
         logits = tf.stack(tf.split(at_least_float32(model(views, training=True)), 3))
         errors = tf.reduce_mean(cross_entropy(logits, tf.stack([labels] * 3)), 0)
         divergence = inconsistency(logits)

@@ -8,7 +8,7 @@ from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings
 
 METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
-PLUS_PARTS = ("suppress", "nudge", "restyle", "recolor", "consistency", "pacing")
+PLUS_PARTS = ("suppress", "nudge", "scatter", "restyle", "recolor", "consistency", "pacing")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,9 @@ class PlusConfig(Config):
         12.0, "The most pixels (%) that divine_plus suppresses in an image.", low=0.001, high=100
     )
     plus_nudge: float = setting(0.1, "Its largest nudge to a pixel in [0, 1].", low=0, high=1)
+    plus_scatter: float = setting(
+        0.0, "The most pixels (%) that it zeroes at random in an image.", low=0, high=100
+    )
     plus_consistency: float = setting(1.0, "Weight of its views' divergence.", low=0)
     plus_without: str | None = setting(
         None,

@@ -100,6 +100,7 @@ def former_values(settings: RunSettings) -> dict[str, Any]:
     former, _ = parse_flags(define_flags(type(settings)), [f"--flagfile={path}"])
     try:
         stored = files.read_json(Path(settings.out).expanduser() / "config.json")["settings"]
+        stored = type(settings)().as_json() | stored  # A folder lacks the settings added since.
         return {name: value for name, value in former.items() if as_flag(stored[name]) == value}
     except (KeyError, OSError, TypeError, ValueError):
         return {}  # Claiming the folder says what is wrong with it.

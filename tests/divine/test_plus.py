@@ -1,6 +1,7 @@
 """divine_plus: each part against a naive reference, and the whole against a planted shortcut."""
 
 import colorsys
+import json
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from scipy.stats import entropy
 
 import divine_tf
 from divine_tf import DivineSettings
-from divine_tf.plus import Plus, inconsistency, nudged, suppressed
+from divine_tf.plus import Plus, inconsistency, nudged, spared_pixels, suppressed
 from divine_tf.settings import PLUS_PARTS
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
@@ -43,6 +44,15 @@ def test_a_nudge_lowers_a_linear_score_by_its_step_times_the_slope_s_l1_norm():
     images, steps = np.full(slope.shape, 0.5), np.array([0.1, 0.3])
     change = np.sum(slope * (nudged(images, slope, steps) - images), (1, 2, 3))
     np.testing.assert_allclose(change, -steps * abs(slope).sum((1, 2, 3)))
+
+
+def test_scattering_zeroes_a_share_that_is_uniform_over_images_and_even_over_places():
+    rng = np.random.default_rng(0)
+    zeroed = 1 - spared_pixels((2000, 40, 40, 3), 0.2, rng)[..., 0]
+    quartiles = np.quantile(zeroed.mean((1, 2)), [0.25, 0.5, 0.75])
+    np.testing.assert_allclose(quartiles, [0.05, 0.1, 0.15], atol=0.01)
+    np.testing.assert_allclose(zeroed.mean(0), 0.1, atol=0.03)
+    assert spared_pixels((50, 8, 8, 3), 0, rng).all()
 
 
 def test_inconsistency_is_the_entropy_of_the_mean_less_the_mean_entropy():
@@ -87,7 +97,7 @@ def test_leaving_out_any_part_changes_the_loss(part):
     batch = {"images": images / np.float32(255), "labels": np.int32(labels)}
 
     def losses(without):
-        plus = Plus.of(DivineSettings(plus_without=without), images.shape[1:])
+        plus = Plus.of(DivineSettings(plus_without=without, plus_scatter=12), images.shape[1:])
         amended = plus.amend(batch, None, generator)
         return plus.loss(model, tf.nest.map_structure(tf.constant, amended))["loss"].numpy()
 
@@ -107,3 +117,18 @@ def test_it_reads_real_digits_where_the_baseline_is_misled_by_a_patch(tmp_path):
     baseline, plus = (model["clean_accuracy"] for model in result.models.values())
     assert plus > max(0.9, baseline + 0.05)
     assert "divine_plus" in result.results["finding"]
+
+
+def test_a_folder_of_the_former_best_preset_resumes_without_training(tmp_path):
+    data = from_arrays(*bars(60))
+    short = {"network": "tiny_cnn", "epochs": 1, "min_steps": 0, "rounds": 1, "corruptions": False}
+    former = {"plus_scatter": 0.0, "plus_nudge": 0.1, "plus_consistency": 1.0}
+    first = divine_tf.train(data, preset="best", out=tmp_path, **short, **former)
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["settings"]["plus_scatter"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    stages = set((tmp_path / "stages").iterdir())
+
+    again = divine_tf.train(data, preset="best", out=tmp_path, **short)
+    assert set((tmp_path / "stages").iterdir()) == stages
+    assert again.models == first.models
