@@ -11,6 +11,7 @@ import tensorflow as tf
 from diffdiv_tf.diffusion import SNAPSHOT
 from diffdiv_tf.sampling import denoised, image_drawer, starting_noise
 from diffdiv_tf.settings import DiffDivConfig
+from diffdiv_tf.solvers import SOLVER_VERSION
 from diffdiv_tf.unet import build_unet
 from shortcut_core.progress import bar
 from shortcut_core.rows import Rows, concatenated, slices
@@ -38,7 +39,8 @@ class Sampler:
         self._solver = settings.solver
         self._draw = image_drawer(self._model, workspace.devices, self._steps, self._solver)
         # Samples are named after their solver only if it is not the paper's.
-        self._plan = f"{self._steps}{'' if self._solver == 'ddim' else self._solver}"
+        name = "" if self._solver == "ddim" else f"{self._solver}{SOLVER_VERSION}"
+        self._plan = f"{self._steps}{name}"
 
     def key(self, fidelity: int, count: int, seed: int) -> str:
         """Changes when `images` would."""

@@ -16,6 +16,12 @@ def _times(steps: int, dtype: tf.DType) -> tf.Tensor:
     return tf.round(tf.linspace(tf.constant(TIME_STEPS, dtype), 0, steps + 1)) / TIME_STEPS
 
 
+def _eased_times(steps: int, dtype: tf.DType) -> tf.Tensor:
+    """From 1 to 0, in strides that shorten at both ends, where a trained denoiser changes most."""
+    even = tf.linspace(tf.constant(1, dtype), 0, steps + 1)
+    return 0.3 * even + 0.7 * tf.sin(0.5 * math.pi * even) ** 2
+
+
 def sample_ddim(denoise: Denoiser, noise: tf.Tensor, steps: int) -> tf.Tensor:
     """Equation 2 (Song et al., 2020): takes `noise`, which is z_1, to z_0."""
     times = _times(steps, noise.dtype)
@@ -36,7 +42,7 @@ def sample_multistep(denoise: Denoiser, noise: tf.Tensor, steps: int) -> tf.Tens
     v = cos(a) e - sin(a) x. A DDIM step holds x and e still, and so is of first order. This adds
     the change in v that the last step's x and e did not foresee, at no extra call of `denoise`.
     """
-    times = _times(steps, noise.dtype)
+    times = _eased_times(steps, noise.dtype)
     signal_rates, noise_rates = cosine_schedule(times)
     strides = times[:-1] - times[1:]
 
@@ -54,3 +60,5 @@ def sample_multistep(denoise: Denoiser, noise: tf.Tensor, steps: int) -> tf.Tens
 
 
 SOLVERS = {"ddim": sample_ddim, "multistep": sample_multistep}
+SOLVER_VERSION = 2
+"""Names the stored samples of our own solvers. Raise it when they would change."""
