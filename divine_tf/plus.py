@@ -78,6 +78,7 @@ class Plus:
     recolor: bool
     paced: bool
     scatter: float  # The largest share of pixels that are zeroed at random.
+    plain: float  # The weight of the plain view, where each of the others has 1.
 
     @classmethod
     def of(cls, config: PlusConfig, shape: tuple[int, ...]) -> "Plus":
@@ -91,11 +92,13 @@ class Plus:
             recolor=kept["recolor"],
             paced=kept["pacing"],
             scatter=config.plus_scatter / 100 if kept["scatter"] else 0.0,
+            plain=config.plus_plain,
         )
 
     def stage_key(self) -> dict[str, float]:
-        """Names the trained model. Those that were stored before `scatter` existed keep theirs."""
-        return {name: value for name, value in asdict(self).items() if name != "scatter" or value}
+        """Names the trained model. A setting at its neutral value leaves the name as it is."""
+        neutral = {"scatter": 0.0, "plain": 1.0}
+        return {name: value for name, value in asdict(self).items() if value != neutral.get(name)}
 
     def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
         """Adds the restyled images, and each image's random amounts."""
@@ -115,7 +118,7 @@ class Plus:
         }
 
     def loss(self, model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
-        """The three views' mean cross-entropy, plus their divergence."""
+        """The three views' weighted cross-entropy, plus their divergence."""
         labels, altered = batch["labels"], batch["altered"]
         slope, log_odds = map(tf.stop_gradient, log_odds_slope(model, altered, labels))
         margins = tf.maximum(log_odds, 0) if self.paced else tf.ones_like(log_odds) * np.inf
@@ -127,6 +130,7 @@ class Plus:
         noisy = nudged(altered, slope, steps) * batch["spared"]
         views = tf.concat([batch["images"], noisy, hidden], 0)
         logits = tf.stack(tf.split(at_least_float32(model(views, training=True)), 3))
-        errors = tf.reduce_mean(cross_entropy(logits, tf.stack([labels] * 3)), 0)
+        weights = tf.constant([[self.plain], [1.0], [1.0]]) * 3 / (self.plain + 2)
+        errors = tf.reduce_mean(weights * cross_entropy(logits, tf.stack([labels] * 3)), 0)
         divergence = inconsistency(logits)
         return {"loss": errors + self.consistency * divergence, "inconsistency": divergence}

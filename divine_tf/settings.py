@@ -58,6 +58,7 @@ class PlusConfig(Config):
     plus_scatter: float = setting(
         0.0, "The most pixels (%) that it zeroes at random in an image.", low=0, high=100
     )
+    plus_plain: float = setting(1.0, "Weight of its plain view; the other two have 1.", low=0)
     plus_consistency: float = setting(1.0, "Weight of its views' divergence.", low=0)
     plus_without: str | None = setting(
         None,
