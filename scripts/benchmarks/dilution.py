@@ -1,6 +1,6 @@
 """Asks whether DiffDiv's sampler or its objective is what fails on the sprites.
 
-usage: python scripts/benchmarks/dilution.py OUT.json STAGE_FOLDER     (about 6 minutes)
+usage: python scripts/benchmarks/dilution.py OUT.json STAGE_FOLDER     (about 7 minutes)
 
 At each fidelity, the oracle says what share of the samples is off the diagonal. One ensemble then
 disagrees on the samples, and another on real images of which the same share is off the diagonal.
