@@ -2,8 +2,8 @@
 
 Each step shows three views of an image: as it is, with noise, and without its dominant pixels. The
 noise is a nudge against the gradient, scattered black pixels, or both. The last two views may first
-take on the look of a donor, another image of the batch. Nudges and suppression are paced by the
-model's margin on the image, so that one it finds hard is hardly changed.
+take on the look of a donor, another image of the batch, or be blended with one. Nudges and
+suppression are paced by the model's margin, so that an image it finds hard is hardly changed.
 """
 
 from collections.abc import Mapping
@@ -77,8 +77,9 @@ class Plus:
     restyle: bool
     recolor: bool
     paced: bool
-    scatter: float  # The largest share of pixels that are zeroed at random.
-    plain: float  # The weight of the plain view, where each of the others has 1.
+    scatter: float = 0.0  # The largest share of pixels that are zeroed at random.
+    blend: float = 0.0  # The most that another image shows through.
+    plain: float = 1.0  # The weight of the plain view, where each of the others has 1.
 
     @classmethod
     def of(cls, config: PlusConfig, shape: tuple[int, ...]) -> "Plus":
@@ -92,16 +93,17 @@ class Plus:
             recolor=kept["recolor"],
             paced=kept["pacing"],
             scatter=config.plus_scatter / 100 if kept["scatter"] else 0.0,
+            blend=config.plus_blend if kept["blend"] else 0.0,
             plain=config.plus_plain,
         )
 
     def stage_key(self) -> dict[str, float]:
         """Names the trained model. A setting at its neutral value leaves the name as it is."""
-        neutral = {"scatter": 0.0, "plain": 1.0}
+        neutral = {"scatter": 0.0, "blend": 0.0, "plain": 1.0}
         return {name: value for name, value in asdict(self).items() if value != neutral.get(name)}
 
     def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
-        """Adds the restyled images, and each image's random amounts."""
+        """Adds the altered images, and each image's random amounts."""
         images, rng = batch["images"], seeds("plus")
         restyle, amounts, recolor, fill, nudges = rng.random((5, len(images)), np.float32)
         donors, altered = np.roll(images, 1, 0), images.copy()
@@ -109,6 +111,8 @@ class Plus:
             altered[some] = recolored(altered[some], seeds("recolor"))
         if self.restyle and (some := restyle < RESTYLED).any():
             altered[some] = restyled(altered[some], donors[some], amounts[some])
+        shares = self.blend * seeds("blend").random((len(images), 1, 1, 1), np.float32)
+        altered += shares * (np.roll(images, 3, 0) - altered)
         return batch | {
             "altered": altered,
             "fill": np.roll(images, 2, 0) * (fill < DONOR_FILLED)[:, None, None, None],

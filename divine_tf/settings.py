@@ -8,7 +8,16 @@ from shortcut_core.errors import UserError
 from shortcut_core.settings import Settings
 
 METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
-PLUS_PARTS = ("suppress", "nudge", "scatter", "restyle", "recolor", "consistency", "pacing")
+PLUS_PARTS = (
+    "suppress",
+    "nudge",
+    "scatter",
+    "blend",
+    "restyle",
+    "recolor",
+    "consistency",
+    "pacing",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +66,9 @@ class PlusConfig(Config):
     plus_nudge: float = setting(0.1, "Its largest nudge to a pixel in [0, 1].", low=0, high=1)
     plus_scatter: float = setting(
         0.0, "The most pixels (%) that it zeroes at random in an image.", low=0, high=100
+    )
+    plus_blend: float = setting(
+        0.0, "The most that another image shows through its altered views.", low=0, high=0.5
     )
     plus_plain: float = setting(1.0, "Weight of its plain view; the other two have 1.", low=0)
     plus_consistency: float = setting(1.0, "Weight of its views' divergence.", low=0)

@@ -69,7 +69,7 @@ def everything(devices):
         model, partial(unified_loss, weight=3.0), devices, TrainConfig(learning_rate=1e-3)
     )
     found["dominance"] = _outcome(learner, batches, model.weights)
-    plus = Plus(10, 0.1, 1.0, restyle=True, recolor=True, paced=False)
+    plus = Plus(10, 0.1, 1.0, restyle=True, recolor=True, paced=False, scatter=0.1, blend=0.5)
     batches = [plus.amend(batch, None, generator) for batch in _batches((*SIZES, 1))]
     learner = ModelLearner(model, plus.loss, devices, TrainConfig(learning_rate=1e-3))
     found["divine_plus"] = _outcome(learner, batches, model.weights)

@@ -97,12 +97,23 @@ def test_leaving_out_any_part_changes_the_loss(part):
     batch = {"images": images / np.float32(255), "labels": np.int32(labels)}
 
     def losses(without):
-        plus = Plus.of(DivineSettings(plus_without=without, plus_scatter=12), images.shape[1:])
+        settings = DivineSettings(plus_without=without, plus_scatter=12, plus_blend=0.5)
+        plus = Plus.of(settings, images.shape[1:])
         amended = plus.amend(batch, None, generator)
         return plus.loss(model, tf.nest.map_structure(tf.constant, amended))["loss"].numpy()
 
     assert np.isfinite(losses(part)).all()
     assert not np.array_equal(losses(part), losses("nothing"))
+
+
+def test_blending_lets_another_image_show_through_by_at_most_its_share():
+    images = np.zeros((600, 2, 2, 1), np.float32)
+    images[::2] = 1  # Each image's donor is of the other kind.
+    plus = Plus(0, 0, 0, restyle=False, recolor=False, paced=True, blend=0.4)
+    amended = plus.amend({"images": images.copy()}, None, generator)
+    shares = abs(amended["altered"] - images).mean((1, 2, 3))
+    np.testing.assert_allclose(np.quantile(shares, [0, 0.5, 1]), [0, 0.2, 0.4], atol=0.03)
+    np.testing.assert_array_equal(amended["images"], images)
 
 
 @pytest.mark.parametrize("weight", [1, 3])
@@ -140,10 +151,12 @@ def test_it_reads_real_digits_where_the_baseline_is_misled_by_a_patch(tmp_path):
 def test_a_folder_of_the_former_best_preset_resumes_without_training(tmp_path):
     data = from_arrays(*bars(60))
     short = {"network": "tiny_cnn", "epochs": 1, "min_steps": 0, "rounds": 1, "corruptions": False}
-    former = {"plus_scatter": 0.0, "plus_plain": 1.0, "plus_nudge": 0.1, "plus_consistency": 1.0}
+    added = {"plus_scatter": 0.0, "plus_blend": 0.0, "plus_plain": 1.0}
+    former = added | {"plus_nudge": 0.1, "plus_consistency": 1.0}
     first = divine_tf.train(data, preset="best", out=tmp_path, **short, **former)
     config = json.loads((tmp_path / "config.json").read_text())
-    del config["settings"]["plus_scatter"], config["settings"]["plus_plain"]
+    for name in added:
+        del config["settings"][name]
     (tmp_path / "config.json").write_text(json.dumps(config))
     stages = set((tmp_path / "stages").iterdir())
 
