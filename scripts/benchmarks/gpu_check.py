@@ -22,8 +22,10 @@ TOLERANCE = 0.1
 """On accuracy. Short runs in bfloat16 drift from those in float32 by a few points."""
 DIGITS = "colored_digits --preset=smoke --evaluate_on=validation"
 PATHS = {
-    "methods": f"shortcut train {DIGITS} --epochs=6 --methods={','.join(all_methods())}",
-    "divine": f"divine {DIGITS} --epochs=6 --network=mnist_cnn --methods=divine,divine_plus",
+    "methods": "shortcut train color_dsprites --groups=color --preset=smoke "
+    f"--evaluate_on=validation --epochs=6 --methods={','.join(all_methods())}",
+    "divine": f"divine --dataset={DIGITS} --epochs=6 --network=mnist_cnn "
+    "--methods=divine,divine_plus",
     "diffdiv": "diffdiv --preset=smoke --conditions=ood,diffusion,blind --min_steps=150",
     "fix": f"shortcut fix {DIGITS} --epochs=6",
     **{name: f"shortcut train {DIGITS} --backbone={name} --image_size=56" for name in BACKBONES},
