@@ -89,21 +89,24 @@ def test_a_planted_tint_gives_each_class_its_hue_and_keeps_the_picture():
     np.testing.assert_array_equal(tinted.sum((1, 2)).argmax(1), labels)
 
 
+def losses(model, images, labels, **settings):
+    plus = Plus.of(DivineSettings(**settings), images.shape[1:])
+    batch = {"images": images / np.float32(255), "labels": np.int32(labels)}
+    amended = plus.amend(batch, None, generator)
+    return plus.loss(model, tf.nest.map_structure(tf.constant, amended))["loss"].numpy()
+
+
 @pytest.mark.parametrize("part", PLUS_PARTS)
 def test_leaving_out_any_part_changes_the_loss(part):
     images, labels = bars(32, channels=3)
     model = smooth_network(images.shape[1:], 3)
     model.layers[-1].bias.assign([3, 0, 0])  # Views change only where the model has a margin.
-    batch = {"images": images / np.float32(255), "labels": np.int32(labels)}
-
-    def losses(without):
-        settings = DivineSettings(plus_without=without, plus_scatter=12, plus_blend=0.5)
-        plus = Plus.of(settings, images.shape[1:])
-        amended = plus.amend(batch, None, generator)
-        return plus.loss(model, tf.nest.map_structure(tf.constant, amended))["loss"].numpy()
-
-    assert np.isfinite(losses(part)).all()
-    assert not np.array_equal(losses(part), losses("nothing"))
+    less, whole = (
+        losses(model, images, labels, plus_without=without, plus_scatter=12, plus_blend=0.5)
+        for without in (part, "nothing")
+    )
+    assert np.isfinite(less).all()
+    assert not np.array_equal(less, whole)
 
 
 def test_blending_lets_another_image_show_through_by_at_most_its_share():
@@ -120,18 +123,13 @@ def test_blending_lets_another_image_show_through_by_at_most_its_share():
 def test_the_loss_is_the_weighted_mean_of_the_plain_view_and_the_other_two(weight):
     images, labels = bars(32, channels=3)
     model = smooth_network(images.shape[1:], 3)
-    batch = {"images": images / np.float32(255), "labels": np.int32(labels)}
-
-    def losses(plain):
-        settings = DivineSettings(plus_plain=plain, plus_consistency=0, plus_scatter=50)
-        plus = Plus.of(settings, images.shape[1:])
-        amended = plus.amend(batch, None, generator)
-        return plus.loss(model, tf.nest.map_structure(tf.constant, amended))["loss"].numpy()
-
-    plain = -np.log(softmax(model(batch["images"]), 1)[np.arange(32), labels])
-    assert not np.allclose(plain, losses(0), atol=1e-3)
-    expected = (weight * plain + 2 * losses(0)) / (weight + 2)
-    np.testing.assert_allclose(losses(weight), expected, atol=1e-5)
+    altered, found = (
+        losses(model, images, labels, plus_plain=plain, plus_consistency=0, plus_scatter=50)
+        for plain in (0, weight)
+    )
+    plain = -np.log(softmax(model(images / np.float32(255)), 1)[np.arange(32), labels])
+    assert not np.allclose(plain, altered, atol=1e-3)
+    np.testing.assert_allclose(found, (weight * plain + 2 * altered) / (weight + 2), atol=1e-5)
 
 
 def test_it_reads_real_digits_where_the_baseline_is_misled_by_a_patch(tmp_path):
