@@ -10,7 +10,7 @@ from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.diffusion import SNAPSHOT, diffusion_loss, noising_batch, train_snapshots
 from diffdiv_tf.sampling import image_drawer
 from diffdiv_tf.solvers import sample_ddim, sample_multistep
-from diffdiv_tf.unet import enlarged, build_unet
+from diffdiv_tf.unet import build_unet, enlarged
 from helpers import bars, python
 from shortcut_core.data.dataset import Split
 from shortcut_core.stages import Workspace
