@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from diffdiv_tf.settings import DiffDivSettings
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 from shortcut_core.runs.launch import begin
 from shortcut_core.runs.results import Result
 

@@ -9,6 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from shortcut_core.base.progress import bar
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import Rows, slices
 from shortcut_core.cues.interventions import (
     filled_from_others,
     recolored,
@@ -17,11 +20,8 @@ from shortcut_core.cues.interventions import (
     retoned,
     rotated,
 )
-from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.models.inference import unit_range
-from shortcut_core.progress import bar
-from shortcut_core.randomness import generator
-from shortcut_core.rows import Rows, slices
 from shortcut_core.training.classifier import Seeds
 
 Scramble = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -63,7 +63,7 @@ def scrambled(images: np.ndarray, blind_spots: Sequence[str], seeds: Seeds) -> n
 
 
 def scrambled_features(
-    extractor: FeatureExtractor, images: Rows, blind_spots: Sequence[str], seed: int
+    extractor: Encoder, images: Rows, blind_spots: Sequence[str], seed: int
 ) -> np.ndarray:
     """A frozen backbone's features of what each member sees, [N, members, D].
 

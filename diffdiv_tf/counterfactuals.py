@@ -13,10 +13,10 @@ from diffdiv_tf.sampling import denoised, image_drawer, starting_noise
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.solvers import SOLVER_VERSION
 from diffdiv_tf.unet import build_unet
-from shortcut_core.progress import bar
-from shortcut_core.rows import Rows, concatenated, slices
+from shortcut_core.base.progress import bar
+from shortcut_core.base.rows import Rows, concatenated, slices
 from shortcut_core.runs.export import export_once, write_saved_model
-from shortcut_core.stages import Stage, Workspace
+from shortcut_core.runtime.stages import Stage, Workspace
 from shortcut_core.training.checkpoints import load_variables
 
 _BLOCK = 250

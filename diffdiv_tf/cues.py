@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.sprites import CUES as SPRITE_CUES
-from shortcut_core.errors import UserError
+from shortcut_core.data.named.sprites import CUES as SPRITE_CUES
 from shortcut_core.evaluation.groups import attribute_named
 
 UNUSED = -1

@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.unet import build_unet
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.splits import sample
-from shortcut_core.devices import Batch
-from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.stages import Stage, Workspace
+from shortcut_core.data.splits.carving import sample
+from shortcut_core.runtime.devices import Batch
+from shortcut_core.runtime.stages import Stage, Workspace
 from shortcut_core.training.checkpoints import save_variables
 from shortcut_core.training.loop import History, Training, load_trained
 from shortcut_core.training.samplers import Order

@@ -17,11 +17,11 @@ import tensorflow as tf
 
 from diffdiv_tf.members import Block, Template, by_member
 from diffdiv_tf.objectives import OBJECTIVES
-from shortcut_core.config import TrainConfig
-from shortcut_core.devices import Batch, Devices, row_count
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import derive_seed
-from shortcut_core.rows import slices
+from shortcut_core.base.randomness import derive_seed
+from shortcut_core.base.rows import slices
+from shortcut_core.config.training import TrainConfig
+from shortcut_core.runtime.devices import Batch, Devices, row_count
+from shortcut_core.training.network import Network
 from shortcut_core.training.optimizers import make_optimizer
 from shortcut_core.training.step import synchronize_batch_norm
 

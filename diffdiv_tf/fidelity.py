@@ -11,12 +11,12 @@ from diffdiv_tf.diffusion import diffusion_shape, train_snapshots
 from diffdiv_tf.evaluation import disagreement_rate, member_accuracies
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.training import TrainedEnsemble, Unlabelled, train_ensemble
-from shortcut_core.data.images import fit, to_pillow
+from shortcut_core.base.progress import say
+from shortcut_core.base.randomness import derive_seed
+from shortcut_core.base.rows import ComputedRows, Rows, concatenated
+from shortcut_core.data.images.reading import fit, to_pillow
 from shortcut_core.data.loading import resized_split
 from shortcut_core.methods.trial import Trial
-from shortcut_core.progress import say
-from shortcut_core.randomness import derive_seed
-from shortcut_core.rows import ComputedRows, Rows, concatenated
 
 POOL_IMAGES = 100  # From each snapshot.
 

@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from diffdiv_tf.wcst import CueSplits
-from shortcut_core.config import TrainConfig
-from shortcut_core.devices import Batch
+from shortcut_core.base.rows import Rows
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.architectures import small_cnn
-from shortcut_core.models.network import Network
-from shortcut_core.rows import Rows
+from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import Procedure, cross_entropy, train_classifier
+from shortcut_core.training.network import Network
 
 
 class Oracle:

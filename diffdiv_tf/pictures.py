@@ -8,7 +8,7 @@ from diffdiv_tf.fidelity import held_out_samples
 from diffdiv_tf.scoring import scored_split
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.splices import hosts_of, kept_by_members, painted_views
-from shortcut_core.data.splits import sample
+from shortcut_core.data.splits.carving import sample
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import image_grid

@@ -12,17 +12,17 @@ from diffdiv_tf.fidelity import enlarged_images
 from diffdiv_tf.painter import build_painter
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.solvers import sample_ddim
-from shortcut_core.config import TrainConfig
-from shortcut_core.cues.pixels import to_bytes
+from shortcut_core.base.progress import bar
+from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.base.rows import ComputedRows, Rows, chunks, slices
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.images.pixels import to_bytes
 from shortcut_core.data.loading import resized_split
-from shortcut_core.devices import Batch
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import inference_batch_size
-from shortcut_core.progress import bar
-from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.rows import ComputedRows, Rows, chunks, slices
-from shortcut_core.stages import Stage
+from shortcut_core.runtime.devices import Batch
+from shortcut_core.runtime.stages import Stage
 from shortcut_core.training.loop import Training, load_trained
 from shortcut_core.training.samplers import Order
 from shortcut_core.training.step import ModelLearner

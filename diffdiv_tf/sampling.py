@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from diffdiv_tf.solvers import SOLVERS
-from shortcut_core.devices import Devices, traced_once
 from shortcut_core.models.inference import in_shards, inference_batch_size
+from shortcut_core.runtime.devices import Devices, traced_once
 
 _SHARD_PIXELS = 32 * 32**2
 

@@ -13,8 +13,8 @@ from diffdiv_tf.selection import kept_count, select_as_in_paper, select_for_cues
 from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.training import TrainedEnsemble, mean_logits
 from diffdiv_tf.wcst import Probe, cues_of
+from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.errors import UserError
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
 

@@ -8,19 +8,19 @@ from scipy.special import log_softmax
 
 from diffdiv_tf.evaluation import CLEAR_MARGIN
 from diffdiv_tf.settings import DiffDivSettings
-from shortcut_core import files
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.loading import read_dataset, resized_split
-from shortcut_core.devices import open_devices
-from shortcut_core.errors import UserError
-from shortcut_core.models.adapter import load_model
 from shortcut_core.models.inference import map_images
-from shortcut_core.models.model_paths import model_file, stored_classes
-from shortcut_core.models.network import with_members
-from shortcut_core.progress import say
+from shortcut_core.models.loaders.adapter import load_model
+from shortcut_core.models.loaders.model_paths import model_file, stored_classes
 from shortcut_core.report.page import Table
 from shortcut_core.runs.export import write_classifier
 from shortcut_core.runs.results import Result
+from shortcut_core.runtime.devices import open_devices
+from shortcut_core.training.network import with_members
 
 
 def kept_count(members: int, keep: int | None) -> int:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shortcut_core.config import Config, execution, setting
-from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.fields import Config, execution, setting
+from shortcut_core.config.settings import Settings
 
 CONDITIONS = ("baseline", "ood", "diffusion", "blind", "splice", "diffusion_plus")
 OBJECTIVES = ("div", "cross", "kl", "l1", "l2")

@@ -14,13 +14,13 @@ import numpy as np
 from diffdiv_tf.repainting import repainted
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.training import Views
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.cues.interventions import with_other_detail
-from shortcut_core.cues.pixels import to_bytes
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.images.pixels import to_bytes
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import unit_range
-from shortcut_core.randomness import generator
-from shortcut_core.rows import ComputedRows, Rows
 
 _DONORS_A_HOST = 4
 _REGIONS: Mapping[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {

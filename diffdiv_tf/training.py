@@ -13,19 +13,19 @@ from scipy.special import log_softmax, logsumexp
 from diffdiv_tf.blind_spots import scrambled, scrambled_features
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.settings import DiffDivConfig
-from shortcut_core.config import TrainConfig
-from shortcut_core.data.splits import sample
-from shortcut_core.devices import Batch
+from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.base.rows import ComputedRows, Rows
+from shortcut_core.config.training import TrainConfig
+from shortcut_core.data.splits.carving import sample
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.features import FeatureExtractor
 from shortcut_core.models.inference import map_rows, unit_range
-from shortcut_core.models.network import stacked
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.rows import ComputedRows, Rows
+from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.loop import History, Learner, Training, load_trained
+from shortcut_core.training.network import stacked
 from shortcut_core.training.samplers import Order
 from shortcut_core.training.validation import validation_measures
 
@@ -90,7 +90,7 @@ class TrainedEnsemble(Predictor):
 class _OnBackbone:
     """Passes each batch through the frozen backbone, once for all the members that share it."""
 
-    def __init__(self, learner: Learner, extractor: FeatureExtractor) -> None:
+    def __init__(self, learner: Learner, extractor: Encoder) -> None:
         self._learner, self._extractor, self.variables = learner, extractor, learner.variables
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:

@@ -9,10 +9,10 @@ import numpy as np
 
 from diffdiv_tf.cues import UNUSED, cue_classes, cue_names
 from diffdiv_tf.settings import DiffDivSettings
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.splits import limited, sample
-from shortcut_core.errors import UserError
-from shortcut_core.randomness import generator
+from shortcut_core.data.splits.carving import limited, sample
 
 TRAIN_SHARE, VALIDATION_SHARE = 0.7, 0.15
 PROBE_IMAGES = 2500

@@ -11,11 +11,12 @@ from diffdiv_tf.painter import build_painter
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.splices import kept_by_members
 from diffdiv_tf.unet import build_unet
-from shortcut_core.config import Config, TrainConfig
+from shortcut_core.config.fields import Config
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.models.cost import network_cost
-from shortcut_core.models.network import Network
 from shortcut_core.training.budget import FORWARD_PASS, Workload
+from shortcut_core.training.network import Network
 from shortcut_core.training.samplers import Order
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from divine_tf.regions import Region
 from divine_tf.report import corruption_section
 from divine_tf.settings import DivineSettings
+from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.evaluation.accuracy import Scores
 from shortcut_core.report.page import Block, Report, Section, Table
 from shortcut_core.report.plots import line_charts
 from shortcut_core.runs.sections import class_section, group_section, provenance
-from shortcut_core.settings import RunSettings
 
 PULL_LIMIT = 0.05
 PULL_PER_AREA = 8

@@ -15,12 +15,13 @@ from divine_tf.dominance import dominance_direction
 from divine_tf.regions import rank_regions
 from divine_tf.settings import DivineSettings
 from divine_tf.suppression import pixel_count, suppressed_rows
-from shortcut_core.data.corrupted_sets import open_benchmark
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import slices
+from shortcut_core.data.corruptions.sets import open_benchmark
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.grouping import is_private_column
-from shortcut_core.data.splits import sample_positions
-from shortcut_core.devices import open_devices
-from shortcut_core.errors import UserError
+from shortcut_core.data.splits.carving import sample_positions
+from shortcut_core.data.splits.subjects import is_private_column
 from shortcut_core.evaluation.accuracy import score
 from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
 from shortcut_core.evaluation.groups import group_attributes
@@ -28,14 +29,13 @@ from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.evaluation.unseen import NO_UNSEEN_IMAGES, unseen_split
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.models.opening import OpenedModel, open_model
-from shortcut_core.models.source import fingerprint
-from shortcut_core.randomness import generator
+from shortcut_core.models.loaders.loading import OpenedModel, open_model
 from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import heat, image_grid
-from shortcut_core.rows import slices
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
+from shortcut_core.runtime.devices import open_devices
+from shortcut_core.training.network_choice import fingerprint
 
 PERCENTS = (0.5, 1.5, 3, 6, 10)
 

@@ -9,12 +9,12 @@ import tensorflow as tf
 from divine_tf.dominance import dominance_direction, dominant_pixels
 from divine_tf.rounds import Maps
 from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.data.dataset import Split
-from shortcut_core.devices import Batch
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.randomness import generator
-from shortcut_core.rows import ComputedRows, Rows
+from shortcut_core.runtime.devices import Batch
 
 RANKINGS = ("gradient", "gradient_times_input")
 

@@ -10,8 +10,8 @@ from divine_tf import evaluation, pictures, registry, workloads
 from divine_tf.report import build_report
 from divine_tf.rounds import maps_of, pixels_a_round, search_features
 from divine_tf.settings import DivineSettings
-from shortcut_core.data.corrupted_sets import open_benchmark
-from shortcut_core.data.splits import sample
+from shortcut_core.data.corruptions.sets import open_benchmark
+from shortcut_core.data.splits.carving import sample
 from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.registry import AUGMIX, BASELINE

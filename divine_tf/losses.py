@@ -7,9 +7,9 @@ import keras
 import tensorflow as tf
 
 from divine_tf.dominance import dominance_matrix
-from shortcut_core.devices import Batch
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 from shortcut_core.models.architectures import all_layers, batch_norms
+from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import cross_entropy
 
 

@@ -10,15 +10,17 @@ from divine_tf.plus import Plus
 from divine_tf.rounds import pixels_a_round, search_features
 from divine_tf.settings import DivineConfig, PlusConfig
 from divine_tf.suppression import suppress_at_random
-from shortcut_core.config import NETWORKS, Config, TrainConfig
+from shortcut_core.config.fields import Config
+from shortcut_core.config.model import NETWORKS
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.devices import Batch
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.network import Network
+from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.augmentation import GEOMETRIC, augmented
 from shortcut_core.training.classifier import Seeds
+from shortcut_core.training.network import Network
 
 
 def check_second_derivatives(settings: Config, dataset: Dataset, network: Network) -> None:

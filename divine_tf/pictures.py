@@ -8,13 +8,13 @@ import tensorflow as tf
 from divine_tf.dominance import dominance_direction
 from divine_tf.rounds import Maps, Search
 from divine_tf.suppression import suppress
-from shortcut_core.data.corrupted_sets import Benchmark
+from shortcut_core.data.corruptions.sets import Benchmark
 from shortcut_core.data.dataset import Split
-from shortcut_core.devices import Batch
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import heat, image_grid
+from shortcut_core.runtime.devices import Batch
 
 EXAMPLES = 10
 _MARK = (255, 40, 40)

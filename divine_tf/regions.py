@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import ComputedRows
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.randomness import generator
-from shortcut_core.rows import ComputedRows
 
 CANDIDATES = 5
 

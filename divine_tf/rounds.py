@@ -8,14 +8,14 @@ import numpy as np
 from divine_tf.dominance import dominance_map
 from divine_tf.settings import DivineConfig
 from divine_tf.suppression import dense_map, pixel_count, suppress, suppressed_rows
+from shortcut_core.base.progress import bar, say
+from shortcut_core.base.rows import ComputedRows, Rows, prefetched, slices
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import inference_batch_size, unit_range
 from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.progress import bar, say
-from shortcut_core.rows import ComputedRows, Rows, prefetched, slices
 
 
 def pixels_a_round(trial: Trial) -> int:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shortcut_core.config import OPTIMIZERS, Config, execution, setting
-from shortcut_core.errors import UserError
-from shortcut_core.settings import Settings
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.fields import Config, execution, setting
+from shortcut_core.config.settings import Settings
+from shortcut_core.config.training import OPTIMIZERS
 
 METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
 PLUS_PARTS = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shortcut_core.rows import ComputedRows, Rows
+from shortcut_core.base.rows import ComputedRows, Rows
 
 
 def pixel_count(shape: Sequence[int], percent: float) -> int:

@@ -4,10 +4,11 @@ import dataclasses
 
 from divine_tf.methods import unified_config
 from divine_tf.settings import DivineConfig
-from shortcut_core.config import Config, TrainConfig
+from shortcut_core.config.fields import Config
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.models.network import Network
 from shortcut_core.training.budget import FORWARD_PASS, Workload, classifier_workload
+from shortcut_core.training.network import Network
 
 # In plain training steps.
 _SECOND_ORDER_STEP = 2.0

@@ -14,8 +14,8 @@ import torch
 from torch import nn
 
 import shortcut_tools
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data_config import DataConfig
 
 DATA = "colored_digits"
 

@@ -10,11 +10,11 @@ import sys
 import numpy as np
 from scipy import ndimage
 
-from shortcut_core.cues.pixels import to_bytes
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.images.pixels import to_bytes
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.randomness import generator
-from shortcut_core.settings import Settings
 
 DIGITS = (3, 5, 8)
 _SAME_LEVEL = 0.5  # So many images take their own digit's level, and the rest a random one.

@@ -9,10 +9,10 @@ import argparse
 
 import numpy as np
 
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.settings import Settings
 from shortcut_core.cues.interventions import plant_patch, plant_tint
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.randomness import generator
-from shortcut_core.settings import Settings
 
 
 def main() -> None:

@@ -15,8 +15,8 @@ import diffdiv_tf.cli
 import divine_tf.cli
 import shortcut_core
 import shortcut_tools.cli
+from shortcut_core.config.presets import as_flag
 from shortcut_core.methods.method import Method
-from shortcut_core.presets import as_flag
 from shortcut_core.runs.cli import VERB_FLAGS, Verb
 
 DOCS = Path(__file__).parents[1] / "docs"

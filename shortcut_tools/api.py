@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from shortcut_core.errors import UserError
-from shortcut_core.presets import resolve
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.presets import resolve
 from shortcut_core.runs.launch import begin, data_in_memory
 from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_files
 from shortcut_core.runs.results import Result

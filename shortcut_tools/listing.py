@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.methods.method import NEEDS
-from shortcut_core.models.backbone_names import BACKBONES
 from shortcut_tools.benchmark.tasks import TASKS
 from shortcut_tools.registry import all_methods
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from diffdiv_tf import registry as diffdiv
 from divine_tf import registry as divine
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 from shortcut_core.methods import registry as core
 from shortcut_core.methods.method import Method
 

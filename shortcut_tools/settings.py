@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
-from shortcut_core.config import Config, setting
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
-from shortcut_core.settings import BACKBONE_IMAGE_SIZE, Settings
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.data import DataConfig
+from shortcut_core.config.fields import Config, setting
+from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, Settings
 from shortcut_tools.registry import all_methods, methods_named
 
 C = TypeVar("C", bound=Config)

@@ -4,7 +4,7 @@ import socket
 import pytest
 from hypothesis import settings
 
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.runtime.startup import start_tensorflow
 
 # Pretrained models stay in the user's own cache, though `isolated` moves every other.
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
@@ -17,8 +17,8 @@ settings.load_profile("quick")
 
 
 def open_two_cpus():
-    from shortcut_core.devices import open_devices
-    from shortcut_core.settings import Settings
+    from shortcut_core.config.settings import Settings
+    from shortcut_core.runtime.devices import open_devices
 
     return open_devices(Settings(devices="cpu:2"))
 
@@ -65,15 +65,15 @@ def seeded():
 
 @pytest.fixture
 def one_cpu():
-    from shortcut_core.devices import open_devices
-    from shortcut_core.settings import Settings
+    from shortcut_core.config.settings import Settings
+    from shortcut_core.runtime.devices import open_devices
 
     return open_devices(Settings(strategy="single", xla="off", mixed_precision="off"))
 
 
 @pytest.fixture
 def workspace(tmp_path, one_cpu):
-    from shortcut_core.stages import Workspace
+    from shortcut_core.runtime.stages import Workspace
 
     return Workspace(tmp_path, tmp_path / "stages", one_cpu)
 

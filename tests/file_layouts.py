@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.settings import Settings
 
 CLASSES = ("Cat", "great dane", "été")
 

@@ -38,7 +38,7 @@ def is_downloaded(name):
     if importlib.util.find_spec("keras_hub") is None:
         return False
     code = (
-        "import sys\nfrom shortcut_core.models import backbone_names, downloads\n"
+        "import sys\nfrom shortcut_core.encoders import backbone_names, downloads\n"
         "downloads.download(backbone_names.BACKBONES[sys.argv[1]].repository)"
     )
     return python("-c", code, name, check=False).returncode == 0

@@ -15,11 +15,11 @@ from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
 from helpers import bars, smooth_network
-from shortcut_core.config import TrainConfig
-from shortcut_core.devices import open_devices
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import generator
-from shortcut_core.settings import Settings
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.settings import Settings
+from shortcut_core.config.training import TrainConfig
+from shortcut_core.runtime.devices import open_devices
+from shortcut_core.training.network import Network
 from shortcut_core.training.step import ModelLearner
 
 SIZES = (8, 8, 5)

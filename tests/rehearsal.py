@@ -30,9 +30,9 @@ from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.ensemble import EnsembleLearner
 from helpers import bars
 from shortcut_core import from_arrays
-from shortcut_core.config import RuntimeConfig
-from shortcut_core.devices import choose_compilation, open_devices
+from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.runs import experiment, lifecycle
+from shortcut_core.runtime.devices import choose_compilation, open_devices
 from shortcut_core.training.step import ModelLearner
 from shortcut_tools.registry import all_methods
 

@@ -2,7 +2,7 @@
 
 import keras
 
-from shortcut_core.models.backbones import Backbone, Encoder
+from shortcut_core.encoders.backbones import Backbone, BackboneModels
 
 
 def stand_in_backbone(name, shape, *_):
@@ -11,7 +11,7 @@ def stand_in_backbone(name, shape, *_):
         start = keras.initializers.HeNormal(seed=0)
         patches = keras.layers.Conv2D(4, 3, 2, activation="tanh", kernel_initializer=start)(images)
         features = keras.layers.Flatten()(patches)
-        return Encoder(
+        return BackboneModels(
             keras.Model(images, features, name="backbone"), keras.Model(images, [features, patches])
         )
 

@@ -9,7 +9,7 @@ import pytest
 from diffdiv_tf.cli import main as diffdiv
 from divine_tf.cli import main as divine
 from helpers import ROOT, bars, save_image
-from shortcut_core import presets
+from shortcut_core.config import presets
 from shortcut_tools.cli import main as shortcut
 
 COMMANDS = {"shortcut": shortcut, "divine": divine, "diffdiv": diffdiv}

@@ -23,19 +23,19 @@ from artefacts import KNOWN, LATER, Artefact
 from planted_data import random_halves, write_classes
 from sklearn.linear_model import LogisticRegression
 
+from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.model import audit_model
+from shortcut_core.base.rows import Rows
 from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.devices import open_devices
-from shortcut_core.models.backbones import open_backbone
-from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.rows import Rows
 from shortcut_core.runs.machine import describe_machine
+from shortcut_core.runtime.devices import open_devices
 from shortcut_tools import train
-from shortcut_tools.audit.data import audit_data
-from shortcut_tools.audit.model import audit_model
 from shortcut_tools.audit.settings import AuditSettings
 
 ANIMALS = ("dog", "elephant", "giraffe", "horse")
@@ -52,7 +52,7 @@ Record = dict[str, Any]
 class LinearModel(Predictor):
     """Logistic regression on a backbone's features of all of a dataset's images."""
 
-    def __init__(self, dataset: Dataset, features: FeatureExtractor) -> None:
+    def __init__(self, dataset: Dataset, features: Encoder) -> None:
         super().__init__(dataset.classes, dataset.image_shape)
         split, self.features_of = Split.joined(list(dataset.splits.values())), features.pooled
         self.head = LogisticRegression(max_iter=1000)
@@ -69,7 +69,7 @@ class Bench:
         settings = AuditSettings()
         backbone = open_backbone("resnet18", (settings.photo_size, settings.photo_size, 3))
         self.pacs, self.devices = pacs, open_devices(settings)
-        self.features = FeatureExtractor(backbone, self.devices, cache_folder(settings))
+        self.features = Encoder(backbone, self.devices, cache_folder(settings))
         self.features.encoder()
         self.datalab = None
         if datalab:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from diffdiv_tf import DiffDivSettings
-from shortcut_core import files
+from shortcut_core.base import files
 from shortcut_core.runs.launch import begin
 
 SETTINGS = {"members": 16, "counterfactuals": 1000, "fidelities": (400, 1200, 2000)}
@@ -31,7 +31,7 @@ def main(out: str, stages: str) -> None:
     from shortcut_core.data.dataset import Split
     from shortcut_core.methods.trial import Trial
     from shortcut_core.runs.lifecycle import load_inputs
-    from shortcut_core.stages import Workspace
+    from shortcut_core.runtime.stages import Workspace
 
     run, count = DiffDivExperiment(load_inputs(call)), call.settings.counterfactuals
     cues, train = cues_of(run.dataset), run.dataset.splits["train"]

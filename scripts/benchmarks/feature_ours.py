@@ -13,22 +13,22 @@ import numpy as np
 import workloads as w
 from ours import matmul_rate
 
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.runtime.startup import start_tensorflow
 
 
 def main(backbone: str, folder: str, out: str) -> None:
     start_tensorflow()
-    from shortcut_core.data.decoding import decode_or_reuse
-    from shortcut_core.devices import open_devices
-    from shortcut_core.models.backbones import open_backbone
-    from shortcut_core.models.features import FeatureExtractor
-    from shortcut_core.settings import Settings
+    from shortcut_core.config.settings import Settings
+    from shortcut_core.data.images.decoding import decode_or_reuse
+    from shortcut_core.encoders.backbones import open_backbone
+    from shortcut_core.encoders.features import Encoder
+    from shortcut_core.runtime.devices import open_devices
 
     shape, paths = (w.PHOTO_SIDE, w.PHOTO_SIDE, 3), w.photographs(folder, backbone)
     with tempfile.TemporaryDirectory() as cache:
         settings = Settings(backbone=backbone, devices="cpu", cache_dir=cache)
         devices = open_devices(settings)
-        extractor = FeatureExtractor(open_backbone(backbone, shape), devices, Path(cache))
+        extractor = Encoder(open_backbone(backbone, shape), devices, Path(cache))
         extractor.pooled(np.zeros((16, *shape), np.uint8), cache=False)
         start = time.perf_counter()
         found = extractor.pooled(decode_or_reuse(list(map(str, paths)), settings, shape).images)

@@ -14,7 +14,7 @@ import numpy as np
 from audit_scale import measured
 from PIL import Image
 
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.runtime.startup import start_tensorflow
 from shortcut_tools.benchmark.artefacts import border
 
 COUNTS = (20_000, 200_000)

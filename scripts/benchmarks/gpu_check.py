@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from shortcut_core.models.backbone_names import BACKBONES
+from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_tools.registry import all_methods
 
 SCRIPTS = Path(__file__).parents[1]

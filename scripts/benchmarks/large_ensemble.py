@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.runs.machine import peak_memory_gb
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.runtime.startup import start_tensorflow
 
 
 def main(out: str, images_a_step: str = "128") -> None:
     start_tensorflow()
     from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
-    from shortcut_core.devices import open_devices
+    from shortcut_core.config.settings import Settings
     from shortcut_core.models.architectures import resnet18
-    from shortcut_core.models.network import Network
-    from shortcut_core.settings import Settings
+    from shortcut_core.runtime.devices import open_devices
+    from shortcut_core.training.network import Network
 
     count, network = int(images_a_step), Network(lambda: resnet18((64, 64, 3), 3), "")
     ensemble = Ensemble(network, 100, 0, open_devices(Settings()), batch_size=count)

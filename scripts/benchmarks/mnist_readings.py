@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core import files
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.base import files
+from shortcut_core.runtime.startup import start_tensorflow
 
 SCALINGS = {  # What is subtracted from a pixel of 0 to 255, and what it is then divided by.
     "0 to 1": (0, 255),
@@ -31,11 +31,11 @@ def main(folder: str, out: str) -> None:
 
     from divine_tf.dominance import dominance_direction, dominant_pixels
     from divine_tf.suppression import pixel_count, suppress
+    from shortcut_core.base.rows import slices
+    from shortcut_core.config.settings import Settings
     from shortcut_core.data.loading import load_dataset
-    from shortcut_core.data.splits import sample
+    from shortcut_core.data.splits.carving import sample
     from shortcut_core.models.architectures import mnist_cnn
-    from shortcut_core.rows import slices
-    from shortcut_core.settings import Settings
 
     data = load_dataset(Settings(dataset="mnist", data_dir=folder))
     train = sample(data.splits["train"], TRAINING_IMAGES, "readings")

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import workloads as w
 
-from shortcut_core.config import TrainConfig
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.config.training import TrainConfig
+from shortcut_core.runtime.startup import start_tensorflow
 
 
 def matmul_rate(side: int) -> float:
@@ -27,11 +27,11 @@ def main(workload: str) -> None:
     from diffdiv_tf.sampling import image_drawer
     from diffdiv_tf.unet import build_unet
     from divine_tf.losses import unified_loss
-    from shortcut_core.devices import open_devices
+    from shortcut_core.config.settings import Settings
     from shortcut_core.models.architectures import mnist_cnn, tiny_cnn
     from shortcut_core.models.cost import network_cost
-    from shortcut_core.models.network import Network
-    from shortcut_core.settings import Settings
+    from shortcut_core.runtime.devices import open_devices
+    from shortcut_core.training.network import Network
     from shortcut_core.training.step import ModelLearner
 
     devices, rng = open_devices(Settings(devices="cpu")), np.random.default_rng(0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from artefacts import Artefact
 from PIL import Image
 
-from shortcut_core.randomness import generator
+from shortcut_core.base.randomness import generator
 
 CARRIER = "first"
 OTHER = "second"

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from shortcut_core.files import read_json
+from shortcut_core.base.files import read_json
 from shortcut_core.report.page import Table
 from shortcut_tools.benchmark import tables
 from shortcut_tools.benchmark.artefacts import ARTEFACTS

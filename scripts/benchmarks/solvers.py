@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.runtime import start_tensorflow
+from shortcut_core.runtime.startup import start_tensorflow
 
 IMAGES = 64
 STEPS = {"ddim": (10, 16, 20, 30, 50), "multistep": (5, 8, 10, 15, 25)}
@@ -24,7 +24,7 @@ def distances(run: Path) -> dict[str, Any]:
     from diffdiv_tf.diffusion import SNAPSHOT, TIME_STEPS, diffusion_shape
     from diffdiv_tf.sampling import image_drawer
     from diffdiv_tf.unet import build_unet
-    from shortcut_core.devices import open_devices
+    from shortcut_core.runtime.devices import open_devices
     from shortcut_core.training.checkpoints import load_variables
 
     settings = DiffDivSettings(**json.loads((run / "config.json").read_text())["settings"])

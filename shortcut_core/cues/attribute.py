@@ -6,7 +6,7 @@ import numpy as np
 
 from shortcut_core.cues.categories import indicators
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.data.grouping import is_private_column
+from shortcut_core.data.splits.subjects import is_private_column
 
 _FEW_VALUES = 8
 

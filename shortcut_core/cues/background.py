@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from shortcut_core.base.rows import ComputedRows
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.pixels import copy_inside, measure_each, thumbnail
-from shortcut_core.rows import ComputedRows
+from shortcut_core.cues.swaps import copy_inside
+from shortcut_core.data.images.pixels import measure_each, thumbnail
 
 RING_SHARE = 1 / 7  # Of each side, which leaves about half of the picture.
 _GREY = 128

@@ -3,7 +3,8 @@
 import numpy as np
 
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.pixels import beyond, measure_each, middle, pairwise, thumbnail
+from shortcut_core.cues.swaps import pairwise
+from shortcut_core.data.images.pixels import beyond, measure_each, middle, thumbnail
 
 _HUES = (
     *("red", "orange", "yellow", "lime", "green", "sea green"),

@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
+from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
-from shortcut_core.rows import Rows
 
 # (images, donors, rng) -> images that keep their content and bear their donors' cue.
 # All are uint8 [n, H, W, C], at the size of the images that were measured.

@@ -3,7 +3,8 @@
 import numpy as np
 
 from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
-from shortcut_core.cues.pixels import beyond, intensity, measure_each, middle, pairwise, thumbnail
+from shortcut_core.cues.swaps import pairwise
+from shortcut_core.data.images.pixels import beyond, intensity, measure_each, middle, thumbnail
 
 MEASURES = (
     Measure("brightness", "are brighter", "are darker", usual=0.47),

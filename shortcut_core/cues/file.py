@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_core.base.progress import bar
 from shortcut_core.cues.categories import indicators
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.data.images import BrokenImage, FileFacts, quiet_decoders, read_facts
-from shortcut_core.progress import bar
+from shortcut_core.data.images.reading import BrokenImage, FileFacts, quiet_decoders, read_facts
 
 SIZE_MEASURES = (
     Measure("height", "are taller in pixels", "are shorter in pixels"),

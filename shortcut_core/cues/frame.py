@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.pixels import beyond, intensity, measure_each, pairwise, thumbnail
+from shortcut_core.cues.swaps import pairwise
+from shortcut_core.data.images.pixels import beyond, intensity, measure_each, thumbnail
 
 SMALLEST_SIDE = 12
 _SIDES = ("top", "right", "bottom", "left")

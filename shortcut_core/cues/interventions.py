@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 
 _SHIFT = 1 / 8
 _GREY = np.full((3, 3), 1 / 3)

@@ -3,9 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
+from shortcut_core.base.progress import bar
+from shortcut_core.base.randomness import generator
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading, Swap
-from shortcut_core.cues.pixels import each_image, pairwise, to_bytes
 from shortcut_core.cues.prototypes import patch_readings
+from shortcut_core.cues.swaps import pairwise
 from shortcut_core.cues.templates import (
     FEWEST_MEMBERS,
     Scene,
@@ -19,8 +21,7 @@ from shortcut_core.cues.templates import (
     usual_match,
     window,
 )
-from shortcut_core.progress import bar
-from shortcut_core.randomness import generator
+from shortcut_core.data.images.pixels import each_image, to_bytes
 
 SMALLEST_SIDE = 24
 STUDIED_IMAGES = 40  # Images of a class from which its mark is learned, and at most half of them.

@@ -5,10 +5,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import Rows, slices
 from shortcut_core.cues.cue import Evidence, Features, Measure, Precedence, Reading, Swap
 from shortcut_core.cues.templates import bearing_threshold, lead, usual_match
-from shortcut_core.randomness import generator
-from shortcut_core.rows import Rows, slices
 
 _DIMENSIONS = 96
 _STUDIED_IMAGES = 300

@@ -11,18 +11,18 @@ import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
 
+from shortcut_core.base.progress import bar
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.pixels import (
+from shortcut_core.cues.swaps import pairwise
+from shortcut_core.data.images.pixels import (
     MIDDLE_SHARE,
     beyond,
     each_image,
     intensity,
     middle,
-    pairwise,
     to_bytes,
 )
-from shortcut_core.data.images import BrokenImage, quiet_decoders, read_original, to_pillow
-from shortcut_core.progress import bar
+from shortcut_core.data.images.reading import BrokenImage, quiet_decoders, read_original, to_pillow
 
 SMALLEST_SIDE = 16
 _CROP = 256

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shortcut_core.base.rows import Rows, subset
 from shortcut_core.cues.background import ring
 from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
-from shortcut_core.cues.pixels import bounding_box, copy_inside, detail, each_image, to_bytes
-from shortcut_core.rows import Rows, subset
+from shortcut_core.cues.swaps import copy_inside
+from shortcut_core.data.images.pixels import bounding_box, detail, each_image, to_bytes
 
 _SHARE_OF_PEAK = 0.25
 _SMALL_AREA = 0.12

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shortcut_core.base.errors import UserError
 from shortcut_core.cues import (
     attribute,
     background,
@@ -16,7 +17,6 @@ from shortcut_core.cues import (
     region,
 )
 from shortcut_core.cues.cue import Cue
-from shortcut_core.errors import UserError
 
 CUES: dict[str, Cue] = {
     cue.name: cue

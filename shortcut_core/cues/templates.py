@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
-from shortcut_core.cues.pixels import bounding_box, detail
+from shortcut_core.data.images.pixels import bounding_box, detail
 
 FEWEST_MEMBERS = 4
 _QUERY_IMAGES = 18

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.rows import Rows
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
-from shortcut_core.data.images import fit, to_pillow
+from shortcut_core.data.images.reading import fit, to_pillow
+from shortcut_core.data.paths.split_names import SPLIT_NAMES
 from shortcut_core.data.spelling import one_spelling
-from shortcut_core.data.split_names import SPLIT_NAMES
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
-from shortcut_core.rows import Rows
 
 
 def as_pixels(images: Any) -> np.ndarray:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_core import files
-from shortcut_core.data_config import DataConfig
-from shortcut_core.rows import DiskRows, Rows, slices, write_rows
+from shortcut_core.base import files
+from shortcut_core.base.rows import DiskRows, Rows, slices, write_rows
+from shortcut_core.config.data import DataConfig
 
 
 def cache_folder(settings: DataConfig) -> Path:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.errors import UserError
-from shortcut_core.rows import Rows, chunks, concatenated, subset
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.rows import Rows, chunks, concatenated, subset
 
 MAX_CLASSES = 1000
 SPLITS = ("train", "validation", "test")
@@ -60,6 +60,16 @@ class Split:
             {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
             np.concatenate(names) if len(names) == len(parts) else None,
         )
+
+    @property
+    def copies(self) -> np.ndarray:
+        """[N], equal for copies and near copies of one picture, in any split of the dataset."""
+        return self.digests
+
+    @property
+    def sources(self) -> np.ndarray:
+        """[N], equal for images that are not independent: copies, a clip's frames, a subject's."""
+        return self.digests
 
     def __len__(self) -> int:
         return len(self.labels)

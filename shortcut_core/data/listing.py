@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
-from shortcut_core.data.decoding import decode_or_reuse, patient_numbers
+from shortcut_core.data.images.decoding import decode_or_reuse, patient_numbers
+from shortcut_core.data.paths.walking import files_below as files_below
 from shortcut_core.data.spelling import column_key, one_spelling
-from shortcut_core.data.walking import files_below as files_below
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
 
 _PATIENT_COLUMNS = ("patient", "patient_id", "patientid")
 

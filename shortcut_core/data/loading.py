@@ -7,24 +7,27 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_core.data import arrays, cifar, faces, mnist, parquet, splits
-from shortcut_core.data.archives import archive_stem, unpack_archive
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.base.rows import slices
+from shortcut_core.config.data import MAX_IMAGE_SIZE, DataConfig
+from shortcut_core.data import arrays
 from shortcut_core.data.cache import hold
-from shortcut_core.data.colored_digits import make_colored_digits
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.images import fit, to_pillow
-from shortcut_core.data.layouts import list_folder, list_parquet
+from shortcut_core.data.images.reading import fit, to_pillow
+from shortcut_core.data.layouts.detection import list_folder, list_parquet
 from shortcut_core.data.listing import Listing, read_listing
-from shortcut_core.data.manifest import list_manifest
+from shortcut_core.data.named import cifar, faces, mnist
+from shortcut_core.data.named.colored_digits import make_colored_digits
+from shortcut_core.data.named.sprites import make_color_dsprites
+from shortcut_core.data.named.tfds_source import read_tfds
+from shortcut_core.data.named.tiny_imagenet import read_tiny_imagenet
+from shortcut_core.data.paths.archives import archive_stem, unpack_archive
+from shortcut_core.data.paths.walking import TABLE_SUFFIXES
 from shortcut_core.data.spelling import near_twins
-from shortcut_core.data.sprites import make_color_dsprites
-from shortcut_core.data.tfds_source import read_tfds
-from shortcut_core.data.tiny_imagenet import read_tiny_imagenet
-from shortcut_core.data.walking import TABLE_SUFFIXES
-from shortcut_core.data_config import MAX_IMAGE_SIZE, DataConfig
-from shortcut_core.errors import UserError
-from shortcut_core.progress import say
-from shortcut_core.rows import slices
+from shortcut_core.data.splits import carving
+from shortcut_core.data.tables import parquet
+from shortcut_core.data.tables.manifest import list_manifest
 
 _FROM_FILES: dict[str, Callable[[Path, DataConfig], Dataset | None]] = {
     "mnist": mnist.read_mnist,
@@ -62,7 +65,7 @@ def load_dataset(
             f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
             "A classifier needs two; docs/data.md has the layouts that give them."
         )
-    dataset = splits.complete(dataset, settings)
+    dataset = carving.complete(dataset, settings)
     size, channels = settings.image_size, dataset.image_shape[2]
     shape = shape or ((size, size, channels) if size else dataset.image_shape)
     _check_size(shape)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.data.corrupted_sets import Benchmark
+from shortcut_core.base.progress import bar
+from shortcut_core.data.corruptions.sets import Benchmark
 from shortcut_core.evaluation.calibration import calibration_error
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.progress import bar
 
 
 def corruption_errors(predictor: Predictor, benchmark: Benchmark, title: str) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.settings import MIN_GROUP_SIZE
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.manifest import column_key
-from shortcut_core.errors import UserError
+from shortcut_core.data.tables.manifest import column_key
 from shortcut_core.evaluation.intervals import wilson_interval
-from shortcut_core.settings import MIN_GROUP_SIZE
 
 MAX_GROUP_VALUES = 20
 MAX_INTERSECTED = 4

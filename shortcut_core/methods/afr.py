@@ -11,14 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from shortcut_core.data.splits import held_out
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import generator
+from shortcut_core.data.splits.carving import held_out
 from shortcut_core.methods.group_configs import AfrConfig
 from shortcut_core.methods.grouping import group_numbers, worst_accuracy
 from shortcut_core.methods.last_layer import Head, LastLayer, stored_head
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
-from shortcut_core.randomness import generator
 
 REWEIGHTING_SHARE = 0.2
 STEPS = 500

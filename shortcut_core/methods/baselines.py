@@ -2,12 +2,13 @@
 
 import dataclasses
 
-from shortcut_core.config import Config, TrainConfig
+from shortcut_core.config.fields import Config
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.network import Network
 from shortcut_core.training.budget import Workload, classifier_workload
+from shortcut_core.training.network import Network
 
 
 def fit_baseline(trial: Trial) -> Fitted:

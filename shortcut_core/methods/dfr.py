@@ -7,19 +7,20 @@ Spurious Correlations.
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from shortcut_core.config import Config, TrainConfig
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.fields import Config
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.splits import held_out
-from shortcut_core.errors import UserError
+from shortcut_core.data.splits.carving import held_out
 from shortcut_core.methods.group_configs import DfrConfig
 from shortcut_core.methods.grouping import group_numbers, worst_accuracy
 from shortcut_core.methods.last_layer import Head, LastLayer, stored_head
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import generator
 from shortcut_core.training.budget import Workload, classifier_workload
+from shortcut_core.training.network import Network
 
 
 def balanced_subset(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from shortcut_core.config import Config, setting
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.fields import Config, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,14 +8,15 @@ import math
 
 import numpy as np
 
-from shortcut_core.config import Config, TrainConfig
+from shortcut_core.config.fields import Config
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.methods.group_configs import JttConfig
 from shortcut_core.methods.group_dro import train_for_worst_group
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.network import Network
 from shortcut_core.training.budget import Workload, classifier_workload
+from shortcut_core.training.network import Network
 
 
 def first_training(config: TrainConfig, share: float) -> TrainConfig:

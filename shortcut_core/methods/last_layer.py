@@ -7,14 +7,14 @@ import keras
 import numpy as np
 from keras import layers
 
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.rows import Rows
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial, trained_part
 from shortcut_core.models.architectures import all_layers
 from shortcut_core.models.heads import pooled, without_head
 from shortcut_core.models.inference import map_rows
-from shortcut_core.rows import Rows
-from shortcut_core.stages import Stage
+from shortcut_core.runtime.stages import Stage
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from shortcut_core.config import Config
+from shortcut_core.config.fields import Config
 
 if TYPE_CHECKING:
     import keras
@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from shortcut_core.data.dataset import Dataset
     from shortcut_core.methods.trial import Trial
     from shortcut_core.models.keras_predictor import KerasPredictor
-    from shortcut_core.models.network import Network
     from shortcut_core.models.predictor import Predictor
     from shortcut_core.training.budget import Workload
+    from shortcut_core.training.network import Network
 
 NEEDS = {
     "groups": "a column that names the cue (--groups)",

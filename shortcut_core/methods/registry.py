@@ -2,7 +2,7 @@
 
 import re
 
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 from shortcut_core.methods.group_configs import AfrConfig, DfrConfig, GroupDroConfig, JttConfig
 from shortcut_core.methods.method import Method, lazy
 

@@ -8,18 +8,19 @@ from typing import Any, TypeVar
 import keras
 import numpy as np
 
-from shortcut_core.config import Config, TrainConfig
+from shortcut_core.base.randomness import derive_seed
+from shortcut_core.base.rows import Rows
+from shortcut_core.config.fields import Config
+from shortcut_core.config.settings import Settings
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.devices import Devices
 from shortcut_core.evaluation.groups import find_groups
 from shortcut_core.methods.method import Fitted, Method
 from shortcut_core.models.keras_predictor import HeadPredictor
-from shortcut_core.models.network import Network, stacked
-from shortcut_core.randomness import derive_seed
-from shortcut_core.rows import Rows
-from shortcut_core.settings import Settings
-from shortcut_core.stages import Stage, Workspace
+from shortcut_core.runtime.devices import Devices
+from shortcut_core.runtime.stages import Stage, Workspace
 from shortcut_core.training.classifier import Procedure, train_classifier
+from shortcut_core.training.network import Network, stacked
 
 C = TypeVar("C", bound=Config)
 T = TypeVar("T")

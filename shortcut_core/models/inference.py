@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.devices import Batch, Devices
-from shortcut_core.rows import ComputedRows, Rows, prefetched, slices
+from shortcut_core.base.rows import ComputedRows, Rows, prefetched, slices
+from shortcut_core.runtime.devices import Batch, Devices
 
 _FEATURE_BATCH = 1024
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 
 _LIKELIEST_FIRST = ("unit", "byte", "imagenet", "signed", "standardized", "caffe")
 _IN_PYTORCH = ("imagenet", "byte", "unit", "signed", "standardized", "caffe")

@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.devices import Batch, Devices
-from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.base.rows import Rows
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.models.heads import pooled, without_head
 from shortcut_core.models.inference import map_images, map_rows
 from shortcut_core.models.logits import class_logits
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.rows import Rows
+from shortcut_core.runtime.devices import Batch, Devices
 
 
 class KerasPredictor(Predictor):
@@ -55,9 +55,7 @@ class KerasPredictor(Predictor):
 class HeadPredictor(KerasPredictor):
     """A head over a frozen backbone. Its answers come from the feature cache where they can."""
 
-    def __init__(
-        self, head: keras.Model, extractor: FeatureExtractor, classes: Sequence[str]
-    ) -> None:
+    def __init__(self, head: keras.Model, extractor: Encoder, classes: Sequence[str]) -> None:
         devices = extractor.devices
         with devices.strategy.scope():
             super().__init__(on_backbone(extractor.encoder().pooled, head), classes, devices)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from shortcut_core.rows import Rows
+from shortcut_core.base.rows import Rows
 
 
 class Predictor(ABC):

@@ -12,13 +12,13 @@ from typing import Any
 
 from absl import flags
 
-from shortcut_core import presets
-from shortcut_core.config import Config
-from shortcut_core.errors import UserError
-from shortcut_core.progress import printable, say
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import printable, say
+from shortcut_core.config import presets
+from shortcut_core.config.fields import Config
+from shortcut_core.config.settings import Settings
 from shortcut_core.runs.prediction import PredictConfig, predict_files, write_predictions
 from shortcut_core.runs.results import Result
-from shortcut_core.settings import Settings
 
 VERB_FLAGS = {
     "model": "A model: RUN/models/NAME, or a file. See docs/models.md.",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.report.cells import cell
 from shortcut_core.report.page import Block, Report, Section, Sheet, Table
@@ -11,7 +12,6 @@ from shortcut_core.report.plots import image_grid
 from shortcut_core.runs import sections
 from shortcut_core.runs.answers import Answers
 from shortcut_core.runs.sections import Results
-from shortcut_core.settings import Settings
 
 _COLUMNS = {
     "accuracy": "accuracy",

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.settings import Settings
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.splits import limited
-from shortcut_core.errors import UserError
+from shortcut_core.data.splits.carving import limited
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.methods.method import NEEDS, Fitted, Method
@@ -19,8 +20,7 @@ from shortcut_core.runs.comparison import comparison_report
 from shortcut_core.runs.export import export_classifier
 from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
 from shortcut_core.runs.results import Result, over_seeds
-from shortcut_core.settings import Settings
-from shortcut_core.stages import Workspace
+from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training.augmentation import require_keras_cv
 from shortcut_core.training.budget import Budget, Workload, classifier_workload
 
@@ -144,7 +144,7 @@ def _run_method(
     fitted = trial.fit(method)
     answers = experiment.answer(trial, method.name, fitted)
     if trial.seed == settings.seed:
-        export_classifier(trial.workspace, method.name, fitted.key, fitted.build, classes)
+        export_classifier(trial.workspace, method.name, fitted.key, fitted.build, trial.dataset)
         experiment.answers[method.name] = answers
     right = answers.validation.argmax(1) == trial.dataset.splits["validation"].labels
     common = split_metrics(answers.scored, scored, classes, trial.groups, settings.min_group_size)

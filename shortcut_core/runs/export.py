@@ -9,9 +9,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from shortcut_core import files
+from shortcut_core.base import files
+from shortcut_core.data.dataset import Dataset
 from shortcut_core.runs import serving
-from shortcut_core.stages import Workspace
+from shortcut_core.runtime.stages import Workspace
 
 Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
 _SOURCE = ".source"
@@ -50,11 +51,13 @@ def export_classifier(
     name: str,
     key: str,
     build: Callable[[], keras.Model],
-    classes: Sequence[str],
+    dataset: Dataset,
 ) -> None:
     """Writes models/NAME. `build` gives the trained model outside any strategy."""
     folder = workspace.folder / "models" / name
-    export_once(workspace, folder, key, lambda path: write_classifier(path, build(), classes))
+    export_once(
+        workspace, folder, key, lambda path: write_classifier(path, build(), dataset.classes)
+    )
 
 
 def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -> None:

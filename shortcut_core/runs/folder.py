@@ -10,10 +10,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from shortcut_core import files
-from shortcut_core.errors import UserError
-from shortcut_core.presets import as_flag
-from shortcut_core.settings import RunSettings
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.presets import as_flag
+from shortcut_core.config.settings import RunSettings
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"

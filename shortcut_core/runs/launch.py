@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.presets import former_values, resolve
+from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.arrays import from_arrays, from_tf_data
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.errors import UserError
-from shortcut_core.presets import former_values, resolve
-from shortcut_core.runtime import start_tensorflow
-from shortcut_core.settings import RunSettings
+from shortcut_core.runtime.startup import start_tensorflow
 
 S = TypeVar("S", bound=RunSettings)
 

@@ -10,26 +10,26 @@ from typing import Any
 
 import tensorflow as tf
 
-from shortcut_core import files
-from shortcut_core.config import ModelConfig
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.data import DataConfig
+from shortcut_core.config.model import ModelConfig
+from shortcut_core.config.presets import resolve
+from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data_config import DataConfig
-from shortcut_core.devices import Devices, open_devices
-from shortcut_core.errors import UserError
-from shortcut_core.gpus import say_devices
 from shortcut_core.models.architectures import Builder
-from shortcut_core.models.network import Network
-from shortcut_core.models.source import choose_network, required_shape
-from shortcut_core.presets import resolve
-from shortcut_core.progress import say
 from shortcut_core.report.page import Report
 from shortcut_core.runs import folder as run_folder
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.machine import describe_machine, peak_memory_gb
 from shortcut_core.runs.results import Result
-from shortcut_core.settings import RunSettings
-from shortcut_core.stages import Workspace
+from shortcut_core.runtime.devices import Devices, open_devices
+from shortcut_core.runtime.gpus import say_devices
+from shortcut_core.runtime.stages import Workspace
+from shortcut_core.training.network import Network
+from shortcut_core.training.network_choice import choose_network, required_shape
 
 _SMALL_SIDE = 64
 

@@ -8,20 +8,22 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from shortcut_core import files
-from shortcut_core.config import Config, RuntimeConfig, UserModelConfig, setting
-from shortcut_core.data.decoding import Survey, common_size, survey
-from shortcut_core.data.deep_grey import GreyRanges, describe_ranges, grey_ranges
-from shortcut_core.data.images import BrokenImage, quiet_decoders, read_image
-from shortcut_core.data.walking import files_below, may_be_image
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
-from shortcut_core.models.model_paths import is_export, model_file
-from shortcut_core.progress import say
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.base.rows import slices
+from shortcut_core.config.data import DataConfig
+from shortcut_core.config.fields import Config, setting
+from shortcut_core.config.model import UserModelConfig
+from shortcut_core.config.runtime import RuntimeConfig
+from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE
+from shortcut_core.data.images.decoding import Survey, common_size, survey
+from shortcut_core.data.images.deep_grey import GreyRanges, describe_ranges, grey_ranges
+from shortcut_core.data.images.reading import BrokenImage, quiet_decoders, read_image
+from shortcut_core.data.paths.walking import files_below, may_be_image
+from shortcut_core.models.loaders.model_paths import is_export, model_file
 from shortcut_core.report.cells import as_text
-from shortcut_core.rows import slices
-from shortcut_core.runtime import start_tensorflow
-from shortcut_core.settings import BACKBONE_IMAGE_SIZE
+from shortcut_core.runtime.startup import start_tensorflow
 
 _BATCH = 64
 
@@ -59,9 +61,9 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
     config = PredictConfig.of(settings)
     path = model_file(model) if isinstance(model, str | Path) else None
     start_tensorflow(config.onednn)
-    from shortcut_core.devices import open_devices
-    from shortcut_core.models.opening import open_without_labels
-    from shortcut_core.models.readings import load_user_model
+    from shortcut_core.models.loaders.loading import open_without_labels
+    from shortcut_core.models.loaders.user_model import load_user_model
+    from shortcut_core.runtime.devices import open_devices
 
     devices = open_devices(config)
     loaded = load_user_model(model, devices)

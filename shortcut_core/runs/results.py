@@ -37,7 +37,7 @@ class Result:
 
     def load_model(self, name: str) -> Any:
         """The exported Keras model: float32 images in [0, 1] to logits."""
-        from shortcut_core.models.adapter import load_model
+        from shortcut_core.models.loaders.adapter import load_model
 
         return load_model(self.folder / "models" / name / "model.keras")
 

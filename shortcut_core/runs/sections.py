@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.config import ModelConfig
+from shortcut_core.config.model import ModelConfig
+from shortcut_core.config.presets import as_flag
+from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.presets import as_flag
 from shortcut_core.report.cells import cell
 from shortcut_core.report.page import Block, Picture, Section, Table
 from shortcut_core.report.plots import line_charts
-from shortcut_core.settings import RunSettings
 
 Results = Mapping[str, Any]
 FALL = 0.1

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from shortcut_core.errors import UserError
-from shortcut_core.presets import refuse_unknown, resolve
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.presets import refuse_unknown, resolve
+from shortcut_core.config.settings import Settings
 from shortcut_core.report.cells import cell, look_up
 from shortcut_core.report.page import Block, Picture, Report, Section, Table
 from shortcut_core.report.plots import line_charts
@@ -14,7 +15,6 @@ from shortcut_core.runs.experiment import Experiment, run_experiment
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import Inputs, load_inputs, open_workspace, publish
 from shortcut_core.runs.results import Result
-from shortcut_core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 Measures = Mapping[str, tuple[str, ...]]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from shortcut_core.base.errors import UserError
 from shortcut_core.cues.interventions import flip, shift
-from shortcut_core.errors import UserError
 
 GEOMETRIC = ("flip", "shift")
 _AUGMIX_OPERATIONS = (

@@ -12,14 +12,14 @@ import numpy as np
 import psutil
 import tensorflow as tf
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.devices import Batch, Devices
-from shortcut_core.errors import UserError
-from shortcut_core.gpus import gpu_memory_bytes
 from shortcut_core.models.cost import Cost, network_cost
-from shortcut_core.models.network import Network
-from shortcut_core.progress import say
+from shortcut_core.runtime.devices import Batch, Devices
+from shortcut_core.runtime.gpus import gpu_memory_bytes
+from shortcut_core.training.network import Network
 from shortcut_core.training.samplers import Order
 from shortcut_core.training.step import ModelLearner
 

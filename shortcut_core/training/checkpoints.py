@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 
 
 def save_variables(path: Path, variables: Sequence[Any], state: object = None) -> None:

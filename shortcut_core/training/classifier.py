@@ -8,17 +8,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.splits import sample
-from shortcut_core.devices import Batch, Devices
+from shortcut_core.data.splits.carving import sample
 from shortcut_core.models.inference import map_rows, unit_range
 from shortcut_core.models.logits import at_least_float32, class_logits
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.stages import Stage
+from shortcut_core.runtime.devices import Batch, Devices
+from shortcut_core.runtime.stages import Stage
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.loop import History, Training, load_trained
+from shortcut_core.training.network import Network
 from shortcut_core.training.samplers import Order, WeightedOrder
 from shortcut_core.training.step import Loss, ModelLearner, StatefulLoss
 from shortcut_core.training.validation import validation_measures

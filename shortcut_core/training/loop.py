@@ -9,12 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core import files
-from shortcut_core.devices import Batch
-from shortcut_core.errors import UserError
-from shortcut_core.progress import bar
-from shortcut_core.rows import prefetched
-from shortcut_core.stages import Stage
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import bar
+from shortcut_core.base.rows import prefetched
+from shortcut_core.runtime.devices import Batch
+from shortcut_core.runtime.stages import Stage
 from shortcut_core.training.checkpoints import load_variables, save_variables
 
 History = list[dict[str, float]]

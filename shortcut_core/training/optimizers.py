@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.config.training import TrainConfig
 
 _EPSILON = 1e-7
 _WARM_UP = 0.1

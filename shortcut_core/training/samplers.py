@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from shortcut_core.randomness import generator
+from shortcut_core.base.randomness import generator
 
 
 @lru_cache(maxsize=8)

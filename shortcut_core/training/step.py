@@ -9,10 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.config import TrainConfig
-from shortcut_core.devices import Batch, Compiler, Devices, row_count
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.models.architectures import all_layers, batch_norms
 from shortcut_core.models.heads import without_head
+from shortcut_core.runtime.devices import Batch, Compiler, Devices, row_count
 from shortcut_core.training.optimizers import KerasOptimizer, make_optimizer
 
 Values = Mapping[str, tf.Tensor]

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import jinja2
 
+from shortcut_core.audit.outcome import Audit
 from shortcut_core.cues.finding import Finding
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.report.cells import as_text
 from shortcut_core.report.page import Report
 from shortcut_core.report.plots import image_url
-from shortcut_tools.audit.outcome import Audit
 from shortcut_tools.audit.sheets import Sheet, data_sheets, model_sheets, slice_sheet
 
 _SKIPPED_LISTED = 50

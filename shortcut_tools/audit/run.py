@@ -5,29 +5,29 @@ import os
 import time
 from typing import Any
 
-from shortcut_core.config import UserModelConfig
+from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.model import audit_model, no_verdict
+from shortcut_core.audit.outcome import Audit
+from shortcut_core.audit.slices import score_held_out
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.data import DataConfig
+from shortcut_core.config.model import UserModelConfig
+from shortcut_core.config.presets import as_flag
 from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data.splits import limited
-from shortcut_core.data_config import DataConfig
-from shortcut_core.devices import Devices, open_devices
-from shortcut_core.errors import UserError
+from shortcut_core.data.splits.carving import limited
+from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.evaluation.unseen import unseen_split
-from shortcut_core.models.backbones import open_backbone
-from shortcut_core.models.features import FeatureExtractor
-from shortcut_core.models.opening import OpenedModel, open_model
-from shortcut_core.presets import as_flag
-from shortcut_core.progress import say
+from shortcut_core.models.loaders.loading import OpenedModel, open_model
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
-from shortcut_tools.audit.data import audit_data
-from shortcut_tools.audit.model import audit_model, no_verdict
-from shortcut_tools.audit.outcome import Audit
+from shortcut_core.runtime.devices import Devices, open_devices
 from shortcut_tools.audit.page import AuditReport, render_page
 from shortcut_tools.audit.settings import AuditSettings
-from shortcut_tools.audit.slices import score_held_out
 from shortcut_tools.audit.spreadsheet import write_findings
 
 FAILED = 3  # The exit status under --fail_above. A user's mistake gives 2.
@@ -36,20 +36,20 @@ _SMALL_SIDE = 64
 
 def audit_features(
     name: str | None, dataset: Dataset, devices: Devices, settings: DataConfig
-) -> FeatureExtractor | None:
+) -> Encoder | None:
     """The features that an audit uses: the named backbone's, or by default resnet18's or none."""
     if name is None and max(dataset.image_shape[:2]) > _SMALL_SIDE:
         name = "resnet18"
     if name is None or name.lower() == "none":
         return None
     backbone = open_backbone(name, dataset.image_shape, dataset=dataset)
-    return FeatureExtractor(backbone, devices, cache_folder(settings))
+    return Encoder(backbone, devices, cache_folder(settings))
 
 
 def _audit(
     settings: AuditSettings,
     dataset: Dataset,
-    features: FeatureExtractor | None,
+    features: Encoder | None,
     model: OpenedModel | None,
 ) -> Audit:
     cues, images, seed = settings.cues or None, settings.sample_images, settings.seed

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shortcut_core.config import UserModelConfig, execution, setting
-from shortcut_core.settings import BACKBONE_IMAGE_SIZE, RunSettings
-
-SAMPLED_IMAGES = 1200
-SWAPS = 200
+from shortcut_core.audit.thresholds import SAMPLED_IMAGES, SWAPS
+from shortcut_core.config.fields import execution, setting
+from shortcut_core.config.model import UserModelConfig
+from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, RunSettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,13 +6,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.model import SwapTest
+from shortcut_core.audit.slices import HeldOut, Slice
 from shortcut_core.cues.cue import Precedence
-from shortcut_core.cues.pixels import middle
-from shortcut_core.data.images import to_pillow
-from shortcut_tools.audit.detection import Detection
-from shortcut_tools.audit.model import SwapTest
-from shortcut_tools.audit.slices import HeldOut, Slice
-from shortcut_tools.audit.wording import percent
+from shortcut_core.data.images.pixels import middle
+from shortcut_core.data.images.reading import to_pillow
+from shortcut_core.report.wording import percent
 
 SIDE = 224
 _FEW = 4

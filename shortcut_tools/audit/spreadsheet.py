@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_core.audit.data import DataAudit
 from shortcut_core.report.cells import as_text
-from shortcut_tools.audit.data import DataAudit
 
 
 def _columns(audit: DataAudit) -> dict[str, np.ndarray]:

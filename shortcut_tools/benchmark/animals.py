@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.images import read_image
-from shortcut_core.data.splits import held_out, sample_positions
-from shortcut_core.data.walking import files_below, find_folder
-from shortcut_core.errors import UserError
-from shortcut_core.randomness import generator
+from shortcut_core.data.images.reading import read_image
+from shortcut_core.data.paths.walking import files_below, find_folder
+from shortcut_core.data.splits.carving import held_out, sample_positions
 from shortcut_tools.benchmark.artefacts import ARTEFACTS, plant
 from shortcut_tools.benchmark.problem import MissingData, Problem
 

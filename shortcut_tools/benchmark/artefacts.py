@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from shortcut_core.randomness import generator
+from shortcut_core.base.randomness import generator
 
 Artefact = Callable[[Image.Image, np.random.Generator], Image.Image]
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.base.progress import say
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.splits import limited
+from shortcut_core.data.splits.carving import limited
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.evaluation.accuracy import score
 from shortcut_core.evaluation.groups import group_metrics
 from shortcut_core.methods.grouping import group_numbers
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.features import FeatureExtractor
-from shortcut_core.models.source import choose_network
-from shortcut_core.progress import say
-from shortcut_core.stages import Workspace
-from shortcut_tools.audit.data import DataAudit
+from shortcut_core.runtime.stages import Workspace
+from shortcut_core.training.network_choice import choose_network
 from shortcut_tools.benchmark.entries import FIX, UNBIASED, Entry
 from shortcut_tools.benchmark.problem import Problem
 from shortcut_tools.benchmark.settings import BenchmarkSettings
@@ -81,7 +81,7 @@ class Contest:
         settings: BenchmarkSettings,
         workspace: Workspace,
         seed: int,
-        extractors: dict[str, FeatureExtractor],
+        extractors: dict[str, Encoder],
     ) -> None:
         self._title, self._problem, self._settings = title, problem, settings
         self._workspace, self._seed, self._extractors = workspace, seed, extractors

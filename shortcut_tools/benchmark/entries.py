@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 from shortcut_tools.registry import all_methods
 
 FIX = "fix"

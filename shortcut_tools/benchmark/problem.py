@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.errors import UserError
 
 
 @dataclass(frozen=True)

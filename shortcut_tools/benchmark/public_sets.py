@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_core.data import colored_digits, splits
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.loading import read_dataset
-from shortcut_core.data.walking import find_folder
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
-from shortcut_core.randomness import generator
+from shortcut_core.data.named import colored_digits
+from shortcut_core.data.paths.walking import find_folder
+from shortcut_core.data.splits import carving
 from shortcut_tools.benchmark.animals import carriers
 from shortcut_tools.benchmark.problem import MissingData, Problem
 
@@ -38,15 +39,15 @@ def bar(root: Path, size: int, seed: int) -> Problem:
     """Biased Action Recognition (Nam et al., 2020). The seed draws the validation split."""
     folder = _located(root, "BAR as train/climbing", lambda f: (f / "train" / "climbing").is_dir())
     config = DataConfig(dataset=str(folder), image_size=size, split_seed=seed)
-    return Problem(splits.complete(read_dataset(config), config))
+    return Problem(carving.complete(read_dataset(config), config))
 
 
 def colored_mnist(conflicting: float, root: Path, size: int, seed: int) -> Problem:
     """MNIST in ten colours, of which the training images' nearly always tell the digit."""
     _located(root, "MNIST's IDX files", lambda folder: any(folder.glob("t10k-images*")))
-    digits = splits.complete(_named("mnist", root, size), DataConfig())
+    digits = carving.complete(_named("mnist", root, size), DataConfig())
     drawn = {
-        name: splits.sample(split, _DIGITS.get(name), seed, name)
+        name: carving.sample(split, _DIGITS.get(name), seed, name)
         for name, split in digits.splits.items()
     }
     digits = dataclasses.replace(digits, splits=drawn)
@@ -56,7 +57,7 @@ def colored_mnist(conflicting: float, root: Path, size: int, seed: int) -> Probl
 def demo_digits(root: Path, size: int, seed: int) -> Problem:
     """The dataset `colored_digits`, which needs no files."""
     digits = colored_digits.make_colored_digits()
-    return Problem(splits.complete(digits, DataConfig(split_seed=seed)), ("color",))
+    return Problem(carving.complete(digits, DataConfig(split_seed=seed)), ("color",))
 
 
 def utkface(share: float, root: Path, size: int, seed: int) -> Problem:
@@ -109,7 +110,7 @@ def waterbirds(root: Path, size: int, seed: int) -> Problem:
         image_size=size,
     )
     birds = dataclasses.replace(read_dataset(config), classes=("landbird", "waterbird"))
-    return Problem(splits.complete(birds, config), ("place",))
+    return Problem(carving.complete(birds, config), ("place",))
 
 
 def celeba(root: Path, size: int, seed: int) -> Problem:
@@ -125,4 +126,4 @@ def celeba(root: Path, size: int, seed: int) -> Problem:
         for name, split in faces.splits.items()
     }
     faces = dataclasses.replace(faces, classes=("not blond", "blond"), splits=relabelled)
-    return Problem(splits.complete(faces, DataConfig()), ("male",))
+    return Problem(carving.complete(faces, DataConfig()), ("male",))

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.presets import resolve
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.devices import open_devices
-from shortcut_core.errors import UserError
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.intervals import confidence_interval
-from shortcut_core.models.features import FeatureExtractor
-from shortcut_core.presets import resolve
-from shortcut_core.progress import say
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
-from shortcut_core.stages import Workspace
+from shortcut_core.runtime.devices import open_devices
+from shortcut_core.runtime.stages import Workspace
 from shortcut_tools.benchmark.contest import Contest
 from shortcut_tools.benchmark.entries import entry_named
 from shortcut_tools.benchmark.problem import MissingData, Problem
@@ -91,7 +91,7 @@ def _run_task(
     task: Task,
     settings: BenchmarkSettings,
     workspace: Workspace,
-    extractors: dict[str, FeatureExtractor],
+    extractors: dict[str, Encoder],
 ) -> Mapping[str, Any]:
     figures: dict[str, list[dict[str, Any]]] = {}
     for seed in settings.all_seeds:
@@ -117,7 +117,7 @@ def run_benchmark(call: Call[BenchmarkSettings]) -> Result:
     tasks, fingerprints, skipped = _available(call)
     for name, reason in skipped.items():
         say(f"Skipped the task {name}. {reason}")
-    extractors: dict[str, FeatureExtractor] = {}
+    extractors: dict[str, Encoder] = {}
     with open_workspace(settings, devices, "benchmark", {"tasks": fingerprints}) as workspace:
         results = {
             "evaluate_on": settings.evaluate_on,

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from shortcut_core.config import setting
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.fields import setting
 from shortcut_tools.benchmark.entries import STANDARD, entry_named
 from shortcut_tools.benchmark.tasks import TASKS
 from shortcut_tools.repair.settings import RepairConfig

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.audit.detection import Detection
+from shortcut_core.base.progress import say
+from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.cues.cue import Swap
-from shortcut_core.cues.pixels import to_bytes
 from shortcut_core.data.dataset import Split
-from shortcut_core.devices import Batch
+from shortcut_core.data.images.pixels import to_bytes
 from shortcut_core.methods.last_layer import Head, LastLayer
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import unit_range
-from shortcut_core.progress import say
-from shortcut_core.randomness import derive_seed, generator
+from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import Seeds
-from shortcut_tools.audit.detection import Detection
 from shortcut_tools.repair.exceptions import Weighted
 from shortcut_tools.repair.head_search import search_heads
 from shortcut_tools.repair.settings import RepairConfig

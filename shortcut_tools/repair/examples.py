@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.data import DataConfig
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.loading import read_dataset, resized_split
 from shortcut_core.data.spelling import plain_form
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
-from shortcut_core.progress import say
 from shortcut_core.runs.launch import data_in_memory
 
 _ANSWERS = {"yes": 1, "true": 1, "1": 1, "no": 0, "false": 0, "0": 0, "": -1}

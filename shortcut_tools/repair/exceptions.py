@@ -8,11 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.audit.detection import Detection
 from shortcut_core.cues.cue import Features
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
-from shortcut_tools.audit.data import DataAudit
-from shortcut_tools.audit.detection import Detection
 from shortcut_tools.repair.examples import Examples
 
 _LEAST_PROBABILITY = 0.02

@@ -10,10 +10,10 @@ from scipy import optimize
 from scipy.special import log_softmax
 from sklearn.utils.extmath import randomized_svd
 
-from shortcut_core.data.splits import sample_positions
+from shortcut_core.audit.sampling import deal_folds
+from shortcut_core.base.progress import bar
+from shortcut_core.data.splits.carving import sample_positions
 from shortcut_core.methods.last_layer import Head
-from shortcut_core.progress import bar
-from shortcut_tools.audit.sampling import deal_folds
 from shortcut_tools.repair.exceptions import Weighted
 from shortcut_tools.repair.scoring import (
     expected_accuracies,

@@ -5,18 +5,18 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.devices import open_devices
-from shortcut_core.errors import UserError
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.methods.method import Fitted, Method
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.adapter import own_copy
 from shortcut_core.models.cost import network_cost
-from shortcut_core.models.features import FeatureExtractor
-from shortcut_core.models.network import Network
-from shortcut_core.models.opening import open_model
+from shortcut_core.models.loaders.adapter import own_copy
+from shortcut_core.models.loaders.loading import open_model
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import Inputs
+from shortcut_core.runtime.devices import open_devices
+from shortcut_core.training.network import Network
 from shortcut_tools.audit.run import audit_features
 from shortcut_tools.repair.settings import FixSettings
 
@@ -36,7 +36,7 @@ class OwnModelInputs(Inputs):
 
     network: Network
     is_small: bool
-    features: FeatureExtractor | None
+    features: Encoder | None
 
     def network_for(self, dataset: Dataset) -> Network:
         return self.network

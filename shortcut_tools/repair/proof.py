@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.audit.detection import Detection
+from shortcut_core.base.randomness import derive_seed
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.randomness import derive_seed
 from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import image_grid
-from shortcut_tools.audit.data import DataAudit
-from shortcut_tools.audit.detection import Detection
 from shortcut_tools.repair.reliance import SwapTrial
 from shortcut_tools.repair.targets import Plan
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.model import SMALLEST_STRENGTH, UNDECIDED_ABOVE
+from shortcut_core.audit.sampling import sample_by_class
+from shortcut_core.audit.statistics import Contrast, as_strength
+from shortcut_core.base.randomness import generator
 from shortcut_core.cues.finding import Status
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.randomness import generator
-from shortcut_tools.audit.detection import Detection
-from shortcut_tools.audit.model import SMALLEST_STRENGTH, UNDECIDED_ABOVE
-from shortcut_tools.audit.sampling import sample_by_class
-from shortcut_tools.audit.statistics import Contrast, as_strength
 from shortcut_tools.repair.swapping import Donors
 
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shortcut_core.audit.data import DataAudit, audit_data
+from shortcut_core.audit.detection import Detection
+from shortcut_core.base.progress import say
 from shortcut_core.cues.cue import Features
-from shortcut_core.data.splits import sample
+from shortcut_core.data.splits.carving import sample
 from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
-from shortcut_core.progress import say
-from shortcut_tools.audit.data import DataAudit, audit_data
-from shortcut_tools.audit.detection import Detection
 from shortcut_tools.repair.approaches import refit_head, retrain
 from shortcut_tools.repair.examples import Examples
 from shortcut_tools.repair.exceptions import weigh

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shortcut_core.audit.data import DataAudit
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.report.cells import cell
 from shortcut_core.report.page import Block, Report, Section, Sheet, Table
 from shortcut_core.report.plots import image_grid
+from shortcut_core.report.wording import listed
 from shortcut_core.runs import sections
 from shortcut_core.runs.sections import Results
-from shortcut_tools.audit.data import DataAudit
-from shortcut_tools.audit.wording import listed
 from shortcut_tools.repair.repairing import Decision, Repair
 from shortcut_tools.repair.settings import FixSettings
 from shortcut_tools.repair.verdict import verdict

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_core.config import TrainConfig
-from shortcut_core.data.splits import limited
-from shortcut_core.errors import UserError
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.training import TrainConfig
+from shortcut_core.data.splits.carving import limited
 from shortcut_core.methods.method import Fitted, Method
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
@@ -18,7 +19,6 @@ from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import Inputs, load_inputs
 from shortcut_core.runs.results import Result
 from shortcut_core.training.budget import Workload, classifier_workload
-from shortcut_tools.audit.data import DataAudit
 from shortcut_tools.repair.examples import read_examples
 from shortcut_tools.repair.own_model import ORIGINAL, OwnModelInputs, load_own_model
 from shortcut_tools.repair.proof import Proof

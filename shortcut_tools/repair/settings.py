@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from shortcut_core.config import Config, setting
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.fields import Config, setting
 from shortcut_core.cues.registry import CUES
-from shortcut_core.errors import UserError
 from shortcut_tools.settings import ToolSettings
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageFilter
 
+from shortcut_core.audit.detection import Detection
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.cues.cue import Swap
-from shortcut_core.cues.pixels import pairwise
+from shortcut_core.cues.swaps import pairwise
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.images import to_pillow
-from shortcut_core.randomness import generator
-from shortcut_core.rows import ComputedRows, Rows
-from shortcut_tools.audit.detection import Detection
+from shortcut_core.data.images.reading import to_pillow
 
 _MEDIAN_SIDE = 112
 _MEDIAN_WINDOW = 5

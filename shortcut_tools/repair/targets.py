@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.audit.detection import Detection
 from shortcut_core.cues.registry import CUES
-from shortcut_tools.audit.data import DataAudit
-from shortcut_tools.audit.detection import Detection
 from shortcut_tools.repair.settings import RepairConfig
 
 WEAKEST = 0.5

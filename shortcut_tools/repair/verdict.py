@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shortcut_core.cues.registry import CUES
+from shortcut_core.report.wording import listed
 from shortcut_core.runs.sections import FALL
-from shortcut_tools.audit.wording import listed
 
 Metrics = Mapping[str, Any]
 _NOTABLE_COST = 0.03

@@ -7,8 +7,9 @@ from diffdiv_tf import DiffDivSettings
 from divine_tf import DivineSettings
 from divine_tf.cli import main
 from helpers import python
-from shortcut_core import UserError, files
-from shortcut_core.presets import FLAG_FILES, resolve
+from shortcut_core import UserError
+from shortcut_core.base import files
+from shortcut_core.config.presets import FLAG_FILES, resolve
 from shortcut_core.report.cells import as_text
 from shortcut_core.runs.folder import claim
 from shortcut_tools.settings import ToolSettings, TrainSettings, with_method_configs

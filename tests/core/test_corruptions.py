@@ -6,12 +6,12 @@ from scipy import ndimage
 
 from helpers import bars, save_image
 from shortcut_core import UserError, from_arrays
-from shortcut_core.data import corruptions
-from shortcut_core.data.corrupted_sets import open_benchmark
-from shortcut_core.data.corruptions import CORRUPTIONS, corrupt
+from shortcut_core.config.settings import Settings
+from shortcut_core.data.corruptions import functions
+from shortcut_core.data.corruptions.functions import CORRUPTIONS, corrupt
+from shortcut_core.data.corruptions.sets import open_benchmark
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.settings import Settings
 
 
 def rng():
@@ -54,7 +54,7 @@ def test_brightness_is_a_rise_in_hsv_value():
     hsv = [colorsys.rgb_to_hsv(*pixel) for pixel in pixels]
     expected = [colorsys.hsv_to_rgb(h, s, min(v + 0.3, 1)) for h, s, v in hsv]
     np.testing.assert_allclose(
-        corruptions.brightness(pixels[None, None], rng(), 0.3)[0, 0], expected, atol=1e-9
+        functions.brightness(pixels[None, None], rng(), 0.3)[0, 0], expected, atol=1e-9
     )
 
 
@@ -62,7 +62,7 @@ def test_zoom_is_scipy_s_on_the_cropped_middle():
     image = rng().random((32, 32))
     expected = ndimage.zoom(image[2:29, 2:29], 1.2, order=1, mode="nearest")
     np.testing.assert_allclose(
-        corruptions.centre_zoom(image[None, ..., None], 1.2)[0, ..., 0], expected, atol=1e-6
+        functions.centre_zoom(image[None, ..., None], 1.2)[0, ..., 0], expected, atol=1e-6
     )
 
 
@@ -70,7 +70,7 @@ def test_motion_blur_smears_a_point_to_one_side_with_gaussian_weights():
     point = np.zeros((1, 15, 15, 1), np.float32)
     point[0, 7, 12] = 1
     weights = np.exp(-(np.arange(13) ** 2) / 8)
-    smeared = corruptions.line_blur(point, np.zeros(1), 6, 2)[0, 7, :, 0]
+    smeared = functions.line_blur(point, np.zeros(1), 6, 2)[0, 7, :, 0]
     np.testing.assert_allclose(smeared, [*(weights / weights.sum())[::-1], 0, 0], atol=1e-4)
 
 

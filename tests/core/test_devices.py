@@ -9,8 +9,8 @@ import pytest
 
 import divine_tf
 from helpers import ROOT, bars, python, worker_configs
-from shortcut_core.devices import open_devices
-from shortcut_core.settings import Settings
+from shortcut_core.config.settings import Settings
+from shortcut_core.runtime.devices import open_devices
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from helpers import smooth_network
-from shortcut_core import files
+from shortcut_core.base import files
 from shortcut_core.runs.export import write_classifier
 
 ROOM = 100  # The longest name in a finished export takes 57 characters.

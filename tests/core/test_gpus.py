@@ -8,10 +8,11 @@ import pytest
 import tensorflow as tf
 
 from helpers import ROOT, is_downloaded, python
-from shortcut_core import UserError, gpus, stages
-from shortcut_core.config import RuntimeConfig
-from shortcut_core.devices import choose_compilation
-from shortcut_core.models.backbone_names import BACKBONES
+from shortcut_core import UserError
+from shortcut_core.config.runtime import RuntimeConfig
+from shortcut_core.encoders.backbone_names import BACKBONES
+from shortcut_core.runtime import gpus, stages
+from shortcut_core.runtime.devices import choose_compilation
 from shortcut_tools.registry import all_methods
 
 ON_THE_CPU = {"Const string": "The text of an assertion, which TensorFlow keeps on the CPU."}

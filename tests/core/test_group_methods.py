@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.config.settings import Settings
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.arrays import from_arrays
-from shortcut_core.data.splits import held_out
-from shortcut_core.errors import UserError
+from shortcut_core.data.splits.carving import held_out
 from shortcut_core.methods import afr, dfr
 from shortcut_core.methods.group_configs import AfrConfig, DfrConfig, GroupDroConfig, JttConfig
 from shortcut_core.methods.group_dro import GroupDroLoss
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
 from shortcut_core.methods.registry import METHODS
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import derive_seed, generator
-from shortcut_core.settings import Settings
+from shortcut_core.training.network import Network
 from shortcut_core.training.samplers import Order, WeightedOrder
 from shortcut_core.training.step import ModelLearner
 

@@ -12,9 +12,9 @@ import pytest
 
 from helpers import ROOT, bars, python, save_image, shared, slow
 from shortcut_core import UserError
-from shortcut_core.data import sprites, tfds_source
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.loading import read_dataset
-from shortcut_core.settings import Settings
+from shortcut_core.data.named import sprites, tfds_source
 
 
 def read(name, folder="", **settings):

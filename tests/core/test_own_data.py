@@ -12,12 +12,12 @@ from PIL import Image
 from divine_tf.cli import main
 from helpers import bars, save_image
 from shortcut_core import UserError, from_arrays, from_tf_data
-from shortcut_core.data import decoding
+from shortcut_core.base.rows import DiskRows, concatenated, subset, write_rows
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.images import read_image, read_shape
+from shortcut_core.data.images import decoding
+from shortcut_core.data.images.reading import read_image, read_shape
 from shortcut_core.data.loading import load_dataset, read_dataset
-from shortcut_core.rows import DiskRows, concatenated, subset, write_rows
-from shortcut_core.settings import Settings
 
 LABELS = ["NA", "01", "1", "<b>x</b>", "né, or not"]
 

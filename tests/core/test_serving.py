@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.special import softmax
 
 from helpers import smooth_network
-from shortcut_core.data.images import read_image
+from shortcut_core.data.images.reading import read_image
 from shortcut_core.runs import serving
 from shortcut_core.runs.export import write_classifier
 

@@ -10,10 +10,11 @@ import divine_tf
 import shortcut_tools
 from helpers import bars
 from shortcut_core import UserError
-from shortcut_core.config import TrainConfig, setting
+from shortcut_core.config.fields import setting
+from shortcut_core.config.settings import Settings
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.methods import registry
 from shortcut_core.runs import folder as run_folder
-from shortcut_core.settings import Settings
 
 QUICK = {"preset": "smoke", "strategy": "single"}
 

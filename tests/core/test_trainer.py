@@ -8,11 +8,11 @@ import pytest
 import tensorflow as tf
 
 from helpers import bars, smooth_network
-from shortcut_core.config import TrainConfig
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Split
-from shortcut_core.models.network import Network
-from shortcut_core.stages import Workspace
+from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training.classifier import Procedure, classification_loss, train_classifier
+from shortcut_core.training.network import Network
 from shortcut_core.training.samplers import WeightedOrder
 from shortcut_core.training.step import ModelLearner, StatefulLoss, batch_sum
 

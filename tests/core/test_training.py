@@ -12,18 +12,18 @@ from scipy.special import softmax
 import diffdiv_tf
 from helpers import bars, smooth_network
 from shortcut_core import UserError
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.evaluation.calibration import calibration_error
-from shortcut_core.models.adapter import adapt
 from shortcut_core.models.architectures import BUILDERS
 from shortcut_core.models.cost import network_cost
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import generator
-from shortcut_core.stages import Workspace
+from shortcut_core.models.loaders.adapter import adapt
+from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training import budget, loop
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.classifier import Procedure, train_classifier
+from shortcut_core.training.network import Network
 from shortcut_core.training.optimizers import FusedOptimizer, scheduled_rate
 from shortcut_core.training.samplers import Order
 

@@ -13,10 +13,10 @@ from diffdiv_tf.ensemble import Ensemble, EnsembleLearner
 from diffdiv_tf.settings import ASPECTS
 from helpers import bars, smooth_network
 from shortcut_core import UserError, from_arrays
-from shortcut_core.config import TrainConfig
+from shortcut_core.base.randomness import generator
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.cues.interventions import warped
-from shortcut_core.models.network import Network
-from shortcut_core.randomness import generator
+from shortcut_core.training.network import Network
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -13,7 +13,7 @@ from diffdiv_tf.solvers import sample_ddim, sample_multistep
 from diffdiv_tf.unet import build_unet, enlarged
 from helpers import bars, python
 from shortcut_core.data.dataset import Split
-from shortcut_core.stages import Workspace
+from shortcut_core.runtime.stages import Workspace
 
 MEAN, DEVIATION = 0.3, 0.5
 

@@ -9,12 +9,12 @@ from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.objectives import OBJECTIVES
 from diffdiv_tf.unet import build_unet
 from helpers import bars, slow, smooth_network
-from shortcut_core.config import TrainConfig
+from shortcut_core.config.presets import resolve
+from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.architectures import BUILDERS
-from shortcut_core.models.network import Network
-from shortcut_core.presets import resolve
 from shortcut_core.training.checkpoints import load_variables, save_variables
+from shortcut_core.training.network import Network
 
 NETWORK = Network(lambda: smooth_network((12, 12, 1), 3, batch_norm=True), "smooth")
 

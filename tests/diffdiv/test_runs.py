@@ -13,8 +13,8 @@ from diffdiv_tf import scoring
 from diffdiv_tf.cli import main
 from helpers import bars, rendered, save_image, smooth_network
 from shortcut_core import UserError, from_arrays
-from shortcut_core.models.network import stacked
 from shortcut_core.runs.export import write_classifier
+from shortcut_core.training.network import stacked
 
 
 @pytest.fixture(scope="module")

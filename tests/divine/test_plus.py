@@ -17,9 +17,9 @@ from divine_tf.plus import Plus, inconsistency, nudged, spared_pixels, suppresse
 from divine_tf.settings import PLUS_PARTS
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
+from shortcut_core.base.randomness import generator
 from shortcut_core.cues.interventions import plant_patch, plant_tint, recolored, restyled
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.randomness import generator
 
 
 @given(st.integers(0, 1000), st.integers(0, 20))

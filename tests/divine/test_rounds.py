@@ -11,8 +11,8 @@ from shortcut_core import from_arrays
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.evaluation.corruptions import corruption_metrics
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.network import Network
 from shortcut_core.training import classifier
+from shortcut_core.training.network import Network
 
 
 def make_trial(workspace, **settings):

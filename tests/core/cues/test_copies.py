@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageEnhance
 from scenes import scenes
 
-from shortcut_core.cues.copies import find_copies
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.splits.copies import find_copies
 
 
 def recompressed(image):

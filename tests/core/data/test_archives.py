@@ -7,7 +7,7 @@ import pytest
 from file_layouts import ITEMS, archive, contents, images, load, parquet, write
 
 from shortcut_core import UserError
-from shortcut_core.data.images import read_facts
+from shortcut_core.data.images.reading import read_facts
 
 FILES = images("{0.label}/{0.id}.png")
 

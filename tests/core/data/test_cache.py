@@ -6,9 +6,9 @@ from file_layouts import contents, images, load, write
 
 from helpers import bars
 from shortcut_core import from_arrays
-from shortcut_core.data.corrupted_sets import open_benchmark
+from shortcut_core.config.settings import Settings
+from shortcut_core.data.corruptions.sets import open_benchmark
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.settings import Settings
 
 DAMAGE = {
     "zeroed": lambda content: content[:-100] + bytes(100),

@@ -7,11 +7,11 @@ import pytest
 from file_layouts import dicom, load, write
 from PIL import Image
 
-from shortcut_core.data import images
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.images import BrokenImage, read_image
+from shortcut_core.data.images import reading
+from shortcut_core.data.images.reading import BrokenImage, read_image
 from shortcut_core.data.loading import load_dataset, read_dataset
-from shortcut_core.settings import Settings
 
 RAMP = np.arange(256).reshape(16, 16)
 UPRIGHT = np.kron([[0, 80], [160, 240], [40, 120]], np.ones((8, 8))).astype(np.uint8)
@@ -82,18 +82,18 @@ def test_heic(tmp_path):
         write(tmp_path, {"a.HEIC": encoded(stored, "HEIF", exif=exif.tobytes(), quality=95)})
         / "a.HEIC"
     )
-    facts = images.read_facts(path)
+    facts = reading.read_facts(path)
     assert (facts.format, facts.height, facts.width, facts.camera) == ("HEIF", 24, 16, "Phone")
-    assert np.abs(images.read_original(path) - np.rot90(stored, -1).astype(int)).mean() < 6
+    assert np.abs(reading.read_original(path) - np.rot90(stored, -1).astype(int)).mean() < 6
 
 
 def test_facts_tell_sources_apart(tmp_path):
     qualities = {"a": 90, "b": 90, "c": 60}
     write(tmp_path, {name: encoded(UPRIGHT, "JPEG", quality=q) for name, q in qualities.items()})
-    a, b, c = (images.read_facts(tmp_path / name) for name in qualities)
+    a, b, c = (reading.read_facts(tmp_path / name) for name in qualities)
     assert (a.format, a.height, a.width, a.channels, a.camera) == ("JPEG", 24, 16, 1, None)
     assert a.jpeg_tables == b.jpeg_tables != c.jpeg_tables
-    assert images.read_original(tmp_path / "a").shape == (24, 16, 1)
+    assert reading.read_original(tmp_path / "a").shape == (24, 16, 1)
 
 
 @pytest.mark.parametrize(

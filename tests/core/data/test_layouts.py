@@ -19,8 +19,8 @@ from file_layouts import (
 )
 
 from shortcut_core import UserError
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.loading import read_dataset
-from shortcut_core.data_config import DataConfig
 
 CLEAN = images("{0.split}/{0.label}/{0.id}.png")
 CLEAN_TRAIN = images("{0.label}/{0.id}.png", TRAIN)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from helpers import bars
 from shortcut_core import UserError, from_arrays
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Split, Straddle
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data_config import DataConfig
 
 
 @given(st.integers(0, 99))

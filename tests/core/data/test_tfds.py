@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 
 from helpers import ROOT, bars
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.loading import read_dataset
-from shortcut_core.data.tfds_source import import_tfds
-from shortcut_core.settings import Settings
+from shortcut_core.data.named.tfds_source import import_tfds
 
 
 def stored(folder, features, examples, supervised_keys, **settings):

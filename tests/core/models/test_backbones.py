@@ -10,10 +10,10 @@ from scipy.special import softmax
 import shortcut_tools
 from helpers import bars, pretrained, python, save_image
 from shortcut_core import UserError
-from shortcut_core.models import downloads
-from shortcut_core.models.backbone_names import BACKBONES
-from shortcut_core.models.backbones import open_backbone
-from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.encoders import downloads
+from shortcut_core.encoders.backbone_names import BACKBONES
+from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.encoders.features import Encoder
 
 REFERENCES = json.loads(Path(__file__).with_name("references.json").read_text())
 
@@ -24,7 +24,7 @@ def test_features_are_those_of_the_model_s_own_library(name, one_cpu, tmp_path):
     rows, columns = np.indices((224, 224))
     waves = [np.sin(rows / 9 + c) * np.cos(columns / (5 + 6 * c)) for c in range(3)]
     image = np.rint(127.5 + 127.5 * np.stack(waves, 2)).astype(np.uint8)
-    extractor = FeatureExtractor(open_backbone(pretrained(name), image.shape), one_cpu, tmp_path)
+    extractor = Encoder(open_backbone(pretrained(name), image.shape), one_cpu, tmp_path)
     expected = np.array(REFERENCES[name])
     right, unscaled = extractor.pooled(np.stack([image, image // 4 + 114]))[:, : len(expected)]
     assert np.linalg.norm(right - expected) < 0.02 * np.linalg.norm(expected)

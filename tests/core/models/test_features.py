@@ -7,8 +7,8 @@ import diffdiv_tf
 import divine_tf
 import shortcut_tools
 from helpers import bars
-from shortcut_core.models import source
-from shortcut_core.models.features import FeatureExtractor
+from shortcut_core.encoders.features import Encoder
+from shortcut_core.training import network_choice
 from stand_in_backbone import stand_in_backbone
 
 BACKBONE = stand_in_backbone("stand_in", (12, 12, 1))
@@ -18,14 +18,14 @@ KERNEL = BACKBONE.build().pooled.get_weights()[0]
 @pytest.fixture
 def computed(monkeypatch):
     """How many images each pass of the backbone took."""
-    counts, compute = [], FeatureExtractor._compute
+    counts, compute = [], Encoder._compute
 
     def counting(extractor, images, kind):
         counts.append(len(images))
         return compute(extractor, images, kind)
 
-    monkeypatch.setattr(FeatureExtractor, "_compute", counting)
-    monkeypatch.setattr(source, "open_backbone", stand_in_backbone)
+    monkeypatch.setattr(Encoder, "_compute", counting)
+    monkeypatch.setattr(network_choice, "open_backbone", stand_in_backbone)
     return counts
 
 
@@ -43,9 +43,9 @@ def test_each_distinct_image_is_computed_once_and_an_interruption_loses_one_part
             return images[part]
 
     with pytest.raises(KeyboardInterrupt):
-        FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(Interrupted())
+        Encoder(BACKBONE, one_cpu, tmp_path).pooled(Interrupted())
     again = np.concatenate([images[::-1], images[-3:]])
-    found = FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(again)
+    found = Encoder(BACKBONE, one_cpu, tmp_path).pooled(again)
     assert sum(computed) == 150
     np.testing.assert_allclose(found, BACKBONE.build().pooled(again / 255), atol=1e-5)
 
@@ -53,7 +53,7 @@ def test_each_distinct_image_is_computed_once_and_an_interruption_loses_one_part
 @pytest.mark.parametrize("damage", ["cut", "zeroed", "flipped"])
 def test_a_damaged_cache_is_made_again_with_one_line(damage, one_cpu, tmp_path, capsys):
     images = bars(100)[0]
-    before = FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(images)
+    before = Encoder(BACKBONE, one_cpu, tmp_path).pooled(images)
     [path] = tmp_path.glob("features/*pooled*")
     content = bytearray(path.read_bytes())
     if damage == "cut":
@@ -63,7 +63,7 @@ def test_a_damaged_cache_is_made_again_with_one_line(damage, one_cpu, tmp_path, 
     else:
         content[content.index(before[7].tobytes()) + 3] ^= 64
     path.write_bytes(content)
-    after = FeatureExtractor(BACKBONE, one_cpu, tmp_path).pooled(images)
+    after = Encoder(BACKBONE, one_cpu, tmp_path).pooled(images)
     np.testing.assert_allclose(after, before, atol=1e-6)
     assert capsys.readouterr().err.count("is damaged") == 1
 

@@ -9,11 +9,11 @@ from keras import layers
 
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
+from shortcut_core.config.settings import Settings
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.models.adapter import adapt
 from shortcut_core.models.heads import with_new_head
-from shortcut_core.models.source import choose_network
-from shortcut_core.settings import Settings
+from shortcut_core.models.loaders.adapter import adapt
+from shortcut_core.training.network_choice import choose_network
 
 
 def like_mobilenet():

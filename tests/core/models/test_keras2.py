@@ -11,9 +11,9 @@ import divine_tf
 import shortcut_tools
 from helpers import python
 from shortcut_core import from_arrays
-from shortcut_core.models.keras_files import load_model
-from shortcut_core.models.opening import open_model
-from shortcut_core.settings import Settings
+from shortcut_core.config.settings import Settings
+from shortcut_core.models.loaders.keras_files import load_model
+from shortcut_core.models.loaders.loading import open_model
 
 SMALL, LABELS = dots(90, 3, channels=3)
 IMAGES = SMALL.repeat(2, 1).repeat(2, 2)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from model_files import Linear, dots
 
 from shortcut_core import UserError
-from shortcut_core.devices import open_devices
-from shortcut_core.models.readings import load_user_model
-from shortcut_core.settings import Settings
+from shortcut_core.config.settings import Settings
+from shortcut_core.models.loaders.user_model import load_user_model
+from shortcut_core.runtime.devices import open_devices
 
 IMAGES, LABELS = dots(30, 3)
 MODEL = Linear.fit(IMAGES, LABELS)

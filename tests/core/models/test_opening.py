@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 from helpers import save_image
 from shortcut_core import UserError, from_arrays
-from shortcut_core.models.opening import open_model
-from shortcut_core.settings import Settings
+from shortcut_core.config.settings import Settings
+from shortcut_core.models.loaders.loading import open_model
 
 IMAGES, LABELS = dots(150, 3, channels=3)
 MODEL = Linear.fit(IMAGES, LABELS)

@@ -9,7 +9,7 @@ from model_files import Linear
 import shortcut_tools
 from helpers import bars
 from shortcut_core import UserError, from_arrays
-from shortcut_core.models.backbones import open_backbone
+from shortcut_core.encoders.backbones import open_backbone
 
 IMAGES, LABELS = bars(90, channels=3)
 UNIT = IMAGES[:4] / np.float32(255)

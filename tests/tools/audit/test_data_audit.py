@@ -16,12 +16,12 @@ from scenes import (
 )
 
 from shortcut_core import from_arrays
+from shortcut_core.audit.data import audit_data
+from shortcut_core.base.rows import ComputedRows
+from shortcut_core.config.data import DataConfig
 from shortcut_core.cues.cue import Measure, Precedence, Reading
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data_config import DataConfig
-from shortcut_core.rows import ComputedRows
-from shortcut_tools.audit.data import audit_data
 
 
 def found(audit):

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scenes import ARTEFACTS, PlainFeatures, Scorer, dataset_of, mark_match, planted
 
-from shortcut_tools.audit.blocks import comparison_table, sheet_pictures
-from shortcut_tools.audit.data import audit_data
-from shortcut_tools.audit.model import audit_model
+from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.model import audit_model
+from shortcut_core.audit.slices import score_held_out
 from shortcut_tools.audit.sheets import model_sheets
-from shortcut_tools.audit.slices import score_held_out
 
 # For each artefact, the log-odds of a model that goes by nothing else.
 FOLLOWERS = {
@@ -65,15 +64,13 @@ def test_a_cue_with_nothing_to_swap_is_not_called_clear():
 def test_two_models_are_compared_in_a_table_with_pictures():
     models = {"before": Scorer(FOLLOWERS["frame"]), "after": Scorer(subject)}
     audits = {name: audit_model(m, audited("frame"), cues=["frame"]) for name, m in models.items()}
-    [(cue, before, after)] = comparison_table(audits).rows
-    assert (cue, before[:11], after[:11]) == ("frame", "found: 1.00", "clear: 0.00")
     [test] = audits["before"].tests
     for flip in test.flips:
         says_marked = FOLLOWERS["frame"](np.stack([flip.before, flip.after])) > 0
         assert says_marked.tolist() == [
             a[0] == "marked" for a in (flip.answer_before, flip.answer_after)
         ]
-    assert len(sheet_pictures(*model_sheets(test))) == len(test.flips) == 4
+    assert len(model_sheets(test)[0].cards) == 3 * len(test.flips) == 12
 
 
 def test_the_slice_that_lacks_the_cue_is_the_one_that_fails():

@@ -6,8 +6,8 @@ import pytest
 from scenes import planted, write_folders
 
 import shortcut_tools
+from shortcut_core.config.data import DataConfig
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.data_config import DataConfig
 
 CLASSES = ("<img src=x onerror=alert(1)>", 'it\'s, "plain"')
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from shortcut_core.audit.rules import fit_rules
+from shortcut_core.audit.sampling import deal_folds, sample_by_class
+from shortcut_core.audit.statistics import Contrast
 from shortcut_core.cues.cue import Measure
-from shortcut_tools.audit.rules import fit_rules
-from shortcut_tools.audit.sampling import deal_folds, sample_by_class
-from shortcut_tools.audit.statistics import Contrast
 
 sides = st.integers(1, 300).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))
 

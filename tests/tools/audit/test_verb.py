@@ -108,7 +108,7 @@ def test_a_mistake_is_named_and_leaves_no_folder(framed, tmp_path, settings, wor
 
 def test_the_verb_keeps_its_name_and_its_help_needs_no_tensorflow():
     program = (
-        "import sys, shortcut_tools.audit.data, shortcut_tools.cli as cli, shortcut_tools;"
+        "import sys, shortcut_core.audit.data, shortcut_tools.cli as cli, shortcut_tools;"
         "cli.main(['audit', '--help']); cli.main(['list', 'cues']);"
         "assert callable(shortcut_tools.audit) and 'tensorflow' not in sys.modules"
     )

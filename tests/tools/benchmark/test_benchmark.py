@@ -8,8 +8,8 @@ from tinted import QUICK, tinted
 
 import shortcut_tools
 from helpers import save_image, shared
+from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Split
-from shortcut_core.errors import UserError
 from shortcut_core.methods import registry
 from shortcut_core.methods.method import Method
 from shortcut_tools.benchmark.artefacts import ARTEFACTS, plant

@@ -13,7 +13,7 @@ from tinted import QUICK, SIDE, save_backbone, tinted, tinted_data
 
 import shortcut_tools
 from helpers import ROOT, save_image
-from shortcut_core.errors import UserError
+from shortcut_core.base.errors import UserError
 from shortcut_tools import cli
 
 

@@ -9,11 +9,11 @@ from scipy.special import softmax
 from tinted import tinted_data
 
 from helpers import save_image
+from shortcut_core.audit.data import audit_data
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.data import DataConfig
 from shortcut_core.cues.finding import Finding
 from shortcut_core.data.dataset import Split
-from shortcut_core.data_config import DataConfig
-from shortcut_core.errors import UserError
-from shortcut_tools.audit.data import audit_data
 from shortcut_tools.repair import head_search, steady_head
 from shortcut_tools.repair.approaches import judged_cost, real_images_judge
 from shortcut_tools.repair.examples import read_examples

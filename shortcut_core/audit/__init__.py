@@ -1,0 +1,1 @@
+"""The audit: which cues tell the class in some data, and which a model follows."""

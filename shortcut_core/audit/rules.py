@@ -1,0 +1,141 @@
+"""How well a reading tells each class from the rest, on images that the rule was not fitted to.
+
+A rule is a threshold on one measure, or on a linear discriminant of them all.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.covariance import ledoit_wolf
+
+from shortcut_core.audit.statistics import Contrast
+from shortcut_core.cues.cue import Measure
+
+_BINS = 256
+_OUTLIER = 4.0
+_DESCRIBES = 0.5
+_COVARIANCE_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The best way found to tell one class by one reading."""
+
+    label: int
+    flags: np.ndarray  # bool [n]: whether the rule from the other folds picks the image.
+    scores: np.ndarray  # [n]: higher where the image looks more like the class.
+    contrast: Contrast
+    column: int | None  # The measure that tells the class best, if one comes near the rule,
+    is_high: bool  # and whether the class has more of it.
+
+
+@dataclass(frozen=True)
+class _Thresholds:
+    """One column's best cut for each class. Row f leaves out fold f, and the last leaves none."""
+
+    codes: np.ndarray  # [n]. An image is picked if its code is at least the cut.
+    cuts: np.ndarray  # [folds + 1, L]
+    merits: np.ndarray  # [folds + 1, L]
+
+
+def _codes(column: np.ndarray) -> np.ndarray:
+    """The column's order, in at most _BINS steps."""
+    edges = np.unique(column)
+    if len(edges) > _BINS:
+        edges = np.unique(np.quantile(column, np.arange(_BINS) / _BINS, method="lower"))
+    return (np.searchsorted(edges, column, side="right") - 1).astype(np.uint8)
+
+
+def _thresholds(
+    column: np.ndarray, labels: np.ndarray, classes: int, folds: np.ndarray
+) -> _Thresholds:
+    codes = _codes(column)
+    shape = (folds.max() + 2, classes, int(codes.max()) + 1)
+    cells = np.ravel_multi_index((folds, labels, codes), shape)
+    counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    own = np.cumsum((counts.sum(0) - counts)[..., ::-1], axis=-1)[..., ::-1]
+    rest = own.sum(1, keepdims=True) - own
+    rate, other_rate = (picked / np.maximum(picked[..., :1], 1) for picked in (own, rest))
+    # The correlation of rule and class, were both sides equally large. Unlike the difference of
+    # the rates, it prefers a cut that picks a few images and only those to a vague one.
+    mean_rate = (rate + other_rate) / 2
+    merits = (rate - other_rate) / np.sqrt(mean_rate * (1 - mean_rate) + 0.01)
+    is_best = merits == merits.max(-1, keepdims=True)
+    # Of equally good cuts, the middle one leaves the widest margin.
+    cuts = (2 * np.cumsum(is_best, axis=-1) >= is_best.sum(-1, keepdims=True)).argmax(-1)
+    return _Thresholds(codes, cuts, merits.max(-1))
+
+
+def _discriminants(
+    values: np.ndarray, labels: np.ndarray, folds: np.ndarray, wanted: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """For each wanted class, every image's score under a shrunk discriminant of the other folds."""
+    values = np.clip((values - values.mean(0)) / (values.std(0) + 1e-6), -_OUTLIER, _OUTLIER)
+    fitted = []
+    for fold in np.unique(folds):
+        known, known_labels = values[folds != fold], labels[folds != fold]
+        some = known[:: 1 + len(known) // _COVARIANCE_ROWS]
+        covariance = ledoit_wolf(some)[0] + 0.02 * np.eye(values.shape[1])
+        centre = known.mean(0)
+        sums = np.stack([(known[known_labels == label] - centre).sum(0) for label in wanted], 1)
+        weights = np.linalg.solve(covariance, sums)
+        weights /= np.sqrt(np.sum(weights * sums, axis=0) / len(known)) + 1e-9
+        fitted.append((folds == fold, centre, weights))
+    for index in range(len(wanted)):
+        scores = np.empty(len(values), np.float32)
+        for held, centre, weights in fitted:
+            scores[held] = (values[held] - centre) @ weights[:, index]
+        yield scores
+
+
+def fit_rules(
+    values: np.ndarray,
+    measures: Sequence[Measure],
+    labels: np.ndarray,
+    folds: np.ndarray,
+    wanted: Sequence[int],
+    embedding: np.ndarray | None = None,
+    units: np.ndarray | None = None,
+) -> Iterator[Rule]:
+    """A cross-validated rule for each wanted class.
+
+    Args:
+      values: [n, k], the measures of each image. k may be 0 if there is an embedding.
+      measures: What each column means. One that is only a presence gets no rule for its absence.
+      labels: [n].
+      folds: [n], from 0.
+      wanted: The classes to tell from the rest.
+      embedding: [n, D], to combine in place of `values`.
+      units: [n], equal for images that are not independent evidence.
+    """
+    classes = int(labels.max()) + 1
+    sides = [(column, True) for column in range(values.shape[1])]
+    sides += [(column, False) for column in range(values.shape[1]) if measures[column].low]
+    single = [
+        _thresholds(values[:, column] * (1 if is_high else -1), labels, classes, folds)
+        for column, is_high in sides
+    ]
+    combined = values if embedding is None else embedding
+    discriminants = _discriminants(combined, labels, folds, wanted)
+    for label in wanted:
+        own = labels == label
+        options = [(found.codes, found.cuts[:, label], found.merits[:, label]) for found in single]
+        if combined.shape[1] > 1:
+            discriminant = next(discriminants)
+            found = _thresholds(discriminant, own.astype(int), 2, folds)
+            options.append((found.codes, found.cuts[:, 1], found.merits[:, 1]))
+        merits = np.array([option[2] for option in options])
+        *by_fold, overall = merits.argmax(0)
+        flags = np.zeros(len(labels), bool)
+        for fold, chosen in enumerate(by_fold):
+            codes, cuts, _ = options[chosen]
+            flags[folds == fold] = codes[folds == fold] >= cuts[fold]
+        column, is_high = None, True
+        if sides and merits[: len(sides), -1].max() >= _DESCRIBES * merits[overall, -1]:
+            column, is_high = sides[merits[: len(sides), -1].argmax()]
+        if overall < len(sides):
+            scores = values[:, column] * (1 if is_high else -1)
+        else:
+            scores = discriminant
+        yield Rule(label, flags, scores, Contrast.of(flags, own, units), column, is_high)

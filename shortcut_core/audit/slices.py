@@ -1,0 +1,173 @@
+"""How a model does on held-out images, and the sets of similar images on which it fails most."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import AgglomerativeClustering
+
+from shortcut_core.audit.data import with_names
+from shortcut_core.audit.model import probabilities
+from shortcut_core.audit.sampling import sample_by_class
+from shortcut_core.audit.statistics import Contrast, wilson
+from shortcut_core.audit.verdicts import FALSE_ALARM_RATE
+from shortcut_core.cues.cue import Features
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.images.pixels import measure_each, resized
+from shortcut_core.data.splits.subjects import is_private_column
+from shortcut_core.models.predictor import Predictor
+from shortcut_core.report.wording import percent
+
+_SLICE_IMAGES = 20  # On average.
+_MOST_SLICES = 10  # Of one class.
+_SMALLEST_SLICE = 5
+_MOST_VALUES = 20
+_REPORTED = 4
+_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Held-out images of one class that look alike, or share a value of a column."""
+
+    label: str
+    attribute: str | None  # Such as "site=north".
+    images: int
+    errors: int
+    interval: tuple[float, float]  # Of the error rate.
+    stands_out: bool  # Whether it fails more than its class's other images, beyond chance.
+    sentence: str
+    shown: np.ndarray  # Positions in HeldOut.split, mistakes first.
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A model's answers on a sample of a split that the user kept apart."""
+
+    name: str
+    split: Split
+    probabilities: np.ndarray
+    recalls: dict[str, float]
+    slices: tuple[Slice, ...]
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(np.mean(list(self.recalls.values())))
+
+    @property
+    def sentence(self) -> str:
+        """The accuracy, for a reader."""
+        worst = min(self.recalls, key=self.recalls.__getitem__)
+        return (
+            f"On {len(self.split):,} images of the {self.name} split, the model's accuracy is "
+            f"{percent(self.balanced_accuracy)} as a mean over the classes, and "
+            f"{percent(self.recalls[worst])} for {worst!r}, the lowest."
+        )
+
+    def record(self) -> dict[str, Any]:
+        """What results.json holds."""
+        assert self.split.names is not None
+        slices = [
+            {
+                "class": found.label,
+                "attribute": found.attribute,
+                "images": found.images,
+                "errors": found.errors,
+                "interval": found.interval,
+                "stands_out": found.stands_out,
+                "examples": self.split.names[found.shown].tolist(),
+                "sentence": found.sentence,
+            }
+            for found in self.slices
+        ]
+        return {
+            "status": "checked",
+            "sentence": self.sentence,
+            "split": self.name,
+            "images": len(self.split),
+            "balanced_accuracy": self.balanced_accuracy,
+            "recall": self.recalls,
+            "slices": slices,
+        }
+
+
+def _subsets(split: Split, embedding: np.ndarray) -> list[tuple[str | None, np.ndarray]]:
+    """Positions of one class that go together. They are formed without the model's answers."""
+    subsets: list[tuple[str | None, np.ndarray]] = []
+    for label in np.unique(split.labels):
+        members = np.flatnonzero(split.labels == label)
+        count = min(_MOST_SLICES, len(members) // _SLICE_IMAGES)
+        clusters = np.zeros(len(members), int)
+        if count > 1:
+            clusters = AgglomerativeClustering(count).fit_predict(embedding[members])
+        subsets += [(None, members[clusters == cluster]) for cluster in np.unique(clusters)]
+        for name, column in split.attributes.items():
+            if 2 <= len(values := np.unique(column)) <= _MOST_VALUES and not is_private_column(
+                name
+            ):
+                subsets += [(f"{name}={v}", members[column[members] == v]) for v in values]
+    return [subset for subset in subsets if len(subset[1]) >= _SMALLEST_SLICE]
+
+
+def failing_slices(
+    split: Split, answers: np.ndarray, embedding: np.ndarray, classes: tuple[str, ...]
+) -> tuple[Slice, ...]:
+    """The slices with more errors than the whole, by the lower end of their error rates."""
+    wrong, subsets, found = answers != split.labels, _subsets(split, embedding), []
+    for attribute, members in subsets:
+        errors, label = int(wrong[members].sum()), split.labels[members[0]]
+        if errors < 2 or errors / len(members) <= wrong.mean():
+            continue
+        own = np.flatnonzero(split.labels == label)
+        contrast = Contrast.of(wrong[own], np.isin(own, members))
+        mistaken = classes[np.bincount(answers[members][wrong[members]]).argmax()]
+        kind = f"images of {classes[label]!r}"
+        if attribute:
+            kind += f" with {attribute}"
+        elif len(members) < len(own):
+            kind = f"similar {kind}"
+        sentence = f"The model is wrong on {errors} of {len(members)} {kind}"
+        sentence += f", most often saying {mistaken!r}"
+        if contrast.other_total:
+            sentence += f", against {percent(contrast.other_rate)} of the rest of that class"
+        found.append(
+            Slice(
+                label=classes[label],
+                attribute=attribute,
+                images=len(members),
+                errors=errors,
+                interval=wilson(errors, len(members)),
+                stands_out=contrast.p_value * len(subsets) < FALSE_ALARM_RATE,
+                sentence=sentence + ".",
+                shown=members[np.argsort(~wrong[members], kind="stable")[:_SHOWN]],
+            )
+        )
+    return tuple(sorted(found, key=lambda one: -one.interval[0])[:_REPORTED])
+
+
+def score_held_out(
+    predictor: Predictor,
+    dataset: Dataset,
+    name: str,
+    features: Features | None,
+    images: int,
+    seed: int,
+) -> HeldOut:
+    """Scores about `images` images of the split `name`, and looks for slices that fail."""
+    whole = with_names(dataset.splits[name], name)
+    split = whole.take(sample_by_class(whole.labels, np.arange(len(whole)), images, seed))
+    scores = probabilities(predictor, split.images, dataset.classes)
+    answers = scores.argmax(1)
+    if features is None:
+        embedding = measure_each(split.images, lambda image: resized(image, 6, 6).ravel().tolist())
+    else:
+        embedding = features.pooled(split.images)
+        embedding = embedding / (np.linalg.norm(embedding, axis=1, keepdims=True) + 1e-6)
+    recalls = {
+        dataset.classes[label]: float(np.mean(answers[split.labels == label] == label))
+        for label in np.unique(split.labels)
+    }
+    return HeldOut(
+        name, split, scores, recalls, failing_slices(split, answers, embedding, dataset.classes)
+    )

@@ -1,0 +1,1 @@
+"""Errors, files, progress, random numbers and arrays on disk. Nothing here loads TensorFlow."""

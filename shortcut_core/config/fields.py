@@ -1,0 +1,118 @@
+"""Small frozen configurations. Each field is also a command-line flag, and checks its own value."""
+
+import dataclasses
+import math
+import types
+import typing
+from dataclasses import dataclass
+from typing import Any, Self
+
+from shortcut_core.base.errors import UserError
+
+
+def setting(
+    default: Any,
+    description: str,
+    *,
+    choices: tuple[str, ...] = (),
+    low: float = -math.inf,
+    high: float = math.inf,
+    unset: Any = None,
+    changes_results: bool = True,
+) -> Any:
+    """A dataclass field with its help text and its allowed values.
+
+    Args:
+      default: The value when neither a preset nor the user gives one.
+      description: The flag's help.
+      choices: The allowed values of a text.
+      low: The least allowed number.
+      high: The greatest allowed number.
+      unset: How None is written in flags and in config.json, such as 0.
+      changes_results: Whether the value is part of a run's identity.
+    """
+    metadata = {
+        "description": description,
+        "choices": choices,
+        "low": low,
+        "high": high,
+        "unset": unset,
+        "changes_results": changes_results,
+    }
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def execution(default: Any, description: str, **limits: Any) -> Any:
+    """A setting that says where or how a run executes. It may change when a run is resumed."""
+    return setting(default, description, changes_results=False, **limits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The base of every configuration. It takes values as text too, as flags give them."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _parsed(field, getattr(self, field.name)))
+
+    @classmethod
+    def of(cls, settings: "Config") -> Self:
+        """This configuration's share of a larger one. A field that it lacks keeps its default."""
+        names = [field.name for field in dataclasses.fields(cls) if hasattr(settings, field.name)]
+        return cls(**{name: getattr(settings, name) for name in names})
+
+    def as_json(self) -> dict[str, Any]:
+        """Every setting, as config.json holds it."""
+        values = {}
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is None:
+                value = field.metadata["unset"]
+            values[field.name] = list(value) if isinstance(value, tuple) else value
+        return values
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide a run's results, as JSON holds them."""
+        values = self.as_json()
+        fields = dataclasses.fields(self)
+        return {f.name: values[f.name] for f in fields if f.metadata["changes_results"]}
+
+    def changes(self) -> dict[str, Any]:
+        """The identity less its defaults. A new setting alters no name that is made from this."""
+        defaults = type(self)().identity()
+        return {name: value for name, value in self.identity().items() if value != defaults[name]}
+
+
+def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
+    kind: Any = field.type
+    if typing.get_origin(kind) is tuple:
+        items = value.split(",") if isinstance(value, str) else value
+        return tuple(_checked(field, typing.get_args(kind)[0], i) for i in items if i != "")
+    if not isinstance(kind, types.UnionType):
+        return _checked(field, kind, value)
+    if value is None or value == "":
+        return None
+    value = _checked(field, typing.get_args(kind)[0], value)
+    return None if value == field.metadata["unset"] else value
+
+
+def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
+    """Converts one value to the field's type, and holds it to the field's limits."""
+    choices, low, high = (field.metadata[key] for key in ("choices", "low", "high"))
+    try:
+        converted = kind(value)
+        if kind is bool and isinstance(value, str):
+            converted = {"true": True, "false": False}[value.lower()]
+        if kind is int and converted != float(value):
+            raise ValueError(value)
+    except (KeyError, OverflowError, TypeError, ValueError):
+        wanted = {int: "a whole number", float: "a number", bool: "true or false"}[kind]
+        raise UserError(f"--{field.name} takes {wanted}, not {value!r}.") from None
+    if choices:
+        converted = converted.strip().lower()
+        if converted not in choices:
+            raise UserError(f"--{field.name} has no {value!r}. Choose from {', '.join(choices)}.")
+    if kind in (int, float) and not (low <= converted <= high and math.isfinite(converted)):
+        allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise UserError(f"--{field.name} must be {allowed}, not {value}.")
+    return converted

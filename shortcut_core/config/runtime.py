@@ -1,0 +1,27 @@
+"""The settings of where and how a run executes."""
+
+from dataclasses import dataclass
+
+from shortcut_core.config.fields import Config, execution
+
+SWITCH = ("auto", "on", "off")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeConfig(Config):
+    """Where and how the work is done."""
+
+    strategy: str = execution(
+        "auto", "How to spread the work.", choices=("auto", "single", "mirrored", "multi_worker")
+    )
+    devices: str = execution("", "GPU numbers such as 0,1, or cpu:N for N logical CPUs.")
+    memory_growth: bool = execution(True, "Takes GPU memory as it is needed.")
+    xla: str = execution("auto", "XLA compilation. auto: on one GPU.", choices=SWITCH)
+    mixed_precision: str = execution(
+        "auto", "Trains in bfloat16. auto: on GPUs that have it.", choices=SWITCH
+    )
+    deterministic: bool = execution(False, "Uses only deterministic kernels, which are slower.")
+    onednn: bool = execution(True, "Uses oneDNN's CPU kernels. See docs/performance.md.")
+    check_memory: bool = execution(True, "Refuses a run that is estimated not to fit.")
+    checkpoint_seconds: float = execution(60.0, "Time between checkpoints.", low=0)
+    stage_dir: str = execution("", "A folder of finished stages that several runs share.")

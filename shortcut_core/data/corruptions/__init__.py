@@ -1,0 +1,1 @@
+"""The corruption benchmark of Hendrycks and Dietterich (2019)."""

@@ -1,0 +1,1 @@
+"""Decodes image files to pixels, as a viewer shows them."""

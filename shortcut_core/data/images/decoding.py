@@ -1,0 +1,171 @@
+"""Decodes many image files to one shape, on several threads, and reuses that from the cache."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from shortcut_core.base import files
+from shortcut_core.base.progress import bar, say
+from shortcut_core.base.rows import DiskRows, Rows, slices
+from shortcut_core.config.data import DataConfig
+from shortcut_core.data.cache import cache_folder, file_stamp, hold
+from shortcut_core.data.images import deep_grey
+from shortcut_core.data.images.deep_grey import GreyRanges
+from shortcut_core.data.images.reading import (
+    BrokenImage,
+    quiet_decoders,
+    read_extent,
+    read_facts,
+    read_image,
+    read_patient,
+)
+
+T = TypeVar("T")
+
+LARGEST_KEPT_SIZE = 128
+_VERSION = 3  # Raise it when a file would be read differently.
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The readable files' pixels, in order, and what was learnt on the way."""
+
+    images: Rows
+    broken: Mapping[str, str]  # Path to reason.
+    attributes: Mapping[str, Mapping[str, str]]  # From DICOM headers: name, then path, to value.
+    grey_ranges: GreyRanges
+    notes: Sequence[str]
+
+
+@dataclass
+class Survey:
+    """What must be known of all the files before any one is decoded."""
+
+    shapes: set[tuple[int, int, int]] = field(default_factory=set)
+    extents: list[deep_grey.Extent] = field(default_factory=list)
+    attributes: dict[str, dict[str, str]] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def sizes(self) -> set[tuple[int, int]]:
+        """Each (H, W) that occurs."""
+        return {shape[:2] for shape in self.shapes}
+
+    @property
+    def channels(self) -> int:
+        """3, unless every file is grey."""
+        return max((shape[2] for shape in self.shapes), default=3)
+
+
+def decode_or_reuse(
+    paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None
+) -> Decoded:
+    """Decodes the files, unless the cache holds them intact from an earlier run."""
+    sizing = (config.image_size, config.photo_size, shape, config.white_level)
+    key = files.digest(_VERSION, os.getcwd(), sizing, file_stamp(paths))
+    index = cache_folder(config) / "listings" / f"{key}.json"
+    if index.exists():
+        known = files.read_json(index) if files.is_intact(index) else None
+        if known and files.is_intact(Path(known["images"])):
+            return Decoded(**(known | {"images": DiskRows(Path(known["images"]))}))
+        damaged = known["images"] if known else index
+        say(f"The cache's file {damaged} is damaged or gone. Reading the images again.")
+    with quiet_decoders():
+        decoded = _decode(paths, config, shape)
+    if isinstance(decoded.images, DiskRows):
+        files.seal(decoded.images.path)
+        record = {f.name: getattr(decoded, f.name) for f in dataclasses.fields(decoded)}
+        with files.atomic_write(index) as scratch:
+            files.write_json(scratch, record | {"images": str(decoded.images.path.resolve())})
+            files.seal(index, scratch)
+    else:
+        index.unlink(missing_ok=True)
+    return decoded
+
+
+def common_size(
+    sizes: set[tuple[int, int]], image_size: int | None, photo_size: int
+) -> tuple[int, int]:
+    """--image_size; or the images' own size, if they share a small one; or the photo size."""
+    if image_size is None and len(sizes) == 1:
+        [size] = sizes
+        if max(size) <= LARGEST_KEPT_SIZE:
+            return size
+    side = image_size or photo_size
+    return side, side
+
+
+def patient_numbers(paths: Sequence[str]) -> list[str]:
+    """A number for each DICOM file's patient, which says nothing of who that is."""
+    with quiet_decoders():
+        ids = dict(
+            pair for part in _read_each(paths, read_patient, {}, "Checking") for pair in part
+        )
+    numbers: dict[str, str] = {"": ""}
+    return [numbers.setdefault(ids.get(path, ""), str(len(numbers))) for path in paths]
+
+
+def survey(paths: Sequence[str]) -> Survey:
+    """Reads each file's header, and the values of those that are deep grey."""
+    found, deep = Survey(), []
+    for part in _read_each(paths, read_facts, found.broken, "Checking"):
+        for path, facts in part:
+            found.shapes.add((facts.height, facts.width, facts.channels))
+            if facts.deep:
+                deep.append(path)
+            if facts.format == "DICOM" and facts.camera:
+                found.attributes.setdefault("scanner", {})[path] = facts.camera
+            if facts.view:
+                found.attributes.setdefault("view", {})[path] = facts.view
+    for extents in _read_each(deep, read_extent, found.broken, "Measuring"):
+        found.extents += [extent for _, extent in extents]
+    return found
+
+
+def _decode(paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None) -> Decoded:
+    found = survey(paths)
+    broken, ranges = found.broken, deep_grey.grey_ranges(found.extents, config.white_level)
+    target = shape or common_size(found.sizes, config.image_size, config.photo_size)
+    if len(target) == 2:
+        target = (*target, found.channels)
+    readable = [path for path in paths if path not in broken]
+    read = partial(read_image, shape=target, grey_ranges=ranges, draft=config.drafts_jpegs)
+    parts = _read_each(readable, read, broken, "Reading")
+    images = hold((np.stack([image for _, image in part]) for part in parts if part), config)
+    notes = deep_grey.describe_ranges(found.extents, ranges)
+    return Decoded(images, broken, dict(sorted(found.attributes.items())), ranges, notes)
+
+
+def _read_each(
+    paths: Sequence[str], read: Callable[[str], T], broken: dict[str, str], doing: str
+) -> Iterator[list[tuple[str, T]]]:
+    """Reads files on several threads, in order, and records in `broken` those that fail."""
+
+    def attempt(some: Sequence[str]) -> list[T | BrokenImage]:
+        outcomes: list[T | BrokenImage] = []
+        for path in some:
+            try:
+                outcomes.append(read(path))
+            except BrokenImage as problem:
+                outcomes.append(BrokenImage(str(problem)))  # A traceback would keep the pixels.
+        return outcomes
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        for part in bar(slices(len(paths), 256), f"{doing} images"):
+            some = paths[part]
+            shares = pool.map(attempt, [some[share] for share in slices(len(some), 32)])
+            outcomes = (outcome for share in shares for outcome in share)
+            readable = []
+            for path, outcome in zip(some, outcomes, strict=True):
+                if isinstance(outcome, BrokenImage):
+                    broken[path] = str(outcome)
+                else:
+                    readable.append((path, outcome))
+            yield readable

@@ -1,0 +1,116 @@
+"""DICOM files, shown as a viewer shows them. Of the header, only the fields named here are used.
+
+pydicom's errors can quote a header's values, so none of their text is passed on.
+"""
+
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+
+from shortcut_core.data.images.deep_grey import to_bytes
+
+
+class UnreadableDicom(Exception):
+    """The message says why, and holds no text from the file."""
+
+
+@dataclass(frozen=True, slots=True)
+class DicomHeader:
+    """`patient` serves only to keep a patient's images together, and is never shown or stored."""
+
+    height: int
+    width: int
+    channels: int
+    scanner: str
+    view: str
+    patient: str
+
+
+def is_dicom(file: IO[bytes]) -> bool:
+    """Whether an open file has DICOM's signature. The file is left at its start."""
+    start = file.read(132)
+    file.seek(0)
+    return start[128:] == b"DICM"
+
+
+def read_header(file: IO[bytes]) -> DicomHeader:
+    """Reads up to the pixels, and refuses anything but a single picture."""
+    import pydicom
+
+    try:
+        stored = pydicom.dcmread(file, stop_before_pixels=True)
+        frames = int(stored.get("NumberOfFrames") or 1)
+        maker = (_text(stored, "Manufacturer"), _text(stored, "ManufacturerModelName"))
+        header = DicomHeader(
+            height=int(stored.get("Rows") or 0),
+            width=int(stored.get("Columns") or 0),
+            channels=1 if _text(stored, "PhotometricInterpretation").startswith("MONO") else 3,
+            scanner=" ".join(maker).strip(),
+            view=_text(stored, "ViewPosition"),
+            patient=_text(stored, "PatientID"),
+        )
+    except Exception:  # A damaged header raises errors of many types.
+        raise UnreadableDicom("a damaged DICOM file") from None
+    if not header.height or not header.width:
+        raise UnreadableDicom("a DICOM file that holds no picture")
+    if frames > 1:
+        raise UnreadableDicom(f"a DICOM file of {frames} frames; save the one that you want")
+    return header
+
+
+def read_pixels(file: IO[bytes]) -> np.ndarray:
+    """uint8 [H, W] or [H, W, 3]: rescaled, windowed, and with MONOCHROME1 inverted."""
+    import pydicom
+    from pydicom.pixels import get_decoder
+
+    try:
+        stored = pydicom.dcmread(file)
+        if get_decoder(stored.file_meta.TransferSyntaxUID).is_available:
+            return _shown(stored)
+    except Exception:  # So do damaged pixels, and each decoder has types of its own.
+        raise UnreadableDicom("a DICOM file whose pixels cannot be decoded") from None
+    raise UnreadableDicom("a compressed DICOM file that needs: pip install 'pylibjpeg[all]'")
+
+
+def _text(stored: Any, keyword: str) -> str:
+    return str(stored.get(keyword) or "").strip()
+
+
+def _first(value: Any) -> float:
+    """A file may offer several windows. Viewers open with the first."""
+    return float(np.ravel(value)[0])
+
+
+def _shown(stored: Any) -> np.ndarray:
+    from pydicom.pixels import apply_color_lut
+
+    values, interpretation = stored.pixel_array, stored.PhotometricInterpretation
+    if interpretation == "PALETTE COLOR":
+        colors = apply_color_lut(values, stored)[..., :3]
+        return to_bytes(colors, 0, 255 if colors.max() <= 255 else 65535)
+    if values.ndim == 3:  # pydicom has converted YBR to RGB.
+        return to_bytes(values, 0, 2**stored.BitsStored - 1)
+    grey = _windowed(values, stored)
+    return 255 - grey if interpretation == "MONOCHROME1" else grey
+
+
+def _windowed(values: np.ndarray, stored: Any) -> np.ndarray:
+    """The value-of-interest transform of DICOM PS3.3, C.11.2."""
+    from pydicom.pixels import apply_modality_lut, apply_voi
+
+    values = apply_modality_lut(values, stored)
+    if stored.get("VOILUTSequence"):
+        bits = stored.VOILUTSequence[0].LUTDescriptor[2]
+        return to_bytes(apply_voi(np.rint(values).astype(np.int64), stored), 0, 2**bits - 1)
+    if stored.get("WindowCenter") is not None and stored.get("WindowWidth"):
+        center, width = _first(stored.WindowCenter), _first(stored.WindowWidth)
+        function = _text(stored, "VOILUTFunction")
+        if function == "SIGMOID":
+            return to_bytes(np.tanh(2 * (values - center) / width), -1, 1)
+        span = width if function == "LINEAR_EXACT" else max(width - 1, 0.5)
+        return to_bytes(values, center - width / 2, center - width / 2 + span)
+    if stored.get("BitsStored") == 8 and values.dtype == np.uint8:
+        return values
+    low, high = float(values.min()), float(values.max())
+    return to_bytes(values, low, high if high > low else low + 1)

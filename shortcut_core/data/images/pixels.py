@@ -1,0 +1,81 @@
+"""Small image operations on uint8 pixels."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from shortcut_core.base.rows import Rows, chunks
+from shortcut_core.data.images.reading import to_pillow
+
+THUMBNAIL_SIDE = 48
+MIDDLE_SHARE = 0.4
+_DETAIL_RADIUS = 3
+_DETAIL_KNEE = 10.0  # In grey levels. Stronger edges count for little more than this.
+
+# Intensity, red against blue, and green against both.
+_OPPONENTS = np.array([[1, 1, 1], [1.5, 0, -1.5], [-0.75, 1.5, -0.75]], np.float32) / 3
+
+
+def each_image(images: Rows) -> Iterator[np.ndarray]:
+    """The images one by one, read a few megabytes at a time."""
+    for part in chunks(images):
+        yield from part
+
+
+def measure_each(images: Rows, measure: Callable[[np.ndarray], Sequence[float]]) -> np.ndarray:
+    """`measure` of every image, [N, k]."""
+    return np.array([measure(image) for image in each_image(images)], np.float32)
+
+
+def to_bytes(values: np.ndarray) -> np.ndarray:
+    """Rounds values in 0..255 to uint8."""
+    return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+
+
+def resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """A uint8 image at another size, averaged over areas."""
+    smaller = to_pillow(image).resize((width, height), Image.Resampling.BOX)
+    return np.asarray(smaller).reshape(height, width, -1)
+
+
+def thumbnail(image: np.ndarray) -> np.ndarray:
+    """A small float copy in [0, 1], in which blur and noise no longer show."""
+    height, width = (min(side, THUMBNAIL_SIDE) for side in image.shape[:2])
+    return resized(image, height, width).astype(np.float32) / 255
+
+
+def middle(image: np.ndarray, share: float = MIDDLE_SHARE) -> np.ndarray:
+    """The middle `share` of an image's height and width."""
+    top, left = (int(side * (1 - share) / 2) for side in image.shape[:2])
+    return image[top : image.shape[0] - top, left : image.shape[1] - left]
+
+
+def intensity(image: np.ndarray) -> np.ndarray:
+    """The mean of the channels, as float32 [H, W]."""
+    channels = image.shape[-1]
+    return image.astype(np.float32) @ np.full(channels, 1 / channels, np.float32)
+
+
+def detail(image: np.ndarray) -> np.ndarray:
+    """Fine structure, [C, H, W] in (-1, 1): each pixel against its neighbours, saturated.
+
+    A faint watermark and a bold edge come out nearly alike, so a mark is the same in every
+    image, whatever lies under it.
+    """
+    around = np.asarray(to_pillow(image).filter(ImageFilter.BoxBlur(_DETAIL_RADIUS)))
+    residual = (image.astype(np.float32) - around.reshape(image.shape)).reshape(-1, image.shape[-1])
+    residual = _OPPONENTS @ residual.T if image.shape[-1] == 3 else residual.T
+    residual = residual.reshape(-1, *image.shape[:2])
+    return residual / (np.abs(residual) + _DETAIL_KNEE)
+
+
+def bounding_box(mask: np.ndarray) -> tuple[int, int, int, int]:
+    """Top, left, bottom and right of the set pixels. Bottom and right are exclusive."""
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1
+
+
+def beyond(value: float, tolerance: float) -> float:
+    """0 for a value within `tolerance` of 0, so that what no eye could see tells no class."""
+    return float(value) if abs(value) > tolerance else 0.0

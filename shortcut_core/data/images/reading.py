@@ -1,0 +1,235 @@
+"""Reads an image file as a viewer shows it. Training and `predict` both come through here."""
+
+import io
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.data.images import deep_grey, dicom
+from shortcut_core.data.images.deep_grey import Extent, GreyRanges
+
+MAX_PIXELS = 64_000_000
+FORMATS = ("AVIF", "BMP", "GIF", "HEIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+_GREY_MODES = ("1", "L", "LA", *deep_grey.KINDS)
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pillow_heif.register_heif_opener()
+
+
+class BrokenImage(Exception):
+    """A file that cannot be read as an image. The message says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class FileFacts:
+    """What a file's header says. The height and width are those of the upright picture."""
+
+    format: str  # One of FORMATS, or DICOM.
+    height: int
+    width: int
+    channels: int  # 1 or 3.
+    size_bytes: int
+    jpeg_tables: str | None = None  # A digest, equal for equal quantisation tables.
+    camera: str | None = None  # EXIF's make and model, or DICOM's scanner.
+    view: str | None = None  # DICOM's view position, such as AP or PA.
+    deep: bool = False  # Grey, with more than 8 bits, and no window of its own.
+
+
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """Silences remarks on odd metadata, which may quote it. Enter it outside any worker threads."""
+    loggers = [logging.getLogger(name) for name in ("PIL", "pydicom")]
+    silence = logging.NullHandler()
+    propagating = [logger.propagate for logger in loggers]
+    for logger in loggers:
+        logger.addHandler(silence)
+        logger.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        for logger, propagate in zip(loggers, propagating, strict=True):
+            logger.removeHandler(silence)
+            logger.propagate = propagate
+
+
+def read_facts(path: Path | str) -> FileFacts:
+    """Reads the header alone. Raises BrokenImage."""
+    with _opened(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        if dicom.is_dicom(file):
+            header = _dicom_header(file)
+            shape = (header.height, header.width, header.channels)
+            return FileFacts(
+                "DICOM", *shape, size, camera=header.scanner or None, view=header.view or None
+            )
+        image = _pillow_header(file)
+        # Image.getexif would decode a whole PNG to look for metadata behind the pixels.
+        exif = _exif(image) if image.format != "PNG" or "exif" in image.info else {}
+        turned = exif.get("Orientation") in (5, 6, 7, 8) and image.format != "TIFF"
+        tables = getattr(image, "quantization", None)
+        camera = " ".join(str(exif.get(tag, "")).strip("\0 ") for tag in ("Make", "Model"))
+        return FileFacts(
+            format="JPEG" if image.format == "MPO" else str(image.format),
+            height=image.width if turned else image.height,
+            width=image.height if turned else image.width,
+            channels=1 if image.mode in _GREY_MODES else 3,
+            size_bytes=size,
+            jpeg_tables=files.digest([list(t) for t in tables.values()]) if tables else None,
+            camera=camera.strip() or None,
+            deep=image.mode in deep_grey.KINDS,
+        )
+
+
+def read_shape(path: Path | str) -> tuple[int, int, int]:
+    """The height, width and channels that a viewer would show, from the header alone."""
+    facts = read_facts(path)
+    return facts.height, facts.width, facts.channels
+
+
+def read_extent(path: Path | str) -> Extent:
+    """The lowest and highest value of a file whose facts say `deep`."""
+    with _opened(path) as file:
+        image = _pillow_header(file)
+        return Extent.of(deep_grey.KINDS[image.mode], np.asarray(image))
+
+
+def read_patient(path: Path | str) -> str:
+    """A DICOM file's patient id, which must not be shown or stored. Empty for other files."""
+    with _opened(path) as file:
+        return dicom.read_header(file).patient if dicom.is_dicom(file) else ""
+
+
+def read_image(
+    path: Path | str,
+    shape: tuple[int, ...],
+    grey_ranges: GreyRanges | None = None,
+    draft: bool = False,
+) -> np.ndarray:
+    """uint8 pixels of `shape`: upright, 8-bit, sRGB, and with white behind any transparency.
+
+    `grey_ranges` is `Dataset.grey_ranges`. Without it, a deep grey file's own values set its range.
+    With `draft`, a large JPEG is decoded at a reduced scale, of at least twice `shape`.
+    """
+    with _opened(path) as file:
+        least_side = 2 * max(shape[:2]) if draft else None
+        return fit(_shown(file, grey_ranges or {}, least_side), shape)
+
+
+def read_original(path: Path | str, grey_ranges: GreyRanges | None = None) -> np.ndarray:
+    """As `read_image`, at the file's own size: uint8 [H, W, 1 or 3]."""
+    with _opened(path) as file:
+        image = _shown(file, grey_ranges or {})
+        return fit(image, (image.height, image.width, 1 if image.mode in _GREY_MODES else 3))
+
+
+def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
+    """Resizes the whole image. Cropping could cut off the very corner that holds a shortcut."""
+    height, width, channels = shape
+    image = image.convert("L" if channels == 1 else "RGB")
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def to_pillow(pixels: np.ndarray) -> Image.Image:
+    """Pillow's image of uint8 [H, W, 1 or 3] pixels."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+@contextmanager
+def _opened(path: Path | str) -> Iterator[IO[bytes]]:
+    """Opens a file, and turns whatever goes wrong in reading it into BrokenImage."""
+    try:
+        # Given a path, Pillow maps a raw TIFF into memory, and garbles one that is rotated.
+        with open(path, "rb") as file:
+            yield file
+    except Image.DecompressionBombError:
+        raise UserError(
+            f"{path} has over {MAX_PIXELS:,} pixels, which is the limit. Shrink or remove it."
+        ) from None
+    except FileNotFoundError:
+        raise BrokenImage("no such file") from None
+    except UnidentifiedImageError:
+        supported = ", ".join(sorted((*FORMATS, "DICOM")))
+        raise BrokenImage(f"not an image in a supported format ({supported})") from None
+    except dicom.UnreadableDicom as error:
+        raise BrokenImage(str(error)) from None
+    except Exception as error:  # Decoders raise errors of every type on damaged bytes.
+        raise BrokenImage(f"cannot be read: {' '.join(str(error).split())}") from None
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _pillow_header(file: IO[bytes]) -> Image.Image:
+    Image.init()
+    image = Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN])
+    _check_size(image.height, image.width)
+    return image
+
+
+def _dicom_header(file: IO[bytes]) -> dicom.DicomHeader:
+    header = dicom.read_header(file)
+    _check_size(header.height, header.width)
+    file.seek(0)
+    return header
+
+
+def _exif(image: Image.Image) -> Mapping[str, Any]:
+    """The three tags that are used. Viewers ignore damaged metadata, and so do we."""
+    found = {}
+    for name in ("Orientation", "Make", "Model"):
+        with suppress(Exception):
+            found[name] = image.getexif()[ExifTags.Base[name]]
+    return found
+
+
+def _shown(file: IO[bytes], grey_ranges: GreyRanges, least_side: int | None = None) -> Image.Image:
+    if dicom.is_dicom(file):
+        _dicom_header(file)
+        return Image.fromarray(dicom.read_pixels(file))
+    image = _pillow_header(file)
+    profile = image.info.get("icc_profile")
+    if least_side and image.format in ("JPEG", "MPO"):
+        image.draft(None, (least_side, least_side))
+    image.load()  # This turns a TIFF upright, and removes its tag.
+    # ImageOps.exif_transpose also rewrites the other tags, and fails on one that is mistyped.
+    if (turn := _UPRIGHT.get(_exif(image).get("Orientation", 1))) is not None:
+        image = image.transpose(turn)
+    if kind := deep_grey.KINDS.get(image.mode):
+        values = np.asarray(image)
+        if kind not in grey_ranges:
+            grey_ranges = deep_grey.grey_ranges([Extent.of(kind, values)])
+        image = Image.fromarray(deep_grey.to_bytes(values, *grey_ranges[kind]))
+    if image.has_transparency_data:
+        backdrop = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(backdrop, image.convert("RGBA")).convert("RGB")
+    if profile and image.mode in ("RGB", "CMYK"):
+        with suppress(ImageCms.PyCMSError):  # Viewers ignore a damaged profile too.
+            srgb = ImageCms.createProfile("sRGB")
+            converted = ImageCms.profileToProfile(
+                image, io.BytesIO(profile), srgb, outputMode="RGB"
+            )
+            image = converted or image
+    return image

@@ -1,0 +1,1 @@
+"""The ways in which a folder holds its classes and splits."""

@@ -1,0 +1,241 @@
+"""Images whose class is their folder, or the start of their name; with or without split folders."""
+
+import itertools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from shortcut_core.base.errors import UserError
+from shortcut_core.data.layouts.folder_roles import (
+    WRAPPERS,
+    folders_with_splits,
+    split_classes,
+    split_folders,
+    unwrapped,
+)
+from shortcut_core.data.layouts.name_classes import classes_in_names, known_classes_in_names
+from shortcut_core.data.listing import Entry, Listing
+from shortcut_core.data.paths.non_examples import aside_folders, example_folders, mask_files
+from shortcut_core.data.paths.split_names import parse_split, without_split
+from shortcut_core.data.paths.walking import (
+    files_below,
+    files_in,
+    first_fork,
+    image_folders,
+    images_in,
+    subfolders,
+)
+from shortcut_core.data.spelling import plain_form
+
+
+def list_folders(root: Path) -> Listing:
+    """Lists the images below `root`. A split folder whose images have no class is left out."""
+    listing = Listing([])
+    root = _enter(root, listing)
+    if named := _splits_in_class_names(root):
+        _skip_loose_files(root, listing)
+        for folder, (label, split) in named.items():
+            _add_class(listing, folder, label, split)
+    elif splits := split_folders(root):
+        _add_splits(listing, root, splits)
+    elif _has_splits_in_classes(root):
+        _add_splits_in_classes(listing, root)
+    else:
+        held_out = _splits_among_classes(root)
+        _add_all(listing, [root], held_out)
+        listing.notes += _splits_taken_as_classes(root, held_out)
+    masks = mask_files([entry.path for entry in listing.entries])
+    listing.entries = [entry for entry in listing.entries if entry.path not in masks]
+    for path in sorted(masks):
+        listing.skip(path, "the mask of the image beside it")
+    return listing
+
+
+def list_one_class(root: Path) -> Listing | None:
+    """Lists a folder that has a single class folder, as a handful of examples may."""
+    top = unwrapped(root)
+    splits = split_folders(top) or {root: "train"}
+    listing = Listing([])
+    for folder, split in splits.items():
+        inner = _enter(folder, listing)
+        is_wrapper = inner.name.casefold() in WRAPPERS or parse_split(inner.name)
+        if inner == folder or is_wrapper or example_folders(inner):
+            return None
+        _add_class(listing, inner, inner.name, split)
+    return listing if len({entry.label for entry in listing.entries}) == 1 else None
+
+
+def _enter(folder: Path, listing: Listing) -> Path:
+    """Unwraps a folder, and lists the folders of images that are passed on the way."""
+    inner = unwrapped(folder)
+    parent = folder
+    for name in inner.relative_to(folder).parts:
+        reasons = aside_folders(parent)
+        for child in image_folders(parent):
+            if child.name != name:
+                listing.skip(child, reasons.get(child, f"outside the dataset in {name}"))
+        parent /= name
+    return inner
+
+
+def _skip_all_but_splits(listing: Listing, folder: Path, splits: Mapping[Path, str]) -> None:
+    _skip_loose_files(folder, listing)
+    for child in subfolders(folder):
+        if child not in splits:
+            listing.skip(child, "a folder that is not train, validation or test")
+
+
+def _skip_loose_files(folder: Path, listing: Listing) -> None:
+    for path in files_in(folder):
+        listing.skip(path, "not in a class folder")
+
+
+def _add_splits(listing: Listing, root: Path, splits: Mapping[Path, str]) -> None:
+    _skip_all_but_splits(listing, root, splits)
+    training = [_enter(folder, listing) for folder, split in splits.items() if split == "train"]
+    if not training:
+        raise UserError(f"{root} has no training images. Add a folder named train.")
+    _add_all(listing, training, {f: split for f, split in splits.items() if split != "train"})
+
+
+def _add_all(listing: Listing, training: list[Path], held_out: Mapping[Path, str]) -> None:
+    by_name = not any(map(example_folders, training))
+    for folder in training:
+        if by_name:
+            _add_named(listing, folder, "train", classes_in_names(images_in(folder)))
+        else:
+            _add_classes(listing, folder, "train", held_out)
+    if not listing.entries:
+        raise UserError(
+            f"{training[0]} has no class folders with files in them, and neither the files' names "
+            "nor a table gives their classes. Put each class's images in a folder of its own, or "
+            "give --dataset the path of a manifest."
+        )
+    classes = {plain_form(entry.label).casefold() for entry in listing.entries}
+    for folder, split in held_out.items():
+        _add_held_out(listing, folder, split, by_name, classes)
+    if by_name:
+        example = listing.entries[0]
+        listing.notes.append(
+            f"The classes come from the files' names: {Path(example.path).name} is {example.label}."
+        )
+    else:
+        listing.notes += _inner_classes(training[0])
+
+
+def _add_named(listing: Listing, folder: Path, split: str, labels: Mapping[Path, str]) -> None:
+    for path in files_in(folder):
+        if path in labels:
+            listing.entries.append(Entry(str(path), labels[path], split))
+        else:
+            listing.skip(path, "no class in its name")
+
+
+def _add_classes(listing: Listing, folder: Path, split: str, but: Mapping[Path, str]) -> None:
+    _skip_loose_files(folder, listing)
+    aside = aside_folders(folder)
+    for child in subfolders(folder):
+        if child in aside:
+            listing.skip(child, aside[child])
+        elif child not in but:
+            _add_class(listing, child, child.name, split)
+
+
+def _add_class(listing: Listing, folder: Path, label: str, split: str) -> None:
+    aside = aside_folders(folder)
+    for child, reason in aside.items():
+        listing.skip(child, reason)
+    left_out = tuple(f"{child}{os.sep}" for child in aside)
+    paths = [path for path in files_below(folder) if not path.startswith(left_out)]
+    listing.entries += [Entry(path, label, split) for path in paths]
+
+
+def _add_held_out(
+    listing: Listing, folder: Path, split: str, by_name: bool, classes: set[str]
+) -> None:
+    def is_class(name: str) -> bool:
+        return plain_form(name).casefold() in classes
+
+    inner = folder
+    while len(children := example_folders(inner)) == 1 and not is_class(children[0].name):
+        inner = children[0]
+    if example_folders(inner):
+        _add_classes(listing, inner, split, {})
+    elif by_name and (labels := known_classes_in_names(images_in(inner), is_class)):
+        _add_named(listing, inner, split, labels)
+    else:
+        listing.skip(folder, "its images have no labels")
+
+
+def _has_splits_in_classes(root: Path) -> bool:
+    """Whether the layout is CLASS/SPLIT. Several datasets side by side look like it."""
+    with_splits = folders_with_splits(root)
+    classes = {child: split_classes(inner) for child, inner in with_splits.items()}
+    for first, second in itertools.combinations(with_splits, 2):
+        if len(classes[first] & classes[second]) > 1:
+            raise UserError(
+                f"{first} and {second} each hold a dataset with its own splits. "
+                "Give --dataset one of them."
+            )
+    return len(with_splits) == len(example_folders(root)) > 1
+
+
+def _add_splits_in_classes(listing: Listing, root: Path) -> None:
+    _skip_loose_files(root, listing)
+    for child in example_folders(root):
+        inner = _enter(child, listing)
+        splits = split_folders(inner)
+        _skip_all_but_splits(listing, inner, splits)
+        for folder, split in splits.items():
+            _add_class(listing, folder, child.name, split)
+    listing.notes.append("The classes are the outer folders, and the splits lie inside each.")
+
+
+def _splits_in_class_names(root: Path) -> dict[Path, tuple[str, str]]:
+    """Each folder's class and split, if all are named as train_cat, test_cat and train_dog are."""
+    named = {}
+    for child in example_folders(root):
+        name, label = parse_split(child.name), without_split(child.name)
+        if name is None or label in ("", child.name) or example_folders(child):
+            return {}
+        named[child] = (label, name.split)
+    trained = {label for label, split in named.values() if split == "train"}
+    held_out = {label for label, split in named.values() if split != "train"}
+    return named if len(trained & held_out) > 1 else {}
+
+
+def _splits_among_classes(root: Path) -> dict[Path, str]:
+    """Finds test in a folder that holds cat, dog, test/cat and test/dog."""
+    children = example_folders(root)
+    names = {child.name for child in children}
+    return {
+        child: name.split
+        for child in children
+        if (name := parse_split(child.name))
+        and any(inner.name in names - {child.name} for inner in subfolders(child))
+    }
+
+
+def _splits_taken_as_classes(root: Path, splits: Mapping[Path, str]) -> list[str]:
+    """A warning for a class named test. One named train or valid is usual enough."""
+    names = {c.name: parse_split(c.name) for c in example_folders(root) if c not in splits}
+    return [
+        f"The folder {name} counts as a class. If it is a split, move the classes into a folder "
+        "named train beside it."
+        for name, found in names.items()
+        if found and not found.rest and name.casefold() not in ("train", "valid")
+    ]
+
+
+def _inner_classes(folder: Path) -> list[str]:
+    """A warning if the class folders look like splits or sources, with the classes inside them."""
+    outer = example_folders(folder)
+    inner = {tuple(child.name for child in subfolders(first_fork(f))) for f in outer}
+    if len(outer) < 2 or len(inner) > 1 or len(example_folders(first_fork(outer[0]))) < 2:
+        return []
+    [names] = inner
+    return [
+        f"The classes are {', '.join(f.name for f in outer[:5])}, and each holds the same folders "
+        f"({', '.join(names[:5])}). If those are the classes, give --dataset a manifest, or name "
+        "the outer folders train, validation and test."
+    ]

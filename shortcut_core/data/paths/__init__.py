@@ -1,0 +1,1 @@
+"""Finds files, unpacks archives, and reads what a name says."""

@@ -1,0 +1,58 @@
+"""Recognises what lies among a dataset's images and is no example: masks, copies and our runs."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcut_core.data.paths.split_names import parse_split, words
+from shortcut_core.data.paths.walking import image_folders, subfolders
+
+MASK_WORDS = {
+    *("mask", "masks", "segmentation", "segmentations", "trimaps", "annotation", "annotations"),
+    *("labels", "groundtruth", "gt"),
+}
+_IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages"}
+_MASK_OF = re.compile(r"(.+?)[_-](mask|seg|segmentation)(_\d+)?", re.IGNORECASE)
+
+
+def aside_folders(folder: Path) -> dict[Path, str]:
+    """The folders in `folder` that are neither a class nor a split, each with the reason."""
+    children = image_folders(folder)
+    names = {child.name for child in children}
+    # Without a folder of images beside it, `mask` is a class, as `no_mask` is.
+    has_images = any(_is_named(name, _IMAGE_WORDS) for name in names)
+    found = {}
+    for child in children:
+        inner = subfolders(child)
+        inner_names = {path.name for path in inner}
+        if _is_run(child) or (inner and all(map(_is_run, inner))):
+            found[child] = "the output of a run"
+        elif has_images and _is_named(child.name, MASK_WORDS):
+            found[child] = "masks or annotations"
+        elif len(inner) > 1 and inner_names <= names - {child.name} and not parse_split(child.name):
+            found[child] = "it repeats the folders beside it"
+    return found
+
+
+def example_folders(folder: Path) -> list[Path]:
+    """The folders directly in `folder` that hold images, other than those that are set aside."""
+    aside = aside_folders(folder)
+    return [child for child in image_folders(folder) if child not in aside]
+
+
+def mask_files(paths: Sequence[str]) -> set[str]:
+    """Files such as scan_mask.png that lie beside their scan.png."""
+    stems = {path: os.path.splitext(path)[0] for path in paths}
+    known = set(stems.values())
+    matches = ((path, _MASK_OF.fullmatch(stem)) for path, stem in stems.items())
+    return {path for path, match in matches if match and match[1] in known}
+
+
+def _is_named(name: str, vocabulary: set[str]) -> bool:
+    return "".join(words(name)) in vocabulary
+
+
+def _is_run(folder: Path) -> bool:
+    made = (folder / name for name in ("stages", "results.json"))
+    return (folder / "config.json").is_file() and any(path.exists() for path in made)

@@ -1,0 +1,1 @@
+"""Carves held-out splits, keeping together the images that share a source."""

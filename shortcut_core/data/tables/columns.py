@@ -1,0 +1,215 @@
+"""Decides which of a table's columns hold the image, the class and the split."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.data import DataConfig
+from shortcut_core.data.paths.split_names import SPLIT_NAMES
+from shortcut_core.data.spelling import column_key
+from shortcut_core.data.tables.image_finder import ImageFinder, spread
+from shortcut_core.data.tables.reading import HeaderRule, Table, header_with
+
+CURE = (
+    "Add a first row such as path,label, or name your columns with --path_column, --label_column "
+    "and --split_column."
+)
+_PATH_COLUMNS = (
+    *("path", "file_name", "filename", "filepath", "file_path", "filepaths", "file", "fname"),
+    *("image_path", "img_path", "image_filename", "img_filename", "image_name", "img_name"),
+    *("image", "img", "image_id", "imageid", "img_id", "id", "id_code"),
+)
+_LABEL_COLUMNS = (
+    *("label", "labels", "label_name", "label_id", "class", "classes", "class_name", "classname"),
+    *("class_id", "classid", "class_label", "category", "category_id", "category_name", "target"),
+    *("y", "dx", "diagnosis", "breed", "species", "level"),
+)
+_SPLIT_COLUMNS = ("set", "subset", "data_set", "dataset", "partition", "phase", "usage")
+_TRUTH = {"true": "1", "false": "0", "": "0"}
+_MOSTLY = 0.9
+_FEW_ROWS = 10
+_NAMES_SHOWN = 12
+
+
+class NoLabels(UserError):
+    """The table lists images and nothing else, as that of an unlabelled test split does."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Keys of `Table.columns`. Several `labels` are one-hot columns, each named for its class."""
+
+    path: str
+    labels: tuple[str, ...]
+    split: str | None
+    note: str | None  # What was taken, where the user did not say.
+
+
+def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
+    """The header has the named columns, or a usual name for images, or lies above the images."""
+
+    def has_usual_name(rows: Sequence[list[str]]) -> int | None:
+        names = {column_key(config.path_column), *_PATH_COLUMNS}
+        fits = (sum(map(bool, row)) > 1 and names & set(map(column_key, row)) for row in rows)
+        return next((position for position, fit in enumerate(fits) if fit), None)
+
+    def lies_above_images(rows: Sequence[list[str]]) -> int | None:
+        lists_image = (len(row) > 1 and any(map(finder.matches, filter(None, row))) for row in rows)
+        first = next((position for position, found in enumerate(lists_image) if found), 0)
+        return first - 1 if first else None
+
+    named = header_with(map(column_key, (config.path_column, config.label_column)))
+    return [named, has_usual_name, lies_above_images]
+
+
+def find_columns(table: Table, config: DataConfig, finder: ImageFinder) -> Columns:
+    """Takes the columns that the settings name, and works out those left at their defaults."""
+    if not table.lines:
+        raise NoLabels(f"{table.path} has no rows. List an image in each.")
+    chosen = {}
+    for role in ("path", "label", "split"):
+        name = getattr(config, f"{role}_column")
+        if column_key(name) in table.columns:
+            chosen[role] = column_key(name)
+        elif column_key(name) not in (role, ""):
+            raise UserError(
+                f"{table.path} has no column {name!r}. "
+                f"Give --{role}_column one of {_listed(table, list(table.columns))}."
+            )
+    if "path" in chosen and "label" in chosen:
+        return Columns(chosen["path"], (chosen["label"],), chosen.get("split"), None)
+    split = chosen.get("split") or (
+        split_column(table, chosen.values()) if config.split_column else None
+    )
+    free = [key for key in table.columns if key not in (*chosen.values(), split)]
+    path = chosen.get("path") or _path_column(table, free, finder)
+    free = [key for key in free if key != path]
+    labels = (chosen["label"],) if "label" in chosen else _label_columns(table, free)
+    kind = "column" if len(labels) == 1 else "one-hot columns"
+    note = (
+        f"{table.path.name}: the images are in the column {table.titles[path]}, "
+        f"and the classes in the {kind} {_listed(table, labels)}."
+    )
+    if split and "split" not in chosen:
+        note += f" The splits are in the column {table.titles[split]}."
+    return Columns(path, labels, split, note)
+
+
+def labels_of(table: Table, columns: Columns) -> list[list[str]]:
+    """Each row's classes: one, or none, or with one-hot columns perhaps several."""
+    if len(columns.labels) == 1:
+        return [[cell] if cell else [] for cell in table.columns[columns.labels[0]]]
+    titles = [table.titles[key] for key in columns.labels]
+    marks = _marks(table, columns.labels)
+    marks[np.isnan(marks).any(1)] = 0
+    return [[titles[i] for i in np.flatnonzero(row)] for row in marks]
+
+
+def _listed(table: Table, keys: Sequence[str]) -> str:
+    shown = ", ".join(table.titles[key][:40] for key in keys[:_NAMES_SHOWN])
+    return f"{shown}, ..." if len(keys) > _NAMES_SHOWN else shown
+
+
+def split_column(table: Table, taken: Collection[str]) -> str | None:
+    """A column that holds only splits. One with an unusual name must hold train and another."""
+    for key, cells in table.columns.items():
+        splits = {SPLIT_NAMES.get(cell.casefold()) for cell in set(cells) if cell}
+        is_plain = key in _SPLIT_COLUMNS or ("train" in splits and len(splits) > 1)
+        if is_plain and splits and None not in splits and key not in taken:
+            return key
+    return None
+
+
+def _path_column(table: Table, free: Sequence[str], finder: ImageFinder) -> str:
+    """The column whose cells stand for the most images."""
+    usual = [key for key in _PATH_COLUMNS if key in free]
+    if found := [key for key in usual if finder.holds_paths(table.columns[key])]:
+        return found[0]
+    images = {}
+    for key in free:
+        cells = spread(table.columns[key])
+        images[key] = {found[0] for cell in cells if (found := finder.matches(cell))}
+    most = max(map(len, images.values()), default=0)
+    if not most:
+        raise UserError(
+            f"No column of {table.path} names an image in {finder.base}. Give --data_dir the "
+            f"images' folder, and --path_column one of {_listed(table, free)}."
+        )
+    candidates = [key for key in free if len(images[key]) >= _MOSTLY * most]
+    if preferred := [key for key in usual if key in candidates]:
+        return preferred[0]
+    if any(images[key] != images[candidates[0]] for key in candidates):
+        raise UserError(
+            f"{table.path} has images in the columns {_listed(table, candidates)}. "
+            "Name one with --path_column."
+        )
+    return candidates[0]
+
+
+def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
+    free = [key for key in free if any(table.columns[key])]
+    if not free:
+        raise NoLabels(f"{table.path} has no labels. Add a column named label.")
+    usual = [key for key in free if key in _LABEL_COLUMNS]
+    one_hot = _one_hot_columns(table, free)
+    if one_hot and set(usual) <= set(one_hot):
+        return one_hot
+    # A column in which every row differs holds ids or captions.
+    repeating = [key for key in free if len(set(table.columns[key])) < len(table.lines)]
+    if not (usual or repeating) and len(table.lines) > _FEW_ROWS:
+        raise NoLabels(
+            f"{table.path} has no classes: every row differs in {_listed(table, free)}. "
+            "Add a column named label."
+        )
+    candidates = usual or repeating or free
+    if _say_the_same(table, candidates):  # Such as class_id and class_name.
+        worded = [k for k in candidates if not all(map(str.isdecimal, spread(table.columns[k])))]
+        return ((worded or candidates)[0],)
+    raise UserError(
+        f"{table.path} could have its classes in any of {_listed(table, candidates)}. "
+        "Name one with --label_column. An image can have only one class."
+    )
+
+
+def _say_the_same(table: Table, keys: Sequence[str]) -> bool:
+    columns = [table.columns[key] for key in keys]
+    combinations = len(set(zip(*columns, strict=True)))
+    return all(len(set(column)) == combinations for column in columns)
+
+
+def _mark(cell: str) -> float:
+    """0 or 1, however it is written. Anything else is NaN."""
+    try:
+        number = float(_TRUTH.get(cell.casefold(), cell).replace(",", "."))
+    except ValueError:
+        return np.nan
+    return number if number in (0, 1) else np.nan
+
+
+def _marks(table: Table, keys: Sequence[str]) -> np.ndarray:
+    """[rows, keys] of 0, 1 and NaN."""
+    columns = []
+    for key in keys:
+        meaning = {cell: _mark(cell) for cell in set(table.columns[key])}
+        columns.append([meaning[cell] for cell in table.columns[key]])
+    return np.array(columns, np.float32).T
+
+
+def _one_hot_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
+    """The 0/1 columns, if they mark one class in nearly every row; one may be an attribute."""
+    marks = _marks(table, free)
+    filled = np.array([sum(map(bool, table.columns[key])) for key in free])
+    is_binary = np.isnan(marks).sum(0) <= (1 - _MOSTLY) * filled
+    binary = [key for key, chosen in zip(free, is_binary, strict=True) if chosen]
+    if len(binary) < 2:
+        return ()
+    marks = marks[:, is_binary]
+    totals = marks.sum(1)
+    readable = np.isfinite(totals)
+    if not (totals[readable] == 1).all() and len(binary) > 2:
+        for position, key in enumerate(binary):
+            if ((totals - marks[:, position])[readable] == 1).all():
+                return tuple(other for other in binary if other != key)
+    return tuple(binary) if np.mean(totals == 1) >= _MOSTLY else ()

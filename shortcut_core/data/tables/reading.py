@@ -1,0 +1,144 @@
+"""Reads a table as programs and spreadsheets save it: CSV, TSV, JSON Lines or Parquet."""
+
+import csv
+import io
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shortcut_core.base.errors import UserError
+from shortcut_core.data.spelling import column_key
+from shortcut_core.data.tables import parquet
+
+SEPARATORS = ",;\t|"
+HEADER_SEARCH_ROWS = 50
+
+Row = tuple[int, list[str]]  # A line number, and the line's cells.
+# Given a file's first rows, which of them is the header.
+HeaderRule = Callable[[Sequence[list[str]]], int | None]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text cells by column. Columns are keyed by `column_key`; those with no name are dropped."""
+
+    path: Path
+    titles: Mapping[str, str]  # Each column's name as it was typed.
+    columns: Mapping[str, Sequence[str]]
+    lines: Sequence[int]  # Where each row lies in the file.
+
+
+def header_with(required: Iterable[str]) -> HeaderRule:
+    """The header is the first row that has all of the `required` columns."""
+    keys = set(required)
+
+    def rule(rows: Sequence[list[str]]) -> int | None:
+        return next((i for i, row in enumerate(rows) if keys <= set(map(column_key, row))), None)
+
+    return rule
+
+
+def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
+    """Reads a table. In a CSV, the first of `rules` that finds a header settles the separator."""
+    if path.suffix.lower() == ".parquet":
+        return _from_records(path, enumerate(parquet.read_records(path), 1))
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    if not text.strip():
+        raise UserError(f"{path} is empty. Save it again.")
+    if path.suffix.lower() == ".jsonl":
+        return _from_records(path, _json_lines(path, text))
+    starts = {
+        separator: list(itertools.islice(_rows(path, text, separator, False), HEADER_SEARCH_ROWS))
+        for separator in SEPARATORS
+    }
+    for rule in rules:
+        headers = [
+            (separator, *rows[found])
+            for separator, rows in starts.items()
+            if (found := rule([cells for _, cells in rows])) is not None
+        ]
+        if headers:
+            separator, start, titles = max(headers, key=lambda header: len(header[2]))
+            body = (row for row in _rows(path, text, separator, True) if row[0] > start)
+            return _from_rows(path, titles, body)
+    first = next((line for line in text.splitlines() if line.strip()), "")[:80]
+    raise UserError(f"{path} has no header that fits; it begins {first!r}. {cure}")
+
+
+def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    unbalanced = strict and text.count('"') % 2
+    try:
+        for cells in reader:
+            if unbalanced and any("\n" in cell for cell in cells):
+                raise csv.Error("a quotation mark above is never closed")
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield reader.line_num, stripped
+    except csv.Error as error:
+        if strict:
+            raise UserError(f"{path}, line {reader.line_num}: {error}. Correct the row.") from None
+
+
+def _from_rows(path: Path, titles: Sequence[str], rows: Iterable[Row]) -> Table:
+    header = [column_key(title) for title in titles]
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise UserError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
+    columns: list[list[str]] = [[] for _ in header]
+    lines = []
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise UserError(
+                f"{path}, line {line}, has more cells than the header. "
+                "Put quotation marks around a value that holds the separator."
+            )
+        if all(column_key(cell) == key for cell, key in zip(cells, header, strict=False)):
+            continue  # Joined files repeat their header.
+        lines.append(line)
+        for column, cell in itertools.zip_longest(columns, cells[: len(header)]):
+            column.append(cell or "")
+    named = [position for position, key in enumerate(header) if key]
+    return Table(
+        path, {header[i]: titles[i] for i in named}, {header[i]: columns[i] for i in named}, lines
+    )
+
+
+def _json_lines(path: Path, text: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    for line, content in enumerate(text.split("\n"), 1):
+        if not content.strip():
+            continue
+        try:
+            record = json.loads(content)
+        except (RecursionError, ValueError):
+            record = None
+        if not isinstance(record, dict):
+            raise UserError(f"{path}, line {line}, is not one JSON object. Correct the line.")
+        yield line, record
+
+
+def _from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -> Table:
+    """Columns that hold lists or objects, such as bounding boxes, are left out."""
+    titles: dict[str, str] = {}
+    nested = set()
+    rows = []
+    for line, record in records:
+        cells = {}
+        for title, value in record.items():
+            key = column_key(title)
+            titles.setdefault(key, title.strip())
+            if key in cells:
+                raise UserError(f"{path} has two columns named {key!r}. Rename one.")
+            if isinstance(value, list) and len(value) == 1:
+                [value] = value
+            if isinstance(value, list | dict | bytes):
+                nested.add(key)
+            cells[key] = "" if value is None else str(value).strip()
+        rows.append((line, cells))
+    keys = [key for key in titles if key not in nested]
+    body = ((line, [cells.get(key, "") for key in keys]) for line, cells in rows)
+    return _from_rows(path, [titles[key] for key in keys], body)

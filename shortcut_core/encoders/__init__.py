@@ -1,0 +1,1 @@
+"""Pretrained networks as frozen encoders, and the cache of their features."""

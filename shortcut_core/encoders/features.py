@@ -1,0 +1,154 @@
+"""A frozen backbone's features, computed once for each image and cached across runs."""
+
+import hashlib
+import io
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from shortcut_core.base.progress import bar
+from shortcut_core.base.rows import ComputedRows, Rows, slices
+from shortcut_core.encoders.backbones import Backbone, BackboneModels
+from shortcut_core.encoders.feature_store import FeatureStore
+from shortcut_core.models.architectures import batch_norms
+from shortcut_core.models.inference import in_shards
+from shortcut_core.runtime.devices import Batch, Devices
+
+_STORED_TOGETHER = 64  # An interrupted extraction loses this many images at most.
+_BATCH_PIXELS = 16 * 224**2
+_SHARD_PIXELS = 4 * 224**2
+_MOST_FOLDED = 100_000_000  # Weights. A graph holds 2 GB at most.
+
+
+class Encoder:
+    """Gives the features of uint8 images [N, H, W, C].
+
+    The cache is keyed on each image's pixels and on the backbone's weights and scaling, so that
+    other labels, splits and datasets share it.
+
+    Args:
+      backbone: From `open_backbone`.
+      devices: Each batch is divided among them.
+      cache_folder: The user's cache, in which features get a folder.
+    """
+
+    def __init__(self, backbone: Backbone, devices: Devices, cache_folder: Path) -> None:
+        self.backbone, self.devices = backbone, devices
+        self._stores = {
+            kind: FeatureStore(cache_folder / "features" / f"{backbone.identity}.{kind}.sqlite")
+            for kind in ("pooled", "patches")
+        }
+        self._copies: dict[tuple[Any, str], BackboneModels] = {}
+
+    def encoder(self) -> BackboneModels:
+        """The frozen backbone. All models of one strategy and precision share one copy."""
+        setting = (tf.distribute.get_strategy(), keras.config.dtype_policy().name)
+        if setting not in self._copies:
+            self._copies[setting] = self.backbone.build()
+            self._copies[setting].pooled.trainable = False
+        return self._copies[setting]
+
+    def pooled(self, images: Rows, cache: bool = True) -> np.ndarray:
+        """One float32 vector an image, [N, D]. Without `cache`, nothing is looked up or kept."""
+        parts = self._parts(images) or [slice(0, 0)]
+        return np.concatenate([self._features(images[part], "pooled", cache) for part in parts])
+
+    def patches(self, images: Rows, cache: bool = True) -> Rows:
+        """A float16 grid of local features an image, [N, h, w, D'], read from the cache as needed.
+
+        Computing them also caches the pooled features.
+        """
+        if not cache:
+            parts = self._parts(images) or [slice(0, 0)]
+            return np.concatenate([self._features(images[p], "patches", False) for p in parts])
+        shape = self._features(images[:1], "patches", True).shape[1:]
+        for part in self._parts(images):
+            self._features(images[part], "patches", True)
+        return ComputedRows(
+            (images.shape[0], *shape), lambda asked: self._features(images[asked], "patches", True)
+        )
+
+    def _parts(self, images: Rows) -> Any:
+        parts = slices(images.shape[0], _STORED_TOGETHER)
+        return bar(parts, f"{self.backbone.name} features") if len(parts) > 1 else parts
+
+    def _features(self, images: np.ndarray, kind: str, cache: bool) -> np.ndarray:
+        if not len(images):
+            blank = np.zeros((1, *self.backbone.image_shape), np.uint8)
+            return self._features(blank, kind, cache)[:0]
+        if not cache:
+            return self._compute(images, kind)[kind]
+        keys = [hashlib.sha256(image.tobytes()).digest()[:16] for image in images]
+        records = self._stores[kind].read(keys)
+        absent = self.devices.on_any_worker(np.array([key not in records for key in keys]))
+        # Copies of an image have one key, and so are computed once.
+        missing = {keys[index]: index for index in np.flatnonzero(absent)}
+        if missing:
+            for computed_kind, rows in self._compute(images[list(missing.values())], kind).items():
+                new = dict(zip(missing, map(_encoded, rows), strict=True))
+                self._stores[computed_kind].write(new)
+                if computed_kind == kind:
+                    records |= new
+        return np.stack([np.load(io.BytesIO(records[key]), allow_pickle=False) for key in keys])
+
+    def _compute(self, images: np.ndarray, kind: str) -> dict[str, np.ndarray]:
+        function = self._pooled_function if kind == "pooled" else self._patches_function
+        with self.devices.stopwatch.timed("features"):
+            found = function({"images": images})
+        if "patches" in found:
+            found["patches"] = found["patches"].astype(np.float16)
+        return found
+
+    def _sharded(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
+        pixels = math.prod(self.backbone.image_shape[:2])
+        cpu_rows = min(math.ceil(_SHARD_PIXELS / pixels), _STORED_TOGETHER // 2)
+        other_rows = self.devices.replicas * math.ceil(_BATCH_PIXELS / pixels)
+        return in_shards(self.devices, self.devices.rowwise(function), cpu_rows, other_rows)
+
+    @cached_property
+    def _pooled_function(self) -> Callable[[Batch], Any]:
+        with self.devices.strategy.scope():
+            model = self.encoder().pooled
+        forward = _inference(model, self.devices)
+        return self._sharded(lambda batch: {"pooled": forward(_unit(batch))})
+
+    @cached_property
+    def _patches_function(self) -> Callable[[Batch], Any]:
+        with self.devices.strategy.scope():
+            model = self.encoder().pooled_and_patches
+        forward = _inference(model, self.devices)
+        return self._sharded(
+            lambda batch: dict(zip(("pooled", "patches"), forward(_unit(batch)), strict=True))
+        )
+
+
+def _inference(model: keras.Model, devices: Devices) -> Callable[[tf.Tensor], Any]:
+    """On a CPU, the weights of a network with BatchNorm become constants of its graph.
+
+    TensorFlow then folds each BatchNorm into the convolution before it.
+    """
+    if "GPU" in devices.names[0] or not batch_norms(model) or model.count_params() > _MOST_FOLDED:
+        return partial(model, training=False)
+    values = [(variable, variable.numpy()) for variable in model.variables]
+
+    def forward(images: tf.Tensor) -> Any:
+        with keras.StatelessScope([(variable, tf.constant(value)) for variable, value in values]):
+            return model(images, training=False)
+
+    return forward
+
+
+def _unit(batch: Batch) -> tf.Tensor:
+    return tf.cast(batch["images"], tf.float32) / 255
+
+
+def _encoded(row: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, row, allow_pickle=False)
+    return buffer.getvalue()

@@ -1,0 +1,109 @@
+"""A user's own Keras model, classifier or not, as a backbone."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from shortcut_core.base.progress import say
+from shortcut_core.base.rows import slices
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.data.splits.carving import sample
+from shortcut_core.models.loaders import adapter
+from shortcut_core.models.loaders.class_order import only_guessing
+from shortcut_core.models.loaders.model_paths import is_export
+from shortcut_core.models.logits import class_logits
+
+# What keras.applications' models take, by their names. The newer ones rescale by themselves.
+_APPLICATIONS = {
+    r"vgg\d+|resnet\d+": "caffe",
+    r"resnet\d+v2|mobilenet(v2)?_.*|inception_.*|xception|nasnet.*": "signed",
+    r"densenet\d+": "imagenet",
+}
+_TRIAL_IMAGES = 96
+_LARGEST_BYTE_SCALE = 0.02  # Above 1 / 127.5, and far below any scale of values near 1.
+
+
+def backbone_range(path: Path, dataset: Dataset | None) -> str:
+    """The input range of a backbone for which --input_range does not give one."""
+    if is_export(path):
+        return "unit"
+    model = adapter.load_model(path)
+    found = _by_its_scaling(model) or _by_its_answers(model, dataset) or _by_its_name(model)
+    if found is None:
+        say(f"{path.name} is given pixels in [0, 1]. Set --input_range if it takes another range.")
+    return found or "unit"
+
+
+def last_map(model: keras.Model) -> keras.Model | None:
+    """The model with a second output: its last feature map of more than one cell, if it has any."""
+    maps = []
+
+    def record(step: keras.Operation, *arguments: Any, **keywords: Any) -> Any:
+        is_graph = isinstance(step, keras.Model) and len(getattr(step, "inputs", None) or ()) == 1
+        if is_graph and len(step.outputs) == 1 and (inner := last_map(step)) is not None:
+            result, grid = inner(*keras.tree.flatten(arguments[0]))
+            maps.append(grid)
+            return result
+        result = step(*arguments, **keywords)
+        shape = getattr(result, "shape", ())
+        if len(shape) == 4 and tuple(shape[1:3]) != (1, 1):
+            maps.append(result)
+        return result
+
+    clone = keras.models.clone_model(
+        keras.Model(model.inputs[0], model.outputs[0]),
+        clone_function=lambda layer: layer,
+        call_function=record,
+    )
+    return keras.Model(clone.inputs[0], [clone.outputs[0], maps[-1]]) if maps else None
+
+
+def fitted(images: keras.KerasTensor, model: keras.Model) -> keras.KerasTensor:
+    """The images at the size, and with the channels, that `model` takes."""
+    height, width, channels = adapter.declared_shape(model)
+    if height and width and (height, width) != images.shape[1:3]:
+        images = layers.Resizing(height, width)(images)
+    if channels == 3 and images.shape[3] == 1:
+        return layers.Concatenate()([images] * 3)
+    if channels == 1 and images.shape[3] == 3:
+        return keras.ops.image.rgb_to_grayscale(images)
+    return images
+
+
+def _in_order(model: keras.Layer) -> Iterator[keras.Layer]:
+    for layer in model.layers:
+        yield from _in_order(layer) if isinstance(layer, keras.Model) else [layer]
+
+
+def _by_its_scaling(model: keras.Model) -> str | None:
+    """`byte`, if a layer before the first weighted one divides by 255 or so."""
+    for layer in _in_order(model):
+        if isinstance(layer, layers.Rescaling):
+            return "byte" if np.max(layer.scale) < _LARGEST_BYTE_SCALE else None
+        if layer.weights:
+            break
+    return None
+
+
+def _by_its_answers(model: keras.Model, dataset: Dataset | None) -> str | None:
+    """The range that fits best, if the model is a classifier of this data."""
+    shape = model.outputs[0].shape
+    if dataset is None or len(shape) != 2 or max(2, shape[1]) != len(dataset.classes):
+        return None
+    if adapter.input_shape(model) not in (None, dataset.image_shape):
+        return None
+    some = sample(dataset.splits["train"], _TRIAL_IMAGES, "backbone")
+    best, data = adapter.detect_input_range(model, some), some.images[:] / np.float32(255)
+    adapted = adapter.adapt(model, dataset.image_shape, best, data)
+    logits = np.concatenate([class_logits(adapted, data[part]) for part in slices(len(data), 32)])
+    return None if only_guessing(logits, some.labels) else best
+
+
+def _by_its_name(model: keras.Model) -> str | None:
+    ranges = (found for names, found in _APPLICATIONS.items() if re.fullmatch(names, model.name))
+    return next(ranges, None)

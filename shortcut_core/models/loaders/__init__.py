@@ -1,0 +1,1 @@
+"""Opens users' models: a loader for each format, their input ranges and their classes."""

@@ -1,0 +1,77 @@
+"""Finds the model that --model names, and the class names beside it. Needs no TensorFlow."""
+
+import json
+from pathlib import Path
+
+from shortcut_core.base.errors import UserError
+
+_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib", ".bin", ".safetensors")
+
+
+def model_file(model: str | Path) -> Path:
+    """A model's file, or a SavedModel's folder. RUN/models/NAME stands for its model.keras."""
+    path = Path(model).expanduser()
+    if not path.exists():
+        raise UserError(f"--model={model} does not exist. Give a model's file, or RUN/models/NAME.")
+    if path.suffix.lower() in _PICKLES and path.is_file():
+        raise UserError(
+            f"{path} needs its own code to load. Export the model to ONNX, or pass the Python API "
+            "a function; see docs/models.md."
+        )
+    if path.is_file():
+        return path.parent if path.name == "saved_model.pb" else path
+    if (path / "model.keras").is_file():
+        return path / "model.keras"
+    if (path / "saved_model.pb").is_file():
+        return path
+    found = sorted(str(inner.parent) for inner in path.glob("**/model.keras"))
+    found = found or sorted(str(inner.parent) for inner in path.glob("**/saved_model.pb"))
+    hint = f"Choose from {', '.join(found[:8])}." if found else "Give RUN/models/NAME."
+    raise UserError(f"{path} has no model.keras or saved_model.pb. {hint}")
+
+
+def keras_file(name: str) -> Path | None:
+    """The .keras or .h5 file that a --backbone stands for, or None if it names something else."""
+    path = Path(name).expanduser()
+    if (path / "model.keras").is_file():
+        return path / "model.keras"
+    return path if path.suffix.lower() in (".keras", ".h5", ".hdf5") else None
+
+
+def is_export(path: Path) -> bool:
+    """Whether a `model_file` is one of a run's exports, whose input and classes are known."""
+    parts = ("model.keras", "saved_model", "labels.json")
+    return path.name in parts and all(path.with_name(part).exists() for part in parts)
+
+
+def stored_classes(path: Path) -> list[str] | None:
+    """The names in a labels.json, or a numbered labels.txt, in or beside a `model_file`."""
+    for name, read in (("labels.json", _json_labels), ("labels.txt", _numbered_labels)):
+        for place in (path / name, path.absolute().with_name(name)):
+            if place.is_file():
+                return read(place)
+    return None
+
+
+def _json_labels(path: Path) -> list[str]:
+    """It holds a list, or maps names to outputs (Keras's class_indices), or outputs to names."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if isinstance(stored, list):
+            return [str(name) for name in stored]
+        if all(isinstance(value, int) for value in stored.values()):
+            names = {output: name for name, output in stored.items()}
+        else:
+            names = {int(output): name for output, name in stored.items()}
+        return [str(names[output]) for output in range(len(stored))]
+    except (AttributeError, KeyError, ValueError):
+        raise UserError(f"{path} is not a JSON list of class names. Correct it.") from None
+
+
+def _numbered_labels(path: Path) -> list[str] | None:
+    """Lines such as `0 cat`, as Teachable Machine writes them. Other text is not a model's."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    rows = [line.strip().split(maxsplit=1) for line in lines if line.strip()]
+    if all(len(row) == 2 and row[0] == str(output) for output, row in enumerate(rows)):
+        return [name for _, name in rows] or None
+    return None

@@ -1,0 +1,1 @@
+"""Where work runs: TensorFlow's start, devices and strategies, and the cache of stages."""

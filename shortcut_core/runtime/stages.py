@@ -1,0 +1,146 @@
+"""What a running experiment works with: its folder, its devices and its cached stages."""
+
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.base import files
+from shortcut_core.base.progress import say
+from shortcut_core.base.rows import DiskRows, write_rows
+from shortcut_core.runtime.devices import Devices
+
+_VISIBLE_WITHIN_SECONDS = 120  # NFS remembers that a file was missing for up to a minute.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A run's folder, and the folder of stages that it may share with other runs."""
+
+    folder: Path
+    stage_folder: Path
+    devices: Devices
+    checkpoint_seconds: float = 60.0
+    common_inputs: tuple[object, ...] = ()  # What every stage depends on, such as the precision.
+    verdicts: dict[Path, bool] = field(default_factory=dict)  # Whether each file seen was intact.
+
+    def stage(self, title: str, *inputs: object, version: int = 1) -> "Stage":
+        """The stage that `inputs` decide. Runs that agree on them can share its files.
+
+        Raise `version` when a change to the code alters what the same inputs give. Stages that
+        take this one's key as an input are then made again too.
+        """
+        inputs += self.common_inputs
+        if version > 1:
+            inputs += ({"version": version},)
+        name = f"{title.replace(' ', '_')}-{files.digest(*inputs)}"
+        return Stage(self, title, self.stage_folder / name)
+
+    def stage_named(self, key: str) -> "Stage":
+        """The stage with this `Stage.key`, for files that depend on it alone."""
+        return Stage(self, key, self.stage_folder / key)
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Every worker runs the block, which may communicate. Only the chief's output is kept."""
+        if self.devices.is_chief:
+            with files.atomic_write(path) as scratch:
+                yield scratch
+                self.devices.barrier()  # Nobody may find the file before all have looked for it.
+        else:
+            with tempfile.TemporaryDirectory() as discarded:
+                yield Path(discarded) / path.name
+            self.devices.barrier()
+        self.devices.barrier()
+        _await_file(path)
+
+
+def _await_file(path: Path) -> None:
+    """A shared file system may go on saying that a file which the chief wrote is missing."""
+    deadline = time.monotonic() + _VISIBLE_WITHIN_SECONDS
+    while not path.exists():
+        if time.monotonic() > deadline:
+            raise OSError(f"{path} never appeared. All workers must share the run's folder")
+        time.sleep(0.5)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A folder of work that is done once. A damaged file in it counts as not yet made."""
+
+    workspace: Workspace
+    title: str
+    folder: Path
+
+    @property
+    def key(self) -> str:
+        """An input for the stages that build on this one."""
+        return self.folder.name
+
+    def path(self, name: str) -> Path:
+        """Where one of the stage's files lies."""
+        return self.folder / name
+
+    def has(self, name: str) -> bool:
+        """Whether the file is there and intact."""
+        path, verdicts = self.path(name), self.workspace.verdicts
+        if not path.exists():
+            return False
+        if path not in verdicts:
+            verdicts[path] = _is_intact(path)
+            if not verdicts[path]:
+                say(f"{path} is damaged, and is being made again.")
+        return verdicts[path]
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yields a scratch path, which becomes the file."""
+        path = self.path(name)
+        with self.workspace.writing(path) as scratch:
+            yield scratch
+            if self.workspace.devices.is_chief and path.suffix != ".npz":
+                files.seal(path, scratch)
+        self.workspace.verdicts[path] = True
+
+    def discard(self, name: str) -> None:
+        """Removes a file that is no longer needed."""
+        if self.workspace.devices.is_chief:
+            files.remove(self.path(name))
+
+    def json(self, name: str, compute: Callable[[], Any]) -> Any:
+        """The stored value, which `compute` gives the first time."""
+        if not self.has(name):
+            value = compute()
+            with self.writing(name) as scratch:
+                files.write_json(scratch, value)
+        return files.read_json(self.path(name))
+
+    def rows(self, name: str, compute: Callable[[], Iterable[np.ndarray]]) -> DiskRows:
+        """The stored array, whose parts `compute` gives the first time."""
+        if not self.has(name):
+            with self.writing(name) as scratch:
+                write_rows(scratch, compute())
+        return DiskRows(self.path(name))
+
+
+def _is_intact(path: Path) -> bool:
+    """An .npz file carries its own checksums. Another file that has none must at least open."""
+    if files.checksum_path(path).exists():
+        return files.is_intact(path)
+    try:
+        if path.suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return bool(archive.namelist()) and archive.testzip() is None
+        if path.suffix == ".npy":
+            DiskRows(path)
+        elif path.suffix == ".json":
+            files.read_json(path)
+    except (EOFError, NotImplementedError, OSError, ValueError, zipfile.BadZipFile):
+        return False
+    return True

@@ -1,0 +1,159 @@
+"""Where a run's models come from: a named network, a backbone, a file or a user's function."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers
+
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.model import ModelConfig
+from shortcut_core.config.settings import Settings
+from shortcut_core.data.cache import cache_folder
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.splits.carving import sample
+from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.encoders.features import Encoder
+from shortcut_core.models.architectures import BUILDERS, Builder, batch_norms
+from shortcut_core.models.heads import with_new_head
+from shortcut_core.models.identity import fingerprint
+from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
+from shortcut_core.models.loaders import adapter
+from shortcut_core.models.loaders.model_paths import keras_file, stored_classes
+from shortcut_core.runtime.devices import Devices
+from shortcut_core.training.network import Network
+
+_STATISTICS_IMAGES = 2000
+_HEAD_CHECK_IMAGES = 256
+
+
+def required_shape(config: ModelConfig) -> tuple[int, ...] | None:
+    """The image shape that a .keras file imposes as --pretrained or --backbone, if any."""
+    if config.pretrained:
+        return adapter.input_shape(adapter.load_model(Path(config.pretrained).expanduser()))
+    path = keras_file(config.backbone or "none")
+    return adapter.input_shape(adapter.load_model(path)) if path else None
+
+
+def choose_network(
+    settings: Settings, dataset: Dataset, builder: Builder | None, devices: Devices
+) -> Network:
+    """The network that the settings, or the user's `builder`, ask for."""
+    if builder is not None and (settings.pretrained or settings.uses_backbone):
+        raise UserError("Give only one of `pretrained`, `backbone` and a function that builds.")
+    if settings.finetune and not settings.uses_backbone:
+        raise UserError("--finetune needs a --backbone. Other networks are always trained whole.")
+    if settings.uses_backbone:
+        return _on_backbone(settings, dataset, devices)
+    if settings.pretrained:
+        return _from_pretrained(settings, dataset, devices)
+    if builder is not None:
+        return _adapted(builder, dataset, settings.input_range)
+    shape, classes = dataset.image_shape, len(dataset.classes)
+    return Network(lambda: BUILDERS[settings.network](shape, classes), settings.network)
+
+
+def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
+    """A linear head on features that are standardised by their statistics in training."""
+    backbone = open_backbone(
+        str(settings.backbone), dataset.image_shape, settings.input_range, dataset
+    )
+    extractor = Encoder(backbone, devices, cache_folder(settings))
+    classes, train = len(dataset.classes), dataset.splits["train"]
+
+    @cache
+    def statistics() -> tuple[np.ndarray, np.ndarray]:
+        features = extractor.pooled(sample(train, _STATISTICS_IMAGES, "statistics").images)
+        variance = features.var(0, dtype=np.float64)
+        if settings.feature_scaling == "shared":
+            variance = np.full_like(variance, variance.mean())
+        # The floor keeps a feature that is nearly constant in training from being blown up.
+        return features.mean(0, np.float64), np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
+
+    def head() -> keras.Model:
+        mean, deviation = statistics()
+        features = keras.Input(mean.shape)
+        standard = layers.Rescaling((1 / deviation).tolist(), (-mean / deviation).tolist())
+        start = keras.initializers.RandomNormal(stddev=0.25 / math.sqrt(len(mean)))
+        logits = layers.Dense(classes, kernel_initializer=start)(standard(features))
+        return keras.Model(features, logits)
+
+    def body() -> keras.Model:
+        if not settings.finetune:
+            return extractor.encoder().pooled
+        model = backbone.build().pooled
+        for layer in batch_norms(model):  # Small batches would spoil its statistics.
+            layer.trainable = False
+        for variable in model.trainable_variables:
+            # keras-hub derives these from others when it loads a model, so changes would be lost.
+            if variable.name == "interpolated_position_embeddings":
+                variable.trainable = False
+        return model
+
+    def stand_in() -> keras.Model:
+        model = body()
+        return keras.Model(model.inputs[0], layers.Dense(classes)(model.outputs[0]))
+
+    identity = f"{backbone.identity} {'finetuned' if settings.finetune else 'frozen'}"
+    if settings.feature_scaling == "shared":
+        identity += ", one scale"
+    if settings.finetune:
+        return Network(lambda: on_backbone(body(), head()), identity, None, statistics, stand_in)
+    return Network(head, identity, extractor, statistics, stand_in)
+
+
+def _from_pretrained(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
+    """Keeps the model's head if it is for the data's classes, and otherwise gives it a new one."""
+    path, validation = Path(settings.pretrained).expanduser(), dataset.splits["validation"]
+    model, names = adapter.load_model(path), settings.classes or stored_classes(path)
+    input_range = settings.input_range
+    fits = len(model.output_shape) == 2 and max(2, model.output_shape[1]) == len(dataset.classes)
+    if fits and input_range == "auto" and (not names or tuple(names) == dataset.classes):
+        input_range = adapter.detect_input_range(model, validation)
+    if fits and names:
+        fits = tuple(names) == dataset.classes
+    elif fits:
+        data = adapter.probe_images(dataset.splits["train"])
+        adapted = adapter.adapt(model, dataset.image_shape, input_range, data)
+        predictor = KerasPredictor(adapted, dataset.classes, devices.unreplicated())
+        fits = _beats_guessing(predictor, dataset.splits["train"])
+    keep = fits and settings.keeps_pretrained_head
+    if not fits:
+        input_range = settings.input_range
+        say(f"The outputs of {path.name} are not the data's classes, so it gets a new head.")
+
+    def builder(_: tuple[int, ...], classes: int) -> keras.Model:
+        fresh = adapter.load_model(path)
+        return fresh if keep else with_new_head(fresh, classes)
+
+    return _adapted(builder, dataset, input_range)
+
+
+def _beats_guessing(predictor: KerasPredictor, split: Split) -> bool:
+    """Whether the mean recall is three standard errors above chance."""
+    some = sample(split, _HEAD_CHECK_IMAGES, "head")
+    right = predictor.logits(some.images).argmax(1) == some.labels
+    counts = np.bincount(some.labels)
+    recalls = np.bincount(some.labels, right)[counts > 0] / counts[counts > 0]
+    chance = 1 / len(predictor.classes)
+    error = math.sqrt(chance * (1 - chance) * np.sum(1 / counts[counts > 0])) / len(recalls)
+    return bool(recalls.mean() > min(chance + 3 * error, (1 + chance) / 2))
+
+
+def _adapted(builder: Builder, dataset: Dataset, input_range: str) -> Network:
+    shape, classes = dataset.image_shape, len(dataset.classes)
+    data = adapter.probe_images(dataset.splits["train"])
+    input_range = "unit" if input_range == "auto" else input_range
+
+    def make() -> keras.Model:
+        return adapter.adapt(builder(shape, classes), shape, input_range, data)
+
+    example = Network(make, "").build(0)
+    if example.output_shape[1:] != (classes,):
+        raise UserError(
+            f"The network gives {example.output_shape}. It must give (None, {classes})."
+        )
+    return Network(make, fingerprint(example))
