@@ -25,6 +25,7 @@ class Split:
     digests: np.ndarray  # uint64 [N], equal for images with equal pixels
     attributes: Mapping[str, np.ndarray]
     names: np.ndarray | None = None  # The images' files, if they came from files.
+    ties: np.ndarray | None = None  # uint64 [N, 2]: `copies` and `sources`, once they are known.
 
     @classmethod
     def of(
@@ -59,17 +60,21 @@ class Split:
             np.concatenate([part.digests for part in parts]),
             {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
             np.concatenate(names) if len(names) == len(parts) else None,
+            _joined_ties(parts),
         )
 
     @property
     def copies(self) -> np.ndarray:
-        """[N], equal for copies and near copies of one picture, in any split of the dataset."""
-        return self.digests
+        """[N], equal for copies and near copies of one picture, in any split of the dataset.
+
+        Like `sources`, it is the least digest among them, so it names nothing else in other data.
+        """
+        return self.digests if self.ties is None else self.ties[:, 0]
 
     @property
     def sources(self) -> np.ndarray:
         """[N], equal for images that are not independent: copies, a clip's frames, a subject's."""
-        return self.digests
+        return self.digests if self.ties is None else self.ties[:, 1]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -82,6 +87,7 @@ class Split:
             self.digests[positions],
             {name: values[positions] for name, values in self.attributes.items()},
             None if self.names is None else self.names[positions],
+            None if self.ties is None else self.ties[positions],
         )
 
     def fingerprint(self) -> str:
@@ -98,6 +104,21 @@ class Split:
         return content.hexdigest()[:16]
 
 
+def _joined_ties(parts: Sequence[Split]) -> np.ndarray | None:
+    """An image whose ties are not known takes those of any image with the same pixels."""
+    known = [part for part in parts if part.ties is not None]
+    if not known:
+        return None
+    ties = np.concatenate([np.column_stack([part.copies, part.sources]) for part in parts])
+    if len(known) < len(parts):
+        digests = np.concatenate([part.digests for part in parts])
+        unknown = np.repeat([part.ties is None for part in parts], [len(part) for part in parts])
+        known_first = np.argsort(unknown, kind="stable")
+        distinct, first = np.unique(digests[known_first], return_index=True)
+        ties[unknown] = ties[known_first[first[np.searchsorted(distinct, digests[unknown])]]]
+    return ties
+
+
 @dataclass(frozen=True)
 class Straddle:
     """A column, such as patient, with values in two of the user's splits. It holds no value."""
@@ -111,7 +132,7 @@ class Straddle:
         """The finding, for a reader."""
         return (
             f"{self.values:,} values of {self.column}, with {self.images:,} images, occur in more "
-            "than one of the data's own splits, which flatters the scores."
+            "than one of the data's own splits."
         )
 
 
@@ -127,10 +148,13 @@ class Dataset:
       splits: Any of train, validation and test, each with its images, labels and attributes.
       skipped: The `path` and `reason` of each file that was left out.
       notes: What was worked out in reading it, or looks wrong.
-      duplicates: The places of each image that occurs in two splits.
+      duplicates: The places of each picture that occurs in two of the user's splits.
       carved: The splits that were cut from the training images.
       straddling: The columns, such as patient, that have a value in two of the user's splits.
       grey_ranges: The values that were black and white in grey files of over 8 bits.
+      leaked: By split, the user's held-out images that share a source with a training image.
+        They are not in `splits`, so no figure counts them.
+      published: Whether it is a named benchmark, whose splits stay as papers have them.
 
     Example:
       data = from_arrays(images, labels)
@@ -146,6 +170,8 @@ class Dataset:
     carved: tuple[str, ...] = ()
     straddling: tuple[Straddle, ...] = ()
     grey_ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    leaked: Mapping[str, Split] = field(default_factory=dict)
+    published: bool = False
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -158,10 +184,12 @@ class Dataset:
         return {"classes": list(self.classes), **splits}
 
     def describe(self) -> dict[str, Any]:
-        """What `inspect` prints."""
+        """What `inspect` prints. `splits` counts every image, the `leaked` ones too."""
+        leaked = {name: len(split) for name, split in self.leaked.items()}
         return {
             "classes": list(self.classes),
-            "splits": {name: len(split) for name, split in self.splits.items()},
+            "splits": {name: len(s) + leaked.get(name, 0) for name, s in self.splits.items()},
+            "leaked": leaked,
             "carved": list(self.carved),
             "image_shape": list(self.image_shape),
             "attributes": list(self.splits["train"].attributes),

@@ -45,10 +45,15 @@ _FROM_TFDS = {
 }
 NAMED = (*_FROM_FILES, "mnist_5k", "colored_digits", "color_dsprites")
 _SKIPS_SHOWN = 10
+_CLASSES_SHOWN = 5
 
 
 def load_dataset(
-    settings: DataConfig, given: Dataset | None = None, shape: tuple[int, ...] | None = None
+    settings: DataConfig,
+    given: Dataset | None = None,
+    shape: tuple[int, ...] | None = None,
+    *,
+    complete: Callable[[Dataset, DataConfig], Dataset] = carving.complete,
 ) -> Dataset:
     """A dataset with three splits. Says on standard error what was skipped or looks wrong.
 
@@ -56,24 +61,22 @@ def load_dataset(
       settings: Which dataset, and at what size.
       given: A dataset in memory, to use in place of --dataset.
       shape: The image shape that an existing model needs, which overrides --image_size.
+      complete: Gives the data, as it was read, its three splits.
     """
     if shape is not None:
         _check_size(shape)
     dataset = given or read_dataset(settings, shape)
-    if len(dataset.classes) < 2:
-        raise UserError(
-            f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
-            "A classifier needs two; docs/data.md has the layouts that give them."
-        )
-    dataset = carving.complete(dataset, settings)
+    _check_classes(dataset)
+    dataset = complete(dataset, settings)
     size, channels = settings.image_size, dataset.image_shape[2]
     shape = shape or ((size, size, channels) if size else dataset.image_shape)
     _check_size(shape)
     if shape != dataset.image_shape:
-        resized = {
-            name: resized_split(split, shape, settings) for name, split in dataset.splits.items()
-        }
-        dataset = dataclasses.replace(dataset, splits=resized)
+        splits, leaked = (
+            {name: resized_split(split, shape, settings) for name, split in parts.items()}
+            for parts in (dataset.splits, dataset.leaked)
+        )
+        dataset = dataclasses.replace(dataset, splits=splits, leaked=leaked)
     labels = np.concatenate([split.labels for split in dataset.splits.values()])
     twins = near_twins(
         dataset.classes, np.bincount(labels, minlength=len(dataset.classes)).tolist()
@@ -98,7 +101,7 @@ def read_dataset(settings: DataConfig, shape: tuple[int, ...] | None = None) -> 
             f"--data_dir={settings.data_dir} is not a folder. Unpack any archive first."
         )
     if name in NAMED:
-        return dataclasses.replace(_read_named(name, settings), name=name)
+        return dataclasses.replace(_read_named(name, settings), name=name, published=True)
     if name.startswith("tfds:"):
         return read_tfds(name.removeprefix("tfds:"), settings)
     path = Path(name).expanduser()
@@ -121,12 +124,28 @@ def _list_path(path: Path, settings: DataConfig) -> Listing:
         return list_folder(unpack_archive(path, settings), settings)
     if path.suffix.lower() == ".parquet" and parquet.holds_images(path):
         return list_parquet(path, [path], settings)
-    if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
+    if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", ".xlsx", ".json"):
         return list_manifest(path, settings)
     raise UserError(
-        f"{path} is not a .zip, .tar, .csv, .tsv, .jsonl, .parquet or .npz file. "
-        "Save a sheet as CSV; unpack any other archive."
+        f"{path} is not a .zip, .tar, .csv, .tsv, .txt, .xlsx, .json, .jsonl, .parquet or .npz "
+        "file. Save any other sheet as CSV, and unpack any other archive."
     )
+
+
+def _check_classes(dataset: Dataset) -> None:
+    if len(dataset.classes) < 2:
+        raise UserError(
+            f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
+            "A classifier needs two; docs/data.md has the layouts that give them."
+        )
+    trained = np.unique(dataset.splits["train"].labels) if "train" in dataset.splits else []
+    if len(trained) == 1:
+        only = dataset.classes[trained[0]]
+        others = ", ".join([name for name in dataset.classes if name != only][:_CLASSES_SHOWN])
+        raise UserError(
+            f"In {dataset.name}, training has only one class, {only}. A classifier needs two: "
+            f"move some images of {others} into the training split."
+        )
 
 
 def _check_size(shape: tuple[int, ...]) -> None:

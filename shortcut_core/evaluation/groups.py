@@ -10,8 +10,8 @@ import numpy as np
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.settings import MIN_GROUP_SIZE
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.tables.manifest import column_key
-from shortcut_core.evaluation.intervals import wilson_interval
+from shortcut_core.data.spelling import column_key
+from shortcut_core.evaluation.intervals import clustered_interval
 
 MAX_GROUP_VALUES = 20
 MAX_INTERSECTED = 4
@@ -87,13 +87,13 @@ def group_metrics(
     records: dict[str, dict[str, Any]] = {}
     for group in find_groups(split, attributes, classes):
         count = len(group.members)
-        right = int(np.sum(predictions[group.members] == split.labels[group.members]))
+        right = predictions[group.members] == split.labels[group.members]
         records[group.name] = {
             "class": group.label,
             "attributes": dict(group.attributes),
             "images": count,
-            "accuracy": right / count,
-            "interval": wilson_interval(right, count),
+            "accuracy": float(right.mean()),
+            "interval": clustered_interval(right, split.sources[group.members]),
             "counted": count >= min_size,
         }
     if not records:

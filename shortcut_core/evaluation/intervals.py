@@ -4,21 +4,36 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import stats
 
 
 def confidence_interval(values: Sequence[float]) -> list[float] | None:
     """Student's 95% interval for the mean."""
-    from scipy import stats
-
     if len(values) < 2:
         return None
     half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
     return [float(np.mean(values) - half), float(np.mean(values) + half)]
 
 
-def wilson_interval(right: int, count: int) -> list[float]:
+def wilson_interval(count: int, total: int) -> list[float]:
     """Wilson's 95% interval for a share, which holds for small counts and near 0 and 1."""
-    z, share = 1.959964, right / count
-    centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
-    half = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2) / (1 + z**2 / count)
-    return [max(0.0, centre - half), min(1.0, centre + half)]
+    low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
+    return [float(low), float(high)]
+
+
+def effective_count(clusters: np.ndarray) -> int:
+    """How many independent items these are worth, if those of one cluster [N] go together.
+
+    It is Kish's effective sample size: the number of clusters, or fewer if their sizes differ.
+    """
+    sizes = np.unique(clusters, return_counts=True)[1]
+    return round(len(clusters) ** 2 / int(np.sum(sizes**2)))
+
+
+def clustered_interval(hits: np.ndarray, clusters: np.ndarray) -> list[float]:
+    """Wilson's 95% interval for the share of true `hits` [N], counting clusters and not items."""
+    total = effective_count(clusters)
+    count = int(np.sum(hits)) * total / len(hits)
+    low, _ = wilson_interval(math.floor(count), total)
+    _, high = wilson_interval(math.ceil(count), total)
+    return [low, high]

@@ -20,4 +20,4 @@ def split_metrics(
 ) -> dict[str, Any]:
     """Scores overall, by class and by group, under their keys in results.json."""
     by_group = group_metrics(probabilities.argmax(1), split, groups, classes, min_group_size)
-    return asdict(score(probabilities, split.labels, classes)) | by_group
+    return asdict(score(probabilities, split.labels, classes, split.sources)) | by_group
