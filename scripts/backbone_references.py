@@ -1,6 +1,9 @@
 """Writes the features that each named backbone's own library gives for one fixed image.
 
-The tests hold our backbones to them. It needs torch, timm and transformers, and not this project.
+For SigLIP it also writes one patch, the features of some sentences, and the image's logits.
+
+The tests hold our backbones to them. It needs torch, timm, transformers and sentencepiece, and
+not this project.
 
 usage: python scripts/backbone_references.py tests/core/models/references.json
 """
@@ -16,6 +19,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 
 KEPT = 96  # The first values of each feature vector.
+SENTENCES = ["a pattern of coloured waves", "  A Dog's photo, on SNOW (café)!", "very " * 80]
 
 
 def reference_image() -> np.ndarray:
@@ -30,6 +34,22 @@ def scaled(mean: list[float], deviation: list[float]) -> torch.Tensor:
     return torch.tensor(pixels.transpose(2, 0, 1)[None], dtype=torch.float32)
 
 
+def siglip_features() -> dict[str, torch.Tensor]:
+    repository = "google/siglip-base-patch16-224"
+    tokens = transformers.AutoTokenizer.from_pretrained(repository)(
+        SENTENCES, padding="max_length", truncation=True, return_tensors="pt"
+    )
+    model = transformers.AutoModel.from_pretrained(repository).eval()
+    found = model(input_ids=tokens["input_ids"], pixel_values=scaled([0.5] * 3, [0.5] * 3))
+    patches = found.vision_model_output.last_hidden_state.reshape(1, 14, 14, -1)
+    return {
+        "siglip": found.image_embeds,
+        "siglip_patch_3_9": patches[:, 3, 9],
+        **{f"siglip_text_{n}": vector[None] for n, vector in enumerate(found.text_embeds)},
+        "siglip_logits": found.logits_per_image,
+    }
+
+
 def main() -> None:
     torch.set_grad_enabled(False)
     features = {}
@@ -42,6 +62,7 @@ def main() -> None:
     features["dinov2_small"] = model(
         scaled(config["image_mean"], config["image_std"])
     ).pooler_output
+    features |= siglip_features()
     lines = [
         f' "{name}": {json.dumps([round(value, 4) for value in vector[0, :KEPT].tolist()])}'
         for name, vector in features.items()

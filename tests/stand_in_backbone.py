@@ -2,7 +2,7 @@
 
 import keras
 
-from shortcut_core.encoders.backbones import Backbone, BackboneModels
+from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
 
 
 def stand_in_backbone(name, shape, *_):

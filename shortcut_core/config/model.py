@@ -36,8 +36,8 @@ class ModelConfig(UserModelConfig):
     pretrained: str = setting("", "A .keras classifier to start from, in place of --network.")
     backbone: str | None = setting(
         None,
-        "A pretrained network under a new head: resnet18, resnet50, dinov2_small, a keras-hub "
-        "preset or folder, a .keras file, or none.",
+        "A pretrained network under a new head: resnet18, resnet50, dinov2_small, siglip, a "
+        "keras-hub preset or folder, a .keras file, or none.",
     )
     finetune: bool = setting(False, "Trains the backbone too. Otherwise it is frozen.")
     feature_scaling: str = setting(

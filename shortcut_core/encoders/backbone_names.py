@@ -7,17 +7,25 @@ from dataclasses import dataclass
 class NamedBackbone:
     """A pretrained network on the Hugging Face hub."""
 
-    repository: str
+    repository: str  # OWNER/NAME@REVISION. With the revision fixed, a name keeps its weights.
     summary: str
 
 
 BACKBONES = {
     "resnet18": NamedBackbone(
-        "timm/resnet18.a1_in1k", "ResNet-18 trained on ImageNet; the quickest (47 MB)."
+        "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "ResNet-18 trained on ImageNet; the quickest (47 MB).",
     ),
-    "resnet50": NamedBackbone("timm/resnet50.a1_in1k", "ResNet-50 trained on ImageNet (102 MB)."),
+    "resnet50": NamedBackbone(
+        "timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef",
+        "ResNet-50 trained on ImageNet (102 MB).",
+    ),
     "dinov2_small": NamedBackbone(
-        "facebook/dinov2-small",
-        "DINOv2 ViT-S/14, self-supervised; the most accurate, and four times slower (88 MB).",
+        "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "DINOv2 ViT-S/14, self-supervised; more accurate, and four times slower (88 MB).",
+    ),
+    "siglip": NamedBackbone(
+        "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "SigLIP ViT-B/16, trained on captions, which encodes text too; the slowest (816 MB).",
     ),
 }

@@ -1,41 +1,92 @@
 """Fetches a pretrained model from the Hugging Face hub, once."""
 
 import contextlib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
 
-_FILES = ["*.json", "*.safetensors", "*.weights.h5"]  # None of these can hold code.
-_WEIGHTS = ("*.safetensors", "*.weights.h5")
+_SUFFIXES = (".json", ".safetensors", ".weights.h5", "spiece.model")  # None can hold code.
 
 
-def download(repository: str) -> Path:
-    """The local folder of a hub repository, such as timm/resnet18.a1_in1k.
+def cached(repository: str) -> Path | None:
+    """The folder of OWNER/NAME[@REVISION] in the hub's cache, if that has every needed file.
 
-    A model that is in the hub's cache is used without a look at the network.
+    Other libraries fill the same cache, each with the files that it needs.
     """
     import huggingface_hub
 
+    name, _, revision = repository.partition("@")
     with contextlib.suppress(OSError, ValueError):
-        folder = Path(
-            huggingface_hub.snapshot_download(
-                repository, allow_patterns=_FILES, local_files_only=True
-            )
+        config = huggingface_hub.try_to_load_from_cache(
+            name, "config.json", revision=revision or None
         )
-        if (folder / "config.json").exists() and any(any(folder.glob(w)) for w in _WEIGHTS):
-            return folder
+        if isinstance(config, str):
+            folder = Path(config).parent
+            if all((folder / file).is_file() for file in _needed_files(folder)):
+                return folder
+    return None
+
+
+def download(repository: str, check: Callable[[Path], None] = lambda folder: None) -> Path:
+    """The local folder of OWNER/NAME[@REVISION]. A cached model needs no network.
+
+    `check` is given the folder once it holds config.json, and may refuse it before the rest comes.
+    """
+    if (folder := cached(repository)) is not None:
+        return folder
+    import huggingface_hub
+
+    name, _, revision = repository.partition("@")
+    fetch = partial(huggingface_hub.hf_hub_download, name)
     try:
-        with huggingface_hub.utils.disable_progress_bars():
-            wanted = huggingface_hub.snapshot_download(
-                repository, allow_patterns=_FILES, dry_run=True
-            )
-        megabytes = sum(file.file_size or 0 for file in wanted if file.will_download) / 1e6
-        say(f"Downloading {repository} from huggingface.co ({megabytes:,.0f} MB), once.")
-        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=_FILES))
+        folder = Path(fetch("config.json", revision=revision or None)).parent
+        check(folder)
+        commit = folder.name
+        missing = [file for file in _wanted_files(name, folder) if not (folder / file).is_file()]
+        sizes = [fetch(file, revision=commit, dry_run=True).file_size or 0 for file in missing]
+        if missing:
+            say(f"Downloading {name} from huggingface.co ({sum(sizes) / 1e6:,.0f} MB), once.")
+        for file in missing:
+            fetch(file, revision=commit)
+    except UserError:
+        raise
     except Exception as error:  # The hub's client has no common base for its errors.
+        command = f"hf download {name}" + (f" --revision {revision}" if revision else "")
         raise UserError(
-            f"{repository} could not be downloaded ({type(error).__name__}). Check its name and "
-            f"the network.\nWith no network, run `hf download {repository} --local-dir FOLDER` on "
-            "a computer that has one, copy the folder here, and give --backbone=FOLDER."
+            f"{name} could not be downloaded ({type(error).__name__}). Check its name and the "
+            f"network.\nWith no network, run `{command} --local-dir FOLDER` on a computer that has "
+            "one, copy the folder here, and give --backbone=FOLDER."
         ) from None
+    return folder
+
+
+def _needed_files(folder: Path) -> list[str]:
+    """The weights and the scaling, by the library that wrote the folder's config.json."""
+    config = files.read_json(folder / "config.json")
+    if "registered_name" in config:  # keras-hub
+        return ["model.weights.h5", "image_converter.json"]
+    if "model_type" not in config:  # timm
+        return ["model.safetensors"]
+    tokenizer = ["spiece.model"] if config["model_type"] == "siglip" else []
+    return ["model.safetensors", "preprocessor_config.json", *tokenizer]
+
+
+def _wanted_files(name: str, folder: Path) -> list[str]:
+    """Some mirrors of the hub serve files by name, but do not list them."""
+    import huggingface_hub
+
+    try:
+        listed = huggingface_hub.list_repo_files(name, revision=folder.name)
+    except Exception:
+        return _needed_files(folder)
+    wanted = [file for file in listed if file.endswith(_SUFFIXES) and "/" not in file]
+    if not any(file.endswith((".safetensors", ".h5")) for file in wanted):
+        raise UserError(
+            f"{name} has no .safetensors or .weights.h5 file, and pickled weights are never "
+            "loaded. Give another model."
+        )
+    return wanted

@@ -1,69 +1,102 @@
-"""The feature cache's file: one checked record for each image, in SQLite."""
+"""The feature cache on disk: one checked array for each key, up to a limit of size."""
 
+import io
 import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import diskcache
+import numpy as np
 
 from shortcut_core.base import files
 from shortcut_core.base.progress import say
 
 T = TypeVar("T")
 
+SIZE_LIMIT = 10 * 2**30  # Bytes: the patches of 35,000 images from SigLIP, or 3 million vectors.
 _WAIT_SECONDS = 120  # For another run that is writing.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 class FeatureStore:
-    """Maps keys to bytes. A damaged record, or every record of a damaged file, counts as absent."""
+    """Maps keys to arrays, and drops the oldest once they pass SIZE_LIMIT.
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._lock, self._told = path, threading.Lock(), False
+    diskcache reads a record in under a hundredth of the time that the quickest named backbone takes
+    to compute it. It has no checksums, so those are added here: a damaged record, or every record
+    of a damaged database, counts as absent.
+    """
 
-    def read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._lock, self._told = folder, threading.Lock(), False
+        self._cache: diskcache.Cache | None = None
+
+    def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         """The intact records among `keys`."""
+        found, records = {}, self._use(lambda cache: [cache.get(key) for key in keys])
+        for key, record in zip(keys, records, strict=True):
+            if isinstance(record, bytes) and record[:4] == _checksum(key, record[4:]):
+                found[key] = np.load(io.BytesIO(record[4:]), allow_pickle=False)
+            elif record is not None:
+                self._tell_of_damage()
+        return found
 
-        def select(connection: sqlite3.Connection) -> list[tuple[bytes, bytes, int]]:
-            query = "SELECT key, CAST(value AS BLOB), checksum FROM records WHERE key = ?"
-            return [row for key in keys for row in connection.execute(query, (key,))]
+    def write(self, arrays: Mapping[bytes, np.ndarray]) -> None:
+        """Stores all of the arrays, or none."""
 
-        rows = self._transact(select)
-        intact = {key: value for key, value, crc in rows if crc == zlib.crc32(key + (value or b""))}
-        if len(intact) < len({row[0] for row in rows}):
-            self._tell_of_damage()
-        return intact
+        def store(cache: diskcache.Cache) -> None:
+            with cache.transact(retry=True):
+                for key, array in arrays.items():
+                    np.save(content := io.BytesIO(), array, allow_pickle=False)
+                    cache.set(key, _checksum(key, content.getvalue()) + content.getvalue())
+            cache.cull(retry=True)
 
-    def write(self, records: Mapping[bytes, bytes]) -> None:
-        """Stores all of the records, or none."""
-        rows = [(key, value, zlib.crc32(key + value)) for key, value in records.items()]
-        self._transact(lambda c: c.executemany("REPLACE INTO records VALUES (?, ?, ?)", rows))
+        self._use(store)
 
-    def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _use(self, work: Callable[[diskcache.Cache], T]) -> T:
         with self._lock:
             try:
-                return self._attempt(work)
+                return work(self._opened())
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode & 0xFF not in _DAMAGE:
-                    raise OSError(f"{self._path}: {error}") from None
+                    raise OSError(f"{self._folder}: {error}") from None
                 self._tell_of_damage()
-                files.remove(self._path)
-                return self._attempt(work)
+                if self._cache is not None:
+                    self._cache.close()
+                self._cache = None
+                files.remove(self._folder)
+                return work(self._opened())
 
-    def _attempt(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self._path, _WAIT_SECONDS)) as connection, connection:
-            connection.execute("PRAGMA synchronous = OFF")  # The checksums catch a lost write.
-            connection.execute(
-                "CREATE TABLE IF NOT EXISTS records (key BLOB PRIMARY KEY, value BLOB, checksum)"
+    def _opened(self) -> diskcache.Cache:
+        if self._cache is None:
+            self._cache = diskcache.Cache(
+                self._folder,
+                _WAIT_SECONDS,
+                _BytesOnly,
+                size_limit=SIZE_LIMIT,
+                cull_limit=0,  # `write` culls once for all of its records.
+                sqlite_journal_mode="delete",  # The default fails on a network's file system.
+                sqlite_mmap_size=0,
+                sqlite_synchronous=0,  # The checksums catch a lost write.
             )
-            return work(connection)
+        return self._cache
 
     def _tell_of_damage(self) -> None:
         if not self._told:
-            say(f"{self._path} is damaged. The features that it lost are being computed again.")
+            say(f"{self._folder} is damaged. The features that it lost are being computed again.")
         self._told = True
 
 
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+class _BytesOnly(diskcache.Disk):
+    """diskcache would unpickle a record that is marked as a pickle, and a cache may be shared."""
+
+    def fetch(self, mode: int, filename: str, value: Any, read: bool) -> Any:
+        if mode not in (diskcache.core.MODE_RAW, diskcache.core.MODE_BINARY):
+            return b""
+        return super().fetch(mode, filename, value, read)
+
+
+def _checksum(key: bytes, content: bytes) -> bytes:
+    return zlib.crc32(content, zlib.crc32(key)).to_bytes(4)

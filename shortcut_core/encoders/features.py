@@ -1,9 +1,8 @@
 """A frozen backbone's features, computed once for each image and cached across runs."""
 
 import hashlib
-import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,20 +13,21 @@ import tensorflow as tf
 
 from shortcut_core.base.progress import bar
 from shortcut_core.base.rows import ComputedRows, Rows, slices
-from shortcut_core.encoders.backbones import Backbone, BackboneModels
+from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
 from shortcut_core.encoders.feature_store import FeatureStore
 from shortcut_core.models.architectures import batch_norms
 from shortcut_core.models.inference import in_shards
 from shortcut_core.runtime.devices import Batch, Devices
 
 _STORED_TOGETHER = 64  # An interrupted extraction loses this many images at most.
+_SENTENCES_TOGETHER = 16
 _BATCH_PIXELS = 16 * 224**2
 _SHARD_PIXELS = 4 * 224**2
 _MOST_FOLDED = 100_000_000  # Weights. A graph holds 2 GB at most.
 
 
 class Encoder:
-    """Gives the features of uint8 images [N, H, W, C].
+    """Gives the pooled features and the patches of uint8 images [N, H, W, C], and perhaps text's.
 
     The cache is keyed on each image's pixels and on the backbone's weights and scaling, so that
     other labels, splits and datasets share it.
@@ -40,10 +40,7 @@ class Encoder:
 
     def __init__(self, backbone: Backbone, devices: Devices, cache_folder: Path) -> None:
         self.backbone, self.devices = backbone, devices
-        self._stores = {
-            kind: FeatureStore(cache_folder / "features" / f"{backbone.identity}.{kind}.sqlite")
-            for kind in ("pooled", "patches")
-        }
+        self._store = FeatureStore(cache_folder / "features")
         self._copies: dict[tuple[Any, str], BackboneModels] = {}
 
     def encoder(self) -> BackboneModels:
@@ -74,6 +71,27 @@ class Encoder:
             (images.shape[0], *shape), lambda asked: self._features(images[asked], "patches", True)
         )
 
+    def texts(self, sentences: Sequence[str]) -> np.ndarray:
+        """One float32 unit vector a sentence, [n, D], in the space of the pooled features.
+
+        The backbone must have text. Its text tower is loaded only for a sentence not yet cached.
+        """
+        if not sentences:
+            return self.texts([""])[:0]
+        identity = self.backbone.text_tower.identity
+        keys = [_key(identity, "text", sentence.encode()) for sentence in sentences]
+        found = self._store.read(keys)
+        missing = {key: text for key, text in zip(keys, sentences, strict=True) if key not in found}
+        absent = list(missing)
+        parts = slices(len(absent), _SENTENCES_TOGETHER)
+        for part in bar(parts, f"{self.backbone.name} text") if absent else ():
+            with self.devices.stopwatch.timed("features"):
+                vectors = self._text_function([missing[key] for key in absent[part]])
+            new = dict(zip(absent[part], vectors, strict=True))
+            self._store.write(new)
+            found |= new
+        return np.stack([found[key] for key in keys])
+
     def _parts(self, images: Rows) -> Any:
         parts = slices(images.shape[0], _STORED_TOGETHER)
         return bar(parts, f"{self.backbone.name} features") if len(parts) > 1 else parts
@@ -84,18 +102,19 @@ class Encoder:
             return self._features(blank, kind, cache)[:0]
         if not cache:
             return self._compute(images, kind)[kind]
-        keys = [hashlib.sha256(image.tobytes()).digest()[:16] for image in images]
-        records = self._stores[kind].read(keys)
-        absent = self.devices.on_any_worker(np.array([key not in records for key in keys]))
+        identity = self.backbone.identity
+        keys = [_key(identity, kind, image.tobytes()) for image in images]
+        found = self._store.read(keys)
+        absent = self.devices.on_any_worker(np.array([key not in found for key in keys]))
         # Copies of an image have one key, and so are computed once.
-        missing = {keys[index]: index for index in np.flatnonzero(absent)}
+        missing = {keys[index]: images[index] for index in np.flatnonzero(absent)}
         if missing:
-            for computed_kind, rows in self._compute(images[list(missing.values())], kind).items():
-                new = dict(zip(missing, map(_encoded, rows), strict=True))
-                self._stores[computed_kind].write(new)
-                if computed_kind == kind:
-                    records |= new
-        return np.stack([np.load(io.BytesIO(records[key]), allow_pickle=False) for key in keys])
+            computed = self._compute(np.stack(list(missing.values())), kind)
+            for each_kind, rows in computed.items():
+                new_keys = [_key(identity, each_kind, one.tobytes()) for one in missing.values()]
+                self._store.write(dict(zip(new_keys, rows, strict=True)))
+            found |= dict(zip(missing, computed[kind], strict=True))
+        return np.stack([found[key] for key in keys])
 
     def _compute(self, images: np.ndarray, kind: str) -> dict[str, np.ndarray]:
         function = self._pooled_function if kind == "pooled" else self._patches_function
@@ -111,21 +130,31 @@ class Encoder:
         other_rows = self.devices.replicas * math.ceil(_BATCH_PIXELS / pixels)
         return in_shards(self.devices, self.devices.rowwise(function), cpu_rows, other_rows)
 
+    def _forward(self, kind: str) -> Callable[[tf.Tensor], Any]:
+        """Gives the pooled features, and for the kind `patches` those after them."""
+        with self.devices.strategy.scope():
+            models = self.encoder()
+        if models.for_cpu and "CPU" in self.devices.names[0] and not self.devices.xla:
+            return models.for_cpu()
+        model = models.pooled if kind == "pooled" else models.pooled_and_patches
+        forward = _inference(model, self.devices)
+        return lambda images: tf.nest.flatten(forward(images))
+
     @cached_property
     def _pooled_function(self) -> Callable[[Batch], Any]:
-        with self.devices.strategy.scope():
-            model = self.encoder().pooled
-        forward = _inference(model, self.devices)
-        return self._sharded(lambda batch: {"pooled": forward(_unit(batch))})
+        forward = self._forward("pooled")
+        return self._sharded(lambda batch: {"pooled": forward(_unit(batch))[0]})
 
     @cached_property
     def _patches_function(self) -> Callable[[Batch], Any]:
-        with self.devices.strategy.scope():
-            model = self.encoder().pooled_and_patches
-        forward = _inference(model, self.devices)
+        forward = self._forward("patches")
         return self._sharded(
             lambda batch: dict(zip(("pooled", "patches"), forward(_unit(batch)), strict=True))
         )
+
+    @cached_property
+    def _text_function(self) -> Callable[[Sequence[str]], np.ndarray]:
+        return self.backbone.text_tower.load()
 
 
 def _inference(model: keras.Model, devices: Devices) -> Callable[[tf.Tensor], Any]:
@@ -148,7 +177,5 @@ def _unit(batch: Batch) -> tf.Tensor:
     return tf.cast(batch["images"], tf.float32) / 255
 
 
-def _encoded(row: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, row, allow_pickle=False)
-    return buffer.getvalue()
+def _key(identity: str, kind: str, content: bytes) -> bytes:
+    return hashlib.sha256(f"{identity} {kind} ".encode() + content).digest()[:16]

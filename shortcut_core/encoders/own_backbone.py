@@ -1,5 +1,6 @@
 """A user's own Keras model, classifier or not, as a backbone."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,10 +10,19 @@ import keras
 import numpy as np
 from keras import layers
 
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.progress import say
 from shortcut_core.base.rows import slices
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.splits.carving import sample
+from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
+from shortcut_core.encoders.families import FAMILIES, Outputs
+from shortcut_core.encoders.presets import backbone_models
+from shortcut_core.models.architectures import all_layers
+from shortcut_core.models.heads import pooled, without_head
+from shortcut_core.models.identity import content_digest
+from shortcut_core.models.input_ranges import scaling_for
 from shortcut_core.models.loaders import adapter
 from shortcut_core.models.loaders.class_order import only_guessing
 from shortcut_core.models.loaders.model_paths import is_export
@@ -24,28 +34,75 @@ _APPLICATIONS = {
     r"resnet\d+v2|mobilenet(v2)?_.*|inception_.*|xception|nasnet.*": "signed",
     r"densenet\d+": "imagenet",
 }
+_VERSION = 1
+"""Raise it when the same weights would give other features."""
 _TRIAL_IMAGES = 96
 _LARGEST_BYTE_SCALE = 0.02  # Above 1 / 127.5, and far below any scale of values near 1.
 
 
-def backbone_range(path: Path, dataset: Dataset | None) -> str:
+def open_own_backbone(
+    path: Path, shape: tuple[int, ...], input_range: str, dataset: Dataset | None
+) -> Backbone:
+    """The file's layers up to its head, if it has one."""
+    loaded = adapter.load_model(path)
+    channels = adapter.declared_shape(loaded)[2] or shape[2]
+    family = FAMILIES.get(type(loaded).__name__)
+    if input_range == "auto":
+        input_range = _backbone_range(path, loaded, dataset)
+    if dataset is None and input_range == "standardized":
+        raise UserError("--input_range=standardized cannot be used here. Choose another range.")
+    data = adapter.probe_images(dataset.splits["train"]) if dataset else np.zeros((1, *shape))
+    if data.shape[3] != channels:
+        data = data.mean(3, keepdims=True).repeat(channels, 3)
+    scaling = scaling_for(input_range, data)
+
+    def build() -> BackboneModels:
+        model = adapter.load_model(path)
+        for layer in (model, *all_layers(model)):  # A run freezes what it wants frozen.
+            layer.trainable = True
+        images = keras.Input(shape)
+        try:
+            scaled = adapter.model_input(model, _fitted(images, model), scaling)
+            if family is not None:
+                return backbone_models(images, scaled, model.inputs[0], family.outputs(model))
+            return backbone_models(images, scaled, *_before_the_head(model))
+        except ValueError as error:
+            raise UserError(
+                f"{path} cannot be a backbone for {shape[0]}x{shape[1]} images: "
+                f"{first_line(error)}\nSet --image_size to a size that it takes."
+            ) from None
+
+    version, content = family.version if family else _VERSION, files.digest([content_digest(path)])
+    identity = files.digest(version, content, shape, dataclasses.astuple(scaling))
+    return Backbone(path.name, identity, shape, build)
+
+
+def _before_the_head(model: keras.Model) -> tuple[keras.KerasTensor, Outputs]:
+    """An input, with what the head sees of it and the last feature map: one cell, if none."""
+    body = without_head(model)
+    if (both := _last_map(body)) is not None:
+        return both.inputs[0], (pooled(both.outputs[0]), both.outputs[1])
+    features = pooled(body.outputs[0])
+    return body.inputs[0], (features, layers.Reshape((1, 1, -1))(features))
+
+
+def _backbone_range(path: Path, model: keras.Model, dataset: Dataset | None) -> str:
     """The input range of a backbone for which --input_range does not give one."""
     if is_export(path):
         return "unit"
-    model = adapter.load_model(path)
     found = _by_its_scaling(model) or _by_its_answers(model, dataset) or _by_its_name(model)
     if found is None:
         say(f"{path.name} is given pixels in [0, 1]. Set --input_range if it takes another range.")
     return found or "unit"
 
 
-def last_map(model: keras.Model) -> keras.Model | None:
+def _last_map(model: keras.Model) -> keras.Model | None:
     """The model with a second output: its last feature map of more than one cell, if it has any."""
     maps = []
 
     def record(step: keras.Operation, *arguments: Any, **keywords: Any) -> Any:
         is_graph = isinstance(step, keras.Model) and len(getattr(step, "inputs", None) or ()) == 1
-        if is_graph and len(step.outputs) == 1 and (inner := last_map(step)) is not None:
+        if is_graph and len(step.outputs) == 1 and (inner := _last_map(step)) is not None:
             result, grid = inner(*keras.tree.flatten(arguments[0]))
             maps.append(grid)
             return result
@@ -63,7 +120,7 @@ def last_map(model: keras.Model) -> keras.Model | None:
     return keras.Model(clone.inputs[0], [clone.outputs[0], maps[-1]]) if maps else None
 
 
-def fitted(images: keras.KerasTensor, model: keras.Model) -> keras.KerasTensor:
+def _fitted(images: keras.KerasTensor, model: keras.Model) -> keras.KerasTensor:
     """The images at the size, and with the channels, that `model` takes."""
     height, width, channels = adapter.declared_shape(model)
     if height and width and (height, width) != images.shape[1:3]:

@@ -14,9 +14,9 @@ from shortcut_core.config.fields import Config
 from shortcut_core.config.settings import Settings
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.encoders.head_predictor import HeadPredictor
 from shortcut_core.evaluation.groups import find_groups
 from shortcut_core.methods.method import Fitted, Method
-from shortcut_core.models.keras_predictor import HeadPredictor
 from shortcut_core.runtime.devices import Devices
 from shortcut_core.runtime.stages import Stage, Workspace
 from shortcut_core.training.classifier import Procedure, train_classifier

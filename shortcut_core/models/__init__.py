@@ -1,1 +1,1 @@
-"""Architectures, backbones, users' models, the feature cache, and Predictor."""
+"""Architectures, heads, Predictor, and the loaders of users' models."""

@@ -5,6 +5,8 @@ from typing import Any
 import keras
 from keras import activations, layers
 
+from shortcut_core.base.errors import UserError
+
 _RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity, layers.Dropout, layers.Softmax)
 _JOINING = (layers.Rescaling, layers.Concatenate)  # Our exports widen one logit to two with these.
 _OUTPUT_ACTIVATIONS = (
@@ -68,11 +70,14 @@ def without_head(model: keras.Model) -> keras.Model:
 
 
 def pooled(features: keras.KerasTensor) -> keras.KerasTensor:
-    """One vector an image: the mean of a feature map, or a transformer's class token."""
+    """One vector an image: a feature map is averaged, and a sequence of tokens is refused."""
     if len(features.shape) == 4:
         return layers.GlobalAveragePooling2D(name="new_pooling")(features)
     if len(features.shape) == 3:
-        return layers.Flatten()(layers.Cropping1D((0, features.shape[1] - 1))(features))
+        raise UserError(
+            f"The model's features are {features.shape[1]} tokens, and nothing says whether one is "
+            "a class token.\nEnd the model in that token or in GlobalAveragePooling1D, and save it."
+        )
     return features
 
 

@@ -1,11 +1,18 @@
-"""Names a Keras model after what it computes."""
+"""Names a model after what it computes."""
 
 import hashlib
+from pathlib import Path
 
 import keras
 
 from shortcut_core.base import files
 from shortcut_core.models.architectures import all_layers
+
+
+def content_digest(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fingerprint(model: keras.Model) -> str:

@@ -12,7 +12,7 @@ from shortcut_core.base.rows import Rows
 class Predictor(ABC):
     """Class names, an image shape, and logits for uint8 images [N, H, W, C] of that shape.
 
-    A new kind of model needs only `logits`. Features and input gradients are optional.
+    A new kind of model needs only `logits`. Features are optional.
     """
 
     def __init__(self, classes: Sequence[str], image_shape: Sequence[int]) -> None:
@@ -24,13 +24,6 @@ class Predictor(ABC):
 
     def features(self, images: Rows) -> np.ndarray | None:
         """What the model's head sees, [N, D], or None if the model does not show that."""
-        return None
-
-    def input_gradients(self, images: Rows, labels: np.ndarray) -> np.ndarray | None:
-        """The gradient of each label's log-probability, [N, H, W, C], for pixels in [0, 1].
-
-        None if the model has no gradients.
-        """
         return None
 
     def probabilities(self, images: Rows) -> np.ndarray:

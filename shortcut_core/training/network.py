@@ -8,8 +8,9 @@ from keras import layers
 
 from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.encoders.features import Encoder
+from shortcut_core.encoders.head_predictor import HeadPredictor
 from shortcut_core.models.inference import unit_range
-from shortcut_core.models.keras_predictor import HeadPredictor, KerasPredictor, on_backbone
+from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
 from shortcut_core.runtime.devices import Devices
 
 

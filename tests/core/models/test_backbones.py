@@ -9,26 +9,52 @@ from scipy.special import softmax
 
 import shortcut_tools
 from helpers import bars, pretrained, python, save_image
-from shortcut_core import UserError
-from shortcut_core.encoders import downloads
-from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
 
 REFERENCES = json.loads(Path(__file__).with_name("references.json").read_text())
 
+IDENTITIES = {
+    "resnet18": "de3dbd8d481f",
+    "resnet50": "75380ababc63",
+    "dinov2_small": "5bb87a7163ad",
+}
+"""At 224 px. Stored runs' fingerprints rest on them."""
 
-@pytest.mark.parametrize("name", BACKBONES)
+
+def waves():
+    rows, columns = np.indices((224, 224))
+    channels = [np.sin(rows / 9 + c) * np.cos(columns / (5 + 6 * c)) for c in range(3)]
+    return np.rint(127.5 + 127.5 * np.stack(channels, 2)).astype(np.uint8)
+
+
+def assert_near(found, reference, tolerance):
+    expected = np.array(REFERENCES[reference])
+    assert np.linalg.norm(found[: len(expected)] - expected) < tolerance * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("name", IDENTITIES)
 def test_features_are_those_of_the_model_s_own_library(name, one_cpu, tmp_path):
     """scripts/backbone_references.py wrote the values with timm and transformers."""
-    rows, columns = np.indices((224, 224))
-    waves = [np.sin(rows / 9 + c) * np.cos(columns / (5 + 6 * c)) for c in range(3)]
-    image = np.rint(127.5 + 127.5 * np.stack(waves, 2)).astype(np.uint8)
+    image = waves()
     extractor = Encoder(open_backbone(pretrained(name), image.shape), one_cpu, tmp_path)
-    expected = np.array(REFERENCES[name])
-    right, unscaled = extractor.pooled(np.stack([image, image // 4 + 114]))[:, : len(expected)]
-    assert np.linalg.norm(right - expected) < 0.02 * np.linalg.norm(expected)
-    assert np.linalg.norm(unscaled - expected) > 0.2 * np.linalg.norm(expected)
+    assert extractor.backbone.identity == IDENTITIES[name]
+    assert_near(extractor.pooled(image[None])[0], name, 0.02)
+
+
+def test_siglip_s_images_and_text_are_those_of_transformers(one_cpu, tmp_path):
+    backbone = open_backbone(pretrained("siglip"), (224, 224, 3))
+    encoder, images = Encoder(backbone, one_cpu, tmp_path), np.stack([waves(), 255 - waves()])
+    patches, pooled = encoder.patches(images)[:], encoder.pooled(images)
+    assert patches.shape == (2, 14, 14, 768)
+    assert_near(patches[0, 3, 9], "siglip_patch_3_9", 0.05)
+    assert_near(pooled[0], "siglip", 0.02)
+    sentences = ["a pattern of coloured waves", "  A Dog's photo, on SNOW (café)!", "very " * 80]
+    texts = encoder.texts(sentences)
+    for number, vector in enumerate(texts):
+        assert_near(vector, f"siglip_text_{number}", 0.005)
+    logits = backbone.logit_scale * texts @ pooled[0] + backbone.logit_bias
+    np.testing.assert_allclose(logits, REFERENCES["siglip_logits"], atol=0.1)
 
 
 def test_photographs_get_a_backbone_whose_export_needs_tensorflow_alone(tmp_path):
@@ -53,14 +79,3 @@ def test_photographs_get_a_backbone_whose_export_needs_tensorflow_alone(tmp_path
     )
     logits = result.load_model("baseline")(large / 255, training=False)
     np.testing.assert_allclose(json.loads(served.stdout), softmax(logits, 1), atol=1e-4)
-
-
-def test_with_no_network_the_message_says_how_to_use_a_folder(monkeypatch):
-    hub = pytest.importorskip("huggingface_hub", reason="needs the hub extra")
-
-    def offline(*arguments, **keywords):
-        raise ConnectionError
-
-    monkeypatch.setattr(hub, "snapshot_download", offline)
-    with pytest.raises(UserError, match="--backbone=FOLDER"):
-        downloads.download("timm/resnet18.a1_in1k")

@@ -1,5 +1,8 @@
 """The feature cache, and runs on a frozen or fine-tuned backbone."""
 
+import dataclasses
+
+import diskcache
 import numpy as np
 import pytest
 
@@ -7,6 +10,8 @@ import diffdiv_tf
 import divine_tf
 import shortcut_tools
 from helpers import bars
+from shortcut_core.encoders import feature_store
+from shortcut_core.encoders.backbone_types import TextTower
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.training import network_choice
 from stand_in_backbone import stand_in_backbone
@@ -54,18 +59,54 @@ def test_each_distinct_image_is_computed_once_and_an_interruption_loses_one_part
 def test_a_damaged_cache_is_made_again_with_one_line(damage, one_cpu, tmp_path, capsys):
     images = bars(100)[0]
     before = Encoder(BACKBONE, one_cpu, tmp_path).pooled(images)
-    [path] = tmp_path.glob("features/*pooled*")
+    path = tmp_path / "features/cache.db"
     content = bytearray(path.read_bytes())
     if damage == "cut":
         content = content[: len(content) // 2]
     elif damage == "zeroed":
-        content[5000:30000] = bytes(25000)
+        content[5000:60000] = bytes(55000)
     else:
         content[content.index(before[7].tobytes()) + 3] ^= 64
     path.write_bytes(content)
     after = Encoder(BACKBONE, one_cpu, tmp_path).pooled(images)
     np.testing.assert_allclose(after, before, atol=1e-6)
     assert capsys.readouterr().err.count("is damaged") == 1
+
+
+def test_the_oldest_features_go_once_the_cache_is_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_store, "SIZE_LIMIT", 2_000_000)
+    store, keys = feature_store.FeatureStore(tmp_path), [bytes([n]) for n in range(60)]
+    for key in keys:
+        store.write({key: np.full(100_000, key[0], np.uint8)})
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 2_000_000
+    kept = store.read(keys)
+    assert keys[0] not in kept and kept[keys[59]][0] == 59
+
+
+def test_a_pickle_in_the_cache_is_never_loaded(tmp_path):
+    class Marking:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    with diskcache.Cache(tmp_path / "features") as cache:
+        cache[b"key"] = Marking()
+    assert feature_store.FeatureStore(tmp_path / "features").read([b"key"]) == {}
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_text_tower_is_loaded_only_for_a_new_sentence(one_cpu, tmp_path):
+    loads = []
+
+    def load():
+        loads.append(1)
+        return lambda sentences: np.eye(4, dtype=np.float32)[[len(text) for text in sentences]]
+
+    backbone = dataclasses.replace(BACKBONE, text=TextTower("words", load, 10.0, -1.0))
+    assert backbone.has_text and not BACKBONE.has_text
+    for sentences, expected_loads in (["a", "bb", "a"], 1), (["bb", "a"], 1), (["ccc", "a"], 2):
+        vectors = Encoder(backbone, one_cpu, tmp_path).texts(sentences)
+        assert vectors.argmax(1).tolist() == [len(text) for text in sentences]
+        assert len(loads) == expected_loads
 
 
 def test_other_head_settings_reuse_the_features_and_finetuning_moves_the_backbone(

@@ -1,0 +1,29 @@
+"""A classifier that is a trained head over a frozen backbone."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from shortcut_core.base.rows import Rows
+from shortcut_core.encoders.features import Encoder
+from shortcut_core.models.inference import map_rows
+from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
+from shortcut_core.models.logits import class_logits
+
+
+class HeadPredictor(KerasPredictor):
+    """A head over a frozen backbone. Its answers come from the feature cache where they can."""
+
+    def __init__(self, head: keras.Model, extractor: Encoder, classes: Sequence[str]) -> None:
+        devices = extractor.devices
+        with devices.strategy.scope():
+            super().__init__(on_backbone(extractor.encoder().pooled, head), classes, devices)
+        self.head, self._extractor = head, extractor
+        self._head_logits = devices.rowwise(lambda batch: class_logits(head, batch["images"]))
+
+    def logits(self, images: Rows) -> np.ndarray:
+        return map_rows(self.devices, self._head_logits, self.features(images))
+
+    def features(self, images: Rows) -> np.ndarray:
+        return self._extractor.pooled(images)

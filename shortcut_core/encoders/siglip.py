@@ -1,0 +1,219 @@
+"""SigLIP (Zhai et al., 2023), from a folder of transformers, in keras-hub's classes.
+
+keras-hub has no converter for these weights, so they are copied in here.
+"""
+
+import math
+import string
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers, ops
+
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError, first_line
+from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, Forward, TextTower
+from shortcut_core.encoders.siglip_cpu import quick_blocks
+from shortcut_core.models.identity import content_digest
+
+Weights = Callable[[str], np.ndarray]
+"""Gives a tensor of the checkpoint by its name."""
+
+_VERSION = 1
+"""Raise it when the same weights would give other features."""
+_DEFAULTS = {  # config.json leaves out what equals the defaults of transformers.
+    "hidden_size": 768,
+    "intermediate_size": 3072,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "image_size": 224,
+    "patch_size": 16,
+    "vocab_size": 32000,
+    "max_position_embeddings": 64,
+}
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def is_siglip(folder: Path) -> bool:
+    """Whether transformers wrote the folder's config.json for a SigLIP model."""
+    try:
+        return bool(files.read_json(folder / "config.json")["model_type"] == "siglip")
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def open_siglip(name: str, folder: Path, shape: tuple[int, ...]) -> Backbone:
+    """Images of another size than the network's are resized inside it."""
+    with _checkpoint(folder) as weights:
+        scale, bias = math.exp(weights("logit_scale").item()), weights("logit_bias").item()
+    content = [content_digest(folder / file) for file in ("config.json", "model.safetensors")]
+    text = None
+    if (vocabulary := folder / "spiece.model").is_file():
+        identity = files.digest(_VERSION, content, content_digest(vocabulary))
+        text = TextTower(identity, partial(_text_encoder, folder), scale, bias)
+    build = partial(_image_models, folder, shape)
+    return Backbone(name, files.digest(_VERSION, content, shape), shape, build, text)
+
+
+def _image_models(folder: Path, shape: tuple[int, ...]) -> BackboneModels:
+    tower = _vision_tower(folder)
+    side, grid = tower.image_shape[0], tower.image_shape[0] // tower.patch_size
+    fitted = images = keras.Input(shape)
+    if shape[:2] != (side, side):
+        fitted = layers.Resizing(side, side, antialias=max(shape[:2]) > side)(fitted)
+    if shape[2] == 1:
+        fitted = layers.Concatenate()([fitted] * 3)
+    scaled = layers.Rescaling(2.0, -1.0)(fitted)
+    unit_length = layers.UnitNormalization()
+
+    def outputs(embedded: Any, blocks: Sequence[Callable[[Any], Any]]) -> list[Any]:
+        for block in blocks:
+            embedded = block(embedded)
+        tokens = tower.post_layer_norm(embedded)
+        patches = ops.reshape(tokens, (-1, grid, grid, tower.hidden_dim))
+        return [unit_length(tower.head(tokens)), patches]
+
+    embedded = tower.embedding(scaled)
+    pooled, patches = outputs(embedded, tower.encoder_layers)
+
+    @cache
+    def for_cpu() -> Forward:
+        embed, blocks = keras.Model(images, embedded), quick_blocks(tower.encoder_layers)
+        return lambda batch: outputs(embed(batch, training=False), blocks)
+
+    return BackboneModels(
+        keras.Model(images, pooled, name="backbone"),
+        keras.Model(images, [pooled, patches]),
+        for_cpu,
+    )
+
+
+def _text_encoder(folder: Path) -> Callable[[Sequence[str]], np.ndarray]:
+    import sentencepiece
+
+    tower = _text_tower(folder)
+    length, end = tower.max_sequence_length, 1  # The end token is the padding too.
+    tokenizer = sentencepiece.SentencePieceProcessor(
+        model_proto=(folder / "spiece.model").read_bytes()
+    )
+
+    @tf.function(input_signature=[tf.TensorSpec((None, length), tf.int32)], autograph=False)
+    def forward(tokens: tf.Tensor) -> tf.Tensor:
+        return tf.math.l2_normalize(tower({"token_ids": tokens}, training=False), 1)
+
+    def encode(sentences: Sequence[str]) -> np.ndarray:
+        tokens = np.full((len(sentences), length), end, np.int32)
+        for row, sentence in zip(tokens, sentences, strict=True):
+            words = sentence.lower().translate(_NO_PUNCTUATION).split()  # As in its training.
+            pieces = tokenizer.encode(" ".join(words))[: length - 1]
+            row[: len(pieces)] = pieces
+        return np.asarray(forward(tokens))
+
+    return encode
+
+
+def _vision_tower(folder: Path) -> keras.Model:
+    import keras_hub
+
+    config = _config(folder, "vision_config")
+    tower = keras_hub.models.SigLIPVisionEncoder(
+        patch_size=config["patch_size"],
+        image_shape=(config["image_size"], config["image_size"], 3),
+        **_transformer_sizes(config),
+    )
+    with _checkpoint(folder, "vision_model.") as weights:
+        kernel, bias = _pair(weights, "embeddings.patch_embedding")
+        tower.embedding.patch_embedding.set_weights([kernel.transpose(2, 3, 1, 0), bias])
+        _fill_transformer(tower, weights, "post_layernorm")
+        head, attention = tower.head, tower.head.attention
+        head.probe.assign(weights("head.probe"))
+        projections = (attention.query_dense, attention.key_dense, attention.value_dense)
+        kernels = np.split(weights("head.attention.in_proj_weight"), 3)
+        biases = np.split(weights("head.attention.in_proj_bias"), 3)
+        for projection, kernel, bias in zip(projections, kernels, biases, strict=True):
+            _fill_dense(projection, kernel, bias)
+        _fill_dense(attention.output_dense, *_pair(weights, "head.attention.out_proj"))
+        head.layer_norm.set_weights(_pair(weights, "head.layernorm"))
+        _fill_dense(head.mlp.fc1, *_pair(weights, "head.mlp.fc1"))
+        _fill_dense(head.mlp.fc2, *_pair(weights, "head.mlp.fc2"))
+    return tower
+
+
+def _text_tower(folder: Path) -> keras.Model:
+    import keras_hub
+
+    config = _config(folder, "text_config")
+    tower = keras_hub.models.SigLIPTextEncoder(
+        vocabulary_size=config["vocab_size"],
+        embedding_dim=config["hidden_size"],
+        max_sequence_length=config["max_position_embeddings"],
+        dtype="float32",
+        **_transformer_sizes(config),
+    )
+    with _checkpoint(folder, "text_model.") as weights:
+        tower.embedding.token_embedding.set_weights([weights("embeddings.token_embedding.weight")])
+        _fill_transformer(tower, weights, "final_layer_norm")
+        _fill_dense(tower.head, *_pair(weights, "head"))
+    return tower
+
+
+def _config(folder: Path, tower: str) -> dict[str, Any]:
+    return _DEFAULTS | files.read_json(folder / "config.json").get(tower, {})
+
+
+def _transformer_sizes(config: dict[str, Any]) -> dict[str, int]:
+    return {
+        "hidden_dim": config["hidden_size"],
+        "intermediate_dim": config["intermediate_size"],
+        "num_layers": config["num_hidden_layers"],
+        "num_heads": config["num_attention_heads"],
+    }
+
+
+@contextmanager
+def _checkpoint(folder: Path, prefix: str = "") -> Iterator[Weights]:
+    import safetensors
+
+    path = folder / "model.safetensors"
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            yield lambda name: file.get_tensor(prefix + name)
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"{path} does not hold SigLIP's weights: {first_line(error)}\nDownload it again."
+        ) from None
+
+
+def _fill_transformer(tower: keras.Model, weights: Weights, last_norm: str) -> None:
+    positions = weights("embeddings.position_embedding.weight")
+    tower.embedding.position_embedding.set_weights([positions])
+    for index, block in enumerate(tower.encoder_layers):
+        dense_layers = {
+            "self_attn.q_proj": block.self_attn.query_dense,
+            "self_attn.k_proj": block.self_attn.key_dense,
+            "self_attn.v_proj": block.self_attn.value_dense,
+            "self_attn.out_proj": block.self_attn.output_dense,
+            "mlp.fc1": block.mlp.fc1,
+            "mlp.fc2": block.mlp.fc2,
+        }
+        for name, dense in dense_layers.items():
+            _fill_dense(dense, *_pair(weights, f"encoder.layers.{index}.{name}"))
+        block.layer_norm1.set_weights(_pair(weights, f"encoder.layers.{index}.layer_norm1"))
+        block.layer_norm2.set_weights(_pair(weights, f"encoder.layers.{index}.layer_norm2"))
+    tower.post_layer_norm.set_weights(_pair(weights, last_norm))
+
+
+def _pair(weights: Weights, layer: str) -> list[np.ndarray]:
+    return [weights(f"{layer}.weight"), weights(f"{layer}.bias")]
+
+
+def _fill_dense(layer: keras.Layer, kernel: np.ndarray, bias: np.ndarray) -> None:
+    """PyTorch has a kernel as [outputs, inputs]. Keras's attention gives the heads an axis."""
+    layer.kernel.assign(tf.reshape(tf.transpose(kernel), layer.kernel.shape))
+    layer.bias.assign(bias.reshape(layer.bias.shape))

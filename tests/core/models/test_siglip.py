@@ -1,0 +1,78 @@
+"""A SigLIP of one narrow block, with random weights. test_backbones.py checks the real one."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import softmax
+
+from shortcut_core import UserError
+from shortcut_core.encoders import siglip_cpu
+from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.encoders.features import Encoder
+from shortcut_core.models.keras_predictor import on_backbone
+from shortcut_core.runs.export import write_saved_model
+
+pytest.importorskip("keras_hub", reason="needs the hub extra")
+
+GREY = np.random.default_rng(0).integers(256, size=(3, 10, 20, 1), dtype=np.uint8)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    from safetensors.numpy import save_file
+
+    block = "encoder.layers.0"
+    norms = [f"{block}.layer_norm1", f"{block}.layer_norm2", "post_layernorm", "head.layernorm"]
+    dense = [f"{block}.self_attn.{name}_proj" for name in ("q", "k", "v", "out")]
+    dense += [f"{part}.mlp.fc{n}" for part in (block, "head") for n in (1, 2)]
+    kernels = dict.fromkeys(norms, (8,)) | dict.fromkeys(
+        [*dense, "head.attention.out_proj"], (8, 8)
+    )
+    kernels["embeddings.patch_embedding"] = (8, 3, 4, 4)
+    shapes = {f"{name}.weight": shape for name, shape in kernels.items()}
+    shapes |= {f"{name}.bias": (8,) for name in kernels}
+    shapes |= {"head.attention.in_proj_weight": (24, 8), "head.attention.in_proj_bias": (24,)}
+    shapes |= {"embeddings.position_embedding.weight": (9, 8), "head.probe": (1, 1, 8)}
+    shapes = {f"vision_model.{name}": shape for name, shape in shapes.items()}
+    shapes |= {"logit_scale": (1,), "logit_bias": (1,)}
+    rng = np.random.default_rng(0)
+    weights = {name: np.float32(rng.normal(0, 0.5, shape)) for name, shape in shapes.items()}
+    save_file(weights, tmp_path / "model.safetensors")
+    vision = {"hidden_size": 8, "intermediate_size": 8, "image_size": 12, "patch_size": 4}
+    vision |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    config = {"model_type": "siglip", "vision_config": vision}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    return tmp_path
+
+
+def test_images_of_any_shape_get_the_features_of_keras_hub_s_layers(folder, one_cpu, monkeypatch):
+    monkeypatch.setattr(siglip_cpu, "has_quick_bfloat16", lambda: False)
+    encoder = Encoder(open_backbone(str(folder), GREY.shape[1:]), one_cpu, folder / "cache")
+    pooled, patches = encoder.encoder().pooled_and_patches(GREY / 255)
+    assert patches.shape == (3, 3, 3, 8) and not encoder.backbone.has_text
+    np.testing.assert_allclose(encoder.patches(GREY)[:], patches, atol=2e-3)
+    np.testing.assert_allclose(encoder.pooled(GREY), pooled, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(pooled, axis=1), 1, atol=1e-5)
+
+
+def test_a_classifier_on_it_is_saved_in_both_forms(folder):
+    head = keras.Sequential([keras.Input((8,)), keras.layers.Dense(3)])
+    model = on_backbone(open_backbone(str(folder), GREY.shape[1:]).build().pooled, head)
+    images = np.float32(GREY / 255)
+    model.save(folder / "model.keras")
+    again = keras.saving.load_model(folder / "model.keras")
+    np.testing.assert_allclose(again(images), model(images), atol=1e-5)
+    endpoint = (lambda batch: tf.nn.softmax(model(batch)), [tf.TensorSpec(model.input_shape)])
+    write_saved_model(folder / "saved", model, {"serve": endpoint})
+    served = tf.saved_model.load(folder / "saved")
+    np.testing.assert_allclose(served.serve(images), softmax(model(images), 1), atol=1e-5)
+
+
+def test_weights_that_are_cut_short_are_named(folder):
+    weights = folder / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with pytest.raises(UserError, match="does not hold SigLIP's weights"):
+        open_backbone(str(folder), (12, 12, 3))
