@@ -1,17 +1,26 @@
-"""Keeps decoded images in memory while they are few, and in a disk cache once they are many."""
+"""Keeps decoded images in memory while they are few, and in a disk cache once they are many.
+
+The cache of images has a size limit. A run holds a lock beside each file that it reads from, so
+that no run, in this process or another, prunes that file.
+"""
 
 import hashlib
 import itertools
 import os
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from filelock import BaseFileLock, FileLock, Timeout
 
 from shortcut_core.base import files
 from shortcut_core.base.rows import DiskRows, Rows, slices, write_rows
 from shortcut_core.config.data import DataConfig
+
+MAX_IMAGE_BYTES = 20 << 30
+_FOLDER_LOCK = ".lock"
 
 
 def cache_folder(settings: DataConfig) -> Path:
@@ -42,6 +51,14 @@ def hold(parts: Iterable[np.ndarray], settings: DataConfig) -> Rows:
     return np.concatenate(held) if held else np.empty((0, 0, 0, 0), np.uint8)
 
 
+def reuse(path: Path) -> DiskRows | None:
+    """The rows in a sealed file that `hold` wrote, or None if it is damaged or gone."""
+    if not files.is_intact(path):
+        return None
+    with FileLock(path.with_name(_FOLDER_LOCK)):
+        return _in_use(path) if path.exists() else None
+
+
 def _spill(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
     content = hashlib.sha256()
 
@@ -54,4 +71,45 @@ def _spill(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
     unnamed = folder / f"{files.UNFINISHED}{uuid.uuid4().hex}.npy"
     with files.atomic_write(unnamed) as scratch:
         write_rows(scratch, hashed())
-    return DiskRows(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))
+    with FileLock(folder / _FOLDER_LOCK):
+        rows = _in_use(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))
+        _prune(folder)
+    return rows
+
+
+def _in_use(path: Path) -> DiskRows:
+    """Opens a file, marks it as just used, and locks it for as long as the rows exist."""
+    rows = DiskRows(path)
+    path.touch()
+    lock = FileLock(path.with_name(f".{path.name}.{uuid.uuid4().hex}.lock"), thread_local=False)
+    lock.acquire()
+    weakref.finalize(rows, _unlock, lock)
+    return rows
+
+
+def _unlock(lock: BaseFileLock) -> None:
+    lock.release()
+    files.remove(Path(lock.lock_file))
+
+
+def _is_in_use(path: Path) -> bool:
+    """Whether any run holds a lock on the file. Locks that killed runs left are removed."""
+    for name in path.parent.glob(f".{path.name}.*.lock"):
+        lock = FileLock(name)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            return True
+        _unlock(lock)
+    return False
+
+
+def _prune(folder: Path) -> None:
+    """Removes the least recently used files that no run reads, until the rest fit the limit."""
+    finished = {path: path.stat() for path in folder.glob("[!.]*.npy")}
+    excess = sum(info.st_size for info in finished.values()) - MAX_IMAGE_BYTES
+    for path in sorted(finished, key=lambda path: finished[path].st_mtime_ns):
+        if excess > 0 and not _is_in_use(path):
+            files.remove(path)
+            files.remove(files.checksum_path(path))
+            excess -= finished[path].st_size

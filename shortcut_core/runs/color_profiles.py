@@ -1,4 +1,4 @@
-"""Applies a JPEG file's ICC profile inside a SavedModel, as Pillow does before training.
+"""Applies an image file's ICC profile inside a SavedModel, as Pillow does before training.
 
 It reads the profiles that cameras and phones write, such as Adobe RGB and Display P3: a curve for
 each channel, then a matrix to XYZ.
@@ -7,7 +7,9 @@ each channel, then a matrix to XYZ.
 import numpy as np
 import tensorflow as tf
 
-_MARKER = b"ICC_PROFILE\0\x01\x01"  # The first of one segment.
+_JPEG_MARKER = b"ICC_PROFILE\0\x01\x01"  # The first of one segment.
+_PNG_COLOR_TYPE_AT, _PNG_RGB_TYPES = 25, (2, 6)
+_WEBP_CHUNK_AT = 30
 _SEGMENT_BYTES = 1 << 16
 _TAGS_AT, _MOST_TAGS = 132, 64
 _FIXED_ONE = 65536
@@ -53,10 +55,43 @@ def _linear_levels(words: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
     return tf.where(kind == _word("para"), formula, tf.where(size > 1, table, _LEVELS**gamma))
 
 
+def _after(content: tf.Tensor, marker: bytes) -> tf.Tensor:
+    """What follows the first `marker`. Empty if there is none."""
+    return tf.strings.reduce_join(tf.strings.split(content, marker, maxsplit=1)[1:])
+
+
+def _png_profile(content: tf.Tensor) -> tf.Tensor:
+    """The iCCP chunk comes before the pixels. It holds a name, two zeros and the zipped profile."""
+    header = tf.strings.split(content, b"IDAT", maxsplit=1)[0]
+    before = tf.strings.split(header, b"iCCP", maxsplit=1)[0]
+    length = tf.io.decode_raw(tf.strings.substr(before, -4, 4), tf.int32, little_endian=False)[0]
+    chunk = tf.strings.substr(_after(header, b"iCCP"), 0, length)
+    zipped = _after(chunk, b"\0\0")
+    color_type = tf.io.decode_raw(header, tf.uint8, fixed_length=_PNG_COLOR_TYPE_AT + 1)[-1]
+    is_rgb = tf.reduce_any(color_type == _PNG_RGB_TYPES)
+    is_usable = is_rgb & (zipped != b"") & (tf.strings.length(zipped) < _SEGMENT_BYTES)
+    return tf.cond(is_usable, lambda: tf.io.decode_compressed(zipped, "ZLIB"), lambda: b"")
+
+
+def _profile(content: tf.Tensor) -> tf.Tensor:
+    """Bytes that begin with the file's profile. Empty if it has none."""
+    is_png = tf.strings.substr(content, 0, 4) == b"\x89PNG"
+    start = tf.io.decode_raw(content, tf.uint8, fixed_length=_WEBP_CHUNK_AT + 4)
+    has_webp_chunk = tf.reduce_all(start[_WEBP_CHUNK_AT:] == list(b"ICCP"))
+    return tf.case(
+        [
+            (tf.io.is_jpeg(content), lambda: _after(content, _JPEG_MARKER)),
+            (is_png, lambda: _png_profile(content)),
+            (has_webp_chunk, lambda: tf.strings.substr(content, _WEBP_CHUNK_AT + 8, -1)),
+        ],
+        default=lambda: tf.constant(b""),
+    )
+
+
 def in_srgb(image: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
-    """The uint8 `image` [h, w, 3] that was decoded from the JPEG bytes `content`, in sRGB."""
-    after = tf.strings.reduce_join(tf.strings.split(content, _MARKER, maxsplit=1)[1:])
-    words = tf.io.decode_raw(after, tf.int32, little_endian=False, fixed_length=_SEGMENT_BYTES)
+    """The uint8 `image` [h, w, 3] that was decoded from the bytes `content`, in sRGB."""
+    profile = _profile(content)
+    words = tf.io.decode_raw(profile, tf.int32, little_endian=False, fixed_length=_SEGMENT_BYTES)
     words = tf.reshape(words, [_SEGMENT_BYTES // 4])
     names, offsets, _ = tf.unstack(
         tf.reshape(_numbers(words, _TAGS_AT, 3 * _MOST_TAGS), (_MOST_TAGS, 3)), axis=1

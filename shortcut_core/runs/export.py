@@ -1,4 +1,4 @@
-"""Exports trained models: .keras, a SavedModel that needs only TensorFlow, and the class names."""
+"""Exports trained models: .keras, a SavedModel for TensorFlow alone, and what both need."""
 
 import shutil
 import tempfile
@@ -11,7 +11,9 @@ import tensorflow as tf
 
 from shortcut_core.base import files
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.data.images.deep_grey import GreyRanges
 from shortcut_core.runs import serving
+from shortcut_core.runs.model_ranges import write_grey_ranges
 from shortcut_core.runtime.stages import Workspace
 
 Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
@@ -54,14 +56,23 @@ def export_classifier(
     dataset: Dataset,
 ) -> None:
     """Writes models/NAME. `build` gives the trained model outside any strategy."""
-    folder = workspace.folder / "models" / name
+    folder, ranges = workspace.folder / "models" / name, dataset.grey_ranges
     export_once(
-        workspace, folder, key, lambda path: write_classifier(path, build(), dataset.classes)
+        workspace,
+        folder,
+        files.digest(key, dict(ranges)) if ranges else key,
+        lambda path: write_classifier(path, build(), dataset.classes, ranges),
     )
 
 
-def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -> None:
-    """Fills a new folder with a model of images in [0, 1], in each of its forms."""
+def write_classifier(
+    folder: Path, model: keras.Model, classes: Sequence[str], grey_ranges: GreyRanges | None = None
+) -> None:
+    """Fills a new folder with a model of images in [0, 1], in each of its forms.
+
+    `grey_ranges` is `Dataset.grey_ranges` of the images that it was trained on.
+    """
+    ranges = grey_ranges or {}
     shape = model.input_shape[1:]
     fitted = [tf.TensorSpec(model.input_shape, tf.uint8, name="images")]
 
@@ -79,7 +90,7 @@ def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -
         return shared(serving.fit_images(images, shape))
 
     def from_bytes(contents: tf.Tensor) -> dict[str, tf.Tensor]:
-        return shared(serving.read_images(contents, shape))
+        return shared(serving.read_images(contents, shape, ranges.get("16-bit")))
 
     endpoints = {
         "serving_default": (lambda images: shared(images), fitted),
@@ -90,3 +101,4 @@ def write_classifier(folder: Path, model: keras.Model, classes: Sequence[str]) -
     model.save(folder / "model.keras")
     write_saved_model(folder / "saved_model", model, endpoints)
     files.write_json(folder / "labels.json", list(classes))
+    write_grey_ranges(folder, ranges)

@@ -1,31 +1,39 @@
 """The `predict` verb: labels for image files, from a model of any form."""
 
 import csv
-from collections.abc import Iterator, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
+from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import slices
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.fields import Config, setting
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE
-from shortcut_core.data.images.decoding import Survey, common_size, survey
-from shortcut_core.data.images.deep_grey import GreyRanges, describe_ranges, grey_ranges
-from shortcut_core.data.images.reading import BrokenImage, quiet_decoders, read_image
+from shortcut_core.data.images import reading
+from shortcut_core.data.images.decoding import common_size
+from shortcut_core.data.images.deep_grey import GreyRanges, grey_ranges, range_for_model
+from shortcut_core.data.images.reading import BrokenImage, FileFacts
 from shortcut_core.data.paths.walking import files_below, may_be_image
-from shortcut_core.models.loaders.model_paths import is_export, model_file
+from shortcut_core.models.predictor import Predictor
 from shortcut_core.report.cells import as_text
+from shortcut_core.runs.model_ranges import trained_grey_ranges
 from shortcut_core.runtime.startup import start_tensorflow
 
+Shape = tuple[int, int, int]
+
 _BATCH = 64
+_PROBE_IMAGES = 4
+_SHAPES_KEPT = 128  # No fewer than a batch can hold.
 
 
 def _as_in(kind: type[Config], name: str) -> Any:
@@ -56,10 +64,11 @@ class Prediction:
 def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterator[Prediction]:
     """A prediction for each file, and for each image below each folder.
 
-    `model` is a path, a Keras model or a function of images.
+    `model` is a path, a Keras model or a function of images. A file's answer never depends on
+    the other files.
     """
     config = PredictConfig.of(settings)
-    path = model_file(model) if isinstance(model, str | Path) else None
+    trained = trained_grey_ranges(model)
     start_tensorflow(config.onednn)
     from shortcut_core.models.loaders.loading import open_without_labels
     from shortcut_core.models.loaders.user_model import load_user_model
@@ -67,34 +76,79 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
 
     devices = open_devices(config)
     loaded = load_user_model(model, devices)
-    paths = [file for given in paths for file in _images_at(given)]
-    with quiet_decoders():
-        found = survey(paths)
-    height, width, channels = loaded.shape
-    if not (height and width):
-        height, width = common_size(found.sizes, config.image_size, BACKBONE_IMAGE_SIZE)
-    shape = (height, width, channels or found.channels)
-    ranges = _grey_ranges(path, found, config.white_level)
-    predictor = None
-    for part in slices(len(paths), _BATCH):
-        read = []
-        for file in paths[part]:
+    classes: Sequence[str] = config.classes
+
+    @functools.lru_cache(_SHAPES_KEPT)
+    def open_at(shape: Shape) -> Predictor:
+        nonlocal classes
+        noise = generator("predict").integers(256, size=(_PROBE_IMAGES, *shape), dtype=np.uint8)
+        predictor = open_without_labels(loaded, classes, config.input_range, noise, devices)
+        classes = predictor.classes  # So that a note on missing names is not repeated.
+        return predictor
+
+    @functools.cache
+    def first_accepted(shapes: tuple[Shape, ...]) -> Shape:
+        problems = []
+        for shape in shapes:
             try:
-                with quiet_decoders():
-                    read.append((file, read_image(file, shape, ranges)))
-            except BrokenImage as problem:
-                yield Prediction(file, problem=str(problem))
-        if not read:
-            continue
-        pixels = np.stack([image for _, image in read])
-        if predictor is None:
-            predictor = open_without_labels(
-                loaded, config.classes, config.input_range, pixels, devices
-            )
-        for (file, _), row in zip(read, predictor.probabilities(pixels), strict=True):
-            top = np.argsort(-row, kind="stable")[: config.top]
-            labels = tuple(predictor.classes[output] for output in top)
-            yield Prediction(file, labels, tuple(row[top].tolist()))
+                open_at(shape)
+                return shape
+            except UserError as problem:
+                problems.append(problem)
+        raise problems[0]
+
+    def read(path: str) -> np.ndarray:
+        facts = reading.read_facts(path)
+        ranges = _deep_range(path, trained, config.white_level) if facts.deep else {}
+        shape = first_accepted(_shapes_for(facts, loaded.shape, config.image_size))
+        return reading.read_image(path, shape, ranges)
+
+    paths = [file for given in paths for file in _images_at(given)]
+    for part in slices(len(paths), _BATCH):
+        yield from _predict_batch(paths[part], read, open_at, config.top)
+
+
+def _predict_batch(
+    paths: Sequence[str],
+    read: Callable[[str], np.ndarray],
+    open_at: Callable[[Shape], Predictor],
+    top: int,
+) -> list[Prediction]:
+    """The files' predictions, in order. Images of one shape go through the model together."""
+    found: dict[str, Prediction] = {}
+    by_shape: dict[Any, dict[str, np.ndarray]] = defaultdict(dict)
+    for path in paths:
+        try:
+            with reading.quiet_decoders():
+                image = read(path)
+            by_shape[image.shape][path] = image
+        except BrokenImage as problem:
+            found[path] = Prediction(path, problem=str(problem))
+    for shape, images in by_shape.items():
+        predictor = open_at(shape)
+        probabilities = predictor.probabilities(np.stack(list(images.values())))
+        for path, row in zip(images, probabilities, strict=True):
+            likeliest = np.argsort(-row, kind="stable")[:top]
+            labels = tuple(predictor.classes[output] for output in likeliest)
+            found[path] = Prediction(path, labels, tuple(row[likeliest].tolist()))
+    return [found[path] for path in paths]
+
+
+def _shapes_for(
+    facts: FileFacts, declared: Sequence[int | None], image_size: int | None
+) -> tuple[Shape, ...]:
+    """The shapes to offer a file in, the best first. What the model leaves open, the file sets.
+
+    A function declares no shape and may still need one, so the usual shapes follow the file's own.
+    """
+    height, width, channels = declared
+    if height and width:
+        sizes = [(height, width)]
+    else:
+        own = common_size({(facts.height, facts.width)}, image_size, BACKBONE_IMAGE_SIZE)
+        sizes = [own, common_size(set(), image_size, BACKBONE_IMAGE_SIZE)]
+    depths = [channels] if channels else [facts.channels, 3, 1]
+    return tuple(dict.fromkeys((*size, depth) for size in sizes for depth in depths))
 
 
 def _images_at(path: str) -> list[str]:
@@ -106,17 +160,21 @@ def _images_at(path: str) -> list[str]:
     return []
 
 
-def _grey_ranges(model: Path | None, found: Survey, white_level: float | None) -> GreyRanges:
-    """Deep grey files are read as in training, where the model still lies in its run folder."""
-    ranges = dict(grey_ranges(found.extents, white_level))
-    if ranges and white_level is None and model and is_export(model):
-        results = model.resolve().parent.parent.with_name("results.json")
-        if results.is_file():
-            trained = files.read_json(results).get("data", {}).get("grey_ranges", {})
-            ranges = {kind: trained.get(kind, own) for kind, own in ranges.items()}
-    for note in describe_ranges(found.extents, ranges):
-        say(note)
-    return ranges
+def _deep_range(path: str, trained: GreyRanges, white_level: float | None) -> GreyRanges:
+    """The range to read one deep file by. Raises BrokenImage if there is no telling."""
+    extent = reading.read_extent(path)
+    if white_level is not None:
+        return grey_ranges([extent], white_level)
+    if levels := range_for_model(extent, trained):
+        return {extent.kind: levels}
+    if extent.kind in trained:
+        doubt = f"far past the model's white of {trained[extent.kind][1]:g}"
+    else:
+        doubt = "and the model does not say which value is white"
+    raise BrokenImage(
+        f"its {extent.kind} values run from {extent.low:g} to {extent.high:g}, {doubt}; "
+        "give --white_level, such as 4095 for 12 bits or 65535 for 16"
+    )
 
 
 def write_predictions(predictions: Iterator[Prediction], out: TextIO) -> None:
@@ -138,7 +196,7 @@ def write_predictions(predictions: Iterator[Prediction], out: TextIO) -> None:
         table.writerow(_header(1))
     if failures:
         raise UserError(
-            f"{failures} of {failures + written} files could not be read. Repair or remove them."
+            f"{failures} of {failures + written} files could not be read. The lines above say why."
         )
 
 

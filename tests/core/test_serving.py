@@ -1,7 +1,9 @@
 """An export's signatures fit any image as training would have."""
 
+import functools
 import struct
 
+import imagecodecs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,10 +12,12 @@ from scipy import ndimage
 from scipy.special import softmax
 
 from helpers import smooth_network
-from shortcut_core.data.images.reading import read_image
+from shortcut_core.data.images.deep_grey import range_for_model
+from shortcut_core.data.images.reading import read_extent, read_image
 from shortcut_core.runs import serving
 from shortcut_core.runs.export import write_classifier
 
+SHAPE, LARGE_GREY = (45, 30, 3), (100, 100, 1)
 FILES = {
     "plain.jpg": ("RGB", {}),
     "grey.jpg": ("L", {}),
@@ -22,11 +26,23 @@ FILES = {
     "clear_grey.png": ("LA", {}),
     "palette.png": ("P", {}),
     "plain.bmp": ("RGB", {}),
+    "four_bytes.bmp": ("RGBA", {}),
     "plain.gif": ("P", {}),
     "plain.webp": ("RGB", {"lossless": True}),
     **{f"turned_{n}.jpg": ("RGB", {"orientation": n}) for n in range(2, 9)},
     "turned_little_endian.jpg": ("RGB", {"orientation": 6, "endian": "<"}),
 }
+
+
+@functools.cache
+def reader(shape, trained_range=None):
+    """From paths to pixels, through a graph as in a SavedModel."""
+    read = tf.function(
+        lambda contents: serving.read_images(contents, shape, trained_range),
+        input_signature=[tf.TensorSpec([None], tf.string)],
+        autograph=False,
+    )
+    return lambda *paths: np.asarray(read(tf.constant([p.read_bytes() for p in paths])), int)
 
 
 @pytest.fixture(scope="module")
@@ -44,19 +60,76 @@ def paths(tmp_path_factory):
     return [folder / name for name in FILES]
 
 
-@pytest.mark.parametrize("shape", [(20, 16, 3), (100, 100, 1)])
+@pytest.mark.parametrize("shape", [SHAPE, LARGE_GREY])
 def test_a_file_s_bytes_give_the_pixels_that_training_read(paths, shape):
-    served = serving.read_images(tf.constant([path.read_bytes() for path in paths]), shape)
-    for path, pixels in zip(paths, served.numpy().astype(int), strict=True):
+    for path, pixels in zip(paths, reader(shape)(*paths), strict=True):
         difference = np.abs(pixels - read_image(path, shape))
         assert difference.max() <= 2 and difference.mean() < 0.3, path.name
 
 
+@pytest.mark.parametrize("side", [399, 400, 803, 1700])
+def test_a_large_jpeg_is_reduced_as_in_training(tmp_path, side):
+    noise = np.random.default_rng(0).integers(256, size=(200, 200), dtype=np.uint8)
+    Image.fromarray(noise).resize((side + 50, side)).save(path := tmp_path / "large.jpg")
+    assert np.abs(reader(LARGE_GREY)(path)[0] - read_image(path, LARGE_GREY)).mean() < 0.1
+
+
+def test_each_transparent_image_gets_the_backdrop_of_training(tmp_path):
+    images = np.zeros((6, 45, 30, 4), np.uint8)
+    images[:4, 2:43, 5:25] = 255
+    images[1, 2:43, 5] = (0, 0, 0, 255)  # An outline on one side.
+    images[2, 10:30, 8:22, :3] = 90
+    images[3, ..., 3] //= 2
+    images[4, 1:] = 255
+    paths = [tmp_path / f"{n}.png" for n in range(len(images))]
+    for image, path in zip(images, paths, strict=True):
+        Image.fromarray(image).save(path)
+    expected = np.stack([read_image(path, SHAPE) for path in paths])
+    assert expected[:, 0, 0, 0].tolist() == [0, 255, 255, 0, 255, 255]
+    np.testing.assert_array_equal(serving.fit_images(images, SHAPE), expected)
+    np.testing.assert_array_equal(reader(SHAPE)(*paths), expected)
+
+
+def deep_png(path, high, channels, step=1):
+    values = np.random.default_rng(0).integers(high // step + 1, size=(45, 30, channels)) * step
+    path.write_bytes(imagecodecs.png_encode(np.uint16(values)))
+    return path
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize(
+    ("trained", "high", "step", "white"),
+    [
+        ((0, 4095), 250, 1, 4095),
+        ((0, 4095), 6000, 1, 4095),
+        (None, 3000, 1, 4095),
+        (None, 40000, 1, 65535),
+        (None, 3000, 257, 65535),
+    ],
+)
+def test_a_16_bit_png_has_the_range_that_predict_gives_it(
+    tmp_path, trained, high, step, white, channels
+):
+    path = deep_png(tmp_path / "deep.png", high, channels, step)
+    assert range_for_model(read_extent(path), {"16-bit": trained} if trained else {}) == (0, white)
+    expected = read_image(path, SHAPE, {"16-bit": (0, white)})
+    assert np.abs(reader(SHAPE, trained)(path)[0] - expected).max() <= 2
+
+
+@pytest.mark.parametrize(("trained", "high"), [(None, 900), (None, 9000), ((0, 4095), 65535)])
+def test_a_16_bit_png_that_predict_refuses_is_refused(tmp_path, trained, high):
+    path = deep_png(tmp_path / "deep.png", high, 1)
+    assert range_for_model(read_extent(path), {"16-bit": trained} if trained else {}) is None
+    with pytest.raises(tf.errors.InvalidArgumentError, match="which value is white"):
+        reader(SHAPE, trained)(path)
+
+
 def test_every_signature_gives_the_model_s_probabilities(paths, tmp_path):
     model = smooth_network((12, 12, 3), 3)
-    write_classifier(tmp_path / "model", model, "abc")
+    ranges, paths = {"16-bit": [0, 4095]}, [*paths, deep_png(tmp_path / "dark.png", 250, 3)]
+    write_classifier(tmp_path / "model", model, "abc", ranges)
     loaded = tf.saved_model.load(str(tmp_path / "model/saved_model"))
-    fitted = np.stack([read_image(path, (12, 12, 3)) for path in paths])
+    fitted = np.stack([read_image(path, (12, 12, 3), ranges) for path in paths])
     expected = softmax(model(fitted / 255), 1)
     inputs = {
         "serving_default": {"images": fitted},
@@ -95,17 +168,20 @@ CURVES = {
 }
 
 
-@pytest.mark.parametrize("curve", CURVES)
-def test_a_jpeg_s_color_profile_is_applied_as_in_training(paths, tmp_path, curve):
-    path, shape = tmp_path / "wide.jpg", (45, 30, 3)
-    Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES[curve]))
-    served = serving.read_images(tf.constant([path.read_bytes()]), shape)[0].numpy().astype(int)
-    assert np.abs(served - read_image(path, shape)).mean() < 0.3
-    assert np.abs(served - read_image(paths[0], shape)).mean() > 3
+@pytest.mark.parametrize(
+    ("curve", "suffix"),
+    [*((curve, "jpg") for curve in CURVES), ("gamma", "png"), ("gamma", "webp")],
+)
+def test_a_color_profile_is_applied_as_in_training(paths, tmp_path, curve, suffix):
+    path = tmp_path / f"wide.{suffix}"
+    Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES[curve]), lossless=True)
+    [served] = reader(SHAPE)(path)
+    assert np.abs(served - read_image(path, SHAPE)).mean() < 0.3
+    assert np.abs(served - read_image(paths[0], SHAPE)).mean() > 3
 
 
-def test_a_cut_off_color_profile_is_ignored(paths, tmp_path):
-    path, shape = tmp_path / "cut.jpg", (45, 30, 3)
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_cut_off_color_profile_is_ignored(paths, tmp_path, suffix):
+    path = tmp_path / f"cut.{suffix}"
     Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES["gamma"])[:210])
-    served = serving.read_images(tf.constant([path.read_bytes()]), shape)[0].numpy().astype(int)
-    assert np.abs(served - read_image(path, shape)).max() <= 1
+    assert np.abs(reader(SHAPE)(path)[0] - read_image(path, SHAPE)).max() <= 1

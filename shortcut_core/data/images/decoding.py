@@ -15,7 +15,7 @@ from shortcut_core.base import files
 from shortcut_core.base.progress import bar, say
 from shortcut_core.base.rows import DiskRows, Rows, slices
 from shortcut_core.config.data import DataConfig
-from shortcut_core.data.cache import cache_folder, file_stamp, hold
+from shortcut_core.data.cache import cache_folder, file_stamp, hold, reuse
 from shortcut_core.data.images import deep_grey
 from shortcut_core.data.images.deep_grey import GreyRanges
 from shortcut_core.data.images.reading import (
@@ -30,7 +30,7 @@ from shortcut_core.data.images.reading import (
 T = TypeVar("T")
 
 LARGEST_KEPT_SIZE = 128
-_VERSION = 3  # Raise it when a file would be read differently.
+_VERSION = 4  # Raise it when a file would be read differently.
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,23 @@ class Survey:
 
 
 def decode_or_reuse(
-    paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None
+    paths: Sequence[str],
+    config: DataConfig,
+    shape: tuple[int, ...] | None,
+    trained_ranges: GreyRanges | None = None,
 ) -> Decoded:
-    """Decodes the files, unless the cache holds them intact from an earlier run."""
-    sizing = (config.image_size, config.photo_size, shape, config.white_level)
+    """Decodes the files, unless the cache holds them intact from an earlier run.
+
+    `trained_ranges` are those of a model that the images are for. --white_level overrides them.
+    """
+    trained = dict(trained_ranges or {}) if config.white_level is None else {}
+    sizing = (config.image_size, config.photo_size, shape, config.white_level, trained)
     key = files.digest(_VERSION, os.getcwd(), sizing, file_stamp(paths))
     index = cache_folder(config) / "listings" / f"{key}.json"
-    if index.exists():
-        known = files.read_json(index) if files.is_intact(index) else None
-        if known and files.is_intact(Path(known["images"])):
-            return Decoded(**(known | {"images": DiskRows(Path(known["images"]))}))
-        damaged = known["images"] if known else index
-        say(f"The cache's file {damaged} is damaged or gone. Reading the images again.")
+    if index.exists() and (known := _cached(index)):
+        return known
     with quiet_decoders():
-        decoded = _decode(paths, config, shape)
+        decoded = _decode(paths, config, shape, trained)
     if isinstance(decoded.images, DiskRows):
         files.seal(decoded.images.path)
         record = {f.name: getattr(decoded, f.name) for f in dataclasses.fields(decoded)}
@@ -88,6 +91,21 @@ def decode_or_reuse(
     else:
         index.unlink(missing_ok=True)
     return decoded
+
+
+def _cached(index: Path) -> Decoded | None:
+    """What a listing's record stands for, unless it is damaged or its images were pruned."""
+    damaged = index
+    if files.is_intact(index):
+        known = files.read_json(index)
+        path = Path(known["images"])
+        if images := reuse(path):
+            return Decoded(**(known | {"images": images}))
+        if not path.exists():
+            return None
+        damaged = path
+    say(f"The cache's file {damaged} is damaged. Reading the images again.")
+    return None
 
 
 def common_size(
@@ -113,7 +131,7 @@ def patient_numbers(paths: Sequence[str]) -> list[str]:
 
 
 def survey(paths: Sequence[str]) -> Survey:
-    """Reads each file's header, and the values of those that are deep grey."""
+    """Reads each file's header, and the values of those that are deep."""
     found, deep = Survey(), []
     for part in _read_each(paths, read_facts, found.broken, "Checking"):
         for path, facts in part:
@@ -129,14 +147,17 @@ def survey(paths: Sequence[str]) -> Survey:
     return found
 
 
-def _decode(paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None) -> Decoded:
+def _decode(
+    paths: Sequence[str], config: DataConfig, shape: tuple[int, ...] | None, trained: GreyRanges
+) -> Decoded:
     found = survey(paths)
-    broken, ranges = found.broken, deep_grey.grey_ranges(found.extents, config.white_level)
+    broken, own = found.broken, deep_grey.grey_ranges(found.extents, config.white_level)
+    ranges = {kind: trained.get(kind, levels) for kind, levels in own.items()}
     target = shape or common_size(found.sizes, config.image_size, config.photo_size)
     if len(target) == 2:
         target = (*target, found.channels)
     readable = [path for path in paths if path not in broken]
-    read = partial(read_image, shape=target, grey_ranges=ranges, draft=config.drafts_jpegs)
+    read = partial(read_image, shape=target, grey_ranges=ranges)
     parts = _read_each(readable, read, broken, "Reading")
     images = hold((np.stack([image for _, image in part]) for part in parts if part), config)
     notes = deep_grey.describe_ranges(found.extents, ranges)

@@ -1,4 +1,4 @@
-"""Brings grey images of more than 8 bits down to 8.
+"""Brings the grey levels of deep images, which have more than 8 bits in a channel, down to 8.
 
 Such a file seldom says how much of its range is in use: a 16-bit PNG may hold 12 bits, and a float
 TIFF may run to 1 or to 255. The range is therefore found from the values, and files of one kind
@@ -14,32 +14,36 @@ import numpy as np
 # The values that stand for black and for white, by kind of file.
 GreyRanges = Mapping[str, Sequence[float]]
 
-KINDS = {
-    **dict.fromkeys(("I;16", "I;16B", "I;16L", "I;16N"), "16-bit"),
-    "I": "32-bit",
-    "F": "float",
-}
-FULL_RANGES: GreyRanges = {"16-bit": (0, 65535), "32-bit": (0, 65535), "float": (0, 1)}
+FULL_WHITE = 65535
+FULL_RANGES: GreyRanges = {"16-bit": (0, FULL_WHITE), "32-bit": (0, FULL_WHITE), "float": (0, 1)}
+TWELVE_BITS = (1023, 4095)  # The highest value of 12-bit data lies above the first.
+SIXTEEN_BITS = (16383, FULL_WHITE)
+WIDENING = 257  # Saving 8-bit levels in 16 bits multiplies them by this.
+FAR_PAST_WHITE = 4  # Two more bits.
 _WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
+_USUAL_FLOAT_WHITES = (1, 255)
 _FLOAT_OVERSHOOT = 0.25  # Resampling and noise carry floats a little past black and white.
 _NEARLY_BLACK = 0.07
 
 
 @dataclass(frozen=True, slots=True)
 class Extent:
-    """The lowest and highest value in one file."""
+    """What the values of one file span."""
 
     kind: str
     low: float
     high: float
+    mean: float
+    widened: bool  # Whether they are 8-bit levels that were saved in 16 bits.
 
     @classmethod
     def of(cls, kind: str, values: np.ndarray) -> "Extent":
         """Measures the finite values."""
         finite = values[np.isfinite(values)]
         if not finite.size:
-            return cls(kind, 0, 0)
-        return cls(kind, float(finite.min()), float(finite.max()))
+            return cls(kind, 0, 0, 0, False)
+        widened = kind == "16-bit" and not np.any(finite % WIDENING)
+        return cls(kind, float(finite.min()), float(finite.max()), float(finite.mean()), widened)
 
 
 def grey_ranges(extents: Iterable[Extent], white_level: float | None = None) -> GreyRanges:
@@ -54,11 +58,29 @@ def grey_ranges(extents: Iterable[Extent], white_level: float | None = None) -> 
         white = next((level for level in _WHITE_LEVELS if high <= level * (1 + slack)), high)
         if white_level is not None:
             ranges[kind] = [0, white_level]
+        elif all(extent.widened for extent in members):
+            ranges[kind] = [0, FULL_WHITE]
         elif low < -slack * white and low < high:
             ranges[kind] = [low, high]
         else:
             ranges[kind] = [0, white]
     return ranges
+
+
+def range_for_model(extent: Extent, trained: GreyRanges) -> Sequence[float] | None:
+    """The range of one file that is given to a trained model, or None if there is no telling.
+
+    It is the range of training, unless the file plainly has more bits than that. If training had
+    no such file, the values must point to one of the commonest ranges: a highest value of 900 may
+    be bright in 10 bits or dark in 12.
+    """
+    if extent.kind in trained:
+        black, white = trained[extent.kind]
+        is_far_past = extent.high - black > FAR_PAST_WHITE * (white - black)
+        return None if is_far_past and extent.mean > white else (black, white)
+    black, white = grey_ranges([extent])[extent.kind]
+    usual = _USUAL_FLOAT_WHITES if extent.kind == "float" else (TWELVE_BITS[1], SIXTEEN_BITS[1])
+    return (black, white) if black == 0 and white in usual else None
 
 
 def to_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
@@ -71,7 +93,7 @@ def describe_ranges(extents: Sequence[Extent], ranges: GreyRanges) -> list[str]:
     """Notes on each range that is not its kind's full one, or that leaves images nearly black."""
     notes = []
     for kind, (black, white) in ranges.items():
-        reading = f"Grey {kind} images are read with {black:g} as black and {white:g} as white."
+        reading = f"The {kind} images are read with {black:g} as black and {white:g} as white."
         limit = black + _NEARLY_BLACK * (white - black)
         dark = sum(extent.kind == kind and black < extent.high < limit for extent in extents)
         if dark:

@@ -60,17 +60,23 @@ def read_header(file: IO[bytes]) -> DicomHeader:
 
 
 def read_pixels(file: IO[bytes]) -> np.ndarray:
-    """uint8 [H, W] or [H, W, 3]: rescaled, windowed, and with MONOCHROME1 inverted."""
+    """uint8 [H, W] or [H, W, 3]: rescaled, windowed, MONOCHROME1 inverted, padding black."""
     import pydicom
     from pydicom.pixels import get_decoder
 
+    reason = "a DICOM file whose pixels cannot be decoded"
     try:
         stored = pydicom.dcmread(file)
-        if get_decoder(stored.file_meta.TransferSyntaxUID).is_available:
-            return _shown(stored)
+        decoder = get_decoder(stored.file_meta.TransferSyntaxUID)
+        # A decoder may know a compression and not all of its depths, as with 12-bit JPEG.
+        if any("pylibjpeg" in missing for missing in decoder.missing_dependencies):
+            reason = (
+                "a compressed DICOM file that no installed decoder reads; "
+                "try: pip install 'pylibjpeg[all]'"
+            )
+        return _shown(stored)
     except Exception:  # So do damaged pixels, and each decoder has types of its own.
-        raise UnreadableDicom("a DICOM file whose pixels cannot be decoded") from None
-    raise UnreadableDicom("a compressed DICOM file that needs: pip install 'pylibjpeg[all]'")
+        raise UnreadableDicom(reason) from None
 
 
 def _text(stored: Any, keyword: str) -> str:
@@ -91,11 +97,22 @@ def _shown(stored: Any) -> np.ndarray:
         return to_bytes(colors, 0, 255 if colors.max() <= 255 else 65535)
     if values.ndim == 3:  # pydicom has converted YBR to RGB.
         return to_bytes(values, 0, 2**stored.BitsStored - 1)
-    grey = _windowed(values, stored)
-    return 255 - grey if interpretation == "MONOCHROME1" else grey
+    padding = _padding(values, stored)
+    grey = _windowed(values, padding, stored)
+    return np.where(padding, np.uint8(0), 255 - grey if interpretation == "MONOCHROME1" else grey)
 
 
-def _windowed(values: np.ndarray, stored: Any) -> np.ndarray:
+def _padding(values: np.ndarray, stored: Any) -> np.ndarray:
+    """Which pixels only fill out the rectangle, by DICOM PS3.3, C.7.5.1.1.2."""
+    given = [stored.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    # The cast mends files that write a negative value as unsigned.
+    limits = np.array([limit for limit in given if isinstance(limit, int)]).astype(values.dtype)
+    if not limits.size:
+        return np.zeros(values.shape, bool)
+    return (limits.min() <= values) & (values <= limits.max())
+
+
+def _windowed(values: np.ndarray, padding: np.ndarray, stored: Any) -> np.ndarray:
     """The value-of-interest transform of DICOM PS3.3, C.11.2."""
     from pydicom.pixels import apply_modality_lut, apply_voi
 
@@ -112,5 +129,6 @@ def _windowed(values: np.ndarray, stored: Any) -> np.ndarray:
         return to_bytes(values, center - width / 2, center - width / 2 + span)
     if stored.get("BitsStored") == 8 and values.dtype == np.uint8:
         return values
-    low, high = float(values.min()), float(values.max())
+    picture = values if padding.all() else values[~padding]
+    low, high = float(picture.min()), float(picture.max())
     return to_bytes(values, low, high if high > low else low + 1)

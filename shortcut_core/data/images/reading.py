@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +16,13 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
-from shortcut_core.data.images import deep_grey, dicom
+from shortcut_core.data.images import deep_files, dicom, transparency
 from shortcut_core.data.images.deep_grey import Extent, GreyRanges
 
 MAX_PIXELS = 64_000_000
 FORMATS = ("AVIF", "BMP", "GIF", "HEIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-_GREY_MODES = ("1", "L", "LA", *deep_grey.KINDS)
+_GREY_MODES = ("1", "L", "LA", *deep_files.GREY_KINDS)
+_LARGEST_EXACT_SIDE = 64
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -51,7 +52,7 @@ class FileFacts:
     jpeg_tables: str | None = None  # A digest, equal for equal quantisation tables.
     camera: str | None = None  # EXIF's make and model, or DICOM's scanner.
     view: str | None = None  # DICOM's view position, such as AP or PA.
-    deep: bool = False  # Grey, with more than 8 bits, and no window of its own.
+    deep: bool = False  # With more than 8 bits in a channel, and no window of its own.
 
 
 @contextmanager
@@ -84,6 +85,7 @@ def read_facts(path: Path | str) -> FileFacts:
                 "DICOM", *shape, size, camera=header.scanner or None, view=header.view or None
             )
         image = _pillow_header(file)
+        deep = deep_files.kind_of(image) is not None
         # Image.getexif would decode a whole PNG to look for metadata behind the pixels.
         exif = _exif(image) if image.format != "PNG" or "exif" in image.info else {}
         turned = exif.get("Orientation") in (5, 6, 7, 8) and image.format != "TIFF"
@@ -97,7 +99,7 @@ def read_facts(path: Path | str) -> FileFacts:
             size_bytes=size,
             jpeg_tables=files.digest([list(t) for t in tables.values()]) if tables else None,
             camera=camera.strip() or None,
-            deep=image.mode in deep_grey.KINDS,
+            deep=deep,
         )
 
 
@@ -108,10 +110,9 @@ def read_shape(path: Path | str) -> tuple[int, int, int]:
 
 
 def read_extent(path: Path | str) -> Extent:
-    """The lowest and highest value of a file whose facts say `deep`."""
+    """The span of the values in a file whose facts say `deep`."""
     with _opened(path) as file:
-        image = _pillow_header(file)
-        return Extent.of(deep_grey.KINDS[image.mode], np.asarray(image))
+        return deep_files.extent_of(_pillow_header(file), file)
 
 
 def read_patient(path: Path | str) -> str:
@@ -121,19 +122,23 @@ def read_patient(path: Path | str) -> str:
 
 
 def read_image(
-    path: Path | str,
-    shape: tuple[int, ...],
-    grey_ranges: GreyRanges | None = None,
-    draft: bool = False,
+    path: Path | str, shape: tuple[int, ...], grey_ranges: GreyRanges | None = None
 ) -> np.ndarray:
-    """uint8 pixels of `shape`: upright, 8-bit, sRGB, and with white behind any transparency.
+    """uint8 pixels of `shape`: upright, 8-bit, sRGB and opaque.
 
-    `grey_ranges` is `Dataset.grey_ranges`. Without it, a deep grey file's own values set its range.
-    With `draft`, a large JPEG is decoded at a reduced scale, of at least twice `shape`.
+    `grey_ranges` is `Dataset.grey_ranges`. Without it, a deep file's own values set its range.
     """
     with _opened(path) as file:
-        least_side = 2 * max(shape[:2]) if draft else None
-        return fit(_shown(file, grey_ranges or {}, least_side), shape)
+        return fit(_shown(file, grey_ranges or {}, least_jpeg_side(shape)), shape)
+
+
+def least_jpeg_side(shape: Sequence[int]) -> int | None:
+    """How far a JPEG may be reduced while it is decoded for `shape`. None decodes it in full.
+
+    Reducing is several times faster on large photographs, and moves pixels by about one level.
+    """
+    side = max(shape[:2])
+    return 2 * side if side > _LARGEST_EXACT_SIDE else None
 
 
 def read_original(path: Path | str, grey_ranges: GreyRanges | None = None) -> np.ndarray:
@@ -209,22 +214,21 @@ def _shown(file: IO[bytes], grey_ranges: GreyRanges, least_side: int | None = No
     if dicom.is_dicom(file):
         _dicom_header(file)
         return Image.fromarray(dicom.read_pixels(file))
-    image = _pillow_header(file)
-    profile = image.info.get("icc_profile")
-    if least_side and image.format in ("JPEG", "MPO"):
-        image.draft(None, (least_side, least_side))
-    image.load()  # This turns a TIFF upright, and removes its tag.
+    stored = _pillow_header(file)
+    profile = stored.info.get("icc_profile")
+    if least_side and stored.format in ("JPEG", "MPO"):
+        stored.draft(None, (least_side, least_side))
+    if deep_files.kind_of(stored):
+        image = deep_files.in_eight_bits(stored, file, grey_ranges)
+    else:
+        image = stored
+        image.load()
+    # Where Pillow has loaded a TIFF, it has turned it upright and removed the tag.
     # ImageOps.exif_transpose also rewrites the other tags, and fails on one that is mistyped.
-    if (turn := _UPRIGHT.get(_exif(image).get("Orientation", 1))) is not None:
+    if (turn := _UPRIGHT.get(_exif(stored).get("Orientation", 1))) is not None:
         image = image.transpose(turn)
-    if kind := deep_grey.KINDS.get(image.mode):
-        values = np.asarray(image)
-        if kind not in grey_ranges:
-            grey_ranges = deep_grey.grey_ranges([Extent.of(kind, values)])
-        image = Image.fromarray(deep_grey.to_bytes(values, *grey_ranges[kind]))
     if image.has_transparency_data:
-        backdrop = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(backdrop, image.convert("RGBA")).convert("RGB")
+        image = transparency.flattened(image)
     if profile and image.mode in ("RGB", "CMYK"):
         with suppress(ImageCms.PyCMSError):  # Viewers ignore a damaged profile too.
             srgb = ImageCms.createProfile("sRGB")
