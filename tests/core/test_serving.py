@@ -1,6 +1,7 @@
 """An export's signatures fit any image as training would have."""
 
 import functools
+import itertools
 import struct
 
 import imagecodecs
@@ -67,11 +68,12 @@ def test_a_file_s_bytes_give_the_pixels_that_training_read(paths, shape):
         assert difference.max() <= 2 and difference.mean() < 0.3, path.name
 
 
-@pytest.mark.parametrize("side", [399, 400, 803, 1700])
-def test_a_large_jpeg_is_reduced_as_in_training(tmp_path, side):
+def test_a_large_jpeg_is_reduced_as_in_training(tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(200, 200), dtype=np.uint8)
-    Image.fromarray(noise).resize((side + 50, side)).save(path := tmp_path / "large.jpg")
-    assert np.abs(reader(LARGE_GREY)(path)[0] - read_image(path, LARGE_GREY)).mean() < 0.1
+    for side in (399, 400, 803, 1700):
+        Image.fromarray(noise).resize((side + 50, side)).save(path := tmp_path / f"{side}.jpg")
+        difference = np.abs(reader(LARGE_GREY)(path)[0] - read_image(path, LARGE_GREY))
+        assert difference.mean() < 0.1, side
 
 
 def test_each_transparent_image_gets_the_backdrop_of_training(tmp_path):
@@ -96,32 +98,27 @@ def deep_png(path, high, channels, step=1):
     return path
 
 
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
 @pytest.mark.parametrize(
-    ("trained", "high", "step", "white"),
+    ("trained", "whites", "refused"),
     [
-        ((0, 4095), 250, 1, 4095),
-        ((0, 4095), 6000, 1, 4095),
-        (None, 3000, 1, 4095),
-        (None, 40000, 1, 65535),
-        (None, 3000, 257, 65535),
+        ((0, 4095), {(250, 1): 4095, (6000, 1): 4095}, [65535]),
+        (None, {(3000, 1): 4095, (40000, 1): 65535, (3000, 257): 65535}, [900, 9000]),
     ],
 )
-def test_a_16_bit_png_has_the_range_that_predict_gives_it(
-    tmp_path, trained, high, step, white, channels
-):
-    path = deep_png(tmp_path / "deep.png", high, channels, step)
-    assert range_for_model(read_extent(path), {"16-bit": trained} if trained else {}) == (0, white)
-    expected = read_image(path, SHAPE, {"16-bit": (0, white)})
-    assert np.abs(reader(SHAPE, trained)(path)[0] - expected).max() <= 2
-
-
-@pytest.mark.parametrize(("trained", "high"), [(None, 900), (None, 9000), ((0, 4095), 65535)])
-def test_a_16_bit_png_that_predict_refuses_is_refused(tmp_path, trained, high):
-    path = deep_png(tmp_path / "deep.png", high, 1)
-    assert range_for_model(read_extent(path), {"16-bit": trained} if trained else {}) is None
-    with pytest.raises(tf.errors.InvalidArgumentError, match="which value is white"):
-        reader(SHAPE, trained)(path)
+def test_a_16_bit_png_is_read_or_refused_as_by_predict(tmp_path, trained, whites, refused):
+    """`whites` goes from a file's highest value, and the step between its values, to its white."""
+    ranges = {"16-bit": trained} if trained else {}
+    for (high, step), channels in itertools.product(whites, (1, 2, 3, 4)):
+        path = deep_png(tmp_path / "deep.png", high, channels, step)
+        levels = range_for_model(read_extent(path), ranges)
+        assert levels == (0, whites[high, step])
+        expected = read_image(path, SHAPE, {"16-bit": levels})
+        assert np.abs(reader(SHAPE, trained)(path)[0] - expected).max() <= 2, (high, channels)
+    for high in refused:
+        path = deep_png(tmp_path / "deep.png", high, 1)
+        assert range_for_model(read_extent(path), ranges) is None
+        with pytest.raises(tf.errors.InvalidArgumentError, match="which value is white"):
+            reader(SHAPE, trained)(path)
 
 
 def test_every_signature_gives_the_model_s_probabilities(paths, tmp_path):
@@ -168,20 +165,16 @@ CURVES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("curve", "suffix"),
-    [*((curve, "jpg") for curve in CURVES), ("gamma", "png"), ("gamma", "webp")],
-)
-def test_a_color_profile_is_applied_as_in_training(paths, tmp_path, curve, suffix):
-    path = tmp_path / f"wide.{suffix}"
-    Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES[curve]), lossless=True)
-    [served] = reader(SHAPE)(path)
-    assert np.abs(served - read_image(path, SHAPE)).mean() < 0.3
-    assert np.abs(served - read_image(paths[0], SHAPE)).mean() > 3
+def test_a_color_profile_is_applied_as_in_training(paths, tmp_path):
+    for name in [*(f"{curve}.jpg" for curve in CURVES), "gamma.png", "gamma.webp"]:
+        path = tmp_path / name
+        Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES[path.stem]), lossless=True)
+        [served] = reader(SHAPE)(path)
+        assert np.abs(served - read_image(path, SHAPE)).mean() < 0.3, name
+        assert np.abs(served - read_image(paths[0], SHAPE)).mean() > 3, name
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png"])
-def test_a_cut_off_color_profile_is_ignored(paths, tmp_path, suffix):
-    path = tmp_path / f"cut.{suffix}"
-    Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES["gamma"])[:210])
-    assert np.abs(reader(SHAPE)(path)[0] - read_image(path, SHAPE)).max() <= 1
+def test_a_cut_off_color_profile_is_ignored(paths, tmp_path):
+    for path in (tmp_path / "cut.jpg", tmp_path / "cut.png"):
+        Image.open(paths[0]).save(path, icc_profile=wide_profile(CURVES["gamma"])[:210])
+        assert np.abs(reader(SHAPE)(path)[0] - read_image(path, SHAPE)).max() <= 1, path.name
