@@ -26,6 +26,14 @@ class Item:
         return f"id{self.level:03x}q"
 
     @property
+    def number(self):
+        return CLASSES.index(self.label)
+
+    @property
+    def site(self):
+        return "ab"[self.level % 2]
+
+    @property
     def png(self):
         file = io.BytesIO()
         Image.new("L", (4, 4), self.level).save(file, "PNG")
@@ -90,6 +98,36 @@ def parquet(items, labelled=True):
     stored = pyarrow.table(columns).replace_schema_metadata(metadata)
     pyarrow.parquet.write_table(stored, file, write_page_checksum=True)
     return file.getvalue()
+
+
+def workbook(**sheets):
+    """An .xlsx file with each sheet's rows."""
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def coco(items, pattern, labels=lambda item: [item.label]):
+    """As Roboflow writes it, with a first category that no image has."""
+    names = ["animals", *CLASSES]
+    boxes = [
+        {"image_id": item.level, "category_id": names.index(label), "bbox": [0, 0, 2, 2]}
+        for item in items
+        for label in labels(item)
+    ]
+    content = {
+        "categories": [{"id": number, "name": name} for number, name in enumerate(names)],
+        "images": [{"id": item.level, "file_name": pattern.format(item)} for item in items],
+        "annotations": boxes,
+    }
+    return json.dumps(content)
 
 
 def archive(files, suffix):

@@ -58,7 +58,7 @@ def assemble(
     """Checks each split's (uint8 images, labels, attributes), and makes a dataset of them."""
     labels = {split: _as_labels(part[1]) for split, part in parts.items()}
     if classes is None and all(part.dtype.kind == "U" for part in labels.values()):
-        spelled = one_spelling(label for part in labels.values() for label in part.tolist())
+        spelled = one_spelling({split: part.tolist() for split, part in labels.items()})
         labels = {
             split: np.array([spelled[label] for label in part]) for split, part in labels.items()
         }

@@ -1,7 +1,7 @@
 """Turns a list of image files into a dataset. Every reader of files ends here."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,12 @@ class Listing:
         """Records that something was left out, and why."""
         self.skipped.append({"path": os.fspath(path), "reason": reason})
 
+    def leave_out(self, reasons: Mapping[str, str]) -> None:
+        """Skips the entries whose paths are in `reasons`."""
+        self.entries = [entry for entry in self.entries if entry.path not in reasons]
+        for path, reason in reasons.items():
+            self.skip(path, reason)
+
 
 def read_listing(
     name: str, listing: Listing, config: DataConfig, shape: tuple[int, ...] | None = None
@@ -64,7 +70,10 @@ def read_listing(
 
     `shape` is (H, W, C), or (H, W) to leave the channels to the files. It overrides --image_size.
     """
-    spelled = one_spelling(entry.label for entry in listing.entries)
+    splits_given = {entry.split for entry in listing.entries}
+    spelled = one_spelling(
+        {split: {e.label for e in listing.entries if e.split == split} for split in splits_given}
+    )
     class_names(spelled.values())  # Refuses too many classes before any decoding.
     decoded = decode_or_reuse([entry.path for entry in listing.entries], config, shape)
     broken = [{"path": path, "reason": why} for path, why in decoded.broken.items()]

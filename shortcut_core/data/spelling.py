@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
 # Unicode calls these forms compatible with the plain character, but x² does not mean x2.
@@ -11,6 +11,14 @@ _MEANINGFUL_FORMS = ("<super>", "<sub>", "<font>", "<circle>", "<fraction>")
 _RARE = 0.1  # A class under this share of a similarly named one may be a slip of the keyboard.
 _SIMILAR = 0.65
 _TWINS_SHOWN = 10
+_NO_LABEL = re.compile(r"no_?labels?|(un|not_?)(labell?ed|annotated)")
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]{0,14}))(?:[.,]0+)?")
+_EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?E[+-][0-9]{2}")
+# A hyphen before a number or after a name is a sign, and 1_2 is not 12.
+_SPACING = re.compile(r"[\s_]+|(?<=\w)-(?=\w)")
+_SPACING_IN_NUMBER = re.compile(r"(?<=\d)[\s_-]+(?=\d)")
+
+NO_LABEL = "no label"  # The reason for skipping an image that has none.
 
 
 def column_key(name: str) -> str:
@@ -20,6 +28,8 @@ def column_key(name: str) -> str:
 
 def plain_form(text: str) -> str:
     """One spelling for all that Unicode counts as the same text: café, and full-width letters."""
+    if text.isascii():
+        return text
     characters = (
         c
         if unicodedata.decomposition(c).startswith(_MEANINGFUL_FORMS)
@@ -29,13 +39,69 @@ def plain_form(text: str) -> str:
     return unicodedata.normalize("NFC", "".join(characters))
 
 
-def one_spelling(labels: Iterable[str]) -> dict[str, str]:
-    """Maps each label to its class's name. A label with no rival keeps its width, as typed."""
-    composed = {label: unicodedata.normalize("NFC", label) for label in set(labels)}
-    rivals = Counter(plain_form(name) for name in set(composed.values()))
+def means_no_label(name: str) -> bool:
+    """Whether a name is what labelling tools give to images without a label, as _unlabeled is."""
+    return _NO_LABEL.fullmatch(column_key(name).strip("_")) is not None
+
+
+def whole_number(text: str) -> int | None:
+    """The number that 1, 1.0 and 1.00E+00 all stand for. None for other text, such as 01."""
+    text = plain_form(text)
+    if _EXPONENT.fullmatch(text):
+        text = repr(float(text))
+    match = _WHOLE_NUMBER.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def loose_form(label: str) -> str:
+    """What a label's spellings share: no letter case, no spacing, and a number by its value."""
+    text = _without_spacing(_plain_label(label)).casefold()
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
+
+
+def one_spelling(labels: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Maps each label, of any split in `labels`, to its class's name.
+
+    Spellings of one text or one number are always one class. Those that differ in spacing or
+    letter case are one unless a split has both, as a set of letters has A and a. A label with no
+    rival stays as typed.
+    """
+    splits = {split: set(found) for split, found in labels.items()}
+    composed = {label: unicodedata.normalize("NFC", label) for s in splits.values() for label in s}
+    rivals = Counter(map(_plain_label, set(composed.values())))
+    names = {}
+    for label, name in composed.items():
+        is_respelled = rivals[_plain_label(name)] > 1 or _EXPONENT.fullmatch(name)
+        names[label] = _plain_label(name) if is_respelled else name
+    for form in (_without_spacing, loose_form):
+        named = {split: {names[label] for label in found} for split, found in splits.items()}
+        merged = _merged_across_splits(named, form)
+        names = {label: merged.get(name, name) for label, name in names.items()}
+    return names
+
+
+def _plain_label(label: str) -> str:
+    number = whole_number(label)
+    return plain_form(label) if number is None else str(number)
+
+
+def _without_spacing(label: str) -> str:
+    return _SPACING.sub("", _SPACING_IN_NUMBER.sub("/", label)) or label
+
+
+def _merged_across_splits(
+    splits: Mapping[str, set[str]], form: Callable[[str], str]
+) -> dict[str, str]:
+    """Gives names of one form the training split's spelling, unless two of them share a split."""
+    uses = defaultdict(list)
+    for split in sorted(splits, key=lambda split: (split != "train", split)):
+        for name in splits[split]:
+            uses[form(name)].append((split, name))
     return {
-        label: plain_form(name) if rivals[plain_form(name)] > 1 else name
-        for label, name in composed.items()
+        name: found[0][1]
+        for found in uses.values()
+        if len({split for split, _ in found}) == len(found)
+        for _, name in found
     }
 
 

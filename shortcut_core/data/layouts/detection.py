@@ -8,36 +8,29 @@ from pathlib import Path
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
+from shortcut_core.data.layouts.additions import add_from_tables
 from shortcut_core.data.layouts.folder_roles import class_folders
-from shortcut_core.data.layouts.folders import list_folders, list_one_class
+from shortcut_core.data.layouts.folders import add_held_out_folders, list_folders, list_one_class
+from shortcut_core.data.layouts.side_tables import SideTables, is_plain, open_tables
+from shortcut_core.data.layouts.table_labels import TableLabels, join_tables
 from shortcut_core.data.listing import Listing
-from shortcut_core.data.paths.split_names import parse_split, split_in_path, words
-from shortcut_core.data.paths.walking import (
-    ARCHIVE_SUFFIXES,
-    TABLE_SUFFIXES,
-    files_below,
-    may_be_image,
-)
-from shortcut_core.data.spelling import plain_form
-from shortcut_core.data.tables import parquet
-from shortcut_core.data.tables.columns import CURE, NoLabels, find_columns, header_rules
-from shortcut_core.data.tables.image_finder import ImageFinder
-from shortcut_core.data.tables.manifest import list_rows
-from shortcut_core.data.tables.reading import read_table
-
-_NOT_LABELS = {"submission", "submissions", "prediction", "predictions", "findings"}
-_CONTAINER_WORDS = {"image", "images", "imgs", "part", "batch", "masks", "data", "input"}
-_MOST_TABLES = 30
+from shortcut_core.data.paths.source_names import is_container, is_source
+from shortcut_core.data.paths.walking import ARCHIVE_SUFFIXES, files_below, may_be_image
+from shortcut_core.data.spelling import loose_form, whole_number
+from shortcut_core.data.tables import parquet, tags
+from shortcut_core.data.tables.columns import NoLabels, SeveralLabels, UnclearLabels
 
 
 def list_folder(root: Path, config: DataConfig) -> Listing:
-    """Lists a folder in any of the layouts of docs/data.md."""
+    """Lists a folder in any of the layouts of docs/data.md.
+
+    Every table or list in it is used, or is named as unused among what was skipped.
+    """
     paths = files_below(root)
-    tables = [Path(path) for path in paths if path.lower().endswith(TABLE_SUFFIXES)]
-    folders = class_folders(root)
+    folders = [folder.name for folder in class_folders(root)]
     if len(folders) < 2:
-        packed = [p for p in tables if p.suffix.lower() == ".parquet" and parquet.holds_images(p)]
-        if packed:
+        stored = [Path(path) for path in paths if path.lower().endswith(".parquet")]
+        if packed := list(filter(parquet.holds_images, stored)):
             return list_parquet(root, packed, config)
     archives = [path for path in paths if path.lower().endswith(ARCHIVE_SUFFIXES)]
     if archives and not any(map(may_be_image, paths)):
@@ -45,131 +38,131 @@ def list_folder(root: Path, config: DataConfig) -> Listing:
             f"{root} holds archives and no images. Give --dataset one of them, such as "
             f"{archives[0]}, or unpack them side by side."
         )
-    tables = [path for path in tables if _NOT_LABELS.isdisjoint(words(path.stem))]
-    if not tables or len(tables) > _MOST_TABLES:  # So many are notes on single images.
-        return _without_tables(root, paths)
-    may_be_classes = len(folders) > 1 and not all(map(_is_container, folders))
-    columns_wanted = config.label_column != "label" or bool(config.split_by or config.groups)
-    try:
-        from_tables = _list_tables(root, tables, config)
-    except UserError as problem:
-        if columns_wanted or (len(folders) > 1 and not may_be_classes):
-            raise
-        try:
-            return _with_note(list_folders(root), f"No table was used. {problem}")
-        except UserError:
-            raise problem from None
-    if may_be_classes and not columns_wanted and _folders_tell_classes(folders, from_tables):
-        return _with_note(
-            list_folders(root),
-            f"The classes are the folders. To read {tables[0]} instead, give it as --dataset.",
-        )
-    return from_tables
+    tables = open_tables(root, paths, config)
+    listing = _with_classes(root, folders, tables, config) if tables.paths else _by_folders(root)
+    add_from_tables(listing, tables, config)
+    tables.name_unused(listing)
+    return listing
 
 
 def list_parquet(source: Path, paths: Sequence[Path], config: DataConfig) -> Listing:
     """Lists the images inside Parquet files."""
     folder = parquet.unpack_parquet(source, paths, config)
     unpacked = dataclasses.replace(config, path_column="file_name", data_dir="")
-    return _list_tables(folder, sorted(folder.glob("*/metadata.jsonl")), unpacked)
+    tables = open_tables(folder, sorted(map(str, folder.glob("*/metadata.jsonl"))), unpacked)
+    found = join_tables(folder, tables, unpacked)
+    tables.used.update(found.paths)
+    tables.name_unused(found.listing)
+    return found.listing
 
 
-def _without_tables(root: Path, paths: Sequence[str]) -> Listing:
+def _by_folders(root: Path) -> Listing:
     try:
         return list_folders(root)
     except UserError:
-        if sheets := [path for path in paths if path.lower().endswith((".xls", ".xlsx"))]:
-            raise UserError(
-                f'{sheets[0]} may hold the classes, but cannot be read. Save it as "CSV UTF-8".'
-            ) from None
         if listing := list_one_class(root):
             return listing
         raise
 
 
-def _with_note(listing: Listing, note: str) -> Listing:
-    listing.notes.append(note)
-    return listing
-
-
-def _is_container(folder: Path) -> bool:
-    """Whether a name, such as images_part_1, says nothing of what the images show."""
-    return not _CONTAINER_WORDS.isdisjoint(words(folder.name))
-
-
-def _folders_tell_classes(folders: Sequence[Path], listing: Listing) -> bool:
-    """Whether the folders are named after the table's classes, or each holds one class only."""
-    classes = {plain_form(entry.label).casefold() for entry in listing.entries}
-    if any(plain_form(folder.name).casefold() in classes for folder in folders):
-        return True
-    inside = defaultdict(set)
-    for entry in listing.entries:
-        inside[os.path.dirname(entry.path)].add(entry.label)
-    return all(len(labels) == 1 for labels in inside.values())
-
-
-def _list_tables(root: Path, paths: Sequence[Path], config: DataConfig) -> Listing:
-    """Joins the tables that label images. Each one's name or folder may give its split."""
-    finders: dict[Path, ImageFinder] = {}
-    listings: dict[Path, Listing] = {}
-    problems: dict[Path, UserError] = {}
-    splits: dict[Path, str | None] = {}
-    for path in paths:
-        named = parse_split(path.stem)
-        splits[path] = named.split if named else split_in_path(path.relative_to(root).parts[-3:-1])
-        try:
-            listings[path] = _list_table(path, root, splits[path], finders, config)
-        except UserError as error:
-            problems[path] = error
-    if any(splits[path] == "train" for path in listings):
-        for path in [path for path in listings if splits[path] is None]:
-            del listings[path]
-            problems[path] = UserError("a table that is not train, validation or test")
-    if not any(entry.split == "train" for one in listings.values() for entry in one.entries):
-        ranked = sorted(problems, key=lambda path: _promise(path, problems[path]), reverse=True)
-        if ranked:
-            raise problems[ranked[0]]
-        raise UserError(f"No table in {root} lists training images. Give one as --dataset.")
-    for path, problem in problems.items():
-        # A damaged table of one split must not pass for a missing one.
-        if path.name in (other.name for other in listings) and not isinstance(problem, NoLabels):
-            raise problem
-    _check_one_table_an_image(listings)
-    joined = Listing.joined(list(listings.values()))
-    for path, problem in problems.items():
-        joined.skip(path, "no labels" if isinstance(problem, NoLabels) else str(problem))
-    return joined
-
-
-def _promise(path: Path, problem: UserError) -> tuple[bool, bool]:
-    """Ranks tables that failed by how likely each was meant to label the training images."""
-    usual = {"train", "training", "labels", "metadata", "classes", "truth"}
-    return not isinstance(problem, NoLabels), not usual.isdisjoint(words(path.stem))
-
-
-def _list_table(
-    path: Path, root: Path, split: str | None, finders: dict[Path, ImageFinder], config: DataConfig
+def _with_classes(
+    root: Path, folders: Sequence[str], tables: SideTables, config: DataConfig
 ) -> Listing:
-    """Looks for the images in the nearest folder, at the table or above it, that holds any."""
-    base = path.parent
-    while base != root and not any(map(may_be_image, files_below(base))):
-        base = base.parent
-    if config.data_dir:
-        base = Path(config.data_dir).expanduser()
-    finder = finders.setdefault(base, ImageFinder(base))
-    table = read_table(path, header_rules(config, finder), CURE)
-    listing = list_rows(table, find_columns(table, config, finder), finder, split)
-    if not listing.entries:
-        raise NoLabels(f"{path} gives no image a label. Fill in its column of classes.")
-    return listing
-
-
-def _check_one_table_an_image(listings: dict[Path, Listing]) -> None:
-    source: dict[str, Path] = {}
-    for path, listing in listings.items():
-        shared = [source[e.path] for e in listing.entries if source.get(e.path, path) != path]
-        if 2 * len(shared) > len(listing.entries):
+    """The images with their classes, from the tables or else from the `folders` or file names."""
+    are_containers = len(folders) > 1 and all(map(is_container, folders))
+    may_be_classes = len(folders) > 1 and not are_containers
+    is_named = config.label_column != DataConfig.label_column
+    try:
+        found = join_tables(root, tables, config)
+    except UserError as problem:
+        has_table = any(map(is_plain, tables.paths)) or isinstance(problem, UnclearLabels)
+        if has_table and (is_named or are_containers):
+            raise
+        if _hides_classes(problem, folders, tables):
             raise UserError(
-                f"{shared[0]} and {path} label the same images. Give one of them as --dataset."
+                f"{problem}\nIf the folders, such as {folders[0]}, are the classes, move the "
+                "table away."
+            ) from None
+        try:
+            return _by_folders(root)
+        except UserError:
+            if isinstance(problem, NoLabels) and not has_table:
+                raise
+            raise problem from None
+    wants_columns = is_named or bool(config.split_by or config.groups)
+    if not wants_columns and (listing := _preferred_folders(root, folders, found, may_be_classes)):
+        for path in found.paths:
+            tables.problems[path] = UserError(
+                f"The classes are the folders. To read {path} instead, give it as --dataset."
             )
-        source.update((entry.path, path) for entry in listing.entries)
+        return listing
+    tables.used.update(found.paths)
+    add_held_out_folders(found.listing, root)
+    return found.listing
+
+
+def _hides_classes(problem: UserError, folders: Sequence[str], tables: SideTables) -> bool:
+    """Whether the classes are in a table that could not be used, and the folders are others."""
+    are_sources = bool(folders) and all(map(is_source, folders))
+    if not isinstance(problem, UnclearLabels if are_sources else SeveralLabels):
+        return False
+    names = set(map(loose_form, folders))
+    for side in tables.opened.values():
+        for cells in (list(side.table.titles.values()), *side.table.columns.values()):
+            labels = {tag for found in tags.read_cells(list(set(cells))) for tag in found}
+            if not are_sources and names & set(map(loose_form, labels)):
+                return False
+    return len(folders) > 1
+
+
+def _preferred_folders(
+    root: Path, folders: Sequence[str], found: TableLabels, may_be_classes: bool
+) -> Listing | None:
+    """The listing by folders or file names, unless the tables tell other classes than they do."""
+    labels = {os.path.abspath(entry.path): entry.label for entry in found.listing.entries}
+    classes = set(map(loose_form, set(labels.values())))
+    are_numbers = all(whole_number(label) is not None for label in classes)
+    is_table = all(map(is_plain, found.paths))
+    if not may_be_classes and (is_table or not (are_numbers or len(classes) == 1)):
+        return None
+    try:
+        listing = list_folders(root)
+    except UserError:
+        return None
+    training = {os.path.abspath(e.path): e.label for e in listing.entries if e.split == "train"}
+    shared = {file: (name, labels[file]) for file, name in training.items() if file in labels}
+    if not shared:  # The tables label only held-out images.
+        return listing if may_be_classes else None
+    if classes & set(map(loose_form, folders)):
+        _check_agreement(shared, found.paths[0])
+        return listing
+    if folders and all(map(is_source, folders)):
+        return None
+    inside = defaultdict(set)
+    for file, (name, label) in shared.items():
+        inside[os.path.dirname(file) if may_be_classes else name].add(label)
+    # A labelling tool's names outrank the folders', unless it marked only one kind of thing.
+    is_export = any(path.suffix.lower() in (".json", ".xml") for path in found.paths)
+    if is_export and len(classes) > 1 and not are_numbers:
+        return None
+    if all(len(labels) == 1 for labels in inside.values()):
+        return listing
+    if may_be_classes and found.guessed:
+        raise UserError(
+            f"The classes could be the folders ({', '.join(folders[:3])}) or a column of "
+            f"{found.paths[0]}. Give --label_column={found.guessed}, or move the table away."
+        )
+    return None
+
+
+def _check_agreement(shared: dict[str, tuple[str, str]], table: Path) -> None:
+    """Refuses a table that gives an image the class of another folder than its own."""
+    names = {name for name, _ in shared.values()}
+    pairs = {(name, label): file for file, (name, label) in shared.items()}
+    for (name, label), file in pairs.items():
+        is_other = loose_form(label) != loose_form(name)
+        if is_other and loose_form(label) in map(loose_form, names) and whole_number(label) is None:
+            raise UserError(
+                f"{file} lies in the folder {name}, but {table} labels it {label!r}. Give the "
+                "table as --dataset if it is right, or move it out of the folder."
+            )

@@ -16,16 +16,22 @@ from shortcut_core.data.layouts.folder_roles import (
 from shortcut_core.data.layouts.name_classes import classes_in_names, known_classes_in_names
 from shortcut_core.data.listing import Entry, Listing
 from shortcut_core.data.paths.non_examples import aside_folders, example_folders, mask_files
-from shortcut_core.data.paths.split_names import parse_split, without_split
+from shortcut_core.data.paths.source_names import is_source, source_kind
+from shortcut_core.data.paths.split_names import parse_split, without_split, words
 from shortcut_core.data.paths.walking import (
     files_below,
     files_in,
     first_fork,
     image_folders,
     images_in,
+    may_be_image,
     subfolders,
 )
-from shortcut_core.data.spelling import plain_form
+from shortcut_core.data.spelling import NO_LABEL, loose_form, means_no_label
+
+UNLABELLED_SPLIT = "its images have no labels"
+# Other names of splits, such as train and valid, are usual enough as classes.
+_NEVER_CLASSES = {"test", "testing", "val", "validation"}
 
 
 def list_folders(root: Path) -> Listing:
@@ -43,26 +49,46 @@ def list_folders(root: Path) -> Listing:
     else:
         held_out = _splits_among_classes(root)
         _add_all(listing, [root], held_out)
-        listing.notes += _splits_taken_as_classes(root, held_out)
     masks = mask_files([entry.path for entry in listing.entries])
-    listing.entries = [entry for entry in listing.entries if entry.path not in masks]
-    for path in sorted(masks):
-        listing.skip(path, "the mask of the image beside it")
+    listing.leave_out(dict.fromkeys(sorted(masks), "the mask of the image beside it"))
     return listing
 
 
 def list_one_class(root: Path) -> Listing | None:
-    """Lists a folder that has a single class folder, as a handful of examples may."""
+    """Lists a folder with one class folder to train on, as in examples or anomaly detection."""
     top = unwrapped(root)
     splits = split_folders(top) or {root: "train"}
     listing = Listing([])
     for folder, split in splits.items():
         inner = _enter(folder, listing)
+        if split != "train" and example_folders(inner):
+            _add_classes(listing, inner, split, {})
+            continue
         is_wrapper = inner.name.casefold() in WRAPPERS or parse_split(inner.name)
         if inner == folder or is_wrapper or example_folders(inner):
             return None
         _add_class(listing, inner, inner.name, split)
-    return listing if len({entry.label for entry in listing.entries}) == 1 else None
+    trained = {entry.label for entry in listing.entries if entry.split == "train"}
+    return listing if len(trained) == 1 else None
+
+
+def add_held_out_folders(listing: Listing, root: Path) -> None:
+    """Adds the splits that a listing lacks, if they lie in folders named for its classes."""
+    classes = set(map(loose_form, {entry.label for entry in listing.entries}))
+    listed = {entry.split for entry in listing.entries}
+    files = {os.path.abspath(entry.path) for entry in listing.entries}
+    blank = ("",) * len(listing.attribute_names)
+    for folder, split in split_folders(unwrapped(root)).items():
+        if split in listed:
+            continue
+        found = Listing([])
+        _add_held_out(found, folder, split, False, classes)
+        entries = [entry for entry in found.entries if os.path.abspath(entry.path) not in files]
+        if any(loose_form(entry.label) in classes for entry in entries):
+            listing.entries += [Entry(e.path, e.label, split, blank) for e in entries]
+            listing.skipped += found.skipped
+        elif files.isdisjoint(map(os.path.abspath, files_below(folder))):
+            listing.skip(folder, UNLABELLED_SPLIT)
 
 
 def _enter(folder: Path, listing: Listing) -> Path:
@@ -73,9 +99,15 @@ def _enter(folder: Path, listing: Listing) -> Path:
         reasons = aside_folders(parent)
         for child in image_folders(parent):
             if child.name != name:
-                listing.skip(child, reasons.get(child, f"outside the dataset in {name}"))
+                _skip_folder(listing, child, reasons.get(child, f"outside the dataset in {name}"))
         parent /= name
     return inner
+
+
+def _skip_folder(listing: Listing, folder: Path, reason: str) -> None:
+    """Images that lack a label are listed one by one, so that they can be given one."""
+    for path in files_below(folder) if reason == NO_LABEL else [folder]:
+        listing.skip(path, reason)
 
 
 def _skip_all_but_splits(listing: Listing, folder: Path, splits: Mapping[Path, str]) -> None:
@@ -111,7 +143,7 @@ def _add_all(listing: Listing, training: list[Path], held_out: Mapping[Path, str
             "nor a table gives their classes. Put each class's images in a folder of its own, or "
             "give --dataset the path of a manifest."
         )
-    classes = {plain_form(entry.label).casefold() for entry in listing.entries}
+    classes = set(map(loose_form, {entry.label for entry in listing.entries}))
     for folder, split in held_out.items():
         _add_held_out(listing, folder, split, by_name, classes)
     if by_name:
@@ -119,7 +151,7 @@ def _add_all(listing: Listing, training: list[Path], held_out: Mapping[Path, str
         listing.notes.append(
             f"The classes come from the files' names: {Path(example.path).name} is {example.label}."
         )
-    else:
+    elif not _take_classes_in_sources(listing):
         listing.notes += _inner_classes(training[0])
 
 
@@ -136,13 +168,13 @@ def _add_classes(listing: Listing, folder: Path, split: str, but: Mapping[Path, 
     aside = aside_folders(folder)
     for child in subfolders(folder):
         if child in aside:
-            listing.skip(child, aside[child])
+            _skip_folder(listing, child, aside[child])
         elif child not in but:
             _add_class(listing, child, child.name, split)
 
 
 def _add_class(listing: Listing, folder: Path, label: str, split: str) -> None:
-    aside = aside_folders(folder)
+    aside = {child: why for child, why in aside_folders(folder).items() if why != NO_LABEL}
     for child, reason in aside.items():
         listing.skip(child, reason)
     left_out = tuple(f"{child}{os.sep}" for child in aside)
@@ -154,7 +186,7 @@ def _add_held_out(
     listing: Listing, folder: Path, split: str, by_name: bool, classes: set[str]
 ) -> None:
     def is_class(name: str) -> bool:
-        return plain_form(name).casefold() in classes
+        return loose_form(name) in classes
 
     inner = folder
     while len(children := example_folders(inner)) == 1 and not is_class(children[0].name):
@@ -164,7 +196,7 @@ def _add_held_out(
     elif by_name and (labels := known_classes_in_names(images_in(inner), is_class)):
         _add_named(listing, inner, split, labels)
     else:
-        listing.skip(folder, "its images have no labels")
+        listing.skip(folder, UNLABELLED_SPLIT)
 
 
 def _has_splits_in_classes(root: Path) -> bool:
@@ -182,6 +214,8 @@ def _has_splits_in_classes(root: Path) -> bool:
 
 def _add_splits_in_classes(listing: Listing, root: Path) -> None:
     _skip_loose_files(root, listing)
+    for child, reason in aside_folders(root).items():
+        _skip_folder(listing, child, reason)
     for child in example_folders(root):
         inner = _enter(child, listing)
         splits = split_folders(inner)
@@ -205,26 +239,47 @@ def _splits_in_class_names(root: Path) -> dict[Path, tuple[str, str]]:
 
 
 def _splits_among_classes(root: Path) -> dict[Path, str]:
-    """Finds test in a folder that holds cat, dog, test/cat and test/dog."""
+    """Finds test in a folder that holds cat, dog and test, or cat, dog, test/cat and test/dog."""
     children = example_folders(root)
     names = {child.name for child in children}
-    return {
-        child: name.split
-        for child in children
-        if (name := parse_split(child.name))
-        and any(inner.name in names - {child.name} for inner in subfolders(child))
-    }
+    found = {}
+    for child in children:
+        if (name := parse_split(child.name)) is None:
+            continue
+        others = {loose_form(other) for other in names - {child.name}}
+        holds_classes = any(loose_form(inner.name) in others for inner in subfolders(child))
+        is_plain = not name.rest and not _NEVER_CLASSES.isdisjoint(words(child.name))
+        # Beside a single other folder, such as control, test is a class.
+        if holds_classes or (is_plain and len(others) > 1):
+            found[child] = name.split
+    return found
 
 
-def _splits_taken_as_classes(root: Path, splits: Mapping[Path, str]) -> list[str]:
-    """A warning for a class named test. One named train or valid is usual enough."""
-    names = {c.name: parse_split(c.name) for c in example_folders(root) if c not in splits}
-    return [
-        f"The folder {name} counts as a class. If it is a split, move the classes into a folder "
-        "named train beside it."
-        for name, found in names.items()
-        if found and not found.rest and name.casefold() not in ("train", "valid")
-    ]
+def _take_classes_in_sources(listing: Listing) -> bool:
+    """Reads patient7/benign/0.jpg as benign, with the attribute patient. False otherwise."""
+    outer = {entry.label for entry in listing.entries if entry.split == "train"}
+    kinds = set(map(source_kind, outer))
+    if len(kinds) > 1 or (kind := kinds.pop()) is None:
+        return False
+    entries = []
+    for entry in listing.entries:
+        folders = Path(entry.path).parts[:-1]
+        if not is_source(entry.label):
+            entries.append(Entry(entry.path, entry.label, entry.split, ("",)))
+        elif folders[-1] != entry.label:
+            inner = folders[len(folders) - folders[::-1].index(entry.label)]
+            entries.append(Entry(entry.path, inner, entry.split, (entry.label,)))
+        elif may_be_image(entry.path):
+            return False
+    classes = {entry.label for entry in entries}
+    pairs = {(entry.label, entry.attributes) for entry in entries}
+    if not 1 < len(classes) < len(pairs) or any(map(is_source, classes)):
+        return False
+    listing.entries, listing.attribute_names = entries, [kind]
+    unlabelled = (entry.path for entry in entries if means_no_label(entry.label))
+    listing.leave_out(dict.fromkeys(unlabelled, NO_LABEL))
+    listing.notes.append(f"The classes are the folders inside each {kind}'s folder.")
+    return True
 
 
 def _inner_classes(folder: Path) -> list[str]:

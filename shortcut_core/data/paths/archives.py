@@ -1,18 +1,16 @@
 """Unpacks .zip and .tar files into the cache. Only plain files are written, and only there."""
 
 import lzma
-import re
-import shutil
+import posixpath
 import tarfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import bar, say
 from shortcut_core.config.data import DataConfig
-from shortcut_core.data.paths.unpacking import Budget, unpacked
+from shortcut_core.data.paths.unpacking import SizeLimit, unpacked
 from shortcut_core.data.paths.walking import ARCHIVE_SUFFIXES, is_litter
 
 # After a damaged length, zipfile takes the entries that follow for a comment.
@@ -29,10 +27,10 @@ def archive_stem(path: Path) -> str | None:
 def unpack_archive(path: Path, config: DataConfig) -> Path:
     """The folder in the cache that holds the archive's files."""
 
-    def unpack(folder: Path, budget: Budget) -> None:
+    def unpack(folder: Path, limit: SizeLimit) -> None:
         write = _unpack_zip if path.suffix.lower() == ".zip" else _unpack_tar
         try:
-            write(path, folder, budget)
+            write(path, folder, limit)
         except UnicodeDecodeError:
             raise UserError(
                 f"The names in {path} are not UTF-8. Unpack it, and give the folder."
@@ -51,69 +49,63 @@ def unpack_archive(path: Path, config: DataConfig) -> Path:
     return unpacked(path, [path], unpack, config)
 
 
-def _parts(archive: Path, name: str) -> list[str]:
-    """The folders and file that a member's name spells out. Empty for system litter."""
-    parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
-    has_drive = any(re.match(r"[A-Za-z]:", part) for part in parts)
-    if ".." in parts or name.startswith(("/", "\\")) or has_drive:
+def _inner_name(archive: Path, name: str, folder: Path) -> str:
+    """Where a member goes below `folder`. Empty for system litter."""
+    name = posixpath.normpath(name.replace("\\", "/"))
+    try:
+        # The filter refuses what leads out of the folder, and rewrites an absolute name.
+        is_inside = tarfile.data_filter(tarfile.TarInfo(name), str(folder)).name == name
+    except tarfile.FilterError:
+        is_inside = False
+    if not is_inside:
         raise UserError(
             f"{archive} holds {name!r}, which points outside its folder. "
             "Pack it again with relative names."
         )
-    return [] if any(map(is_litter, parts)) else parts
+    return "" if any(map(is_litter, name.split("/"))) else name
 
 
-def _write(source: IO[bytes], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with source, path.open("wb") as target:
-        shutil.copyfileobj(source, target)
-
-
-def _unpack_zip(path: Path, folder: Path, budget: Budget) -> None:
+def _unpack_zip(path: Path, folder: Path, limit: SizeLimit) -> None:
     # macOS writes UTF-8 names without the flag that says so.
     with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
         wanted = []
         for member in archive.infolist():
-            budget.spend(member.file_size)  # zipfile reads no more than the size that is stated.
-            parts = _parts(path, member.filename)
-            if parts and not member.filename.endswith(("/", "\\")):
-                wanted.append((member, parts))
+            limit.add(member.file_size)  # zipfile reads no more than the size that is stated.
+            name = _inner_name(path, member.filename, folder)
+            if name and not member.filename.endswith(("/", "\\")):
+                member.filename = name
+                wanted.append(member)
             else:  # Opening checks the name, which damage could have turned into litter's.
                 archive.open(member).close()
             if _DIRECTORY_ENTRY in member.comment + member.extra:
                 raise zipfile.BadZipFile("its list of files is damaged")
-        for member, parts in bar(wanted, "Unpacking"):
-            _write(archive.open(member), folder.joinpath(*parts))
+        archive.extractall(folder, bar(wanted, "Unpacking"))
 
 
-def _unpack_tar(path: Path, folder: Path, budget: Budget) -> None:
+def _unpack_tar(path: Path, folder: Path, limit: SizeLimit) -> None:
     with tarfile.open(path) as archive:
         wanted, links = [], []
         sizes: dict[str, int] = {}
         for member in archive:
+            name = _inner_name(path, member.name, folder)
             # tar stores a file's second name as a hard link to its first.
-            is_copy = member.islnk() and member.linkname in sizes
-            size = sizes[member.linkname] if is_copy else member.size
-            budget.spend(size)
-            parts = _parts(path, member.name)
-            if parts and (member.isfile() or is_copy):
-                sizes[member.name] = size
-                wanted.append((member, parts))
-            elif parts and not member.isdir():
+            first = _inner_name(path, member.linkname, folder) if member.islnk() else ""
+            size = sizes.get(first, member.size)
+            limit.add(size)
+            if not name or member.isdir() or name == first:
+                continue
+            if member.isfile() or first in sizes:
+                sizes[name] = size
+                wanted.append(member.replace(name=name, linkname=first, deep=False))
+            else:
                 links.append(member.name)
-        _check_end(archive, budget)
-        for member, parts in bar(wanted, "Unpacking"):
-            if member.islnk():
-                source = folder.joinpath(*_parts(path, member.linkname))
-                if source != folder.joinpath(*parts):
-                    _write(source.open("rb"), folder.joinpath(*parts))
-            elif content := archive.extractfile(member):
-                _write(content, folder.joinpath(*parts))
+        _check_end(archive, limit)
+        archive.extractall(folder, bar(wanted, "Unpacking"), filter="data")
     if links:
         say(f"Skipped {len(links):,} links or special files in {path}. The first: {links[0]}.")
 
 
-def _check_end(archive: tarfile.TarFile, budget: Budget) -> None:
+def _check_end(archive: tarfile.TarFile, limit: SizeLimit) -> None:
     """tarfile takes a damaged header for the archive's end, where only zeros should remain.
 
     Reading to the last byte also has a compressed file's checksum checked.
@@ -124,6 +116,6 @@ def _check_end(archive: tarfile.TarFile, budget: Budget) -> None:
         if block.strip(b"\0"):
             raise tarfile.ReadError("a file's header is damaged")
         remainder += len(block)
-        budget.spend(len(block))
+        limit.add(len(block))
     if remainder < tarfile.BLOCKSIZE:
         raise tarfile.ReadError("its end is missing")

@@ -1,4 +1,4 @@
-"""Recognises what lies among a dataset's images and is no example: masks, copies and our runs."""
+"""Recognises what lies among a dataset's images and is no example: masks, copies, our runs."""
 
 import os
 import re
@@ -7,12 +7,14 @@ from pathlib import Path
 
 from shortcut_core.data.paths.split_names import parse_split, words
 from shortcut_core.data.paths.walking import image_folders, subfolders
+from shortcut_core.data.spelling import NO_LABEL, means_no_label
 
 MASK_WORDS = {
     *("mask", "masks", "segmentation", "segmentations", "trimaps", "annotation", "annotations"),
     *("labels", "groundtruth", "gt"),
 }
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages"}
+_WITH_LABEL_WORDS = {"label", "withlabel", "haslabel"}
 _MASK_OF = re.compile(r"(.+?)[_-](mask|seg|segmentation)(_\d+)?", re.IGNORECASE)
 
 
@@ -22,12 +24,16 @@ def aside_folders(folder: Path) -> dict[Path, str]:
     names = {child.name for child in children}
     # Without a folder of images beside it, `mask` is a class, as `no_mask` is.
     has_images = any(_is_named(name, _IMAGE_WORDS) for name in names)
+    # Beside `with_label`, `no_label` is a class too: bottles, say, that lack theirs.
+    shows_labels = any(_is_named(name, _WITH_LABEL_WORDS) for name in names)
     found = {}
     for child in children:
         inner = subfolders(child)
         inner_names = {path.name for path in inner}
-        if _is_run(child) or (inner and all(map(_is_run, inner))):
+        if is_run(child) or (inner and all(map(is_run, inner))):
             found[child] = "the output of a run"
+        elif means_no_label(child.name) and not shows_labels:
+            found[child] = NO_LABEL
         elif has_images and _is_named(child.name, MASK_WORDS):
             found[child] = "masks or annotations"
         elif len(inner) > 1 and inner_names <= names - {child.name} and not parse_split(child.name):
@@ -53,6 +59,7 @@ def _is_named(name: str, vocabulary: set[str]) -> bool:
     return "".join(words(name)) in vocabulary
 
 
-def _is_run(folder: Path) -> bool:
+def is_run(folder: Path) -> bool:
+    """Whether a folder is the output of one of our commands."""
     made = (folder / name for name in ("stages", "results.json"))
     return (folder / "config.json").is_file() and any(path.exists() for path in made)

@@ -20,7 +20,7 @@ _VERSION = 1
 
 
 @dataclass
-class Budget:
+class SizeLimit:
     """Counts what a source would unpack to, and refuses it as soon as that is too much."""
 
     source: Path
@@ -29,7 +29,7 @@ class Budget:
     size: int = 0
     count: int = 0
 
-    def spend(self, size: int, count: int = 1) -> None:
+    def add(self, size: int, count: int = 1) -> None:
         """Adds `count` files of `size` bytes in all."""
         self.size += size
         self.count += count
@@ -52,7 +52,7 @@ class Budget:
 def unpacked(
     source: Path,
     inputs: Sequence[Path],
-    unpack: Callable[[Path, Budget], None],
+    unpack: Callable[[Path, SizeLimit], None],
     config: DataConfig,
     variant: object = None,
 ) -> Path:
@@ -71,10 +71,10 @@ def unpacked(
             say(f"The unpacked copy of {source} has changed. Unpacking it again.")
         for leftover in parent.glob(f"{files.UNFINISHED}*"):
             files.remove(leftover)
-        budget = Budget(source, config.max_unpacked_gb, shutil.disk_usage(parent).free)
+        limit = SizeLimit(source, config.max_unpacked_gb, shutil.disk_usage(parent).free)
         with files.atomic_write(folder) as scratch:
             scratch.mkdir()
-            unpack(scratch, budget)
+            unpack(scratch, limit)
         record.write_bytes(_contents(folder))
     return folder
 

@@ -4,21 +4,22 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+PLAIN_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+TABLE_SUFFIXES = (*PLAIN_TABLE_SUFFIXES, ".xlsx", ".json", ".xml", ".txt")
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin")
 _OTHER_SUFFIXES = (
     *TABLE_SUFFIXES,
     *ARCHIVE_SUFFIXES,
-    *(".txt", ".md", ".json", ".xml", ".yaml", ".yml", ".html", ".pdf", ".xls", ".xlsx", ".mat"),
+    *(".md", ".yaml", ".yml", ".html", ".pdf", ".xls", ".ods", ".mat"),
     *(".py", ".ipynb", ".npy", ".npz", ".h5", ".keras", ".onnx", ".pt", ".pth", ".7z", ".rar"),
     *("license", "licence", "readme", "dicomdir"),
 )
 
 
 def is_litter(name: str) -> bool:
-    """Whether an operating system, and not the user, put a file or folder there."""
-    return name.startswith(".") or name.lower() in _LITTER
+    """Whether an operating system or Excel, and not the user, put a file or folder there."""
+    return name.startswith((".", "~$")) or name.lower() in _LITTER
 
 
 def may_be_image(name: str) -> bool:
@@ -48,9 +49,14 @@ def files_below(folder: Path) -> list[str]:
     return sorted(_walk(folder))
 
 
+def holds_images(folder: Path) -> bool:
+    """Whether there is an image at any depth."""
+    return any(map(may_be_image, _walk(folder)))
+
+
 def image_folders(folder: Path) -> list[Path]:
     """The folders directly in `folder` that hold an image at any depth."""
-    return [child for child in subfolders(folder) if any(map(may_be_image, _walk(child)))]
+    return [child for child in subfolders(folder) if holds_images(child)]
 
 
 def first_fork(folder: Path) -> Path:

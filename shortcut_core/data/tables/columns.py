@@ -7,9 +7,11 @@ import numpy as np
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
+from shortcut_core.data.paths.source_names import is_source_column
 from shortcut_core.data.paths.split_names import SPLIT_NAMES
 from shortcut_core.data.spelling import column_key
-from shortcut_core.data.tables.image_finder import ImageFinder, spread
+from shortcut_core.data.tables.findings import finding_columns, has_uncertain
+from shortcut_core.data.tables.image_finder import IMAGE_NAME, ImageFinder, spread
 from shortcut_core.data.tables.reading import HeaderRule, Table, header_with
 
 CURE = (
@@ -27,6 +29,10 @@ _LABEL_COLUMNS = (
     *("y", "dx", "diagnosis", "breed", "species", "level"),
 )
 _SPLIT_COLUMNS = ("set", "subset", "data_set", "dataset", "partition", "phase", "usage")
+# What Label Studio adds to every export.
+_BOOKKEEPING = (
+    *("id", "annotation_id", "annotator", "agreement", "lead_time", "created_at", "updated_at"),
+)
 _TRUTH = {"true": "1", "false": "0", "": "0"}
 _MOSTLY = 0.9
 _FEW_ROWS = 10
@@ -37,6 +43,14 @@ class NoLabels(UserError):
     """The table lists images and nothing else, as that of an unlabelled test split does."""
 
 
+class UnclearLabels(UserError):
+    """Several of a table's columns could hold the classes, and none is plainly the one."""
+
+
+class SeveralLabels(UnclearLabels):
+    """A table does hold labels, but not one class for each image."""
+
+
 @dataclass(frozen=True)
 class Columns:
     """Keys of `Table.columns`. Several `labels` are one-hot columns, each named for its class."""
@@ -45,6 +59,16 @@ class Columns:
     labels: tuple[str, ...]
     split: str | None
     note: str | None  # What was taken, where the user did not say.
+
+
+def is_usual_path_column(title: str) -> bool:
+    """Whether a column's name is one that columns of images have."""
+    return column_key(title) in _PATH_COLUMNS
+
+
+def is_usual_label_column(title: str) -> bool:
+    """Whether a column's name is one that columns of classes have."""
+    return column_key(title) in _LABEL_COLUMNS
 
 
 def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
@@ -58,7 +82,9 @@ def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
     def lies_above_images(rows: Sequence[list[str]]) -> int | None:
         lists_image = (len(row) > 1 and any(map(finder.matches, filter(None, row))) for row in rows)
         first = next((position for position, found in enumerate(lists_image) if found), 0)
-        return first - 1 if first else None
+        # Above the first image of a list with no header stands only the row of a missing one.
+        is_header = first and not any(map(IMAGE_NAME.fullmatch, rows[first - 1]))
+        return first - 1 if is_header else None
 
     named = header_with(map(column_key, (config.path_column, config.label_column)))
     return [named, has_usual_name, lies_above_images]
@@ -68,43 +94,53 @@ def find_columns(table: Table, config: DataConfig, finder: ImageFinder) -> Colum
     """Takes the columns that the settings name, and works out those left at their defaults."""
     if not table.lines:
         raise NoLabels(f"{table.path} has no rows. List an image in each.")
-    chosen = {}
-    for role in ("path", "label", "split"):
-        name = getattr(config, f"{role}_column")
-        if column_key(name) in table.columns:
-            chosen[role] = column_key(name)
-        elif column_key(name) not in (role, ""):
-            raise UserError(
-                f"{table.path} has no column {name!r}. "
-                f"Give --{role}_column one of {_listed(table, list(table.columns))}."
-            )
-    if "path" in chosen and "label" in chosen:
-        return Columns(chosen["path"], (chosen["label"],), chosen.get("split"), None)
-    split = chosen.get("split") or (
-        split_column(table, chosen.values()) if config.split_column else None
-    )
-    free = [key for key in table.columns if key not in (*chosen.values(), split)]
-    path = chosen.get("path") or _path_column(table, free, finder)
-    free = [key for key in free if key != path]
-    labels = (chosen["label"],) if "label" in chosen else _label_columns(table, free)
+    label = _named_column(table, config, "label")
+    path, split = image_columns(table, config, finder)
+    if label and _named_column(table, config, "path"):
+        note = None
+        if split and not _named_column(table, config, "split"):
+            note = f"{table.path.name}: the splits are in the column {table.titles[split]}."
+        return Columns(path, (label,), split, note)
+    free = [key for key in table.columns if key not in (path, split)]
+    labels = (label,) if label else _label_columns(table, free)
     kind = "column" if len(labels) == 1 else "one-hot columns"
     note = (
         f"{table.path.name}: the images are in the column {table.titles[path]}, "
         f"and the classes in the {kind} {_listed(table, labels)}."
     )
-    if split and "split" not in chosen:
+    if split and not _named_column(table, config, "split"):
         note += f" The splits are in the column {table.titles[split]}."
     return Columns(path, labels, split, note)
 
 
-def labels_of(table: Table, columns: Columns) -> list[list[str]]:
-    """Each row's classes: one, or none, or with one-hot columns perhaps several."""
-    if len(columns.labels) == 1:
-        return [[cell] if cell else [] for cell in table.columns[columns.labels[0]]]
-    titles = [table.titles[key] for key in columns.labels]
-    marks = _marks(table, columns.labels)
+def image_columns(table: Table, config: DataConfig, finder: ImageFinder) -> tuple[str, str | None]:
+    """The column of images, and that of splits if there is one."""
+    path, split = (_named_column(table, config, role) for role in ("path", "split"))
+    taken = (path, split, column_key(config.label_column))
+    if not split and config.split_column:
+        split = _split_column(table, taken, named=bool(path) and taken[-1] in table.columns)
+    free = [key for key in table.columns if key not in (*taken, split, *table.nested)]
+    return path or _path_column(table, free, finder), split
+
+
+def one_hot_labels(table: Table, keys: Sequence[str]) -> list[list[str]]:
+    """The titles of the columns that each row marks."""
+    marks = _marks(table, keys)
     marks[np.isnan(marks).any(1)] = 0
-    return [[titles[i] for i in np.flatnonzero(row)] for row in marks]
+    return [[table.titles[keys[i]] for i in np.flatnonzero(row)] for row in marks]
+
+
+def _named_column(table: Table, config: DataConfig, role: str) -> str | None:
+    """The column that a setting names. Only one that is left at its default may be missing."""
+    name = getattr(config, f"{role}_column")
+    if column_key(name) in table.columns:
+        return column_key(name)
+    if column_key(name) in (role, ""):
+        return None
+    raise UserError(
+        f"{table.path} has no column {name!r}. "
+        f"Give --{role}_column one of {_listed(table, list(table.columns))}."
+    )
 
 
 def _listed(table: Table, keys: Sequence[str]) -> str:
@@ -112,11 +148,14 @@ def _listed(table: Table, keys: Sequence[str]) -> str:
     return f"{shown}, ..." if len(keys) > _NAMES_SHOWN else shown
 
 
-def split_column(table: Table, taken: Collection[str]) -> str | None:
-    """A column that holds only splits. One with an unusual name must hold train and another."""
+def _split_column(table: Table, taken: Collection[str | None], named: bool) -> str | None:
+    """A column that holds only splits.
+
+    It must hold train and another if its name is unusual, or the other columns are `named`.
+    """
     for key, cells in table.columns.items():
         splits = {SPLIT_NAMES.get(cell.casefold()) for cell in set(cells) if cell}
-        is_plain = key in _SPLIT_COLUMNS or ("train" in splits and len(splits) > 1)
+        is_plain = (key in _SPLIT_COLUMNS and not named) or ("train" in splits and len(splits) > 1)
         if is_plain and splits and None not in splits and key not in taken:
             return key
     return None
@@ -149,13 +188,27 @@ def _path_column(table: Table, free: Sequence[str], finder: ImageFinder) -> str:
 
 
 def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
+    if "annotation_id" in table.columns:
+        free = [key for key in free if key not in _BOOKKEEPING]
     free = [key for key in free if any(table.columns[key])]
+    flat = [key for key in free if key not in table.nested]
+    if not set(flat).isdisjoint(_LABEL_COLUMNS):
+        free = flat
+    elif "annotation_id" not in table.columns:  # Lists are boxes or the like, unless named so.
+        free = [key for key in free if key in flat or key in _LABEL_COLUMNS]
     if not free:
         raise NoLabels(f"{table.path} has no labels. Add a column named label.")
     usual = [key for key in free if key in _LABEL_COLUMNS]
     one_hot = _one_hot_columns(table, free)
-    if one_hot and set(usual) <= set(one_hot):
+    findings = finding_columns(table, free)
+    if one_hot and set(usual) <= set(one_hot) and not has_uncertain(table, findings):
         return one_hot
+    if findings and not usual and not _say_the_same(table, free):
+        problem = SeveralLabels if has_uncertain(table, findings) else UnclearLabels
+        raise problem(
+            f"{table.path} has a column for each of {_listed(table, findings)}, and an image can "
+            f"have only one class. Pick one, as in --label_column={findings[0]}."
+        )
     # A column in which every row differs holds ids or captions.
     repeating = [key for key in free if len(set(table.columns[key])) < len(table.lines)]
     if not (usual or repeating) and len(table.lines) > _FEW_ROWS:
@@ -163,11 +216,18 @@ def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
             f"{table.path} has no classes: every row differs in {_listed(table, free)}. "
             "Add a column named label."
         )
-    candidates = usual or repeating or free
+    varied = [key for key in repeating if len(set(table.columns[key]) - {""}) > 1]
+    candidates = usual or varied or repeating or free
     if _say_the_same(table, candidates):  # Such as class_id and class_name.
         worded = [k for k in candidates if not all(map(str.isdecimal, spread(table.columns[k])))]
-        return ((worded or candidates)[0],)
-    raise UserError(
+        key = (worded or candidates)[0]
+        if all(map(is_source_column, candidates)):
+            raise NoLabels(
+                f"{table.path} has no column of classes. Add one named label, or give "
+                f"--label_column={key} if that holds them."
+            )
+        return (key,)
+    raise (SeveralLabels if usual else UnclearLabels)(
         f"{table.path} could have its classes in any of {_listed(table, candidates)}. "
         "Name one with --label_column. An image can have only one class."
     )

@@ -1,4 +1,4 @@
-"""Finds the image that a table's cell stands for: a path, a bare file name or an id."""
+"""Finds the image that a table's cell stands for: a path, a URL, a file name or an id."""
 
 import filecmp
 import os
@@ -8,13 +8,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
+from urllib.parse import unquote
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.paths.non_examples import MASK_WORDS
 from shortcut_core.data.paths.split_names import split_in_path, words
 from shortcut_core.data.paths.walking import files_below, may_be_image
 
+IMAGE_NAME = re.compile(
+    r".+?\.(?:jpe?g|png|tiff?|bmp|webp|heic|dcm|gif|avif|p[pg]m)", re.IGNORECASE
+)
 _SAMPLE = 200
+_ELSEWHERE = re.compile(r"[/\\]|[A-Za-z][\w+.-]*:[/\\]")  # An absolute path or a URL.
+_LOCAL_FILES = "/data/local-files/?d="
+_UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?((?:[0-9a-f]{8}-)?([^/]+))$")
+
+_Image = tuple[str, list[str]]  # A file's path, and its folders below the base.
 
 
 def spread(cells: Sequence[str]) -> list[str]:
@@ -43,15 +52,40 @@ class ImageFinder:
         sample = spread(cells)
         return 2 * sum(os.path.isfile(self.as_written(cell)) for cell in sample) > len(sample)
 
+    def names_images(self, cells: Sequence[str]) -> bool:
+        """Whether most cells stand for images."""
+        sample = spread(cells)
+        return 2 * sum(bool(self.matches(cell)) for cell in sample) > len(sample)
+
     def matches(self, cell: str) -> list[str]:
         """The file at this path, or else all files whose paths end so, with or without a suffix."""
         if os.path.isfile(path := self.as_written(cell)):
             return [path]
+        if found := self._ending_in(cell):
+            return found
+        address = unquote(cell.partition(_LOCAL_FILES)[2] or cell.partition("?")[0])
+        if upload := _UPLOAD.search(address):
+            # Label Studio drops an upload's folders, and puts a hash before its name.
+            return self._ending_in(upload[1]) or self._uploaded_as(upload[2])
+        if not _ELSEWHERE.match(cell):
+            return []
+        beside = self.as_written(re.split(r"[/\\]", address)[-1])
+        return self._ending_in(address) or ([beside] if os.path.isfile(beside) else [])
+
+    def _uploaded_as(self, name: str) -> list[str]:
+        return self._ending_in(name) or self._by_upload_name.get(_upload_name(name), [])
+
+    def _ending_in(self, cell: str) -> list[str]:
         wanted = _parts(cell)
         if not wanted:
             return []
-        candidates = self._by_name.get(wanted[-1]) or self._by_name.get(_loose(wanted[-1]), [])
-        folders = wanted[:-1]
+        *folders, name = wanted
+        namesakes = self._by_name.get(name) or self._by_name.get(_loose(name), {})
+        if len(folders) < 2:
+            candidates = sorted(image for group in namesakes.values() for image in group)
+        else:  # Every patient's study may have a view1.jpg, which is too many to go through.
+            ends = (tuple(folders[-2:]), tuple(folders[-1:]))
+            candidates = sorted(image for end in ends for image in namesakes.get(end, []))
         found = [path for path, own in candidates if _ends_with(own, folders)]
         # A path from another computer ends in the folders that are here.
         return found or [path for path, own in candidates if own and _ends_with(folders, own)]
@@ -69,6 +103,12 @@ class ImageFinder:
             )
         return found[0] if found else self.as_written(cell)
 
+    def find_all(self, cells: Sequence[str], split: str | None) -> list[str]:
+        """The image for each cell of a column."""
+        if self.holds_paths(cells):
+            return [self.as_written(cell) for cell in cells]
+        return [self.find(cell, split) for cell in cells]
+
     def split_of(self, path: str) -> str | None:
         """The split that a file's folders below `base` name."""
         return split_in_path(self._folders(path)[:2])
@@ -81,23 +121,40 @@ class ImageFinder:
         return not MASK_WORDS.isdisjoint(words(" ".join(self._folders(path))))
 
     @cached_property
-    def _by_name(self) -> dict[str, list[tuple[str, list[str]]]]:
-        """Each image's path and folders, under its name, its stem and its loose name."""
-        index = defaultdict(list)
+    def _images(self) -> dict[str, list[str]]:
+        """Each image's folders and name, by its path."""
         paths = filter(may_be_image, files_below(self.base))
         images = {path: _parts(os.path.relpath(path, self.base)) for path in paths}
         # A mask must not stand in for its missing image. `mask` alone may be a class.
         aside = MASK_WORDS - {"mask"}
         unmasked = {path: parts for path, parts in images.items() if aside.isdisjoint(parts)}
-        for path, (*folders, name) in (unmasked or images).items():
+        return {os.path.normpath(path): parts for path, parts in (unmasked or images).items()}
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path, parts in self._images.items():
+            index[_upload_name(parts[-1])].append(path)
+        return dict(index)
+
+    @cached_property
+    def _by_name(self) -> dict[str, dict[tuple[str, ...], list[_Image]]]:
+        """The images under their names, stems and loose names, and then their last two folders."""
+        index: dict[str, dict[tuple[str, ...], list[_Image]]] = defaultdict(dict)
+        for path, (*folders, name) in self._images.items():
             for key in {name, os.path.splitext(name)[0], _loose(name)}:
-                index[key].append((os.path.normpath(path), folders))
+                index[key].setdefault(tuple(folders[-2:]), []).append((path, folders))
         return dict(index)
 
 
 def _parts(path: str) -> list[str]:
     text = unicodedata.normalize("NFC", path).casefold()
     return [part for part in re.split(r"[/\\]", text) if part not in ("", ".", "..")]
+
+
+def _upload_name(name: str) -> str:
+    """What is left of a name after an upload, which turns cat (1).jpg into cat_1.jpg."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFC", name).casefold().replace(" ", "_"))
 
 
 def _loose(name: str) -> str:

@@ -1,42 +1,45 @@
 """Tables that list images with their classes."""
 
+import dataclasses
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.listing import Entry, Listing
 from shortcut_core.data.paths.split_names import SPLIT_NAMES
+from shortcut_core.data.paths.walking import files_in, holds_images
+from shortcut_core.data.spelling import NO_LABEL, means_no_label, plain_form, whole_number
 from shortcut_core.data.spelling import column_key as column_key
-from shortcut_core.data.spelling import plain_form
+from shortcut_core.data.tables import findings, tags
 from shortcut_core.data.tables.columns import (
-    CURE,
     Columns,
+    SeveralLabels,
     find_columns,
-    header_rules,
-    labels_of,
-    split_column,
+    is_usual_label_column,
+    one_hot_labels,
 )
+from shortcut_core.data.tables.formats import read_image_table
 from shortcut_core.data.tables.image_finder import ImageFinder
-from shortcut_core.data.tables.reading import Table, read_table
+from shortcut_core.data.tables.lists import class_list
+from shortcut_core.data.tables.reading import Table
 
 _SPLITS = SPLIT_NAMES | {"eval": "validation", "0": "train", "1": "validation", "2": "test"}
+_SEVERAL = "several labels"
 
 
 def list_manifest(path: Path, config: DataConfig) -> Listing:
     """The images of a table that the user named. Its rows are all training images, unless a
     column says otherwise or the images had to be looked for and lie in split folders.
     """
-    finder = ImageFinder(Path(config.data_dir).expanduser() if config.data_dir else path.parent)
-    table = read_table(path, header_rules(config, finder), CURE)
+    finder = ImageFinder(Path(config.data_dir).expanduser() if config.data_dir else _base(path))
+    table = read_image_table(path, config, finder)
     columns = find_columns(table, config, finder)
     as_written = columns.note is None and finder.holds_paths(table.columns[columns.path])
     listing = list_rows(table, columns, finder, "train" if as_written else None)
-    if config.split_column and not columns.split and (key := split_column(table, columns.labels)):
-        listing.notes.append(
-            f"The column {table.titles[key]} looks like splits, and was not used as such. "
-            f"--split_column={key} uses it."
-        )
+    settle_labels(listing, [path], files_in(path.parent))
     return listing
 
 
@@ -44,24 +47,24 @@ def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | 
     """Makes an entry of each row. With no split column and no `split`, the images' folders tell."""
     cells = table.columns[columns.path]
     as_written = finder.holds_paths(cells)
-    taken = (columns.path, columns.split, *columns.labels)
+    taken = (columns.path, columns.split, *columns.labels, *table.nested)
     attributes = {key: column for key, column in table.columns.items() if key not in taken}
     listing = Listing([], list(attributes), notes=[columns.note] if columns.note else [])
     first_labels: dict[str, str] = {}
-    for row, (cell, labels) in enumerate(zip(cells, labels_of(table, columns), strict=True)):
-        where = f"{table.path}, line {table.lines[row]}"
+    for row, labels in labels_by_row(table, columns).items():
+        cell, where = cells[row], f"{table.path}, line {table.lines[row]}"
         if not cell:
             listing.skip(where, "no path")
             continue
-        if len(labels) != 1:
-            listing.skip(cell, f"several labels ({', '.join(labels)})" if labels else "no label")
+        if labels is None or len(labels) != 1:
+            listing.skip(cell, _why_no_class(labels))
             continue
         [label] = labels
-        stated = _stated_split(table.columns[columns.split][row], where) if columns.split else split
+        stated = stated_split(table.columns[columns.split][row], where) if columns.split else split
         file = finder.as_written(cell) if as_written else finder.find(cell, stated)
         first = first_labels.setdefault(file, label)
         if first != label and plain_form(first) != plain_form(label):
-            raise UserError(f"{where}: {file} is both {first!r} and {label!r}. Keep one row.")
+            raise SeveralLabels(f"{where}: {file} is both {first!r} and {label!r}. Keep one row.")
         values = tuple(column[row] for column in attributes.values())
         listing.entries.append(
             Entry(file, label, stated or finder.split_of(file) or "train", values)
@@ -69,13 +72,77 @@ def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | 
     if not (columns.split or split):
         found = [entry for entry in listing.entries if os.path.exists(entry.path)]
         if all(entry.split != "train" for entry in found):
-            listing.entries = [
-                Entry(e.path, e.label, "train", e.attributes) for e in listing.entries
-            ]
+            listing.entries = [dataclasses.replace(e, split="train") for e in listing.entries]
     return listing
 
 
-def _stated_split(cell: str, where: str) -> str:
-    if (split := _SPLITS.get(plain_form(cell).casefold())) is None:
+def settle_labels(listing: Listing, tables: Sequence[Path], beside: Sequence[Path]) -> list[Path]:
+    """Reads the labels of all of a dataset's `tables` together. Returns any other file it used.
+
+    Images with several tags are skipped. The numbers in text lists get their classes' names, if
+    one of the files `beside` them has those.
+    """
+    joined = tags.joined_tags({entry.label for entry in listing.entries})
+    listing.leave_out(
+        {e.path: _why_no_class(joined[e.label]) for e in listing.entries if e.label in joined}
+    )
+    several = [item for item in listing.skipped if item["reason"].startswith(_SEVERAL)]
+    if len(several) > len(listing.entries):
+        raise SeveralLabels(
+            f"In {tables[0]}, most images have {several[0]['reason']}, and an image can have only "
+            "one class. Give a table with a column of 1 and 0 for a tag, and --label_column."
+        )
+    labels = {entry.label for entry in listing.entries}
+    is_list = labels and all(path.suffix.lower() == ".txt" for path in tables)
+    if not (found := is_list and class_list(beside, labels)):
+        return []
+    path, names = found
+    listing.entries = [dataclasses.replace(e, label=names[e.label]) for e in listing.entries]
+    listing.notes.append(f"The classes' names come from {path.name}.")
+    return [path]
+
+
+def stated_split(cell: str, where: str) -> str:
+    """The split that a cell names."""
+    number = whole_number(cell)
+    name = plain_form(cell).casefold().rstrip(".") if number is None else str(number)
+    if name not in _SPLITS:
         raise UserError(f"{where}: the split is {cell!r}. Use train, validation or test.")
-    return split
+    return _SPLITS[name]
+
+
+def _base(path: Path) -> Path:
+    """The table's folder, or the one above an `annotations` folder that holds no images."""
+    folder = path.parent
+    is_apart = path.suffix.lower() == ".json" and folder.absolute().name.lower() == "annotations"
+    if is_apart and not holds_images(folder):
+        return folder.absolute().parent
+    return folder
+
+
+def _why_no_class(labels: Sequence[str] | None) -> str:
+    if labels is None:
+        return "the finding is uncertain (-1)"
+    return f"{_SEVERAL} ({', '.join(labels)})" if labels else NO_LABEL
+
+
+def labels_by_row(table: Table, columns: Columns) -> dict[int, list[str] | None]:
+    """Each row's labels. None for a finding that is marked as uncertain."""
+    if len(columns.labels) > 1:
+        marked = one_hot_labels(table, columns.labels)
+        return {
+            row: [t for t in found if not means_no_label(t)] for row, found in enumerate(marked)
+        }
+    [key] = columns.labels
+    others = (other for other in table.columns if other not in (columns.path, columns.split))
+    if not is_usual_label_column(key) and key in (found := findings.finding_columns(table, others)):
+        marks = findings.read_finding(table, key, found)
+        return {row: None if m is None else tags.tags_in(m) for row, m in enumerate(marks)}
+    labels = tags.read_cells(table.columns[key])
+    if "annotation_id" not in table.columns:
+        return dict(enumerate(labels))
+    # Label Studio writes a row for each annotator of an image.
+    rows = defaultdict(list)
+    for row, cell in enumerate(table.columns[columns.path]):
+        rows[cell].append(row)
+    return {same[0]: tags.tags_in([labels[row] for row in same]) for same in rows.values()}

@@ -15,7 +15,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import bar, say
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.paths.split_names import parse_split, split_in_path
-from shortcut_core.data.paths.unpacking import Budget, unpacked
+from shortcut_core.data.paths.unpacking import SizeLimit, unpacked
 
 _IMAGE_COLUMNS = ("image", "img")
 _BATCH_ROWS = 64
@@ -53,14 +53,14 @@ def unpack_parquet(source: Path, paths: Sequence[Path], config: DataConfig) -> P
         with _opened(path) as stored:
             columns[path] = _image_column(path, _image_columns(stored), config)
 
-    def unpack(folder: Path, budget: Budget) -> None:
+    def unpack(folder: Path, limit: SizeLimit) -> None:
         for path in kept:
             with _opened(path) as stored:
                 groups = map(stored.metadata.row_group, range(stored.metadata.num_row_groups))
-                budget.spend(sum(g.total_byte_size for g in groups), stored.metadata.num_rows)
-        budget.size = 0  # Equal images are stored once, so the files are counted as well.
+                limit.add(sum(g.total_byte_size for g in groups), stored.metadata.num_rows)
+        limit.size = 0  # Equal images are stored once, so the files are counted as well.
         for number, (path, split) in enumerate(kept.items()):
-            _write_rows(path, columns[path], folder / split, f"part-{number}", budget)
+            _write_rows(path, columns[path], folder / split, f"part-{number}", limit)
 
     return unpacked(source, list(kept), unpack, config, variant=sorted(set(columns.values())))
 
@@ -130,7 +130,7 @@ def _records(stored: Any) -> Iterator[dict[str, Any]]:
             yield record
 
 
-def _write_rows(path: Path, column: str, folder: Path, part: str, budget: Budget) -> None:
+def _write_rows(path: Path, column: str, folder: Path, part: str, limit: SizeLimit) -> None:
     (folder / part).mkdir(parents=True)
     with _opened(path) as stored, (folder / "metadata.jsonl").open("a", encoding="utf-8") as table:
         left_out = _image_columns(stored)
@@ -141,7 +141,7 @@ def _write_rows(path: Path, column: str, folder: Path, part: str, budget: Budget
             image = image if isinstance(image, dict) else {"bytes": image}
             name = _file_name(image.get("path"), number, taken)
             content = image["bytes"] or b""
-            budget.spend(len(content), count=0)
+            limit.add(len(content), count=0)
             (folder / part / name).write_bytes(content)
             cells = {
                 key: value

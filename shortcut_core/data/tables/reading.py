@@ -1,6 +1,7 @@
 """Reads a table as programs and spreadsheets save it: CSV, TSV, JSON Lines or Parquet."""
 
 import csv
+import dataclasses
 import io
 import itertools
 import json
@@ -21,6 +22,10 @@ Row = tuple[int, list[str]]  # A line number, and the line's cells.
 HeaderRule = Callable[[Sequence[list[str]]], int | None]
 
 
+class NoHeader(UserError):
+    """None of a file's first rows is a header."""
+
+
 @dataclass(frozen=True)
 class Table:
     """Text cells by column. Columns are keyed by `column_key`; those with no name are dropped."""
@@ -29,6 +34,7 @@ class Table:
     titles: Mapping[str, str]  # Each column's name as it was typed.
     columns: Mapping[str, Sequence[str]]
     lines: Sequence[int]  # Where each row lies in the file.
+    nested: frozenset[str] = frozenset()  # Columns whose cells hold lists or objects, as JSON.
 
 
 def header_with(required: Iterable[str]) -> HeaderRule:
@@ -41,18 +47,24 @@ def header_with(required: Iterable[str]) -> HeaderRule:
     return rule
 
 
-def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
-    """Reads a table. In a CSV, the first of `rules` that finds a header settles the separator."""
-    if path.suffix.lower() == ".parquet":
-        return _from_records(path, enumerate(parquet.read_records(path), 1))
+def read_text(path: Path) -> str:
+    """A file's text, which must be UTF-8 and not empty."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     if not text.strip():
         raise UserError(f"{path} is empty. Save it again.")
+    return text
+
+
+def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
+    """Reads a table. In a CSV, the first of `rules` that finds a header settles the separator."""
+    if path.suffix.lower() == ".parquet":
+        return from_records(path, enumerate(parquet.read_records(path), 1))
+    text = read_text(path)
     if path.suffix.lower() == ".jsonl":
-        return _from_records(path, _json_lines(path, text))
+        return from_records(path, _json_lines(path, text))
     starts = {
         separator: list(itertools.islice(_rows(path, text, separator, False), HEADER_SEARCH_ROWS))
         for separator in SEPARATORS
@@ -66,26 +78,28 @@ def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
         if headers:
             separator, start, titles = max(headers, key=lambda header: len(header[2]))
             body = (row for row in _rows(path, text, separator, True) if row[0] > start)
-            return _from_rows(path, titles, body)
+            return from_rows(path, titles, body)
     first = next((line for line in text.splitlines() if line.strip()), "")[:80]
-    raise UserError(f"{path} has no header that fits; it begins {first!r}. {cure}")
+    raise NoHeader(f"{path} has no header that fits; it begins {first!r}. {cure}")
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
+    """The rows that are not empty. Without `strict`, they end where the text is damaged."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     unbalanced = strict and text.count('"') % 2
     try:
         for cells in reader:
             if unbalanced and any("\n" in cell for cell in cells):
                 raise csv.Error("a quotation mark above is never closed")
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [cell.strip("\0").strip() for cell in cells]):
                 yield reader.line_num, stripped
     except csv.Error as error:
         if strict:
             raise UserError(f"{path}, line {reader.line_num}: {error}. Correct the row.") from None
 
 
-def _from_rows(path: Path, titles: Sequence[str], rows: Iterable[Row]) -> Table:
+def from_rows(path: Path, titles: Sequence[str], rows: Iterable[Row]) -> Table:
+    """A table of the rows under a header."""
     header = [column_key(title) for title in titles]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise UserError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
@@ -121,8 +135,8 @@ def _json_lines(path: Path, text: str) -> Iterator[tuple[int, Mapping[str, Any]]
         yield line, record
 
 
-def _from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -> Table:
-    """Columns that hold lists or objects, such as bounding boxes, are left out."""
+def from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -> Table:
+    """A table of numbered records, with a column for each key that any of them has."""
     titles: dict[str, str] = {}
     nested = set()
     rows = []
@@ -137,8 +151,9 @@ def _from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) 
                 [value] = value
             if isinstance(value, list | dict | bytes):
                 nested.add(key)
+                value = json.dumps(value, default=lambda _: None)
             cells[key] = "" if value is None else str(value).strip()
         rows.append((line, cells))
-    keys = [key for key in titles if key not in nested]
-    body = ((line, [cells.get(key, "") for key in keys]) for line, cells in rows)
-    return _from_rows(path, [titles[key] for key in keys], body)
+    body = ((line, [cells.get(key, "") for key in titles]) for line, cells in rows)
+    table = from_rows(path, list(titles.values()), body)
+    return dataclasses.replace(table, nested=frozenset(nested))

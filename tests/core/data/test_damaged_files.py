@@ -8,6 +8,7 @@ from damage import assert_brief, damaged
 from file_layouts import (
     ITEMS,
     archive,
+    coco,
     contents,
     dicom,
     images,
@@ -16,6 +17,7 @@ from file_layouts import (
     one_hot,
     parquet,
     table,
+    workbook,
     write,
 )
 from hypothesis import given
@@ -87,6 +89,22 @@ def test_tables(image_folder, name, data):
         intact = {item.level: item.label for item, row in pairs if row in lines}
         if header in lines:
             assert intact.items() <= labels_of(dataset).items()
+
+
+EXPORTS = {
+    "coco.json": coco(ITEMS, "{0.id}.png").encode(),
+    "list.txt": table("", "images/{0.id}.png {0.label}").encode(),
+    "book.xlsx": workbook(labels=[["id", "label"], *([item.id, item.label] for item in ITEMS)]),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+@given(st.data())
+def test_exports(image_folder, name, data):
+    content = data.draw(damaged(EXPORTS[name]))
+    dataset = attempt(write(image_folder, {name: content}) / name)
+    if dataset and name.endswith(".xlsx"):  # Only a workbook has checksums.
+        assert labels_of(dataset) == LABELS
 
 
 def picture(kind):

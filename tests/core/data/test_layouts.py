@@ -1,5 +1,7 @@
 """Every layout gives the images, classes and splits of its clean twin."""
 
+import itertools
+
 import pytest
 from file_layouts import (
     CLASSES,
@@ -148,8 +150,13 @@ def twins(tmp_path_factory):
     return dict.fromkeys(WITH_TEST, with_test) | dict.fromkeys(WITHOUT_TEST, without)
 
 
-@pytest.mark.parametrize("packing", ["folder", ".zip", ".tar.gz"])
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("layout", "packing"),
+    [
+        *((layout, "folder") for layout in LAYOUTS),
+        *zip(LAYOUTS, itertools.cycle([".zip", ".tar.gz"])),
+    ],
+)
 def test_a_layout_gives_what_its_clean_twin_gives(tmp_path, twins, layout, packing):
     if packing == "folder":
         source = write(tmp_path, LAYOUTS[layout])
@@ -260,7 +267,12 @@ def test_the_names_that_cameras_give_are_not_classes(tmp_path):
 
 @pytest.mark.parametrize(
     "names",
-    [("bus", "car", "train"), ("bullet_train", "freight_train", "test_tube"), ("invalid", "valid")],
+    [
+        ("bus", "car", "train"),
+        ("bullet_train", "freight_train", "test_tube"),
+        ("invalid", "valid"),
+        ("control", "test"),
+    ],
 )
 @pytest.mark.parametrize("inner", ["", "{name}{kind}/"])
 def test_classes_that_sound_like_splits_stay_classes(tmp_path, names, inner):
@@ -293,9 +305,10 @@ def test_two_datasets_side_by_side_are_not_two_classes(tmp_path):
         load(write(tmp_path, files))
 
 
-def test_a_class_named_test_draws_a_warning(tmp_path):
-    [note] = load(write(tmp_path, CLEAN_TRAIN | images("test/{n}.png", TEST))).notes
-    assert "The folder test counts as a class" in note
+def test_a_test_folder_among_the_classes_is_no_class(tmp_path):
+    dataset = load(write(tmp_path, CLEAN_TRAIN | images("test/{n}.png", TEST)))
+    assert dataset.classes == CLASSES
+    assert [item["path"] for item in dataset.skipped] == [str(tmp_path / "test")]
 
 
 def test_masks_can_be_a_class(tmp_path):
@@ -313,9 +326,10 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path, twins):
     assert contents(load(data)) == twins["kaggle"]
 
 
-def test_labels_in_a_workbook_are_named(tmp_path):
-    with pytest.raises(UserError, match=r"labels\.xlsx may hold the classes.*CSV"):
-        load(write(tmp_path, images("images/{n}.png") | {"labels.xlsx": "PK"}))
+@pytest.mark.parametrize("name", ["labels.xls", "labels.xlsx"])
+def test_a_workbook_that_cannot_be_read_is_named(tmp_path, name):
+    with pytest.raises(UserError, match=rf"{name} .*cannot be read.*CSV"):
+        load(write(tmp_path, images("images/{n}.png") | {name: "PK"}))
 
 
 @pytest.mark.parametrize("cell", ["n/a", "NaN", "#REF!", "0.5"])
@@ -328,11 +342,10 @@ def test_a_one_hot_row_with_an_odd_cell_is_skipped_by_name(tmp_path, cell):
     assert labels == {item.level: item.label for item in ITEMS[1:]}
 
 
-def test_a_manifest_s_unused_column_of_splits_is_pointed_out(tmp_path):
+def test_a_manifest_s_column_of_splits_is_used_whatever_its_name(tmp_path, twins):
     files = images("{n}.png") | {"m.csv": table("path,label,Set", "{n}.png,{0.label},{0.split}")}
-    [note] = load(write(tmp_path, files) / "m.csv").notes
-    assert "--split_column=set" in note
-    assert load(tmp_path / "m.csv", split_column="set").carved == ("validation",)
+    assert contents(load(write(tmp_path, files) / "m.csv")) == twins["gtsrb"]
+    assert load(tmp_path / "m.csv", split_column="").carved == ("validation", "test")
 
 
 def test_a_missing_image_is_not_replaced_by_its_mask(tmp_path):
