@@ -52,6 +52,11 @@ def add_from_tables(listing: Listing, tables: SideTables, config: DataConfig) ->
     _add_attributes(listing, found, tables, config)
 
 
+def asked_attributes(config: DataConfig) -> set[str]:
+    """The columns that the settings take for attributes."""
+    return {column_key(name) for name in (config.split_by, *config.groups) if name}
+
+
 def _key(path: str) -> str:
     return os.path.abspath(path)
 
@@ -208,7 +213,7 @@ def _add_attributes(
     listing: Listing, found: Mapping[Path, _Rows], tables: SideTables, config: DataConfig
 ) -> None:
     """Takes the columns of subjects, which the splits need, and those that the settings name."""
-    asked = {column_key(name) for name in (config.split_by or "", *config.groups)}
+    asked = asked_attributes(config)
     files = {_key(entry.path) for entry in listing.entries}
     values: dict[str, dict[str, str]] = {}
     for path, rows in found.items():

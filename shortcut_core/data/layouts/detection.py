@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
-from shortcut_core.data.layouts.additions import add_from_tables
+from shortcut_core.data.layouts.additions import add_from_tables, asked_attributes
 from shortcut_core.data.layouts.folder_roles import class_folders
 from shortcut_core.data.layouts.folders import add_held_out_folders, list_folders, list_one_class
 from shortcut_core.data.layouts.side_tables import SideTables, is_plain, open_tables
@@ -70,13 +70,12 @@ def _with_classes(
 ) -> Listing:
     """The images with their classes, from the tables or else from the `folders` or file names."""
     are_containers = len(folders) > 1 and all(map(is_container, folders))
-    may_be_classes = len(folders) > 1 and not are_containers
     is_named = config.label_column != DataConfig.label_column
     try:
         found = join_tables(root, tables, config)
     except UserError as problem:
         has_table = any(map(is_plain, tables.paths)) or isinstance(problem, UnclearLabels)
-        if has_table and (is_named or are_containers):
+        if (has_table and (is_named or are_containers)) or (is_named and tables.opened):
             raise
         if _hides_classes(problem, folders, tables):
             raise UserError(
@@ -89,8 +88,13 @@ def _with_classes(
             if isinstance(problem, NoLabels) and not has_table:
                 raise
             raise problem from None
-    wants_columns = is_named or bool(config.split_by or config.groups)
-    if not wants_columns and (listing := _preferred_folders(root, folders, found, may_be_classes)):
+    attributes = asked_attributes(config)
+    if found.guessed in attributes:  # The user takes that column for an attribute.
+        return _by_folders(root)
+    wants_table = is_named or (attributes and all(map(is_plain, found.paths)))
+    if not (wants_table or are_containers) and (
+        listing := _preferred_folders(root, folders, found)
+    ):
         for path in found.paths:
             tables.problems[path] = UserError(
                 f"The classes are the folders. To read {path} instead, give it as --dataset."
@@ -103,25 +107,27 @@ def _with_classes(
 
 def _hides_classes(problem: UserError, folders: Sequence[str], tables: SideTables) -> bool:
     """Whether the classes are in a table that could not be used, and the folders are others."""
-    are_sources = bool(folders) and all(map(is_source, folders))
-    if not isinstance(problem, UnclearLabels if are_sources else SeveralLabels):
+    if len(folders) < 2 or not isinstance(problem, UnclearLabels):
+        return False
+    if all(map(is_source, folders)):
+        return True
+    if not isinstance(problem, SeveralLabels):
         return False
     names = set(map(loose_form, folders))
     for side in tables.opened.values():
         for cells in (list(side.table.titles.values()), *side.table.columns.values()):
             labels = {tag for found in tags.read_cells(list(set(cells))) for tag in found}
-            if not are_sources and names & set(map(loose_form, labels)):
+            if names & set(map(loose_form, labels)):
                 return False
-    return len(folders) > 1
+    return True
 
 
-def _preferred_folders(
-    root: Path, folders: Sequence[str], found: TableLabels, may_be_classes: bool
-) -> Listing | None:
+def _preferred_folders(root: Path, folders: Sequence[str], found: TableLabels) -> Listing | None:
     """The listing by folders or file names, unless the tables tell other classes than they do."""
     labels = {os.path.abspath(entry.path): entry.label for entry in found.listing.entries}
     classes = set(map(loose_form, set(labels.values())))
     are_numbers = all(whole_number(label) is not None for label in classes)
+    may_be_classes = len(folders) > 1
     is_table = all(map(is_plain, found.paths))
     if not may_be_classes and (is_table or not (are_numbers or len(classes) == 1)):
         return None

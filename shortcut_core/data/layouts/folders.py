@@ -156,8 +156,10 @@ def _add_all(listing: Listing, training: list[Path], held_out: Mapping[Path, str
 
 
 def _add_named(listing: Listing, folder: Path, split: str, labels: Mapping[Path, str]) -> None:
+    for child, reason in aside_folders(folder).items():
+        _skip_folder(listing, child, reason)
     for path in files_in(folder):
-        if path in labels:
+        if path in labels and not means_no_label(labels[path]):
             listing.entries.append(Entry(str(path), labels[path], split))
         else:
             listing.skip(path, "no class in its name")

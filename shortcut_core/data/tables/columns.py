@@ -127,7 +127,8 @@ def one_hot_labels(table: Table, keys: Sequence[str]) -> list[list[str]]:
     """The titles of the columns that each row marks."""
     marks = _marks(table, keys)
     marks[np.isnan(marks).any(1)] = 0
-    return [[table.titles[keys[i]] for i in np.flatnonzero(row)] for row in marks]
+    titles = [table.titles[key] for key in keys]
+    return [[titles[i] for i in np.flatnonzero(row)] for row in marks]
 
 
 def _named_column(table: Table, config: DataConfig, role: str) -> str | None:

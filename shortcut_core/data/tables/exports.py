@@ -78,7 +78,7 @@ def _label_studio(task: Record) -> Iterator[Record]:
     """A record for each annotation, as in the tool's JSON-MIN and CSV exports."""
     kept = [found for found in task["annotations"] if not found.get("was_cancelled")]
     for annotation in kept or [{}]:
-        answers = defaultdict(list)
+        answers: dict[str, list[str]] = defaultdict(list)
         for result in annotation.get("result", []):
             if tags := tags_in(result.get("value")):
                 answers[result["from_name"]] += tags

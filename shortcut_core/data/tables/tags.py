@@ -36,7 +36,7 @@ def read_cells(cells: Sequence[str]) -> list[list[str]]:
 
 def joined_tags(labels: Collection[str]) -> dict[str, list[str]]:
     """The labels that are several tags in one text, as `rust spot` is beside `rust` and `spot`."""
-    found = {}
+    found: dict[str, list[str]] = {}
     for separator in _NAME_SEPARATORS + _LIST_SEPARATORS:
         split = {
             label: [p.strip() for p in label.split(separator) if p.strip()] for label in labels

@@ -244,6 +244,14 @@ def test_images_without_a_label_are_skipped_and_listed(tmp_path, name, layout):
     assert skipped == {item.id: "no label" for item in TEST}
 
 
+def test_a_column_that_is_asked_for_as_a_group_holds_no_classes(tmp_path):
+    write(tmp_path, FOLDERS | {"t.csv": table("id,coat", "{0.id},{0.site}")})
+    dataset = read(tmp_path, groups=("coat",))
+    assert contents(dataset) == UNSPLIT and set(dataset.splits["train"].attributes["coat"]) == {
+        *"ab"
+    }
+
+
 def test_lacking_a_label_can_be_a_class(tmp_path):
     files = images("with_label/{n}.png", TRAIN) | images("no_label/{n}.png", TEST)
     assert read(write(tmp_path, files)).classes == ("no_label", "with_label")
