@@ -173,6 +173,7 @@ def _validator(trial: Trial, ensemble: Ensemble) -> Callable[[], dict[str, float
         if keep_best:
             joint = validation_measures(mean_logits(logits), split.labels, groups)
             values[f"joint_{keep_best}"] = joint[keep_best]
+            values["validation_loss"] = joint["loss"]
         return values
 
     return measure

@@ -135,7 +135,7 @@ def _validator(
 
     def measure() -> dict[str, float]:
         values = validation_measures(map_rows(devices, logits, inputs), split.labels, groups)
-        names = ("accuracy", config.keep_best or "accuracy")
+        names = ("accuracy", config.keep_best, "loss") if config.keep_best else ("accuracy",)
         return {f"validation_{name}": values[name] for name in names}
 
     return measure

@@ -63,6 +63,7 @@ class Training:
       result: The variables to store at the end.
       measure: Gives more values for each row, such as validation accuracy.
       keep_best: A value of `measure`. The result is then as it was when that was best.
+        Ties go to the lowest `validation_loss`.
       earlier: The history of training that the learner has had, which this continues.
     """
 
@@ -104,10 +105,18 @@ class _Copy:
         self._value = np.array(value)
 
 
+def merit(row: Mapping[str, float], measure: str) -> tuple[float, float]:
+    """Orders rows of a history by a measure, and equal ones by any validation loss. More is better.
+
+    The accuracy of a group of two images has three values, so most checkpoints tie on it.
+    """
+    value = -row[measure] if measure.endswith("loss") else row[measure]
+    return value, -row.get("validation_loss", math.inf)
+
+
 def best_row(history: History, measure: str) -> dict[str, float]:
-    """The first row with the lowest loss, or with the highest value of any other measure."""
-    choose = min if measure.endswith("loss") else max
-    return choose(history, key=lambda row: row[measure])
+    """The row of the checkpoint that is kept."""
+    return max(history, key=lambda row: merit(row, measure))
 
 
 def _run_steps(training: Training, stage: Stage) -> tuple[Sequence[Any], History]:

@@ -96,6 +96,18 @@ def test_a_loss_s_state_spans_replicas_and_survives_an_interruption(tmp_path, tw
     assert [row["seen"] for row in history] == pytest.approx([32, 80, 128])
 
 
+def test_of_checkpoints_with_an_equal_worst_group_the_lowest_loss_is_kept(tmp_path, one_cpu):
+    """The worst group, of two images, is right from the first epoch on."""
+    config = TrainConfig(
+        epochs=5, batch_size=8, learning_rate=0.05, keep_best="worst_group_accuracy"
+    )
+    groups = np.array([np.arange(48) < 2])
+    model, history = train(tmp_path / "best", one_cpu, config, validation_groups=groups)
+    assert [row["validation_worst_group_accuracy"] for row in history][1:] == [1] * 4
+    last, _ = train(tmp_path / "last", one_cpu, dataclasses.replace(config, keep_best=None))
+    np.testing.assert_array_equal(model.get_weights()[0], last.get_weights()[0])
+
+
 def test_the_best_checkpoint_is_kept_even_across_an_interruption(tmp_path, one_cpu):
     """After the second epoch the labels turn wrong, and the model gets worse."""
     config = TrainConfig(epochs=5, batch_size=16, learning_rate=0.02, keep_best="loss")

@@ -24,7 +24,7 @@ from shortcut_core.training import budget, loop
 from shortcut_core.training.augmentation import augmented
 from shortcut_core.training.classifier import Procedure, train_classifier
 from shortcut_core.training.network import Network
-from shortcut_core.training.optimizers import FusedOptimizer, scheduled_rate
+from shortcut_core.training.optimizers import FusedOptimizer, Schedule
 from shortcut_core.training.samplers import Order
 
 
@@ -32,7 +32,7 @@ from shortcut_core.training.samplers import Order
 def test_the_fused_optimisers_follow_keras_s(kind):
     ours, theirs = tf.Variable([1.0, -2.0, 0.0]), keras.Variable(np.float32([1, -2, 0]))
     fused, reference = (
-        FusedOptimizer([ours], 0.1, kind),
+        FusedOptimizer([ours], TrainConfig(learning_rate=0.1, optimizer=kind), 20),
         keras.optimizers.get({"class_name": kind, "config": {"learning_rate": 0.1}}),
     )
     for gradient in np.float32(np.random.default_rng(0).standard_normal((20, 3)) * [1, 1e-4, 100]):
@@ -42,7 +42,8 @@ def test_the_fused_optimisers_follow_keras_s(kind):
 
 
 def test_the_cosine_schedule_warms_up_and_never_wastes_a_step():
-    rates = scheduled_rate(2.0, "cosine", tf.range(1.0, 101.0), 100).numpy()
+    schedule = Schedule(TrainConfig(learning_rate=2, schedule="cosine"), 100)
+    rates = np.array([schedule(done) for done in range(100)])
     assert rates[[0, 9, 55]] == pytest.approx([0.2, 2, 1])
     assert 0 < rates[-1] < 0.01
 
