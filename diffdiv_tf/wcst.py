@@ -71,6 +71,17 @@ def _distinct(pool: Split, cue_labels: np.ndarray) -> np.ndarray:
     return first[usable]
 
 
+def _by_source(pool: Split, positions: np.ndarray) -> np.ndarray:
+    """Moves each image up behind the first of its source, so that a cut parts few sources."""
+    _, first, source = np.unique(pool.sources[positions], return_index=True, return_inverse=True)
+    return positions[np.argsort(first[source], kind="stable")]
+
+
+def _apart_from(pool: Split, positions: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The positions whose images share no source with any of the `others`."""
+    return positions[~np.isin(pool.sources[positions], pool.sources[others])]
+
+
 def _class_names(dataset: Dataset, train: Split, labels: np.ndarray, count: int) -> tuple[str, ...]:
     """The dataset's own class names, where each diagonal class is exactly one of them."""
     own = [np.unique(train.labels[labels == label]) for label in range(count)]
@@ -86,7 +97,7 @@ def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
     pool = Split.joined(list(dataset.splits.values()))
     cue_labels, count = cue_classes(dataset, pool, names, settings.cue_classes)
     rng = generator(settings.split_seed, "wcst")
-    shuffled = rng.permutation(_distinct(pool, cue_labels))
+    shuffled = _by_source(pool, rng.permutation(_distinct(pool, cue_labels)))
     if count ** len(names) * _SMALLEST_CELL > len(shuffled):
         raise UserError(
             f"{len(shuffled):,} distinct images are too few for {count}^{len(names)} combinations "
@@ -112,21 +123,28 @@ def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
     most = math.ceil((settings.max_test_images or PROBE_IMAGES) / len(cells))
     most_to_train = (settings.max_train_images or 0) // count or None
     parts: dict[str, list[np.ndarray]] = {
-        name: [] for name in ("train", "validation", "selection", "test", "ood")
+        name: [] for name in ("validation", "selection", "test", "ood")
     }
+    trained = np.concatenate([cells[cell][:train_end][:most_to_train] for cell in diagonal])
     for cell, members in cells.items():
         if cell in diagonal:
-            train, validation, members = np.split(members, [train_end, validation_end])
-            parts["train"].append(train[:most_to_train])
-            parts["validation"].append(validation)
+            _, validation, members = np.split(members, [train_end, validation_end])
+            parts["validation"].append(_apart_from(pool, validation, trained))
+        members = _apart_from(pool, members, trained)
         size = min(most, len(members) // (2 if cell in diagonal else 4))
+        if not size or (cell in diagonal and not len(parts["validation"][-1])):
+            raise UserError(
+                "Too few subjects or pictures are left to hold out some of each combination of "
+                "cues. Add images of others, or choose other --cues."
+            )
         parts["selection"].append(members[:size])
         parts["test"].append(members[size : 2 * size])
         if cell not in diagonal:
             parts["ood"].append(members[2 * size :])
     parts["ood"].append(shuffled[(labels >= count).any(1)])
     chosen = {name: np.concatenate(found) for name, found in parts.items()}
-    chosen["ood"] = rng.permutation(chosen["ood"])
+    chosen["train"] = trained
+    chosen["ood"] = rng.permutation(_apart_from(pool, chosen["ood"], chosen["test"]))
     chosen["oracle"] = np.concatenate([chosen["ood"], chosen["train"][:: max(1, count)]])
 
     def probe(name: str) -> Probe:
