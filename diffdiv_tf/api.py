@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.settings import DiffDivSettings, SelectSettings
 from shortcut_core.base.errors import UserError
 from shortcut_core.runs.launch import begin
 from shortcut_core.runs.results import Result
@@ -26,10 +26,11 @@ def train(
     """
     call = begin(DiffDivSettings, data, build_network, settings)
     from diffdiv_tf.experiment import DiffDivExperiment
+    from diffdiv_tf.wcst import split_by_cues
     from shortcut_core.runs.experiment import run_experiment
     from shortcut_core.runs.lifecycle import load_inputs
 
-    return run_experiment(DiffDivExperiment(load_inputs(call)))
+    return run_experiment(DiffDivExperiment(load_inputs(call, verb="train", split=split_by_cues)))
 
 
 def sweep(
@@ -74,7 +75,7 @@ def select(model: str | Path, data: Any = None, **settings: Any) -> Result:
         raise UserError(
             "select needs labelled examples. Give their folder or manifest as --dataset."
         )
-    call = begin(DiffDivSettings, data, None, settings)
+    call = begin(SelectSettings, data, None, settings)
     from diffdiv_tf.selection import run_selection
 
     return run_selection(str(model), call.settings, call.given)

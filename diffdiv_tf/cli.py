@@ -1,10 +1,9 @@
 """The `diffdiv` command."""
 
 from diffdiv_tf import api
-from diffdiv_tf.settings import DiffDivSettings
+from diffdiv_tf.settings import DiffDivSettings, SelectSettings
 from shortcut_core.runs import cli
 
-_KINDS = (DiffDivSettings,)
 COMMAND = cli.Command(
     "diffdiv",
     "Trains an ensemble whose members use different cues, by disagreement on synthetic images.",
@@ -13,7 +12,7 @@ COMMAND = cli.Command(
             "[--dataset=DATA] [--preset=NAME]",
             "Trains an ensemble under each condition, and selects members.",
             api.train,
-            _KINDS,
+            (DiffDivSettings,),
             takes_data=True,
         ),
         "sweep": cli.sweep_verb(DiffDivSettings, api.sweep),
@@ -21,12 +20,12 @@ COMMAND = cli.Command(
             "--model=RUN/models/NAME --dataset=EXAMPLES",
             "Keeps the members that fit a few labelled examples best.",
             api.select,
-            _KINDS,
+            (SelectSettings,),
             needs=("model",),
             takes_data=True,
         ),
         "inspect": cli.inspect_verb(DiffDivSettings),
-        "predict": cli.predict_verb(DiffDivSettings),
+        "predict": cli.predict_verb(),
     },
     default="train",
 )

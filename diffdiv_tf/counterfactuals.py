@@ -38,9 +38,7 @@ class Sampler:
             self._model = self._build()
         self._solver = settings.solver
         self._draw = image_drawer(self._model, workspace.devices, self._steps, self._solver)
-        # Samples are named after their solver only if it is not the paper's.
-        name = "" if self._solver == "ddim" else f"{self._solver}{SOLVER_VERSION}"
-        self._plan = f"{self._steps}{name}"
+        self._plan = f"{self._steps}{self._solver}{SOLVER_VERSION}"
 
     def key(self, fidelity: int, count: int, seed: int) -> str:
         """Changes when `images` would."""

@@ -20,6 +20,7 @@ from shortcut_core.report.page import Table
 from shortcut_core.runs.export import write_classifier
 from shortcut_core.runs.results import Result
 from shortcut_core.runtime.devices import open_devices
+from shortcut_core.runtime.write_errors import plain_write_errors
 from shortcut_core.training.network import with_members
 
 
@@ -78,7 +79,7 @@ def run_selection(model: str, settings: DiffDivSettings, given: Dataset | None) 
     answer = devices.rowwise(lambda batch: ensemble(batch["images"], training=False))
     logits, members = map_images(devices, answer, examples.images), ensemble.output_shape[1]
     chosen = select_by_examples(logits, labels, kept_count(members, settings.keep))
-    with files.atomic_write(out) as scratch:
+    with plain_write_errors(out), files.atomic_write(out) as scratch:
         write_classifier(scratch, with_members(ensemble, chosen), classes)
     accuracies = (logits.argmax(2) == labels[:, None]).mean(0)
     rows = [[str(index), f"{100 * accuracies[index]:.1f}"] for index in chosen]

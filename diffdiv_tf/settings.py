@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import Config, execution, setting
-from shortcut_core.config.settings import Settings
+from shortcut_core.config.settings import RunSettings, Settings
 
 CONDITIONS = ("baseline", "ood", "diffusion", "blind", "splice", "diffusion_plus")
 OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
@@ -145,3 +145,15 @@ class DiffDivSettings(DiffDivConfig, Settings):
     select_for: str = setting(
         "", "The cue that the selected members should follow. Default: any but the shortcut."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectSettings(DiffDivSettings):
+    """The flags of `diffdiv select`, which takes all the examples, at the ensemble's size."""
+
+    unused: ClassVar[frozenset[str]] = (
+        frozenset(DiffDivSettings.names()) - {*RunSettings.flag_names(), "keep"}
+    ) | {
+        *("preset", "seed", "image_size", "groups", "evaluate_on", "split_by", "split_seed"),
+        *("validation_fraction", "test_fraction", "max_train_images", "max_test_images"),
+    }

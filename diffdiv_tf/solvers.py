@@ -61,4 +61,4 @@ def sample_multistep(denoise: Denoiser, noise: tf.Tensor, steps: int) -> tf.Tens
 
 SOLVERS = {"ddim": sample_ddim, "multistep": sample_multistep}
 SOLVER_VERSION = 2
-"""Names the stored samples of our own solvers. Raise it when they would change."""
+"""Names the stored samples. Raise it when they would change."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from divine_tf.settings import DivineSettings
+from divine_tf.settings import DivineAuditSettings, DivineSettings
 from shortcut_core.runs.launch import begin
 from shortcut_core.runs.results import Result
 
@@ -39,7 +39,7 @@ def train(
     from shortcut_core.runs.experiment import run_experiment
     from shortcut_core.runs.lifecycle import load_inputs
 
-    return run_experiment(DivineExperiment(load_inputs(call)))
+    return run_experiment(DivineExperiment(load_inputs(call, verb="train")))
 
 
 def sweep(
@@ -74,12 +74,12 @@ def audit(model: Any, data: Any = None, **settings: Any) -> Result:
     Args:
       model: A Keras model, which is left unchanged; or a .keras file, or RUN/models/NAME.
       data: As for `train`. Give the data that the model was trained on.
-      **settings: As for `train`.
+      **settings: Any flag of `divine audit`.
 
     Example:
       print(divine_tf.audit("run/models/baseline", "photos/").results["warnings"])
     """
-    call = begin(DivineSettings, data, None, settings)
+    call = begin(DivineAuditSettings, data, None, settings)
     from divine_tf.auditing import run_audit
 
     return run_audit(str(model) if isinstance(model, Path) else model, call.settings, call.given)

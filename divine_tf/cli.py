@@ -1,10 +1,9 @@
 """The `divine` command."""
 
 from divine_tf import api
-from divine_tf.settings import DivineSettings
+from divine_tf.settings import DivineAuditSettings, DivineSettings
 from shortcut_core.runs import cli
 
-_KINDS = (DivineSettings,)
 COMMAND = cli.Command(
     "divine",
     "Finds the pixels that a classifier leans on, and trains one that holds up without them.",
@@ -13,20 +12,20 @@ COMMAND = cli.Command(
             "--dataset=DATA [--preset=NAME]",
             "Trains DIVINE and the methods that it is compared with.",
             api.train,
-            _KINDS,
+            (DivineSettings,),
             takes_data=True,
         ),
         "audit": cli.Verb(
             "--model=FILE.keras --dataset=DATA",
             "Shows where an existing model's gradients lie.",
             api.audit,
-            _KINDS,
+            (DivineAuditSettings,),
             needs=("model",),
             takes_data=True,
         ),
         "sweep": cli.sweep_verb(DivineSettings, api.sweep),
         "inspect": cli.inspect_verb(DivineSettings),
-        "predict": cli.predict_verb(DivineSettings),
+        "predict": cli.predict_verb(),
     },
     default="train",
 )

@@ -91,5 +91,5 @@ def fit_divine_plus(trial: Trial) -> Fitted:
     """Needs no search: it finds what the model leans on at each step."""
     plus = Plus.of(trial.config(PlusConfig), trial.dataset.image_shape)
     return trial.train(
-        "divine_plus", plus.stage_key(), loss=plus.loss, amend=plus.amend, needs_pixels=True
+        "divine_plus", dataclasses.asdict(plus), loss=plus.loss, amend=plus.amend, needs_pixels=True
     )

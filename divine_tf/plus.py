@@ -7,7 +7,7 @@ suppression are paced by the model's margin, so that an image it finds hard is h
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import keras
 import numpy as np
@@ -96,11 +96,6 @@ class Plus:
             blend=config.plus_blend if kept["blend"] else 0.0,
             plain=config.plus_plain,
         )
-
-    def stage_key(self) -> dict[str, float]:
-        """Names the trained model. A setting at its neutral value leaves the name as it is."""
-        neutral = {"scatter": 0.0, "blend": 0.0, "plain": 1.0}
-        return {name: value for name, value in asdict(self).items() if value != neutral.get(name)}
 
     def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
         """Adds the altered images, and each image's random amounts."""

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import Config, execution, setting
-from shortcut_core.config.settings import Settings
+from shortcut_core.config.model import UserModelConfig
+from shortcut_core.config.settings import RunSettings, Settings
 from shortcut_core.config.training import OPTIMIZERS
 
 METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
@@ -113,3 +114,14 @@ class DivineSettings(PlusConfig, DivineConfig, Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "methods", tuple(dict.fromkeys(("baseline", *self.methods))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DivineAuditSettings(DivineSettings):
+    """The flags of `divine audit`, which trains nothing."""
+
+    unused: ClassVar[frozenset[str]] = frozenset(DivineSettings.names()) - {
+        *RunSettings.flag_names(),
+        *UserModelConfig.names(),
+        *("min_group_size", "strict_images", "corruptions", "corruption_images", "corruption_dir"),
+    }

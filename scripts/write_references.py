@@ -45,6 +45,8 @@ def flags_page() -> str:
     for title, verb in verbs.items():
         for kind in verb.kinds:
             for field in dataclasses.fields(kind):
+                if field.name in kind.unused:
+                    continue
                 owner = _owner(kind, field.name)
                 rows[owner].setdefault(field.name, _row(field))
                 takers[owner].append(title if title.startswith("shortcut") else title.split()[0])

@@ -4,6 +4,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from helpers import shallow_denoiser
 from shortcut_core.runtime.startup import start_tensorflow
 
 # Pretrained models stay in the user's own cache, though `isolated` moves every other.
@@ -30,7 +31,7 @@ def pytest_collection():
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that parallel workers finish together."""
-    slow = ("test_gpus", "test_released_runs", "test_resume", "test_devices", "test_docs")
+    slow = ("test_gpus", "test_released_runs", "test_runs", "test_devices", "test_docs")
     items.sort(key=lambda item: item.path.stem not in slow)
 
 
@@ -76,6 +77,19 @@ def workspace(tmp_path, one_cpu):
     from shortcut_core.runtime.stages import Workspace
 
     return Workspace(tmp_path, tmp_path / "stages", one_cpu)
+
+
+@pytest.fixture
+def without_saved_models(monkeypatch):
+    """Leaves each export's SavedModel empty. Tracing one takes longer than a small run trains."""
+    for module in ("shortcut_core.runs.export", "diffdiv_tf.counterfactuals"):
+        monkeypatch.setattr(f"{module}.write_saved_model", lambda folder, *_: folder.mkdir())
+
+
+@pytest.fixture
+def shallow_unet():
+    with shallow_denoiser():
+        yield
 
 
 @pytest.fixture

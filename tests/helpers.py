@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -71,6 +72,14 @@ def smooth_network(shape, classes, batch_norm=False):
         features = keras.layers.BatchNormalization(momentum=0.5)(features)
     features = keras.layers.Flatten()(keras.layers.Activation("tanh")(features))
     return keras.Model(images, keras.layers.Dense(classes)(features))
+
+
+def shallow_denoiser():
+    """A context in which --unet=small has each kind of block once, and so is quick to trace."""
+    from diffdiv_tf import unet
+
+    shallow = unet.Design((8, 16), patch=2, halvings=1, up_depth=1, normalized_from=16)
+    return mock.patch.dict(unet.DESIGNS, small=shallow)
 
 
 def finite_differences(function, point, step=1e-6):

@@ -1,11 +1,12 @@
 """Small frozen configurations. Each field is also a command-line flag, and checks its own value."""
 
+import csv
 import dataclasses
 import math
 import types
 import typing
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from shortcut_core.base.errors import UserError
 
@@ -51,6 +52,9 @@ def execution(default: Any, description: str, **limits: Any) -> Any:
 class Config:
     """The base of every configuration. It takes values as text too, as flags give them."""
 
+    unused: ClassVar[frozenset[str]] = frozenset()
+    """Inherited settings that would have no effect on its verb, which therefore refuses them."""
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, _parsed(field, getattr(self, field.name)))
@@ -60,6 +64,16 @@ class Config:
         """This configuration's share of a larger one. A field that it lacks keeps its default."""
         names = [field.name for field in dataclasses.fields(cls) if hasattr(settings, field.name)]
         return cls(**{name: getattr(settings, name) for name in names})
+
+    @classmethod
+    def names(cls) -> list[str]:
+        """The names of all its settings."""
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def flag_names(cls) -> list[str]:
+        """The names of the settings that a user may give."""
+        return [name for name in cls.names() if name not in cls.unused]
 
     def as_json(self) -> dict[str, Any]:
         """Every setting, as config.json holds it."""
@@ -83,10 +97,20 @@ class Config:
         return {name: value for name, value in self.identity().items() if value != defaults[name]}
 
 
+def list_items(flag: str, text: str) -> list[str]:
+    """The items of a list, which is written as one CSV row."""
+    try:
+        return next(csv.reader([text], strict=True))
+    except csv.Error:
+        raise UserError(
+            f'--{flag} takes a list, not {text!r}. Write it as a CSV row, such as a,"b, c",d.'
+        ) from None
+
+
 def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
     kind: Any = field.type
     if typing.get_origin(kind) is tuple:
-        items = value.split(",") if isinstance(value, str) else value
+        items = list_items(field.name, value) if isinstance(value, str) else value
         return tuple(_checked(field, typing.get_args(kind)[0], i) for i in items if i != "")
     if not isinstance(kind, types.UnionType):
         return _checked(field, kind, value)

@@ -1,7 +1,9 @@
 """Resolves settings in their one order: dataclass defaults, then the preset, then the user's."""
 
+import csv
 import dataclasses
 import difflib
+import io
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,7 +11,6 @@ from typing import Any, TypeVar
 
 from absl import flags
 
-from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import Config
 from shortcut_core.config.model import ModelConfig
@@ -19,6 +20,14 @@ C = TypeVar("C", bound=Config)
 
 _INSTALLED = Path(__file__).parents[1] / "flag_files"
 FLAG_FILES = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[2] / "flags"
+
+
+class UnknownFlag(UserError):
+    """A flag that is not among the `known` ones."""
+
+    def __init__(self, name: str, known: Iterable[str]) -> None:
+        super().__init__(f"There is no flag --{name}.{suggestion(name, known)}")
+        self.name = name
 
 
 def define_flags(*kinds: type[Config]) -> flags.FlagValues:
@@ -39,9 +48,10 @@ def define_flags(*kinds: type[Config]) -> flags.FlagValues:
 
 
 def as_flag(value: object) -> str:
-    """A setting's value as it is typed on the command line."""
+    """A setting's value as it is typed on the command line. A list is one CSV row."""
     if isinstance(value, list | tuple):
-        return ",".join(map(str, value))
+        csv.writer(row := io.StringIO()).writerow(value)
+        return row.getvalue().removesuffix("\r\n")
     return "" if value is None else str(value)
 
 
@@ -49,18 +59,26 @@ def parse_flags(registry: flags.FlagValues, words: list[str]) -> tuple[dict[str,
     """Returns the flags that `words` set, and the other words."""
     try:
         others = registry(["", *words])[1:]
+    except flags.UnrecognizedFlagError as error:
+        raise UnknownFlag(error.flagname, registry) from None
     except (flags.Error, UnicodeDecodeError) as error:
         raise UserError(f"{str(error).rstrip('.')}. --help lists the flags.") from None
     return {name: registry[name].value for name in registry if registry[name].present}, others
 
 
 def refuse_unknown(names: Iterable[str], kind: type[Config]) -> None:
-    """Raises UserError for a name that is not one of the settings, and suggests a near one."""
-    known = [field.name for field in dataclasses.fields(kind)]
+    """Raises UserError for a name that is not one of the flags, and suggests a near one."""
+    known = kind.flag_names()
     for name in names:
+        if name in kind.unused:
+            raise UserError(f"The setting {name!r} would have no effect here. Leave it out.")
         if name not in known:
-            hint = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, known, 1))
-            raise UserError(f"There is no setting {name!r}.{hint}")
+            raise UserError(f"There is no setting {name!r}.{suggestion(name, known)}")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a mistyped one, if any is near."""
+    return "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, known, 1))
 
 
 def _preset_files(kind: type[RunSettings], chosen: Mapping[str, Any]) -> list[Path]:
@@ -89,19 +107,9 @@ def resolve(kind: type[C], chosen: Mapping[str, Any]) -> C:
     """The settings that the user's choices, their preset and the defaults make together."""
     refuse_unknown(chosen, kind)
     paths = _preset_files(kind, chosen) if issubclass(kind, RunSettings) else []
-    from_preset, _ = parse_flags(define_flags(kind), [f"--flagfile={path}" for path in paths])
-    return kind(**{**from_preset, **chosen})
+    return kind(**{**read_flag_files(kind, paths), **chosen})
 
 
-def former_values(settings: RunSettings) -> dict[str, Any]:
-    """What the preset once gave to settings that it has changed, if --out was made with that."""
-    path = FLAG_FILES / f"{settings.command}.{Path(settings.preset).name}.former.flags"
-    if not (settings.out and path.is_file()):
-        return {}
-    former, _ = parse_flags(define_flags(type(settings)), [f"--flagfile={path}"])
-    try:
-        stored = files.read_json(Path(settings.out).expanduser() / "config.json")["settings"]
-        stored = type(settings)().as_json() | stored  # A folder lacks the settings added since.
-        return {name: value for name, value in former.items() if as_flag(stored[name]) == value}
-    except (KeyError, OSError, TypeError, ValueError):
-        return {}  # Claiming the folder says what is wrong with it.
+def read_flag_files(kind: type[Config], paths: Iterable[Path]) -> dict[str, Any]:
+    """What the files set. A later file overrides an earlier one."""
+    return parse_flags(define_flags(kind), [f"--flagfile={path}" for path in paths])[0]

@@ -1,15 +1,19 @@
 """The settings of where and how a run executes."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from shortcut_core.config.fields import Config, execution
 
 SWITCH = ("auto", "on", "off")
+ONLY_IN_TRAINING = frozenset({"mixed_precision", "check_memory", "checkpoint_seconds", "stage_dir"})
 
 
 @dataclass(frozen=True, kw_only=True)
 class RuntimeConfig(Config):
     """Where and how the work is done."""
+
+    unused: ClassVar[frozenset[str]] = ONLY_IN_TRAINING
 
     strategy: str = execution(
         "auto", "How to spread the work.", choices=("auto", "single", "mirrored", "multi_worker")

@@ -7,17 +7,20 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.fields import execution, setting
 from shortcut_core.config.model import ModelConfig
-from shortcut_core.config.runtime import RuntimeConfig
+from shortcut_core.config.runtime import ONLY_IN_TRAINING, RuntimeConfig
 from shortcut_core.config.training import TrainConfig
 
 BACKBONE_IMAGE_SIZE = 224
 MIN_GROUP_SIZE = 10
+NOT_IN_INSPECT = frozenset({"evaluate_on", "max_train_images", "max_test_images"})
+"""Settings of the data that apply only after it has been read and split."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(RuntimeConfig, DataConfig):
     """What every verb that writes a run folder takes."""
 
+    unused: ClassVar[frozenset[str]] = ONLY_IN_TRAINING | {"strategy"}  # Audits take one device.
     command: ClassVar[str] = ""
     preset_families: ClassVar[tuple[str, ...]] = ()
     """How the names of its flag files begin. Later families override earlier ones."""
@@ -31,6 +34,7 @@ class RunSettings(RuntimeConfig, DataConfig):
 class Settings(TrainConfig, ModelConfig, RunSettings):
     """What every verb that trains takes."""
 
+    unused: ClassVar[frozenset[str]] = frozenset()
     keeps_pretrained_head: ClassVar[bool] = True
     photo_backbone: ClassVar[str | None] = None
     """The backbone for images over 64 px, when the user has chosen no network."""

@@ -41,25 +41,11 @@ class TrainConfig(Config):
     )
     keep_best: str | None = setting(
         None,
-        "Keeps the checkpoint that is best on validation by this measure. Default: the last.",
+        "Keeps the checkpoint that is best on validation by this measure, and of equals the one "
+        "with the lowest loss. Default: the last.",
         choices=VALIDATION_MEASURES,
     )
 
     def stage_key(self) -> dict[str, Any]:
-        """What a trained stage is named after.
-
-        The settings of format version 1 always count, and later ones only once they are changed.
-        """
-        own = TrainConfig.of(self)
-        return {name: own.identity()[name] for name in _VERSION_1_TRAINING} | own.changes()
-
-
-_VERSION_1_TRAINING = (
-    "epochs",
-    "min_steps",
-    "batch_size",
-    "optimizer",
-    "learning_rate",
-    "schedule",
-    "augment",
-)
+        """What a trained stage is named after. A setting counts once it is changed."""
+        return {"training": TrainConfig.of(self).changes()}

@@ -1,22 +1,24 @@
 """The plumbing of every command line: flags, verbs and errors."""
 
-import dataclasses
+import argparse
 import io
 import json
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, make_dataclass
+from typing import Any, NoReturn
 
 from absl import flags
+from absl.flags import argparse_flags
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import printable, say
 from shortcut_core.config import presets
+from shortcut_core.config.data import DataConfig
 from shortcut_core.config.fields import Config
-from shortcut_core.config.settings import Settings
+from shortcut_core.config.settings import NOT_IN_INSPECT, Settings
 from shortcut_core.runs.prediction import PredictConfig, predict_files, write_predictions
 from shortcut_core.runs.results import Result
 
@@ -25,7 +27,6 @@ VERB_FLAGS = {
     "over": "For sweep: the flag to vary.",
     "values": "For sweep: its values, separated by commas.",
 }
-_HELP = {"-h", "--help", "--helpfull"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Verb:
       usage: What follows its name, for --help.
       summary: What it does, in a line.
       action: Takes any words that follow the verb, and every given flag as a keyword.
-      kinds: The configurations whose fields are its flags. It refuses all others.
+      kinds: The configurations that give it its flags. It refuses all others.
       needs: The flags of VERB_FLAGS that it must have.
       allows: Those that it may have.
       words: What it needs after its name, such as "at least one image".
@@ -55,7 +56,7 @@ class Verb:
     @property
     def flags(self) -> list[str]:
         """The names of all its flags."""
-        settings = [field.name for kind in self.kinds for field in dataclasses.fields(kind)]
+        settings = [name for kind in self.kinds for name in kind.flag_names()]
         return list(dict.fromkeys([*self.needs, *self.allows, *settings]))
 
 
@@ -74,7 +75,7 @@ def main(command: Command, words: list[str] | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Labels may not fit the encoding.
     try:
-        _dispatch(command, sys.argv[1:] if words is None else words)
+        _run(command, sys.argv[1:] if words is None else words)
     except UserError as error:
         say(f"{command.name}: {error}")
         sys.exit(2)
@@ -89,36 +90,87 @@ def main(command: Command, words: list[str] | None) -> None:
         sys.exit(130)
 
 
-def _dispatch(command: Command, words: list[str]) -> None:
-    verbs = command.verbs
-    named = next((verbs[word] for word in words if word in verbs), None)
-    # The named verb comes last, so that its defaults and help are those in the registry.
-    ordered = [*verbs.values(), named or verbs.get(command.default or "")]
-    registry = presets.define_flags(*(kind for verb in ordered if verb for kind in verb.kinds))
+class _Parser(argparse_flags.ArgumentParser):
+    """Finds the verb and answers --help. The verb's flags are left to absl's own parser.
+
+    As arguments of this parser they would lose `--corruptions=false`, and the images that follow
+    a flag in `predict A --top=2 B`.
+    """
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(
+            inherited_absl_flags=None,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **keywords,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}.")
+
+
+def _parser(command: Command) -> _Parser:
+    """A command with a default verb lists every flag in its own help."""
+    verbs = list(command.verbs.values())
+    if command.default:
+        epilog = f"{command.default} is the default verb.\n\n"
+        epilog += _flag_help([*verbs, command.verbs[command.default]])
+    else:
+        epilog = f"`{command.name} VERB --help` lists a verb's flags."
+    usages = [f"{command.name} {name} {verb.usage}" for name, verb in command.verbs.items()]
+    parser = _Parser(
+        prog=command.name,
+        usage="\n       ".join(usages),
+        description=command.summary,
+        epilog=epilog,
+    )
+    choices = parser.add_subparsers(dest="verb", metavar="VERB", title="verbs")
+    for (name, verb), usage in zip(command.verbs.items(), usages, strict=True):
+        choices.add_parser(
+            name,
+            usage=usage,
+            help=verb.summary,
+            description=verb.summary,
+            epilog=_flag_help([verb]),
+        )
+    return parser
+
+
+def _registry(verbs: Sequence[Verb]) -> flags.FlagValues:
+    """The verbs' flags. One that several share has the default and the help of the last."""
+    registry = presets.define_flags(*(kind for verb in verbs for kind in verb.kinds))
     for name in sorted(VERB_FLAGS.keys() - set(registry)):
         flags.DEFINE_string(name, "", VERB_FLAGS[name], registry, module_name=sys.argv[0])
-    if _HELP & set(words) or not (words or command.default):
-        print(_help(command, named, registry))
+    registry.remove_flag_values(list(set(registry) - {n for verb in verbs for n in verb.flags}))
+    return registry
+
+
+def _flag_help(verbs: Sequence[Verb]) -> str:
+    registry, lines = _registry(verbs), []
+    for name in dict.fromkeys(name for verb in verbs for name in verb.flags):
+        lines.append(f"  --{name}={registry[name].default}")
+        lines.append(textwrap.indent(textwrap.fill(registry[name].help or "", 90), " " * 6))
+    title = "flags (a preset overrides the defaults shown, and a flag overrides both):"
+    return "\n".join([title, *lines]) if lines else ""
+
+
+def _with_verb(command: Command, words: list[str]) -> list[str]:
+    """The words, after the default verb if they name none. Only --flag=VALUE may precede a verb."""
+    first = next((word for word in words if not (word.startswith("-") and "=" in word)), "-")
+    if command.default and first.startswith("-") and first not in ("-h", "--help", "--helpfull"):
+        return [command.default, *words]
+    return words or ["--help"]
+
+
+def _run(command: Command, words: list[str]) -> None:
+    try:
+        parsed, others = _parser(command).parse_known_args(_with_verb(command, words))
+    except SystemExit:  # It has shown the help.
         return
-    chosen, others = presets.parse_flags(registry, words)
-    name, *rest = others or [command.default or ""]
-    if name not in verbs:
-        problem = f"There is no verb {name!r}" if name else "Give a verb"
-        raise UserError(f"{problem}. Choose from {', '.join(verbs)}.")
-    verb = verbs[name]
-    usage = f"Usage: {command.name} {name} {verb.usage}"
-    if verb.takes_data and rest and "dataset" not in chosen:
-        chosen["dataset"] = rest.pop(0)
-    if missing := [flag for flag in verb.needs if not chosen.get(flag)]:
-        raise UserError(f"{name} needs --{missing[0]}. {usage}")
-    if stray := [flag for flag in chosen if flag not in verb.flags]:
-        raise UserError(f"{name} does not take --{stray[0]}. {usage}")
-    if bool(rest) != bool(verb.words):
-        problem = f"does not take {rest[0]!r}" if rest else f"needs {verb.words}"
-        raise UserError(f"{name} {problem}. {usage}")
-    if verb.takes_data and command.default is None and "dataset" not in chosen:
-        raise UserError(f"{name} needs the data. {usage}")
-    result = verb.action(*rest, **chosen)
+    if parsed.verb is None:
+        raise UserError(f"Give a verb. Choose from {', '.join(command.verbs)}.")
+    rest, chosen = _arguments(command, parsed.verb, others)
+    result = command.verbs[parsed.verb].action(*rest, **chosen)
     if result is not None:
         print(printable(result.summary))
         if (report := result.folder / "report.html").exists():
@@ -127,48 +179,55 @@ def _dispatch(command: Command, words: list[str]) -> None:
             sys.exit(result.exit_status)
 
 
-def _help(command: Command, named: Verb | None, registry: flags.FlagValues) -> str:
-    """The named verb with its flags. Otherwise every verb, with the flags of a paper's command."""
-    verbs = {name: verb for name, verb in command.verbs.items() if named in (None, verb)}
-    default = f" ({command.default} is the default verb)" if command.default and not named else ""
-    lines = [command.summary, "", f"Usage{default}:"]
-    for name, verb in verbs.items():
-        lines += [f"  {command.name} {name} {verb.usage}", f"      {verb.summary}"]
-    if not (named or command.default):
-        return "\n".join([*lines, "", f"`{command.name} VERB --help` lists a verb's flags."])
-    if names := list(dict.fromkeys(name for verb in verbs.values() for name in verb.flags)):
-        lines += ["", "Flags (a preset overrides the defaults shown, and a flag overrides both):"]
-    for name in names:
-        lines.append(f"  --{name}={registry[name].default}")
-        lines.append(textwrap.indent(textwrap.fill(registry[name].help or "", 90), " " * 6))
-    return "\n".join(lines)
+def _arguments(command: Command, name: str, words: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """What a verb's action is given: the plain words, and the flags."""
+    verb = command.verbs[name]
+    usage = f"Usage: {command.name} {name} {verb.usage}"
+    try:
+        chosen, rest = presets.parse_flags(_registry([verb]), words)
+    except presets.UnknownFlag as flag:
+        hint = presets.suggestion(flag.name, verb.flags)
+        raise UserError(f"{name} does not take --{flag.name}.{hint} {usage}") from None
+    if verb.takes_data and rest and "dataset" not in chosen:
+        chosen["dataset"] = rest.pop(0)
+    if missing := [flag for flag in verb.needs if not chosen.get(flag)]:
+        raise UserError(f"{name} needs --{missing[0]}. {usage}")
+    if bool(rest) != bool(verb.words):
+        problem = f"does not take {rest[0]!r}" if rest else f"needs {verb.words}"
+        raise UserError(f"{name} {problem}. {usage}")
+    if verb.takes_data and command.default is None and "dataset" not in chosen:
+        raise UserError(f"{name} needs the data. {usage}")
+    return rest, chosen
 
 
 def inspect_verb(kind: type[Any]) -> Verb:
-    """`inspect`, with the settings of `kind`."""
+    """`inspect`, with those settings of `kind` that decide how the data is read and split."""
+    used = {*DataConfig.flag_names(), "preset", "backbone", "finetune"} - NOT_IN_INSPECT
+    unused = frozenset(kind.names()) - used
+    own = make_dataclass(
+        kind.__name__, [], bases=(kind,), namespace={"unused": unused}, frozen=True
+    )
 
     def inspect(**chosen: Any) -> None:
         from shortcut_core.data.loading import load_dataset
 
-        print(json.dumps(load_dataset(presets.resolve(kind, chosen)).describe(), indent=1))
+        print(json.dumps(load_dataset(presets.resolve(own, chosen)).describe(), indent=1))
 
     summary = "Prints the data's classes, splits and skipped files as JSON."
-    return Verb("DATA", summary, inspect, (kind,), takes_data=True)
+    return Verb("DATA", summary, inspect, (own,), takes_data=True)
 
 
-def predict_verb(*ignored: type[Settings]) -> Verb:
-    """`predict`. A paper's command also accepts the flags of its training there."""
+def predict_verb() -> Verb:
+    """`predict`."""
 
     def predict(*paths: str, model: str, **chosen: Any) -> None:
-        own = {field.name for field in dataclasses.fields(PredictConfig)}
-        config = PredictConfig(**{name: value for name, value in chosen.items() if name in own})
-        write_predictions(predict_files(model, paths, config), sys.stdout)
+        write_predictions(predict_files(model, paths, PredictConfig(**chosen)), sys.stdout)
 
     return Verb(
         "--model=MODEL [--classes=A,B] [--top=K] IMAGE...",
         "Prints each image's class as CSV.",
         predict,
-        (*ignored, PredictConfig),
+        (PredictConfig,),
         needs=("model",),
         words="at least one image",
     )

@@ -14,8 +14,10 @@ from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.presets import as_flag
 from shortcut_core.config.settings import RunSettings
+from shortcut_core.runs import migrations
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+RUNS = Path("runs")
 _LOCK = ".lock"
 _ELSEWHERE = "Choose another folder with --out."
 
@@ -28,29 +30,27 @@ def folder_for(
         return Path(settings.out).expanduser()
     words = [settings.command, verb, Path(settings.dataset).stem, Path(settings.preset).stem]
     name = "-".join(re.sub(r"\W+", "_", word)[:40] for word in words if word != "train")
-    folder = Path("runs") / f"{name}-{files.digest(settings.changes(), inputs)[:6]}"
-    if precision == "float32" or _unrecorded_precision(folder, settings, precision) == precision:
-        return folder
-    return folder.with_name(f"{folder.name}-{precision}")
+    name += f"-{files.digest(settings.changes(), inputs)[:6]}"
+    config = _config(settings, verb, inputs, precision)
+    taken = sorted(path.parent for path in RUNS.glob(f"{name}*/config.json"))
+    for folder in taken:
+        if not _difference(folder, config, settings):
+            return folder
+    if RUNS / name in taken:  # By a run in another precision, or with other defaults.
+        name += f"-{files.digest(settings.identity(), precision)[:6]}"
+    return RUNS / name
 
 
-def _unrecorded_precision(folder: Path, settings: RunSettings, precision: str) -> str | None:
-    """The precision of a folder whose config.json has only --mixed_precision, else None."""
-    try:
-        stored = files.read_json(folder / "config.json")
-        switch = None if "precision" in stored else stored["settings"]["mixed_precision"]
-    except (KeyError, OSError, TypeError, ValueError):
-        return None
-    if switch == settings.mixed_precision:
-        return precision
-    return switch and ("bfloat16" if switch == "on" else "float32")
-
-
-def common_stage_inputs(folder: Path, settings: RunSettings, precision: str) -> tuple[str, ...]:
-    """What every stage's name depends on. A folder that records no precision names none by it."""
-    if precision == "float32" or _unrecorded_precision(folder, settings, precision):
-        return ()
-    return (precision,)
+def _config(
+    settings: RunSettings, verb: str, inputs: Mapping[str, Any], precision: str
+) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": f"{settings.command} {verb}",
+        "settings": settings.as_json(),
+        "precision": precision,
+        "fingerprints": inputs,
+    }
 
 
 @contextmanager
@@ -62,15 +62,7 @@ def claim(
     precision: str = "float32",
 ) -> Iterator[None]:
     """Locks the folder and writes config.json. `inputs` are fingerprints, such as the data's."""
-    config = {
-        "format_version": FORMAT_VERSION,
-        "command": f"{settings.command} {verb}",
-        "settings": settings.as_json(),
-        "precision": precision,
-        "fingerprints": inputs,
-        "versions": _versions(),
-    }
-    path = folder / "config.json"
+    config, path = _config(settings, verb, inputs, precision), folder / "config.json"
     if folder.is_file():
         raise UserError(f"{folder} is a file. {_ELSEWHERE}")
     names = [item.name for item in folder.iterdir()] if folder.exists() else []
@@ -84,10 +76,11 @@ def claim(
             f"{folder} is in use by another run. Wait for it to end. {_ELSEWHERE}"
         ) from None
     with lock:
+        migrations.prepare_folder(folder, config["command"])
         if not path.exists():
             with files.atomic_write(path) as scratch:
-                files.write_json(scratch, config)
-        elif difference := _difference(path, config, settings):
+                files.write_json(scratch, config | {"versions": _versions()})
+        elif difference := _difference(folder, config, settings):
             raise UserError(f"{folder} {difference}. {_ELSEWHERE}")
         for pattern in ("", "models/", "stages/*/"):
             for leftover in list(folder.glob(f"{pattern}{files.UNFINISHED}*")):
@@ -95,9 +88,9 @@ def claim(
         yield
 
 
-def _difference(path: Path, config: Mapping[str, Any], settings: RunSettings) -> str | None:
+def _difference(folder: Path, config: Mapping[str, Any], settings: RunSettings) -> str | None:
     try:
-        stored = files.read_json(path)
+        stored = migrations.read_config(folder, config["precision"])
         if stored["format_version"] > FORMAT_VERSION:
             return "was made by a newer release"
         command, inputs = stored["command"], stored["fingerprints"]
@@ -113,10 +106,7 @@ def _difference(path: Path, config: Mapping[str, Any], settings: RunSettings) ->
     ]
     if changes:
         return f"was made with {'; '.join(changes)}"
-    trained_in = stored.get("precision") or _unrecorded_precision(
-        path.parent, settings, config["precision"]
-    )
-    if trained_in != config["precision"]:
+    if (trained_in := stored["precision"]) != config["precision"]:
         switch = "on" if trained_in == "bfloat16" else "off"
         return f"was made in {trained_in}, so resume it with --mixed_precision={switch}"
     for name, value in config["fingerprints"].items():
@@ -125,7 +115,7 @@ def _difference(path: Path, config: Mapping[str, Any], settings: RunSettings) ->
         if name != "data":
             return f"was made with different {name}"
         parts = [part for part in value if value[part] != inputs[name].get(part)]
-        return f"was made with different data ({', '.join(parts)})"
+        return f"was made with different data ({', '.join(parts)}){migrations.data_hint(stored)}"
     return None
 
 

@@ -1,15 +1,16 @@
 """The start of every API call, up to the point where TensorFlow is needed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from shortcut_core.base.errors import UserError
-from shortcut_core.config.presets import former_values, resolve
+from shortcut_core.config.presets import resolve
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.arrays import from_arrays, from_tf_data
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.runs import migrations
 from shortcut_core.runtime.startup import start_tensorflow
 
 S = TypeVar("S", bound=RunSettings)
@@ -23,6 +24,12 @@ class Call(Generic[S]):
     chosen: Mapping[str, Any]  # The settings that the user gave.
     given: Dataset | None  # Data in memory, in place of --dataset.
     builder: Callable[..., Any] | None
+    kept: Mapping[str, Any] = field(default_factory=dict)  # From the stored run that it resumes.
+    complete: migrations.Carving | None = None  # That run's way of carving splits.
+
+    def settings_with(self, **changes: Any) -> S:
+        """What the settings would be, had the user given these too."""
+        return resolve(type(self.settings), {**self.kept, **self.chosen, **changes})
 
 
 def data_in_memory(data: Any, chosen: Mapping[str, Any]) -> tuple[Dataset | None, dict[str, Any]]:
@@ -49,8 +56,9 @@ def begin(
     if getattr(kind, "photo_backbone", None) and has_own_network:
         chosen = {"backbone": "none", **chosen}
     settings = resolve(kind, chosen)
-    if former := former_values(settings):
-        chosen = former | chosen
-        settings = resolve(kind, chosen)
+    call = Call(settings, chosen, given, builder)
+    if kept := migrations.kept_settings(settings, chosen):
+        settings = resolve(kind, kept | chosen)
+        call = Call(settings, chosen, given, builder, kept, migrations.carve_as_version_1)
     start_tensorflow(settings.onednn)
-    return Call(settings, chosen, given, builder)
+    return call

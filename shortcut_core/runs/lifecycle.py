@@ -2,9 +2,10 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,21 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import ModelConfig
-from shortcut_core.config.presets import resolve
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
+from shortcut_core.data.splits import carving
 from shortcut_core.models.architectures import Builder
 from shortcut_core.report.page import Report
 from shortcut_core.runs import folder as run_folder
+from shortcut_core.runs import migrations
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.machine import describe_machine, peak_memory_gb
 from shortcut_core.runs.results import Result
 from shortcut_core.runtime.devices import Devices, open_devices
 from shortcut_core.runtime.gpus import say_devices
 from shortcut_core.runtime.stages import Workspace
+from shortcut_core.runtime.write_errors import plain_write_errors
 from shortcut_core.training.network import Network
 from shortcut_core.training.network_choice import choose_network, required_shape
 
@@ -49,8 +52,17 @@ class Inputs:
         return choose_network(self.settings, dataset, self.builder, self.devices)
 
 
-def load_inputs(call: Call[Any], earlier: Inputs | None = None) -> Inputs:
-    """Opens the devices and reads the data, unless `earlier` holds the same."""
+def load_inputs(
+    call: Call[Any],
+    earlier: Inputs | None = None,
+    verb: str | None = None,
+    split: Callable[[Dataset, Any], Dataset] = carving.limited,
+) -> Inputs:
+    """Opens the devices and reads the data, unless `earlier` holds the same.
+
+    Given the `verb`, and the way in which it will `split` the data, a call without --out also
+    finds its folder among those that an earlier release stored.
+    """
     started, settings = time.monotonic(), call.settings
     devices = open_devices(settings)
     if earlier is None:
@@ -58,15 +70,24 @@ def load_inputs(call: Call[Any], earlier: Inputs | None = None) -> Inputs:
     if earlier and _data_choices(earlier.settings) == _data_choices(settings):
         dataset = earlier.dataset
     else:
-        dataset = load_dataset(settings, call.given, required_shape(ModelConfig.of(settings)))
+        dataset = _load(call, call.complete)
     side = max(dataset.image_shape[:2])
     backbone = getattr(settings, "photo_backbone", None)
     if backbone and settings.backbone is None and side > _SMALL_SIDE:
         say(f"The images are over {_SMALL_SIDE} px, so this run takes --backbone={backbone}.")
-        settings = resolve(type(settings), {**call.chosen, "backbone": backbone})
+        settings = call.settings_with(backbone=backbone)
     elif ModelConfig.of(settings).uses_backbone and side <= _SMALL_SIDE and not settings.image_size:
         say(f"The images are {side} px. A pretrained backbone sees more with --image_size=224.")
+    if verb and not settings.out:
+        settings, dataset = migrations.find_run(
+            run_folder.RUNS, verb, settings, dataset, partial(_load, call), split
+        )
     return Inputs(settings, devices, dataset, call.builder, started)
+
+
+def _load(call: Call[Any], complete: migrations.Carving | None) -> Dataset:
+    shape = required_shape(ModelConfig.of(call.settings))
+    return load_dataset(call.settings, call.given, shape, complete=complete or carving.complete)
 
 
 def _data_choices(settings: RunSettings) -> tuple[object, ...]:
@@ -84,16 +105,16 @@ def open_workspace(
     if settings.stage_dir:
         stages = Path(settings.stage_dir).expanduser()
     claim = run_folder.claim(folder, settings, verb, fingerprints, devices.precision)
-    common = run_folder.common_stage_inputs(folder, settings, devices.precision)
     resumed = (folder / "config.json").exists()
     try:
-        with claim if devices.is_chief else contextlib.nullcontext():
+        with claim if devices.is_chief else contextlib.nullcontext(), plain_write_errors(folder):
             devices.barrier()
             say(f"{'Resuming' if resumed else 'Starting'} {folder}")
-            yield Workspace(folder, stages, devices, settings.checkpoint_seconds, common)
+            alias = migrations.stage_alias(folder, stages, devices.precision)
+            yield Workspace(folder, stages, devices, settings.checkpoint_seconds, alias)
     except tf.errors.ResourceExhaustedError as error:
         raise UserError(
-            f"Out of memory or disk space: {error.message.splitlines()[0][:200]}\n"
+            f"Out of memory: {error.message.splitlines()[0][:200]}\n"
             "Free some and run the same command again to resume, or lower --batch_size."
         ) from None
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):

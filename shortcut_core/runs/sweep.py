@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from shortcut_core.base.errors import UserError
-from shortcut_core.config.presets import refuse_unknown, resolve
+from shortcut_core.config.fields import list_items
+from shortcut_core.config.presets import refuse_unknown
 from shortcut_core.config.settings import Settings
 from shortcut_core.report.cells import cell, look_up
 from shortcut_core.report.page import Block, Picture, Report, Section, Table
@@ -36,13 +37,13 @@ def run_sweep(
         raise UserError(
             f"--{over} cannot be swept. Choose a setting of the method or its training."
         )
-    texts = values.split(",") if isinstance(values, str) else map(str, values)
-    variants = {v: resolve(kind, {**call.chosen, over: v}) for text in texts if (v := text.strip())}
+    texts = list_items("values", values) if isinstance(values, str) else map(str, values)
+    variants = {v: call.settings_with(**{over: v}) for text in texts if (v := text.strip())}
     if not variants:
         raise UserError("--values is empty. Give values separated by commas.")
-    inputs = load_inputs(call)
+    inputs = load_inputs(call, verb="sweep", split=lambda dataset, _: dataset)
     fingerprints = {"data": inputs.dataset.fingerprint(), "sweep": [over, *variants]}
-    with open_workspace(base, inputs.devices, "sweep", fingerprints) as workspace:
+    with open_workspace(inputs.settings, inputs.devices, "sweep", fingerprints) as workspace:
         runs: dict[str, dict[str, Any]] = {}
         for value, variant in variants.items():
             folder = workspace.folder / re.sub(r"[^\w.=+-]", "_", f"{over}={value}")

@@ -18,6 +18,9 @@ from shortcut_core.runtime.devices import Devices
 
 _VISIBLE_WITHIN_SECONDS = 120  # NFS remembers that a file was missing for up to a minute.
 
+Alias = Callable[[str, tuple[object, ...], int], Path | None]
+"""Given a stage's title, inputs and version, finds its folder if that has another name."""
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -27,7 +30,7 @@ class Workspace:
     stage_folder: Path
     devices: Devices
     checkpoint_seconds: float = 60.0
-    common_inputs: tuple[object, ...] = ()  # What every stage depends on, such as the precision.
+    alias: Alias | None = None
     verdicts: dict[Path, bool] = field(default_factory=dict)  # Whether each file seen was intact.
 
     def stage(self, title: str, *inputs: object, version: int = 1) -> "Stage":
@@ -36,11 +39,9 @@ class Workspace:
         Raise `version` when a change to the code alters what the same inputs give. Stages that
         take this one's key as an input are then made again too.
         """
-        inputs += self.common_inputs
-        if version > 1:
-            inputs += ({"version": version},)
-        name = f"{title.replace(' ', '_')}-{files.digest(*inputs)}"
-        return Stage(self, title, self.stage_folder / name)
+        name = stage_name(title, *inputs, self.devices.precision, version)
+        found = self.alias(title, inputs, version) if self.alias else None
+        return Stage(self, title, found or self.stage_folder / name)
 
     def stage_named(self, key: str) -> "Stage":
         """The stage with this `Stage.key`, for files that depend on it alone."""
@@ -59,6 +60,11 @@ class Workspace:
             self.devices.barrier()
         self.devices.barrier()
         _await_file(path)
+
+
+def stage_name(title: str, *inputs: object) -> str:
+    """The name of a stage's folder."""
+    return f"{title.replace(' ', '_')}-{files.digest(*inputs)}"
 
 
 def _await_file(path: Path) -> None:

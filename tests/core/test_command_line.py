@@ -3,14 +3,18 @@ import re
 
 import pytest
 
+import diffdiv_tf.cli
+import divine_tf
+import shortcut_tools.cli
 from diffdiv_tf import DiffDivSettings
 from divine_tf import DivineSettings
 from divine_tf.cli import main
 from helpers import python
 from shortcut_core import UserError
 from shortcut_core.base import files
-from shortcut_core.config.presets import FLAG_FILES, resolve
+from shortcut_core.config.presets import FLAG_FILES, as_flag, resolve
 from shortcut_core.report.cells import as_text
+from shortcut_core.runs import cli
 from shortcut_core.runs.folder import claim
 from shortcut_tools.settings import ToolSettings, TrainSettings, with_method_configs
 
@@ -38,7 +42,7 @@ def test_help_and_a_bad_flag_answer_without_tensorflow():
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("--epoch=3", "Did you mean: epochs"),
+        ("--epoch=3", "Did you mean epochs?"),
         ("--epochs=2.5", "whole number"),
         ("--learning_rate=nan", "at least"),
         ("--methods=divine,magic", "no 'magic'"),
@@ -48,9 +52,10 @@ def test_help_and_a_bad_flag_answer_without_tensorflow():
         ("--dataset=utkface", "--data_dir"),
         ("--devices=99", "GPUs"),
         ("--strategy=multi_worker", "TF_CONFIG"),
-        ("fly", "no verb"),
+        ("fly", "invalid choice: 'fly'"),
         ("predict a.png", "needs --model"),
         ("--model=a.keras", "does not take --model"),
+        ('--groups="a,b', "CSV row"),
         ("sweep --over=out --values=a", "cannot be swept"),
         ("audit --model=missing.keras", "does not exist"),
     ],
@@ -76,8 +81,6 @@ def test_every_preset_resolves_and_says_how_long_it_takes(path):
     chosen = {"preset": preset, "dataset": "mine", "finetune": "finetune" in suffixes}
     if suffixes:
         chosen |= {"backbone": "resnet18"} if "backbone" in suffixes else {"dataset": suffixes[0]}
-    if suffixes == ["former"]:
-        chosen = {"preset": str(path)}
     settings = resolve(KINDS[command], chosen)
     lines = path.read_text().splitlines()
     assert re.search(
@@ -87,6 +90,82 @@ def test_every_preset_resolves_and_says_how_long_it_takes(path):
         assert getattr(settings, name) == getattr(
             dataclasses.replace(settings, **{name: value}), name
         )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "divine predict --model=m a.png --epochs=3",
+        "diffdiv predict --model=m a.png --members=3",
+        "shortcut predict --model=m a.png --checkpoint_seconds=1",
+        "shortcut audit data --mixed_precision=on",
+        "shortcut audit data --stage_dir=stages",
+        "shortcut audit data --strategy=mirrored",
+        "divine audit --model=m data --rounds=2",
+        "divine inspect data --epochs=3",
+        "shortcut inspect data --max_test_images=3",
+        "diffdiv select --model=m data --gamma=1",
+        "diffdiv select --model=m data --test_fraction=0.3",
+    ],
+)
+def test_a_flag_that_the_verb_would_ignore_is_refused(line, capsys):
+    command, verb, *words = line.split()
+    mains = {"divine": main, "diffdiv": diffdiv_tf.cli.main, "shortcut": shortcut_tools.cli.main}
+    with pytest.raises(SystemExit, match="2"):
+        mains[command]([verb, *words])
+    assert f"{verb} does not take {words[-1].split('=')[0]}." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("function", "keyword"),
+    [
+        (shortcut_tools.audit, "stage_dir"),
+        (shortcut_tools.predict, "stage_dir"),
+        (divine_tf.audit, "epochs"),
+        (diffdiv_tf.select, "members"),
+    ],
+)
+def test_a_function_refuses_the_same_keywords(function, keyword):
+    with pytest.raises(UserError, match=f"'{keyword}' would have no effect"):
+        function("a", "b", **{keyword: "3"})
+
+
+@pytest.mark.parametrize(
+    ("words", "verb", "chosen"),
+    [
+        ([], "train", {}),
+        (["--out", "show"], "train", {"out": "show"}),
+        (
+            ["--corruptions=false", "--nofinetune"],
+            "train",
+            {"corruptions": False, "finetune": False},
+        ),
+        (["train", "--groups", "a b", "photos"], "train", {"groups": "a b", "dataset": "photos"}),
+        (
+            ["--seed=1", "show", "a", "--epochs=2", "--", "-b"],
+            "show a -b",
+            {"seed": "1", "epochs": "2"},
+        ),
+    ],
+)
+def test_each_form_of_a_command_line_reaches_its_verb(words, verb, chosen):
+    calls = []
+
+    def action(name):
+        return lambda *rest, **flags: calls.append((" ".join([name, *rest]), flags))
+
+    verbs = {
+        "train": cli.Verb("", "", action("train"), (DivineSettings,), takes_data=True),
+        "show": cli.Verb("", "", action("show"), (DivineSettings,), words="files"),
+    }
+    cli.main(cli.Command("test", "", verbs, default="train"), words)
+    assert calls == [(verb, chosen)]
+
+
+def test_a_list_flag_is_a_csv_row():
+    assert DivineSettings(groups='"site, city",age').groups == ("site, city", "age")
+    awkward = ("site, city", 'a "b"', "two\nlines", "plain")
+    assert DivineSettings(groups=as_flag(awkward)).groups == awkward
 
 
 def test_a_flag_beats_the_dataset_s_preset_which_beats_the_general_one():

@@ -1,7 +1,6 @@
 """What a stage is named after, and what becomes of a damaged one."""
 
 import dataclasses
-import json
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from shortcut_core.methods import registry
 from shortcut_core.runs import folder as run_folder
 
 QUICK = {"preset": "smoke", "strategy": "single"}
+pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
 def test_a_new_version_of_a_method_trains_scores_and_exports_it_again(tmp_path, monkeypatch):
@@ -47,30 +47,24 @@ def test_a_new_setting_renames_nothing_until_it_is_used():
         return run_folder.folder_for(settings, "train", {})
 
     assert name(Later()) == name(Settings()) != name(Later(novelty=1))
-    assert "weight_decay" not in TrainConfig().stage_key()
-    assert TrainConfig(weight_decay=0.1).stage_key()["weight_decay"] == 0.1
+    assert Later(novelty=1).stage_key() == TrainConfig().stage_key() == {"training": {}}
+    assert TrainConfig(weight_decay=0.1).stage_key() == {"training": {"weight_decay": 0.1}}
 
 
-def test_precision_is_part_of_a_run_s_identity(tmp_path, monkeypatch):
+def test_precision_is_part_of_a_run_s_identity(tmp_path, monkeypatch, workspace):
     monkeypatch.chdir(tmp_path)
     settings, half = Settings(), Settings(mixed_precision="on")
     folder = run_folder.folder_for(settings, "train", {})
     with run_folder.claim(folder, settings, "train", {}):
         pass
     assert run_folder.folder_for(half, "train", {}, "bfloat16") != folder
-    assert run_folder.common_stage_inputs(tmp_path / "new", half, "bfloat16") == ("bfloat16",)
+    assert run_folder.folder_for(settings, "train", {}) == folder
+    devices = dataclasses.replace(workspace.devices, mixed_precision=True)
+    assert (
+        dataclasses.replace(workspace, devices=devices).stage("a").key != workspace.stage("a").key
+    )
     with pytest.raises(UserError, match="made in float32"):
         run_folder.claim(folder, half, "train", {}, "bfloat16").__enter__()
-
-    # Format version 1 first recorded only the flag, and named no stage or folder after it.
-    config = json.loads((folder / "config.json").read_text())
-    del config["precision"]
-    (folder / "config.json").write_text(json.dumps(config | {"settings": half.as_json()}))
-    assert run_folder.folder_for(half, "train", {}, "bfloat16") == folder
-    with run_folder.claim(folder, half, "train", {}, "bfloat16"):
-        assert run_folder.common_stage_inputs(folder, half, "bfloat16") == ()
-    with pytest.raises(UserError, match="--mixed_precision=on"):
-        run_folder.claim(folder, settings, "train", {}).__enter__()
 
 
 def test_each_damaged_file_is_made_again_with_one_line(tmp_path, capsys):

@@ -1,7 +1,6 @@
 """divine_plus: each part against a naive reference, and the whole against a planted shortcut."""
 
 import colorsys
-import json
 
 import numpy as np
 import pytest
@@ -132,7 +131,9 @@ def test_the_loss_is_the_weighted_mean_of_the_plain_view_and_the_other_two(weigh
     np.testing.assert_allclose(found, (weight * plain + 2 * altered) / (weight + 2), atol=1e-5)
 
 
-def test_it_reads_real_digits_where_the_baseline_is_misled_by_a_patch(tmp_path):
+def test_it_reads_real_digits_where_the_baseline_is_misled_by_a_patch(
+    tmp_path, without_saved_models
+):
     pytest.importorskip("mlxtend", reason="needs the demo extra")
     splits = load_dataset(DivineSettings(dataset="mnist_5k")).splits
     train, test = splits["train"], splits["test"]
@@ -140,24 +141,8 @@ def test_it_reads_real_digits_where_the_baseline_is_misled_by_a_patch(tmp_path):
     patched = plant_patch(train.images[:], train.labels)
     data = from_arrays(patched, train.labels, test=(misleading, test.labels))
     settings = {"network": "mnist_cnn", "epochs": 1, "batch_size": 32, "rounds": 1}
+    settings |= {"strategy": "single", "strict_images": 50, "max_test_images": 400}
     result = divine_tf.train(data, preset="best", corruptions=False, out=tmp_path, **settings)
     baseline, plus = (model["clean_accuracy"] for model in result.models.values())
     assert plus > max(0.9, baseline + 0.05)
     assert "divine_plus" in result.results["finding"]
-
-
-def test_a_folder_of_the_former_best_preset_resumes_without_training(tmp_path):
-    data = from_arrays(*bars(60))
-    short = {"network": "tiny_cnn", "epochs": 1, "min_steps": 0, "rounds": 1, "corruptions": False}
-    added = {"plus_scatter": 0.0, "plus_blend": 0.0, "plus_plain": 1.0}
-    former = added | {"plus_nudge": 0.1, "plus_consistency": 1.0}
-    first = divine_tf.train(data, preset="best", out=tmp_path, **short, **former)
-    config = json.loads((tmp_path / "config.json").read_text())
-    for name in added:
-        del config["settings"][name]
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    stages = set((tmp_path / "stages").iterdir())
-
-    again = divine_tf.train(data, preset="best", out=tmp_path, **short)
-    assert set((tmp_path / "stages").iterdir()) == stages
-    assert again.models == first.models

@@ -1,6 +1,7 @@
-"""The flags, functions and keywords of the release of format version 1. They may only be added to.
+"""The flags, functions and keywords that have been released. They may only be added to.
 
-`names.json` was written from commit 9c4b776.
+`names.json` was written from commits 9c4b776 and cc45206. test_released_runs.py checks the keys of
+results.json.
 """
 
 import dataclasses
@@ -15,24 +16,24 @@ from diffdiv_tf import DiffDivSettings
 from diffdiv_tf.cli import main as diffdiv_main
 from divine_tf import DivineSettings
 from divine_tf.cli import main as divine_main
+from shortcut_tools.cli import main as shortcut_main
 
 RELEASED = json.loads(Path(__file__).with_name("names.json").read_text())
-COMMANDS = {"divine": (divine_main, DivineSettings), "diffdiv": (diffdiv_main, DiffDivSettings)}
+MAIN = {"divine": divine_main, "diffdiv": diffdiv_main, "shortcut": shortcut_main}
+SETTINGS = {"divine": DivineSettings, "diffdiv": DiffDivSettings}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", MAIN)
 def test_every_released_flag_and_verb_is_offered(command, capsys):
-    COMMANDS[command][0](["--help"])
+    for verb in RELEASED["verbs"][command]:
+        MAIN[command]([verb, "--help"])
     offered = capsys.readouterr().out
     assert [name for name in RELEASED["flags"][command] if f"--{name}=" not in offered] == []
-    assert [
-        verb for verb in RELEASED["verbs"][command] if f"{command} {verb} " not in offered
-    ] == []
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", SETTINGS)
 def test_each_released_default_is_accepted_and_means_the_default(command):
-    kind, defaults = COMMANDS[command][1], RELEASED["defaults"][command]
+    kind, defaults = SETTINGS[command], RELEASED["defaults"][command]
     assert kind(**defaults) == kind()
     identity = kind().identity()
     assert {name: identity[name] for name in defaults if name in identity}.items() <= (

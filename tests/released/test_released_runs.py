@@ -1,104 +1,161 @@
-"""What the release of format version 1 stored must go on opening, predicting and resuming."""
+"""What earlier releases stored must go on opening, predicting and resuming. See stored_runs.py."""
 
-import csv
-import io
+import dataclasses
 import json
-import os
-import subprocess
+import shutil
 import tarfile
+from pathlib import Path
 
-import numpy as np
 import pytest
-import tensorflow as tf
-from PIL import Image
 
-import diffdiv_tf
-import divine_tf
-from diffdiv_tf.cli import main as diffdiv_main
-from divine_tf.cli import main as divine_main
-from helpers import ROOT, python
-from released.released_runs import INTERRUPTED, MANIFEST, RUNS
+from released.stored_runs import MANIFEST, RUNS, predictions
+from shortcut_core import UserError
+from shortcut_core.base.files import read_json
+from shortcut_core.config import presets
+from shortcut_core.config.data import DataConfig
+from shortcut_core.data.loading import load_dataset
+from shortcut_core.runs import migrations
+from shortcut_core.training import loop
 
-RELEASE = "9c4b776"
-TRAIN = {"divine": divine_tf.train, "diffdiv": diffdiv_tf.train}
-MAIN = {"divine": divine_main, "diffdiv": diffdiv_main}
-
-
-@pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    """The working folder in which the released code ran, and each run's folder and results."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs commit {RELEASE} in the git history")
-    source, work = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("work")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(source, filter="data")
-    python(ROOT / "tests/released/released_runs.py", cwd=work, PYTHONPATH=os.fspath(source))
-    folders = json.loads((work / "folders.json").read_text())
-    results = {k: json.loads((work / f / "results.json").read_text()) for k, f in folders.items()}
-    return work, folders, results
+TRAINED = [
+    (commit, name) for commit in RUNS for name, run in RUNS[commit].items() if run.stopped_in
+]
+pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
 @pytest.fixture
-def released(written, monkeypatch):
-    monkeypatch.chdir(written[0])
-    return written[1:]
+def unpack(tmp_path, monkeypatch):
+    """Unpacks a commit's archive as the working folder, and gives what `stored.json` holds."""
+
+    def unpack(commit):
+        with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
+            archive.extractall(tmp_path, filter="data")
+        monkeypatch.chdir(tmp_path)
+        return read_json(Path("stored.json"))
+
+    return unpack
 
 
-def assert_holds(now, before, path=""):
-    """Every key that `before` has is in `now`, with the same value."""
-    if isinstance(before, dict):
-        for key, value in before.items():
-            assert key in now, f"{path}.{key} is gone"
-            if key == "worst_group_accuracy" and now[key] is None:
-                continue  # A correction: groups of under ten images no longer count.
-            assert_holds(now[key], value, f"{path}.{key}")
-    elif isinstance(before, list):
-        assert len(now) == len(before), path
-        for index, value in enumerate(before):
-            assert_holds(now[index], value, f"{path}.{index}")
-    elif isinstance(before, float):
-        assert now == pytest.approx(before, abs=1e-4), path
-    else:
-        assert now == before, path
+@pytest.fixture
+def trainings(monkeypatch):
+    """The title of each stage that takes steps, and whether it had a checkpoint to start from."""
+    seen, run_steps = [], loop._run_steps
+
+    def watched(training, stage):
+        seen.append((stage.title, stage.has(loop.CHECKPOINT)))
+        return run_steps(training, stage)
+
+    monkeypatch.setattr(loop, "_run_steps", watched)
+    return seen
 
 
-def assert_same_results(now, before):
-    assert set(before) <= set(now)
-    assert set(before["cost"]) <= set(now["cost"])
-    assert_holds(now, {key: before[key] for key in before if key not in ("cost", "finding")})
+def contents(folder):
+    files = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"]
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("command", RUNS)
-def test_a_released_model_predicts_what_its_saved_model_serves(released, command, capsys):
-    model = f"{released[0][command]}/models/baseline"
-    paths = [f"images/{number}.png" for number in range(6)]
-    MAIN[command](["predict", f"--model={model}", *paths])
-    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
-    saved = tf.saved_model.load(f"{model}/saved_model")
-    images = np.stack([np.asarray(Image.open(path)) for path in paths])
-    served = saved.signatures["serving_default"](images=images)["probabilities"].numpy()
-    assert list(rows[0]) == ["path", "label", "probability"]
-    assert [row["label"] for row in rows] == [("high", "low")[n] for n in served.argmax(1)]
-    assert [float(row["probability"]) for row in rows] == pytest.approx(served.max(1), abs=1e-5)
+def assert_predicts(model, stored, tolerance=1e-5):
+    for now, before in zip(predictions(model), stored, strict=True):
+        assert (now["path"], now["label"]) == (before["path"], before["label"])
+        assert float(now["probability"]) == pytest.approx(
+            float(before["probability"]), abs=tolerance
+        )
 
 
-@pytest.mark.parametrize("command", RUNS)
-def test_the_same_call_finds_a_released_run_and_trains_nothing(released, command):
-    folders, results = released
-    result = TRAIN[command](MANIFEST, **RUNS[command])
-    assert str(result.folder) == folders[command]
-    assert "steps" not in result.results["cost"]["seconds"]
-    assert_same_results(result.results, results[command])
+def missing_keys(now, before, path=""):
+    """The paths in the tree `before` that `now` lacks. Of lists, the first items are compared."""
+    if isinstance(before, list) and isinstance(now, list) and before and now:
+        return missing_keys(now[0], before[0], f"{path}.0")
+    if not (isinstance(before, dict) and isinstance(now, dict)):
+        return []
+    gone = [f"{path}.{key}" for key in before if key not in now]
+    return gone + [
+        k for key in before for k in missing_keys(now.get(key), before[key], f"{path}.{key}")
+    ]
 
 
-@pytest.mark.parametrize("command", RUNS)
-def test_a_new_run_gives_the_released_figures(released, command, tmp_path):
-    result = TRAIN[command](MANIFEST, **RUNS[command], out=tmp_path)
-    assert_same_results(result.results, released[1][command])
+@pytest.mark.parametrize(("commit", "name"), TRAINED)
+def test_the_same_call_finds_a_finished_run_whose_models_predict_as_they_did(
+    commit, name, unpack, trainings
+):
+    stored = unpack(commit)[name]
+    folder = Path(stored["folder"])
+    before, results = contents(folder), read_json(folder / "results.json")
+    result = RUNS[commit][name]()
+    assert (result.folder, trainings) == (folder, [])
+    for model, figures in results["models"].items():
+        for measure in {"accuracy", "clean_accuracy", "ensemble_accuracy"} & set(figures):
+            assert result.models[model][measure] == figures[measure]
+    if commit == "cc45206":  # The earlier one's exports gain two signatures.
+        assert contents(folder) == before
+    for model, predicted in stored["predictions"].items():
+        assert_predicts(folder / "models" / model, predicted)
 
 
-def test_an_interrupted_released_run_goes_on_from_its_checkpoint(written, released):
-    assert list(written[0].glob("interrupted/stages/baseline-*/checkpoint.npz"))
-    result = divine_tf.train(MANIFEST, **INTERRUPTED, out="interrupted")
-    assert_same_results(result.results, released[1]["unbroken"])
+@pytest.mark.parametrize(("commit", "name"), TRAINED)
+def test_an_interrupted_run_goes_on_from_its_checkpoint(commit, name, unpack, trainings):
+    stored, run, out = unpack(commit)[name], RUNS[commit][name], Path("interrupted", name)
+    result = run(out=out)
+    assert trainings[0] == (run.stopped_in, True)
+    assert_predicts(out / "models" / run.stopped_in, stored["predictions"][run.stopped_in], 1e-3)
+    unbroken = read_json(Path(stored["folder"], "results.json"))
+    del unbroken["cost"]["seconds"]  # It names only what the last attempt did.
+    assert missing_keys(result.results, unbroken) == []
+    assert result.results["data"]["splits"] == unbroken["data"]["splits"]
+
+
+def test_a_run_keeps_the_settings_that_its_preset_had(unpack, tmp_path, monkeypatch, capsys):
+    folder, run = unpack("cc45206")["divine"]["folder"], RUNS["cc45206"]["divine"]
+    monkeypatch.setattr(presets, "FLAG_FILES", shutil.copytree(presets.FLAG_FILES, tmp_path / "f"))
+    with (tmp_path / "f/divine.smoke.flags").open("a") as preset:
+        preset.write("--epochs=7\n")
+    assert run(out=folder).results == read_json(Path(folder, "results.json"))
+    assert "keeps --epochs=2" in capsys.readouterr().err
+    for named in ({"epochs": 7}, {"preset": "cpu"}):
+        with pytest.raises(UserError, match="--epochs=2, not"):
+            run(out=folder, **named)
+
+
+def test_other_data_is_refused_by_a_stored_run_and_without_out_gets_a_new_folder(unpack):
+    folder, run = unpack("cc45206")["photos"]["folder"], RUNS["cc45206"]["photos"]
+    before = contents(folder)
+    Path("photos/low/1.jpg").unlink()
+    with pytest.raises(UserError, match="different data"):
+        run(out=folder)
+    assert run().results["format_version"] == 2
+    assert contents(folder) == before
+
+
+def test_a_stored_run_s_splits_can_be_had_again(unpack):
+    folder = Path(unpack("cc45206")["fix"]["folder"])
+    config = DataConfig(dataset=MANIFEST)
+    former = load_dataset(config, complete=migrations.carving_of(folder))
+    assert former.fingerprint() == read_json(folder / "config.json")["fingerprints"]["data"]
+
+
+def test_an_audit_is_made_anew_and_the_stored_one_is_kept(unpack):
+    folder = Path(unpack("cc45206")["audit"]["folder"])
+    before = contents(folder)
+    result = RUNS["cc45206"]["audit"](out=folder)
+    assert contents(folder / "version_1") == before
+    assert missing_keys(result.results, json.loads(before[Path("results.json")])) == []
+
+
+def test_a_new_run_finds_the_stages_in_a_stored_stage_dir(unpack, trainings):
+    folder, run = Path(unpack("cc45206")["photos"]["folder"]), RUNS["cc45206"]["photos"]
+    data = load_dataset(
+        DataConfig(dataset=run.data, image_size=16), complete=migrations.carving_of(folder)
+    )
+    dataclasses.replace(run, data=data)(out="new", stage_dir=folder / "stages")
+    assert trainings == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "precision"), [("on", "bfloat16"), ("off", "float32"), ("auto", "that of the devices")]
+)
+def test_a_folder_that_records_no_precision_had_that_of_its_flag(flag, precision, unpack):
+    path = Path(unpack("9c4b776")["divine"]["folder"], "config.json")
+    config = read_json(path)
+    config["settings"]["mixed_precision"] = flag
+    path.write_text(json.dumps(config))
+    assert migrations.read_config(path.parent, "that of the devices")["precision"] == precision
