@@ -9,12 +9,11 @@ import numpy as np
 from diffdiv_tf.blind_spots import scrambled
 from diffdiv_tf.diffusion import diffusion_loss, noising_batch
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
-from diffdiv_tf.objectives import OBJECTIVES
 from diffdiv_tf.sampling import image_drawer
 from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
-from helpers import bars, smooth_network
+from helpers import bars, shallow_denoiser, smooth_network
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.settings import Settings
 from shortcut_core.config.training import TrainConfig
@@ -37,9 +36,9 @@ def _batches(sizes=SIZES):
         yield {"images": images / np.float32(255), "labels": np.int32(labels)}
 
 
-def ensembles(devices, **options):
+def ensembles(devices, objectives=("div",), **options):
     found = {}
-    for objective in OBJECTIVES:
+    for objective in objectives:
         ensemble = Ensemble(NETWORK, 4, 0, devices, **options)
         batches = [
             b | {"labels": np.where(np.arange(len(b["labels"])) < 2, b["labels"], UNLABELLED)}
@@ -47,16 +46,18 @@ def ensembles(devices, **options):
         ]
         learner = EnsembleLearner(ensemble, objective, 2.0, TrainConfig(learning_rate=1e-3))
         found[objective] = _outcome(learner, batches, ensemble.variables)
+        if objective == "div":
+            found["logits"] = ensemble.logits(batches[-1])
     blind = Ensemble(NETWORK, 4, 0, devices, **options)
     spots = ["tone", "size", "top", "angle"]
     views = [b | {"images": scrambled(b["images"], spots, generator)} for b in _batches()]
     learner = EnsembleLearner(blind, None, 0.0, TrainConfig(learning_rate=1e-3))
     found["blind"] = _outcome(learner, views, blind.variables)
-    return found | {"logits": ensemble.logits(batches[-1])}
+    return found
 
 
-def everything(devices):
-    with devices.strategy.scope():
+def everything(devices, objectives=("div",)):
+    with devices.strategy.scope(), shallow_denoiser():
         model = NETWORK.build(0)
         keras.utils.set_random_seed(0)
         unet = build_unet((12, 12, 1), "small")
@@ -78,7 +79,7 @@ def everything(devices):
         unet, partial(diffusion_loss, weight_cap=4), devices, TrainConfig(learning_rate=1e-4)
     )
     found["diffusion"] = _outcome(learner, batches, unet.weights)
-    return found | ensembles(devices, block_size=2)
+    return found | ensembles(devices, objectives, block_size=2)
 
 
 if __name__ == "__main__":

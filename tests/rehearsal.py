@@ -1,12 +1,13 @@
 """Trains on logical CPUs under the settings that recent GPUs would choose, and notes what it met.
 
-usage: python rehearsal.py GPUS [BACKBONE...]     (prints JSON; run it in an empty folder)
+usage: python rehearsal.py GPUS NAME...
+
+Each NAME is a method, `ood` or a backbone. It prints JSON; run it in an empty folder.
 """
 
 import collections
 import dataclasses
 import functools
-import importlib.util
 import json
 import os
 import sys
@@ -28,9 +29,10 @@ import diffdiv_tf
 import shortcut_tools
 from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.ensemble import EnsembleLearner
-from helpers import bars
+from helpers import bars, shallow_denoiser
 from shortcut_core import from_arrays
 from shortcut_core.config.runtime import RuntimeConfig
+from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.runs import experiment, lifecycle
 from shortcut_core.runtime.devices import choose_compilation, open_devices
 from shortcut_core.training.step import ModelLearner
@@ -113,7 +115,7 @@ def network(shape, classes):
     return keras.Sequential([keras.Input(shape), *body, layers.Flatten(), layers.Dense(classes)])
 
 
-def main(gpus, *backbones):
+def main(gpus, *names):
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     choices = choose_compilation(RuntimeConfig(), [(9, 0)] * gpus, gpus)
     devices = open_devices(RuntimeConfig(devices=f"cpu:{gpus}"))
@@ -125,14 +127,13 @@ def main(gpus, *backbones):
     images, labels = bars(160, classes=2, size=8, channels=3)
     data = from_arrays(images, labels, {"side": np.arange(160) // 2 % 2})
     few = SMALL | {"max_train_images": 32, "max_test_images": 16, "cache_dir": "cache"}
-    methods = list(all_methods())
-    if importlib.util.find_spec("keras_cv") is None:
-        methods.remove("augmix")
-    own = {"groups": "side", "rounds": 1, "ensemble_size": 2}
+    methods = [name for name in names if name in all_methods()]
+    own = {"groups": "side", "rounds": 1, "ensemble_size": 2, "jtt_upweights": [5]}
     models = [*shortcut_tools.train(data, network, methods=methods, **few | own).models]
     own = {"cues": "label,side", "conditions": "ood", "oracle_steps": 0, "max_test_images": 40}
-    models += diffdiv_tf.train(data, network, **few | own).models
-    for backbone in backbones:
+    if "ood" in names:
+        models += diffdiv_tf.train(data, network, **few | own).models
+    for backbone in (name for name in names if name in BACKBONES):
         own = {"backbone": backbone, "finetune": backbone == "resnet18" and gpus == 1}
         own |= {"epochs": 1, "max_test_images": 8}
         shortcut_tools.train(data, image_size=28, **few | own)
@@ -142,4 +143,5 @@ def main(gpus, *backbones):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), *sys.argv[2:])
+    with shallow_denoiser():
+        main(int(sys.argv[1]), *sys.argv[2:])

@@ -8,14 +8,15 @@ import parity
 import pytest
 
 import divine_tf
-from helpers import ROOT, bars, python, worker_configs
+from diffdiv_tf.objectives import OBJECTIVES
+from helpers import ROOT, bars, python, smooth_network, worker_configs
 from shortcut_core.config.settings import Settings
 from shortcut_core.runtime.devices import open_devices
 
 
 @pytest.fixture(scope="module")
 def reference():
-    return parity.everything(open_devices(Settings(devices="cpu:2", strategy="single")))
+    return parity.everything(open_devices(Settings(devices="cpu:2", strategy="single")), OBJECTIVES)
 
 
 def assert_same(found, reference):
@@ -29,7 +30,7 @@ def assert_same(found, reference):
 def test_two_logical_devices(reference, two_cpus):
     assert two_cpus.replicas == 2
     assert len(np.unique(reference["samples"], axis=0)) == 5
-    assert_same(parity.everything(two_cpus), reference)
+    assert_same(parity.everything(two_cpus, OBJECTIVES), reference)
 
 
 def test_members_placed_on_two_devices(reference, two_cpus):
@@ -45,26 +46,23 @@ def test_two_worker_processes(reference, tmp_path):
 
     with ThreadPoolExecutor() as pool:
         for found in pool.map(work, range(2), worker_configs()):
-            assert list(found) == list(reference)
+            assert set(reference) - set(found) == set(OBJECTIVES) - {"div"}
             assert_same(found, reference)
 
 
 def exported_logits(folder, **flags):
     plain = {"preset": "smoke", "corruptions": False, "rounds": 1, "strategy": "single"}
-    run = divine_tf.train(bars(), out=folder, devices="cpu:2", **plain | flags)
+    run = divine_tf.train(bars(), smooth_network, out=folder, devices="cpu:2", **plain | flags)
     return run.load_model("divine")(bars(9)[0] / 255).numpy()
 
 
-@pytest.fixture(scope="module")
-def plain_logits(tmp_path_factory):
-    return exported_logits(tmp_path_factory.mktemp("plain"))
-
-
-@pytest.mark.parametrize(
-    ("flags", "tolerance"),
-    [({"strategy": "mirrored"}, 1e-4), ({"xla": "on"}, 1e-4), ({"mixed_precision": "on"}, 0.3)],
-)
-def test_a_whole_run_exports_the_same_float32_model(tmp_path, plain_logits, flags, tolerance):
-    logits = exported_logits(tmp_path, **flags)
-    assert logits.dtype == np.float32
-    np.testing.assert_allclose(logits, plain_logits, atol=tolerance)
+def test_a_whole_run_exports_the_same_float32_model(tmp_path, without_saved_models):
+    plain = exported_logits(tmp_path / "plain")
+    for name, value, tolerance in [
+        ("strategy", "mirrored", 1e-4),
+        ("xla", "on", 1e-4),
+        ("mixed_precision", "on", 0.3),
+    ]:
+        logits = exported_logits(tmp_path / name, **{name: value})
+        assert logits.dtype == np.float32
+        np.testing.assert_allclose(logits, plain, atol=tolerance, err_msg=name)

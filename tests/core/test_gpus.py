@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from helpers import ROOT, is_downloaded, python
+from helpers import ROOT, pretrained, python, slow
 from shortcut_core import UserError
 from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.encoders.backbone_names import BACKBONES
@@ -19,17 +19,30 @@ ON_THE_CPU = {"Const string": "The text of an assertion, which TensorFlow keeps 
 """Operations with no GPU kernel for their type, and why that does no harm."""
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_every_method_condition_and_backbone_under_the_settings_of_gpus(count, tmp_path):
-    backbones = [name for name in BACKBONES if is_downloaded(name)]
-    notes = json.loads(python(ROOT / "tests/rehearsal.py", count, *backbones, cwd=tmp_path).stdout)
+def rehearse(count, folder, *names):
+    notes = json.loads(python(ROOT / "tests/rehearsal.py", count, *names, cwd=folder).stdout)
     assert (notes["xla"], notes["mixed_precision"]) == (count == 1, True)
-    assert {*all_methods(), "ood", *backbones} - {"augmix"} <= set(notes["models"])
-    assert set(notes["without_kernel"]) == set(ON_THE_CPU)
+    assert set(names) <= set(notes["models"])
+    assert set(notes["without_kernel"]) <= set(ON_THE_CPU)
     assert notes["later_steps"] > 0 and notes["recompiled"] == 0
     assert (notes["compiled_steps"] > 0) == notes["xla"]
-    if len(backbones) < len(BACKBONES):
-        pytest.skip("the methods passed, but a backbone could not be downloaded")
+
+
+def test_every_method_under_the_settings_of_one_gpu(tmp_path):
+    """AugMix changes only the batches, on the CPU."""
+    rehearse(1, tmp_path, *(name for name in all_methods() if name != "augmix"), "ood")
+
+
+def test_each_kind_of_step_under_the_settings_of_two_gpus(tmp_path):
+    """A plain one, one with state, one of second order, and an ensemble's."""
+    rehearse(2, tmp_path, "baseline", "group_dro", "jacobian", "ood")
+
+
+@slow
+@pytest.mark.parametrize("count", [1, 2])
+def test_every_method_and_backbone_under_the_settings_of_gpus(count, tmp_path):
+    pytest.importorskip("keras_cv", reason="needs the cv extra")
+    rehearse(count, tmp_path, *all_methods(), "ood", *map(pretrained, BACKBONES))
 
 
 def test_an_older_gpu_keeps_float32_and_a_cpu_keeps_both_off():

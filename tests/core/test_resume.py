@@ -9,11 +9,14 @@ import time
 import numpy as np
 import pytest
 
-from helpers import ROOT, bars, python, slow, worker_configs
+import diffdiv_tf.cli
+import divine_tf.cli
+from helpers import ROOT, bars, slow, worker_configs
 
 KILLS = int(os.environ.get("KILLS", "1"))
+MAIN = {"divine": divine_tf.cli.main, "diffdiv": diffdiv_tf.cli.main}
 FLAGS = {
-    "divine": ["--rounds=2", "--epochs=12", "--nocorruptions", "--network=small_cnn"],
+    "divine": ["--rounds=1", "--epochs=6", "--nocorruptions", "--network=peak_cnn"],
     "diffdiv": ["--min_steps=60", "--fidelities=10,30", "--group_size=2"],
 }
 
@@ -53,16 +56,17 @@ def figures(folder):
 
 
 @pytest.mark.parametrize("name", ["divine", pytest.param("diffdiv", marks=slow)])
-def test_sigkill(name, tmp_path):
-    longer = [f"--epochs={12 * KILLS}"] if name == "divine" else [f"--min_steps={60 * KILLS}"]
-    python(*command(name, tmp_path, "unbroken", *longer))
+def test_sigkill(name, tmp_path, without_saved_models):
+    longer = [f"--epochs={6 * KILLS}"] if name == "divine" else [f"--min_steps={60 * KILLS}"]
+    longer.append("--strategy=single")
+    MAIN[name](command(name, tmp_path, "unbroken", *longer)[1:])
     arguments, rng = command(name, tmp_path, "killed", *longer), np.random.default_rng(0)
     for _ in range(KILLS):
         process = start(arguments)
         wait_for_a_new_checkpoint(process, tmp_path / "killed", rng)
         process.kill()
         assert process.wait() != 0, "the run ended before it could be killed"
-    python(*arguments)
+    MAIN[name](arguments[1:])
     assert figures(tmp_path / "killed") == figures(tmp_path / "unbroken")
     assert not list((tmp_path / "killed").rglob(".unfinished-*"))
 

@@ -106,7 +106,9 @@ def test_upsampling_turns_each_position_into_the_square_at_its_place():
     np.testing.assert_allclose(model(features), expected, atol=1e-5)
 
 
-def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(workspace, tmp_path):
+def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(
+    workspace, tmp_path, shallow_unet
+):
     settings, train = DiffDivSettings(ddim_steps=3, diffusion_batch_size=8), Split.of(*bars(20))
     snapshots = train_snapshots(workspace, train, settings, 0, [2, 5])
     sampler = Sampler(workspace, snapshots, (12, 12, 1), settings)
@@ -121,7 +123,8 @@ def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(workspac
         "served = serve(count=tf.constant(4), seed=tf.constant(7))['images']\n"
         "from diffdiv_tf import sampling, unet\n"
         "from shortcut_core.training.checkpoints import load_variables\n"
-        "model = unet.build_unet((12, 12, 1), 'small')\n"
+        "from helpers import shallow_denoiser\n"
+        "with shallow_denoiser(): model = unet.build_unet((12, 12, 1), 'small')\n"
         "load_variables(pathlib.Path(sys.argv[2]), model.weights)\n"
         "noise = sampling.starting_noise(tf.fill([6], 7), tf.range(6), (12, 12, 1))\n"
         "drawn = sampling.denoised(model, noise, 3)\n"

@@ -25,7 +25,9 @@ def test_a_splice_has_one_image_s_local_means_and_the_other_s_detail():
     np.testing.assert_allclose(with_other_detail(checks, 1 - checks, 1), checks, atol=1e-9)
 
 
-def test_repainting_takes_members_off_a_shortcut_that_the_control_keeps(tmp_path):
+def test_repainting_takes_members_off_a_shortcut_that_the_control_keeps(
+    tmp_path, without_saved_models
+):
     images, place = bars(800, classes=2, channels=3)
     hue = np.arange(800) // 2 % 2
     images = (images > 150) * np.uint8(255 * np.eye(3))[hue, None, None] + images // 16 * (
@@ -42,6 +44,7 @@ def test_repainting_takes_members_off_a_shortcut_that_the_control_keeps(tmp_path
         min_steps=250,
         counterfactuals=300,
         select_for="place",
+        strategy="single",
         out=tmp_path,
     )
     assert list(result.models) == ["baseline", "splice", "diffusion_plus", "selected"]

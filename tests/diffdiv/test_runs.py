@@ -11,10 +11,13 @@ from scipy.special import softmax
 import diffdiv_tf
 from diffdiv_tf import scoring
 from diffdiv_tf.cli import main
-from helpers import bars, rendered, save_image, smooth_network
+from helpers import bars, rendered, save_image, shallow_denoiser, smooth_network
 from shortcut_core import UserError, from_arrays
 from shortcut_core.runs.export import write_classifier
 from shortcut_core.training.network import stacked
+
+QUICK = {"preset": "smoke", "strategy": "single"}
+pytestmark = pytest.mark.usefixtures("without_saved_models", "shallow_unet")
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +31,10 @@ def run(tmp_path_factory):
         save_image(root / f"img_align_celeba/{n:06}.jpg", image // 3 + 170 * pale[n])
         lines.append(f"{n:06}.jpg -1 {2 * oval[n] - 1:2} {2 * pale[n] - 1:2}")
     (root / "list_attr_celeba.txt").write_text("\n".join(lines))
-    return diffdiv_tf.train(
-        "celeba", data_dir=root, preset="smoke", out=tmp_path_factory.mktemp("run")
-    )
+    with shallow_denoiser():
+        return diffdiv_tf.train(
+            "celeba", data_dir=root, out=tmp_path_factory.mktemp("run"), **QUICK
+        )
 
 
 def test_celeba_runs_every_condition_and_analysis(run, tmp_path):
@@ -80,7 +84,7 @@ def test_cues_with_groups_and_seeds_that_select_different_numbers_of_members(tmp
     images, labels = bars(320, classes=2)
     data = from_arrays(images, labels, {"side": np.arange(320) // 2 % 2})
     settings = {"cues": "label,side", "groups": "side", "conditions": "baseline", "seeds": 2}
-    result = diffdiv_tf.train(data, preset="smoke", out=tmp_path, **settings)
+    result = diffdiv_tf.train(data, **QUICK, out=tmp_path, **settings)
     assert result.models["selected"]["members"] == 1.5
     assert len(result.models["baseline"]["groups"]) == 4
     assert result.models["baseline"]["worst_group_accuracy"] > 0.9
@@ -100,6 +104,7 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
     flags = [
         f"--dataset={tmp_path}/bars.npz",
         "--preset=smoke",
+        "--strategy=single",
         "--fidelity=5",
         "--min_group_size=2",
         f"--out={tmp_path}/out",
@@ -119,7 +124,7 @@ def test_pretrained_members_share_a_body_and_differ_in_their_heads(tmp_path):
     (pretrained := smooth_network((16, 16, 1), 3)).save(tmp_path / "mine.keras")
     settings = {"pretrained": tmp_path / "mine.keras", "learning_rate": 1e-9, "members": 2}
     result = diffdiv_tf.train(
-        bars(), preset="smoke", conditions="baseline", out=tmp_path / "run", **settings
+        bars(), **QUICK, conditions="baseline", out=tmp_path / "run", **settings
     )
     first, second = np.array(result.load_model("baseline").get_weights(), object).reshape(2, 4)
     np.testing.assert_allclose([first[0], second[0]], [pretrained.get_weights()[0]] * 2, atol=1e-6)

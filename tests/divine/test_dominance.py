@@ -59,8 +59,10 @@ def test_the_loss_s_weight_gradient_matches_finite_differences(problem):
         np.mean(entropy + 7 * ((maps - dominance) ** 2).sum((1, 2, 3)))
     )
 
+    train_mode = tf.function(lambda: model(images, training=True))
+
     def statistics_after_a_step():
-        model(images, training=True)
+        train_mode()
         return [moving.numpy() for moving in model.non_trainable_variables]
 
     stepped = [moving.numpy() for moving in model.non_trainable_variables]

@@ -35,8 +35,8 @@ def run(tmp_path_factory):
     images, labels = bars(240)
     data = from_arrays(images, labels, {"side": np.arange(240) % 2}, classes=CLASSES)
     settings = {"methods": "divine,jacobian,random,ensemble", "ensemble_size": 2, "rounds": 2}
-    settings |= {"preset": "smoke", "epochs": 5, "min_group_size": 5}
-    settings |= {"out": tmp_path_factory.mktemp("run")}
+    settings |= {"preset": "smoke", "epochs": 5, "min_group_size": 5, "corruption_images": 4}
+    settings |= {"strategy": "single", "out": tmp_path_factory.mktemp("run")}
     return divine_tf.train(data, own_network, **settings), data, settings
 
 
@@ -121,7 +121,7 @@ def test_the_same_call_resumes_and_any_other_is_refused(run):
     assert (result.folder / "results.json").read_bytes() == before
 
 
-def test_seeds_give_means_and_student_intervals(tmp_path):
+def test_seeds_give_means_and_student_intervals(tmp_path, without_saved_models):
     result = divine_tf.train(bars(), **QUICK, methods="baseline", seeds=3, out=tmp_path)
     values = [seed["models"]["baseline"]["calibration_error"] for seed in result.results["seeds"]]
     assert len(set(values)) == 3
@@ -130,9 +130,10 @@ def test_seeds_give_means_and_student_intervals(tmp_path):
     assert result.results["intervals"]["baseline"]["calibration_error"] == pytest.approx(expected)
 
 
-def test_a_sweep_over_p_trains_the_baseline_once(tmp_path, capsys):
+def test_a_sweep_over_p_trains_the_baseline_once(tmp_path, capsys, without_saved_models):
     np.savez(tmp_path / "bars.npz", **dict(zip(("images", "labels"), bars(), strict=True)))
     flags = [f"--dataset={tmp_path}/bars.npz", "--preset=smoke", "--nocorruptions", "--rounds=1"]
+    flags += ["--strategy=single"]
     main(["sweep", "--over=suppress_percent", "--values=1,10", f"--out={tmp_path}/out", *flags])
     assert "suppress_percent=" in capsys.readouterr().out
     assert list(json.loads((tmp_path / "out/results.json").read_text())["runs"]) == ["1", "10"]
@@ -140,7 +141,9 @@ def test_a_sweep_over_p_trains_the_baseline_once(tmp_path, capsys):
     assert len(list(tmp_path.glob("out/stages/divine-*"))) == 2
 
 
-def test_training_starts_from_a_pretrained_model_and_gives_it_a_new_head(tmp_path):
+def test_training_starts_from_a_pretrained_model_and_gives_it_a_new_head(
+    tmp_path, without_saved_models
+):
     (pretrained := own_network((10, 10, 3), 7)).save(tmp_path / "other.keras")
     settings = {
         "pretrained": tmp_path / "other.keras",
@@ -152,7 +155,7 @@ def test_training_starts_from_a_pretrained_model_and_gives_it_a_new_head(tmp_pat
     np.testing.assert_allclose(model.get_weights()[0], pretrained.get_weights()[0], atol=1e-6)
 
 
-def test_the_augmix_method_trains_another_model_than_the_baseline(tmp_path):
+def test_the_augmix_method_trains_another_model_than_the_baseline(tmp_path, without_saved_models):
     pytest.importorskip("keras_cv", reason="needs the cv extra")
     result = divine_tf.train(bars(), **QUICK, methods="augmix", out=tmp_path)
     baseline, augmix = (result.load_model(name).get_weights()[0] for name in result.models)
