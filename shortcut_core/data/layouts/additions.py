@@ -24,6 +24,8 @@ from shortcut_core.data.tables.columns import (
 from shortcut_core.data.tables.lists import class_list
 from shortcut_core.data.tables.manifest import labels_by_row, stated_split
 
+_NO_COLUMN = {"", "none", "copies"}  # The other values of --split_by.
+
 
 @dataclass(frozen=True)
 class _Rows:
@@ -54,7 +56,8 @@ def add_from_tables(listing: Listing, tables: SideTables, config: DataConfig) ->
 
 def asked_attributes(config: DataConfig) -> set[str]:
     """The columns that the settings take for attributes."""
-    return {column_key(name) for name in (config.split_by, *config.groups) if name}
+    subjects = {column_key(config.split_by or "")} - _NO_COLUMN
+    return subjects | set(map(column_key, config.groups))
 
 
 def _key(path: str) -> str:
