@@ -15,7 +15,7 @@ NETWORKS = (
     "xception",
     "densenet121",
 )
-INPUT_RANGES = ("auto", "unit", "byte", "signed", "standardized", "imagenet", "caffe")
+INPUT_RANGES = ("auto", "unit", "byte", "signed", "standardized", "imagenet", "caffe", "config")
 
 
 @dataclass(frozen=True, kw_only=True)

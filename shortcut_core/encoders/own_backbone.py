@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,8 @@ from shortcut_core.models.identity import content_digest
 from shortcut_core.models.input_ranges import scaling_for
 from shortcut_core.models.loaders import adapter
 from shortcut_core.models.loaders.class_order import only_guessing
+from shortcut_core.models.loaders.descriptions import described_scaling
+from shortcut_core.models.loaders.inner_scaling import inner_range
 from shortcut_core.models.loaders.model_paths import is_export
 from shortcut_core.models.logits import class_logits
 
@@ -37,7 +38,6 @@ _APPLICATIONS = {
 _VERSION = 1
 """Raise it when the same weights would give other features."""
 _TRIAL_IMAGES = 96
-_LARGEST_BYTE_SCALE = 0.02  # Above 1 / 127.5, and far below any scale of values near 1.
 
 
 def open_own_backbone(
@@ -45,16 +45,21 @@ def open_own_backbone(
 ) -> Backbone:
     """The file's layers up to its head, if it has one."""
     loaded = adapter.load_model(path)
-    channels = adapter.declared_shape(loaded)[2] or shape[2]
+    height, width, channels = (
+        declared or given
+        for declared, given in zip(adapter.declared_shape(loaded), shape, strict=True)
+    )
     family = FAMILIES.get(type(loaded).__name__)
+    described = described_scaling(path.absolute().parent)
     if input_range == "auto":
-        input_range = _backbone_range(path, loaded, dataset)
+        taken = (height, width, channels)
+        input_range = _backbone_range(path, loaded, taken, dataset, described is not None)
     if dataset is None and input_range == "standardized":
         raise UserError("--input_range=standardized cannot be used here. Choose another range.")
     data = adapter.probe_images(dataset.splits["train"]) if dataset else np.zeros((1, *shape))
     if data.shape[3] != channels:
         data = data.mean(3, keepdims=True).repeat(channels, 3)
-    scaling = scaling_for(input_range, data)
+    scaling = described if described and input_range == "config" else scaling_for(input_range, data)
 
     def build() -> BackboneModels:
         model = adapter.load_model(path)
@@ -86,11 +91,18 @@ def _before_the_head(model: keras.Model) -> tuple[keras.KerasTensor, Outputs]:
     return body.inputs[0], (features, layers.Reshape((1, 1, -1))(features))
 
 
-def _backbone_range(path: Path, model: keras.Model, dataset: Dataset | None) -> str:
+def _backbone_range(
+    path: Path,
+    model: keras.Model,
+    shape: tuple[int, ...],
+    dataset: Dataset | None,
+    is_described: bool,
+) -> str:
     """The input range of a backbone for which --input_range does not give one."""
     if is_export(path):
         return "unit"
-    found = _by_its_scaling(model) or _by_its_answers(model, dataset) or _by_its_name(model)
+    found = inner_range(adapter.front(model, shape), shape) or _by_its_answers(model, dataset)
+    found = found or ("config" if is_described else _by_its_name(model))
     if found is None:
         say(f"{path.name} is given pixels in [0, 1]. Set --input_range if it takes another range.")
     return found or "unit"
@@ -130,21 +142,6 @@ def _fitted(images: keras.KerasTensor, model: keras.Model) -> keras.KerasTensor:
     if channels == 1 and images.shape[3] == 3:
         return keras.ops.image.rgb_to_grayscale(images)
     return images
-
-
-def _in_order(model: keras.Layer) -> Iterator[keras.Layer]:
-    for layer in model.layers:
-        yield from _in_order(layer) if isinstance(layer, keras.Model) else [layer]
-
-
-def _by_its_scaling(model: keras.Model) -> str | None:
-    """`byte`, if a layer before the first weighted one divides by 255 or so."""
-    for layer in _in_order(model):
-        if isinstance(layer, layers.Rescaling):
-            return "byte" if np.max(layer.scale) < _LARGEST_BYTE_SCALE else None
-        if layer.weights:
-            break
-    return None
 
 
 def _by_its_answers(model: keras.Model, dataset: Dataset | None) -> str | None:

@@ -19,6 +19,11 @@ class Scaling:
     offset: float | list[float]
     flip: bool = False
 
+    @property
+    def needs_color(self) -> bool:
+        """Whether it treats the three channels differently."""
+        return self.flip or np.size(self.scale) > 1 or np.size(self.offset) > 1
+
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         """The float32 input for uint8 `pixels`."""
         ordered = pixels[..., ::-1] if self.flip else pixels
@@ -33,8 +38,23 @@ def usual_ranges(channels: int, channels_first: bool = False) -> list[str]:
     return list(_IN_PYTORCH if channels_first else _LIKELIEST_FIRST)
 
 
+def range_name(scaling: Scaling) -> str:
+    """The usual range that equals a scaling from a model's configuration, or else `config`."""
+    for name in ("unit", "byte", "signed", "imagenet"):
+        usual = scaling_for(name, np.zeros((1, 1, 1, 3)))
+        pairs = ((scaling.scale, usual.scale), (scaling.offset, usual.offset))
+        if not scaling.flip and all(np.allclose(*pair, rtol=1e-4) for pair in pairs):
+            return name
+    return "config"
+
+
 def scaling_for(input_range: str, data: np.ndarray) -> Scaling:
     """`data` is some training images in [0, 1], whose statistics `standardized` uses."""
+    if input_range == "config":
+        raise UserError(
+            "--input_range=config needs a preprocessor_config.json or config.json that states "
+            "the scaling, beside the file of --model or --backbone. Choose another range."
+        )
     if input_range in _COLOR_ONLY and data.shape[3] != 3:
         raise UserError(f"--input_range={input_range} needs colour images. Choose another range.")
     if input_range == "caffe":

@@ -1,11 +1,13 @@
 """Makes a user's Keras classifier follow the project's rule: images in [0, 1] in, logits out."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import layers, ops
 
 from shortcut_core.base.errors import UserError, first_line
@@ -17,10 +19,11 @@ from shortcut_core.models.architectures import all_layers
 from shortcut_core.models.input_ranges import Scaling, scaling_for, usual_ranges
 from shortcut_core.models.loaders import outputs
 from shortcut_core.models.loaders.class_order import misfit
+from shortcut_core.models.loaders.inner_scaling import Front, graph_front
 from shortcut_core.models.loaders.keras_files import load_model as load_model
 from shortcut_core.models.logits import class_logits
 
-PLAINNESS = 0.01  # What a reading of a model must gain, in error rate, to beat a likelier one.
+PLAINNESS = 0.01  # What a range or an order must gain, in error rate, to beat a likelier one.
 _PROBE_IMAGES = 256
 
 
@@ -62,7 +65,7 @@ def model_input(model: keras.Model, images: keras.KerasTensor, scaling: Scaling)
 def adapt(
     model: keras.Model,
     shape: tuple[int, ...],
-    input_range: str,
+    input_range: str | Scaling,
     data: np.ndarray,
     classes: int | None = None,
 ) -> keras.Model:
@@ -76,7 +79,8 @@ def adapt(
       classes: The number of classes, if known. It helps to choose among outputs.
     """
     images = keras.Input(shape)
-    scaled = model_input(model, images, scaling_for(input_range, data))
+    scaling = scaling_for(input_range, data) if isinstance(input_range, str) else input_range
+    scaled = model_input(model, images, scaling)
     noise = generator("probe").random((8, *shape), np.float32)
     # Far outside the range, logits leave [0, 1], which a probability never does.
     probe = np.concatenate([data[:8], noise[:4], 30 * (noise[4:] - 0.5)])
@@ -107,7 +111,7 @@ def adapt(
         elif activation is not None:  # That layer was not the subclassed model's last after all.
             last.activation = activation
     scores, sample_scores = symbolic[name], outputs.squeezed(values[name])
-    if sample_scores.ndim not in (2, 3):  # An exported ensemble has three axes.
+    if sample_scores.ndim != 2 and not (sample_scores.ndim == 3 and _is_our_ensemble(model)):
         raise UserError("The model must give one output, of shape [batch, classes].")
     if sample_scores.shape != values[name].shape:
         scores = layers.Reshape(sample_scores.shape[1:])(scores)
@@ -120,6 +124,26 @@ def adapt(
     if sample_scores.shape[1:] == (1,):  # A binary model's one logit.
         scores = layers.Concatenate()([layers.Rescaling(0.0)(scores), scores])
     return keras.Model(images, scores)
+
+
+def front(model: keras.Model, shape: tuple[int, ...]) -> Front:
+    """The steps before the model's first weighted one, for images of `shape`."""
+    has_no_channels = len(_batch_shape(model) or ()) == 3
+
+    def forward(images: tf.Tensor) -> Any:
+        given = images[..., 0] if has_no_channels else images
+        return model(_as_input(model, given), training=False)
+
+    @cache
+    def cut() -> Any:
+        return graph_front(tf.compat.v1.wrap_function(forward, [tf.TensorSpec((1, *shape))]))
+
+    return lambda images: cut()(tf.constant(images))
+
+
+def _is_our_ensemble(model: keras.Model) -> bool:
+    """Only these are known to give [batch, members, classes]. Others may give tokens or boxes."""
+    return any(layer.name == "member_0" for layer in all_layers(model))
 
 
 def _batch_shape(model: keras.Model) -> tuple[int | None, ...] | None:

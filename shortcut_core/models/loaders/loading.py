@@ -17,11 +17,14 @@ from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.data.dataset import Dataset, Split, encode
 from shortcut_core.data.loading import load_dataset, resized_split
+from shortcut_core.data.spelling import plain_form
 from shortcut_core.data.splits.carving import limited
+from shortcut_core.models.input_ranges import Scaling
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.loaders import adapter, class_order
 from shortcut_core.models.loaders.class_order import Order
-from shortcut_core.models.loaders.user_model import Reading, UserModel, load_user_model
+from shortcut_core.models.loaders.records import Record, find_record, keep_record
+from shortcut_core.models.loaders.user_model import ScaledModel, UserModel, load_user_model
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.runtime.devices import Devices
 
@@ -32,7 +35,7 @@ _MOST_CHECKED = 2000
 _REORDERING_COST = 0.05
 _COST_OF_A_PLACE = 0.002  # Too large an input sharpens right answers, which must not settle a tie.
 _AS_GOOD = 0.02
-_LABELS_FILE = "The labels file beside the model"
+_DESCRIBED_LEAD = 0.1  # What a range must gain, in error rate, to beat the one in a configuration.
 
 
 @dataclass(frozen=True)
@@ -47,24 +50,26 @@ class OpenedModel:
     doubt: str | None  # Why the model was probably misread. With it, give no verdict.
 
 
-class ReadingPredictor(Predictor):
+class _AnswersPredictor(Predictor):
     """A model that gives only answers: no features, and no gradients."""
 
-    def __init__(self, reading: Reading, classes: Sequence[str], shape: Sequence[int]) -> None:
+    def __init__(self, scaled: ScaledModel, classes: Sequence[str], shape: Sequence[int]) -> None:
         super().__init__(classes, shape)
-        self.reading = reading
+        self.scaled = scaled
 
     def logits(self, images: Rows) -> np.ndarray:
         """[N, classes]"""
         if not images.shape[0]:
             return np.empty((0, len(self.classes)), np.float32)
-        return self.reading.logits(images)
+        return self.scaled.logits(images)
 
 
 def open_model(
     source: Any, settings: DataConfig, devices: Devices, given: Dataset | None = None
 ) -> OpenedModel:
     """Opens a model together with the data that it is to be judged on. No test image is used.
+
+    The input range and the order of classes are recorded, for `open_without_labels` to find.
 
     Args:
       source: A path (RUN/models/NAME, .keras, .h5, a SavedModel or .onnx), a Keras model, or a
@@ -73,28 +78,36 @@ def open_model(
       devices: Where a Keras model runs.
       given: A dataset in memory, to use in place of --dataset.
     """
-    model, stated = load_user_model(source, devices), UserModelConfig.of(settings)
+    model, stated = (
+        load_user_model(source, devices, settings.image_size),
+        UserModelConfig.of(settings),
+    )
     dataset = _load_for(model, settings, given)
     data = adapter.probe_images(dataset.splits["train"])
-    names = stated.classes or model.classes
-    attempts = model.readings(stated.input_range, data, len(names or dataset.classes))
+    names = stated.classes or model.labels or _described_classes(model, dataset)
+    attempts = model.attempts(stated.input_range, data, len(names or dataset.classes))
     checked = _balanced_sample(dataset)
     first_round = dict(_working(attempts, checked.images[:_FIRST_ROUND]))
     outputs = next(iter(first_round.values())).shape[1]
     if names:
-        where = "--classes" if stated.classes else _LABELS_FILE
+        where = _source_of_names(model, stated.classes)
         orders = [class_order.stated_order(names, dataset, outputs, where)]
     else:
         orders = class_order.usual_orders(dataset, outputs)
     labels = {order: encode(dataset.classes, order)[checked.labels] for order in orders}
-    reading, logits, rivals = _best_reading(first_round, checked, labels)
+    scaled, logits, rivals = _best_fit(first_round, checked, labels, model.described_range)
     order = min(orders, key=lambda order: _misfit(logits, labels, order))
 
-    doubt = None
-    if not stated.classes or stated.input_range == "auto":
-        doubt = class_order.wrong_order(logits, labels[order], order)
-        if doubt is None and not model.exported:
-            doubt = class_order.only_guessing(logits, labels[order])
+    doubt = class_order.wrong_order(logits, labels[order], order)
+    if doubt is None and not model.exported:
+        doubt = class_order.only_guessing(logits, labels[order])
+    from_flag = stated.input_range != "auto"
+    if doubt is None and model.identity and not model.exported:
+        accuracy = float(np.mean(logits.argmax(1) == labels[order]))
+        record = Record(scaled.input_range, scaled.scaling, from_flag, list(order), accuracy)
+        keep_record(model.identity, record)
+    if stated.classes and from_flag:
+        doubt = None
     notes = []
     if order != orders[0] and doubt is None:
         notes.append(
@@ -102,80 +115,106 @@ def open_model(
         )
     if rivals and doubt is None:
         notes.append(
-            f"The model was read with --input_range={reading.input_range}, but fits about as well "
+            f"The model was read with --input_range={scaled.input_range}, but fits about as well "
             f"with {', '.join(rivals)}. Give the flag if it takes another range."
+        )
+    if model.described_range not in (None, scaled.input_range) and not (from_flag or doubt):
+        notes.append(
+            f"The model fits far better with --input_range={scaled.input_range}, which was taken, "
+            "than with the scaling that its configuration states."
         )
     for note in notes:
         say(note)
     dataset = dataclasses.replace(dataset, notes=(*dataset.notes, *notes))
     dataset = class_order.in_order(dataset, order)
-    predictor = as_predictor(reading, order, dataset.image_shape, devices)
+    predictor = as_predictor(scaled, order, dataset.image_shape, devices)
     return OpenedModel(
-        predictor, dataset, reading.input_range, reading.identify(), reading.keras_model, doubt
+        predictor, dataset, scaled.input_range, scaled.identify(), scaled.keras_model, doubt
     )
 
 
 def as_predictor(
-    reading: Reading, classes: Sequence[str], shape: Sequence[int], devices: Devices
+    scaled: ScaledModel, classes: Sequence[str], shape: Sequence[int], devices: Devices
 ) -> Predictor:
     """A Keras model's predictor runs on `devices`, and has features and gradients too."""
-    if reading.keras_model is None:
-        return ReadingPredictor(reading, classes, shape)
-    return KerasPredictor(reading.keras_model, classes, devices)
+    if scaled.keras_model is None:
+        return _AnswersPredictor(scaled, classes, shape)
+    return KerasPredictor(scaled.keras_model, classes, devices)
 
 
 def open_without_labels(
     model: UserModel, classes: Sequence[str], input_range: str, pixels: np.ndarray, devices: Devices
 ) -> Predictor:
-    """Opens a model for `predict`. `pixels` is some of the uint8 images that it will be given."""
-    names = classes or model.classes
+    """Opens a model for `predict`. `pixels` is some uint8 images of the shape that it will get.
+
+    Nothing is guessed: a model whose input range is not known is refused.
+    """
+    record = find_record(model.identity)
+    names = classes or model.classes or (record.classes if record else None)
+    where = _source_of_names(model, classes)
     if model.exported and isinstance(model.model, keras.Model):
         outputs = model.model.output_shape[-1]
-        return KerasPredictor(model.model, _output_names(names, outputs, bool(classes)), devices)
-    if input_range == "standardized":
-        raise UserError(
-            "--input_range=standardized needs the training images, which predict does not have. "
-            "Put the scaling in the model, or give the Python API a function."
-        )
-    reading = _guessed_reading(model, input_range, pixels, len(names) if names else None)
-    names = _output_names(names, reading.logits(pixels[:1]).shape[1], bool(classes))
-    return as_predictor(reading, names, pixels.shape[1:], devices)
+        return KerasPredictor(model.model, _output_names(names, outputs, where), devices)
+    scaling = None
+    if input_range == "auto":
+        input_range, scaling = _known_range(model, record, pixels.shape[1:])
+    elif input_range == "standardized":
+        if record is None or record.input_range != input_range:
+            raise UserError(
+                "--input_range=standardized needs the training images, which predict does not "
+                "have. Run `shortcut audit DATA --model=...` on them once, and it will know."
+            )
+        scaling = record.scaling
+    data, count = pixels / np.float32(255), len(names) if names else None
+    scaled, logits = next(_working(model.attempts(input_range, data, count, scaling), pixels[:1]))
+    names = _output_names(names, logits.shape[1], where)
+    return as_predictor(scaled, names, pixels.shape[1:], devices)
 
 
-def _output_names(names: Sequence[str] | None, outputs: int, from_flag: bool) -> Sequence[str]:
+def _known_range(
+    model: UserModel, record: Record | None, shape: tuple[int, ...]
+) -> tuple[str, Scaling | None]:
+    """Labelled images say most, then the model's own first steps, then its description."""
+    if model.takes_bytes:
+        return "byte", None
+    if record is None or record.from_flag:
+        stated = model.inner_range(shape) or model.described_range
+        if record is None and stated is None:
+            raise UserError(
+                "The model does not say how its pixels are scaled. Give --input_range: unit "
+                "([0, 1]), signed ([-1, 1]), byte (0..255), imagenet or caffe.\nOr run `shortcut "
+                "audit DATA --model=...` once on labelled images, which finds the range of a file."
+            )
+        if record is None:
+            return str(stated), None
+        if stated not in (None, record.input_range):
+            raise UserError(
+                f"The model states --input_range={stated}, but was audited with "
+                f"--input_range={record.input_range}. Give the one that it takes."
+            )
+    say(f"The model is read with --input_range={record.input_range}, as in its audit.")
+    return record.input_range, record.scaling
+
+
+def _described_classes(model: UserModel, dataset: Dataset) -> list[str] | None:
+    """The names in the model's description, unless the data calls every class otherwise."""
+    names = model.described.classes or []
+    own = {plain_form(name).casefold() for name in dataset.classes}
+    return names if any(plain_form(name).casefold() in own for name in names) else None
+
+
+def _source_of_names(model: UserModel, from_flag: Sequence[str]) -> str:
+    if from_flag:
+        return "--classes"
+    return "The labels file beside the model" if model.labels else "The model's configuration"
+
+
+def _output_names(names: Sequence[str] | None, outputs: int, source: str) -> Sequence[str]:
     if not names:
         say("The labels are the outputs' numbers, from 0. --classes=A,B,... gives them names.")
         return [str(output) for output in range(outputs)]
-    class_order.check_names(names, outputs, "--classes" if from_flag else _LABELS_FILE)
+    class_order.check_names(names, outputs, source)
     return names
-
-
-def _guessed_reading(
-    model: UserModel, input_range: str, pixels: np.ndarray, classes: int | None
-) -> Reading:
-    """With no labels, only small values and 0..255 can be told apart.
-
-    Given small values, a model of 0..255 sees only black; the other way round, it saturates.
-    """
-    data = pixels / np.float32(255)
-    attempts = model.readings(input_range, data, classes)
-    if len(attempts) == 1:
-        return attempts[0]()
-    noise = generator("probe").integers(256, size=(4, *pixels.shape[1:]), dtype=np.uint8)
-    noise[0], noise[1] = 0, 255
-    probe = np.concatenate([pixels[:16], noise])
-
-    def strangeness(tried: tuple[Reading, np.ndarray]) -> float:
-        """How far the scores' spread between images is from a trained model's, of a few logits."""
-        centred = tried[1] - tried[1].mean(1, keepdims=True)
-        return abs(math.log((np.ptp(centred, axis=0).max() + 1e-9) / 5))
-
-    reading, _ = min(_working(attempts[:2], probe), key=strangeness)
-    say(
-        f"Guessed --input_range={reading.input_range} from the model's answers. Give the flag if "
-        "it takes another range; `shortcut audit` finds that from labelled images."
-    )
-    return reading
 
 
 def _load_for(model: UserModel, settings: DataConfig, given: Dataset | None) -> Dataset:
@@ -207,14 +246,14 @@ def _balanced_sample(dataset: Dataset) -> Split:
 
 
 def _working(
-    attempts: Sequence[Callable[[], Reading]], images: np.ndarray
-) -> Iterator[tuple[Reading, np.ndarray]]:
-    """The readings under which the model runs, with their logits. If none does, the first error."""
+    attempts: Sequence[Callable[[], ScaledModel]], images: np.ndarray
+) -> Iterator[tuple[ScaledModel, np.ndarray]]:
+    """The attempts that work, with their logits. If none does, the first error is raised."""
     problems = []
     for attempt in attempts:
         try:
-            reading = attempt()
-            yield reading, reading.logits(images)
+            scaled = attempt()
+            yield scaled, scaled.logits(images)
         except UserError as problem:
             problems.append(problem)
     if len(problems) == len(attempts):
@@ -226,35 +265,39 @@ def _misfit(logits: np.ndarray, labels: dict[Order, np.ndarray], order: Order) -
     return class_order.misfit(logits, labels[order][: len(logits)]) + adapter.PLAINNESS * unlikely
 
 
-def _best_reading(
-    first_round: dict[Reading, np.ndarray], checked: Split, labels: dict[Order, np.ndarray]
-) -> tuple[Reading, np.ndarray, list[str]]:
-    """Finds the reading that fits best under any order of outputs.
+def _best_fit(
+    first_round: dict[ScaledModel, np.ndarray],
+    checked: Split,
+    labels: dict[Order, np.ndarray],
+    described: str | None,
+) -> tuple[ScaledModel, np.ndarray, list[str]]:
+    """Finds the input range that fits best under any order of outputs.
 
-    Returns it, its logits for `checked`, and the other input ranges that fit about as well.
+    Returns the model under it, its logits for `checked`, and the ranges that fit about as well.
     """
-    place = {reading: position for position, reading in enumerate(first_round)}
+    place = {scaled: position for position, scaled in enumerate(first_round)}
 
-    def badness(reading: Reading, logits: np.ndarray) -> float:
+    def badness(scaled: ScaledModel, logits: np.ndarray) -> float:
         any_labels = next(iter(labels.values()))[: len(logits)]
         reordered = 1 - class_order.right_if_reordered(logits, any_labels).mean()
         usual = min(_misfit(logits, labels, order) for order in labels)
         least = min(usual, reordered + _REORDERING_COST * (1 + 3 * reordered))
-        return least + adapter.PLAINNESS * (place[reading] > 0) + _COST_OF_A_PLACE * place[reading]
+        least -= _DESCRIBED_LEAD * (scaled.input_range == described)
+        return least + adapter.PLAINNESS * (place[scaled] > 0) + _COST_OF_A_PLACE * place[scaled]
 
-    def extended(reading: Reading, logits: np.ndarray, count: int) -> np.ndarray:
+    def extended(scaled: ScaledModel, logits: np.ndarray, count: int) -> np.ndarray:
         more = checked.take(np.arange(len(logits), min(count, len(checked))))
-        return np.concatenate([logits, reading.logits(more.images)]) if len(more) else logits
+        return np.concatenate([logits, scaled.logits(more.images)]) if len(more) else logits
 
-    early = {reading: badness(reading, logits) for reading, logits in first_round.items()}
+    early = {scaled: badness(scaled, logits) for scaled, logits in first_round.items()}
     finalists = {
-        reading: extended(reading, logits, _TRIAL_IMAGES)
-        for reading, logits in first_round.items()
-        if early[reading] <= min(early.values()) + _HOPELESS
+        scaled: extended(scaled, logits, _TRIAL_IMAGES)
+        for scaled, logits in first_round.items()
+        if early[scaled] <= min(early.values()) + _HOPELESS
     }
-    final = {reading: badness(reading, logits) for reading, logits in finalists.items()}
+    final = {scaled: badness(scaled, logits) for scaled, logits in finalists.items()}
     best = min(final, key=final.__getitem__)
-    close = [reading.input_range for reading in final if final[reading] <= final[best] + _AS_GOOD]
+    close = [scaled.input_range for scaled in final if final[scaled] <= final[best] + _AS_GOOD]
     rivals = [name for name in dict.fromkeys(close) if name != best.input_range]
     return best, extended(best, finalists[best], len(checked)), rivals
 

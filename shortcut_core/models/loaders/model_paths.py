@@ -24,10 +24,12 @@ def model_file(model: str | Path) -> Path:
         return path / "model.keras"
     if (path / "saved_model.pb").is_file():
         return path
+    if (path / "model.onnx").is_file():  # As Optimum writes it.
+        return path / "model.onnx"
     found = sorted(str(inner.parent) for inner in path.glob("**/model.keras"))
     found = found or sorted(str(inner.parent) for inner in path.glob("**/saved_model.pb"))
     hint = f"Choose from {', '.join(found[:8])}." if found else "Give RUN/models/NAME."
-    raise UserError(f"{path} has no model.keras or saved_model.pb. {hint}")
+    raise UserError(f"{path} has no model.keras, model.onnx or saved_model.pb. {hint}")
 
 
 def keras_file(name: str) -> Path | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from scipy.special import log_softmax, logit, logsumexp
+from scipy.special import log_softmax, logit
 
 from shortcut_core.base.errors import UserError
 
@@ -55,7 +55,7 @@ def score_kind(scores: np.ndarray) -> ScoreKind:
 
 
 def as_logits(scores: np.ndarray, kind: ScoreKind) -> np.ndarray:
-    """float32 [N, L], from [N, L], an ensemble's [N, members, L] or a binary model's [N, 1]."""
+    """float32 [N, L], from [N, L] or a binary model's [N, 1]."""
     scores = scores.astype(np.float64)
     if kind == "softmax":
         scores = np.log(np.maximum(scores, LEAST_PROBABILITY))
@@ -64,8 +64,6 @@ def as_logits(scores: np.ndarray, kind: ScoreKind) -> np.ndarray:
     scores = np.where(np.isneginf(scores), np.log(LEAST_PROBABILITY), scores)
     if scores.shape[-1] == 1:
         scores = np.concatenate([np.zeros_like(scores), scores], -1)
-    if scores.ndim == 3:
-        scores = logsumexp(log_softmax(scores, -1), 1)
     with np.errstate(over="ignore"):
         return scores.astype(np.float32)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shortcut_core.base.errors import UserError
+from shortcut_core.models.loaders.inner_scaling import Front
 
 
 @dataclass(frozen=True)
@@ -16,24 +17,31 @@ class Runner:
     run: Callable[[np.ndarray], Mapping[str, Any]]
     shape: tuple[int | None, int | None, int | None]  # None where the model leaves it open.
     dtype: np.dtype[Any] | None  # None for a function, which does not say.
-    identity: str | None  # Of the file's content.
+    identity: str | None  # Of the content of its files.
     channels_first: bool = False  # Inside the model, as PyTorch has them.
+    front: Front | None = None
 
 
 def image_runner(
     call: Callable[[np.ndarray], Mapping[str, Any]],
+    call_front: Callable[[np.ndarray], Any],
     shape: Sequence[int | None] | None,
     dtype: np.dtype[Any],
     identity: str,
+    channels_first: bool = False,
 ) -> Runner:
-    """Wraps a model whose input has `shape`: channels last, first or absent; any batch size."""
+    """Wraps a model whose input has `shape`: channels last, first or absent; any batch size.
+
+    `call_front` runs the steps before its first weighted one. `channels_first` settles the layout
+    where `shape` leaves the channels open.
+    """
     shape = (None,) * 4 if shape is None else tuple(shape)
     size: tuple[int | None, int | None, int | None]
     if len(shape) == 3 and shape[2] not in (1, 3):
         size, axes = (shape[1], shape[2], 1), None
     elif len(shape) == 4 and shape[3] in (1, 3):
         size, axes = (shape[1], shape[2], shape[3]), (0, 1, 2, 3)
-    elif len(shape) == 4 and shape[1] in (1, 3):
+    elif len(shape) == 4 and (shape[1] in (1, 3) or channels_first):
         size, axes = (shape[2], shape[3], shape[1]), (0, 3, 1, 2)
     elif len(shape) == 4 and shape[3] is None:
         size, axes = (shape[1], shape[2], None), (0, 1, 2, 3)
@@ -43,8 +51,14 @@ def image_runner(
         )
     batch = shape[0]
 
+    def arranged(images: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(images[..., 0] if axes is None else images.transpose(axes))
+
+    def front(images: np.ndarray) -> np.ndarray:
+        return call_front(arranged(images[:1]).repeat(batch or 1, 0).astype(dtype))
+
     def run(images: np.ndarray) -> Mapping[str, Any]:
-        images = np.ascontiguousarray(images[..., 0] if axes is None else images.transpose(axes))
+        images = arranged(images)
         if not batch:
             return call(images)
         count = len(images)
@@ -55,7 +69,7 @@ def image_runner(
             for name in parts[0]
         }
 
-    return Runner(run, size, dtype, identity, channels_first=axes == (0, 3, 1, 2))
+    return Runner(run, size, dtype, identity, axes == (0, 3, 1, 2), front)
 
 
 def function_runner(function: Callable[[np.ndarray], Any]) -> Runner:

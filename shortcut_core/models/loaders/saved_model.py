@@ -2,15 +2,20 @@
 
 import hashlib
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from shortcut_core.base.errors import UserError, first_line
+from shortcut_core.models.loaders.inner_scaling import graph_front
 from shortcut_core.models.loaders.runner import Runner, image_runner
 
 # Of the operations with side effects, only these are allowed. They touch nothing but memory, or
@@ -32,7 +37,7 @@ def open_saved_model(folder: Path) -> Runner:
         content = (folder / "saved_model.pb").read_bytes()
         stored = saved_model_pb2.SavedModel.FromString(content)
         unsafe = sorted({op for graph in stored.meta_graphs for op in _unsafe_operations(graph)})
-        loaded = None if unsafe else tf.saved_model.load(str(folder))
+        loaded = None if unsafe else _load(folder, stored)
     except Exception as error:  # A damaged model raises errors of every type.
         raise UserError(
             f"{folder} cannot be loaded as a SavedModel: {first_line(error)}\nExport it again."
@@ -61,10 +66,36 @@ def open_saved_model(folder: Path) -> Runner:
         outputs = loaded.signatures[names[0]](**{keyword: tf.constant(images)})
         return {name: outputs[name].numpy() for name in sorted(outputs)}
 
+    @cache
+    def front() -> Any:
+        """Freezing also brings the graph's nested functions into the open."""
+        return graph_front(convert_variables_to_constants_v2(loaded.signatures[names[0]]))
+
+    def call_front(images: np.ndarray) -> Any:
+        return front()(tf.constant(images))
+
     index = folder / "variables" / "variables.index"  # It holds a checksum of every variable.
     identity = hashlib.sha256(content + (index.read_bytes() if index.exists() else b"")).hexdigest()
     shape = None if spec.shape.rank is None else spec.shape.as_list()
-    return image_runner(call, shape, np.dtype(spec.dtype.as_numpy_dtype), identity)
+    return image_runner(call, call_front, shape, np.dtype(spec.dtype.as_numpy_dtype), identity)
+
+
+def _load(folder: Path, stored: Any) -> Any:
+    """Loads the model with any optimiser as a plain object, whose state serving does not need.
+
+    TensorFlow restores that state through the optimiser's class, which Keras 3 does not have.
+    """
+    nodes = [node for graph in stored.meta_graphs for node in graph.object_graph_def.nodes]
+    optimizers = [n for n in nodes if n.slot_variables or n.user_object.identifier == "optimizer"]
+    if not optimizers:
+        return tf.saved_model.load(str(folder))
+    for node in optimizers:
+        node.ClearField("slot_variables")
+        node.user_object.identifier = "_generic_user_object"
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(folder / "variables", Path(copy) / "variables")
+        (Path(copy) / "saved_model.pb").write_bytes(stored.SerializeToString())
+        return tf.saved_model.load(copy)
 
 
 def _unsafe_operations(graph: Any) -> Iterator[str]:

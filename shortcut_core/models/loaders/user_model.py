@@ -1,7 +1,8 @@
-"""A user's model of any kind, and the ways in which it can be read as logits for uint8 images."""
+"""A user's model of any kind, and its logits for uint8 images under each input range."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from shortcut_core.base import files
 from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices
-from shortcut_core.models.identity import fingerprint
-from shortcut_core.models.input_ranges import scaling_for, usual_ranges
+from shortcut_core.models.identity import content_digest, fingerprint
+from shortcut_core.models.input_ranges import Scaling, range_name, scaling_for, usual_ranges
 from shortcut_core.models.loaders import adapter, outputs
+from shortcut_core.models.loaders.descriptions import Description, describe
+from shortcut_core.models.loaders.inner_scaling import inner_range
 from shortcut_core.models.loaders.keras_files import load_model
 from shortcut_core.models.loaders.model_paths import is_export, model_file, stored_classes
 from shortcut_core.models.loaders.onnx_file import open_onnx
@@ -28,10 +31,11 @@ _BATCH_PIXELS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ScaledModel:
     """A model under one input range."""
 
     input_range: str
+    scaling: Scaling
     batch_logits: Callable[[np.ndarray], np.ndarray]
     identify: Callable[[], str]
     keras_model: keras.Model | None = None
@@ -54,59 +58,128 @@ class UserModel:
     """A loaded model, of which the input range and the order of classes may not be known yet."""
 
     model: keras.Model | Runner
-    classes: list[str] | None = None  # From a labels file beside it.
+    identity: str | None = None  # Of the model and its stated scaling. A function has none.
+    labels: list[str] | None = None  # From a labels file beside it.
+    described: Description = field(default_factory=Description)
     exported: bool = False  # By one of our runs.
 
     @property
+    def classes(self) -> list[str] | None:
+        """The names of its outputs, if they came with it."""
+        return self.labels or self.described.classes
+
+    @property
     def shape(self) -> tuple[int | None, int | None, int | None]:
-        """(H, W, C), with None for whatever the model leaves open."""
-        is_runner = isinstance(self.model, Runner)
-        return self.model.shape if is_runner else adapter.declared_shape(self.model)
+        """(H, W, C), with None for whatever the model and its description leave open."""
+        model, described = self.model, self.described
+        is_runner = isinstance(model, Runner)
+        height, width, channels = model.shape if is_runner else adapter.declared_shape(model)
+        if described.size and not (height and width):
+            height, width = described.size
+        has_colors = described.scaling is not None and described.scaling.needs_color
+        return height, width, channels or described.channels or (3 if has_colors else None)
 
-    def readings(
-        self, input_range: str, data: np.ndarray, classes: int | None
-    ) -> list[Callable[[], Reading]]:
-        """The ways to read the model that `input_range` leaves open, the likeliest first.
+    @property
+    def takes_bytes(self) -> bool:
+        """Whether its input is of uint8."""
+        return isinstance(self.model, Runner) and self.model.dtype == np.uint8
 
-        `data` is some images in [0, 1]. Making a reading raises UserError if the model fails.
-        """
+    @property
+    def described_range(self) -> str | None:
+        """The range that its configuration or metadata states, if that can be this model's."""
+        scaling = self.described.scaling
+        if scaling is None or self.takes_bytes or (scaling.needs_color and self.shape[2] == 1):
+            return None
+        return range_name(scaling)
+
+    def inner_range(self, shape: tuple[int, ...]) -> str | None:
+        """The range that the model's own first steps show, for images of `shape`."""
         model = self.model
-        usual = usual_ranges(data.shape[3], isinstance(model, Runner) and model.channels_first)
-        ranges = usual if input_range == "auto" else [input_range]
+        front = model.front if isinstance(model, Runner) else adapter.front(model, shape)
+        return inner_range(front, shape) if front else None
+
+    def attempts(
+        self,
+        input_range: str,
+        data: np.ndarray,
+        classes: int | None,
+        scaling: Scaling | None = None,
+    ) -> list[Callable[[], ScaledModel]]:
+        """The model under each range that `input_range` leaves open, the likeliest first.
+
+        An attempt raises UserError if the model fails.
+
+        Args:
+          input_range: As --input_range.
+          data: Some images in [0, 1].
+          classes: The number of classes, if known.
+          scaling: What `input_range` stands for, if that is known already.
+        """
+        model, ranges = self.model, [input_range]
+        if input_range == "auto":
+            usual = usual_ranges(data.shape[3], isinstance(model, Runner) and model.channels_first)
+            ranges = [name for name in dict.fromkeys([self.described_range, *usual]) if name]
+
+        def scaling_of(name: str) -> Scaling:
+            described = (
+                self.described.scaling if name == "config" and self.described_range else None
+            )
+            return scaling or described or scaling_for(name, data)
+
         if not isinstance(model, Runner):
             ranges = ranges[:1] if self.exported else ranges
-            return [partial(_keras_reading, model, name, data, classes) for name in ranges]
-        if model.dtype == np.uint8:
+            return [partial(_scaled_keras, model, n, scaling_of(n), data, classes) for n in ranges]
+        if self.takes_bytes:
             if "byte" not in ranges and not self.exported:
                 raise UserError("The model takes uint8 images. Leave out --input_range.")
-            attempts = [("byte", model.dtype)]
-        else:
-            attempts = [(name, model.dtype or np.dtype(np.float32)) for name in ranges]
+            ranges = ["byte"]
+        forms = [(name, model.dtype or np.dtype(np.float32)) for name in ranges]
         if model.dtype is None and "byte" in ranges:
-            attempts.insert(0, ("byte", np.dtype(np.uint8)))
-        return [partial(_runner_reading, model, *attempt, data, classes) for attempt in attempts]
+            forms.insert(0, ("byte", np.dtype(np.uint8)))
+        return [
+            partial(_scaled_runner, model, name, scaling_of(name), dtype, data, classes)
+            for name, dtype in forms
+        ]
 
 
-def load_user_model(source: Any, devices: Devices) -> UserModel:
-    """Takes a path, a Keras model (which is left unchanged) or a function of images."""
+def load_user_model(source: Any, devices: Devices, image_size: int | None = None) -> UserModel:
+    """Takes a path, a Keras model (which is left unchanged) or a function of images.
+
+    With `image_size`, the user's choice, any size in the model's description is passed over.
+    """
     if isinstance(source, str | Path):
-        path = model_file(source)
-        classes = stored_classes(path)
-        if path.is_dir():
-            return UserModel(open_saved_model(path), classes, is_export(path))
-        if path.suffix.lower() == ".onnx":
-            return UserModel(open_onnx(path), classes)
-        with devices.strategy.scope():
-            return UserModel(load_model(path), classes, is_export(path))
+        return _load_path(model_file(source), devices, image_size)
     if isinstance(source, keras.Model):
         with devices.strategy.scope():
-            return UserModel(_copy_or_runner(source))
+            model = _copy_or_runner(source)
+        if isinstance(model, Runner):
+            return UserModel(model)
+        return UserModel(model, files.digest(fingerprint(model), repr(source.get_config())))
     if not callable(source):
         raise UserError(
             f"A model cannot be a {type(source).__name__}. "
             "Give a path, a Keras model or a function of images."
         )
     return UserModel(function_runner(source))
+
+
+def _load_path(path: Path, devices: Devices, image_size: int | None) -> UserModel:
+    labels, exported = stored_classes(path), is_export(path)
+    described = Description() if exported else describe(path)
+    model: keras.Model | Runner
+    if path.is_dir():
+        model = open_saved_model(path)
+    elif path.suffix.lower() == ".onnx":
+        model, metadata = open_onnx(path)
+        described = metadata.filled_from(described)
+    else:
+        with devices.strategy.scope():
+            model = load_model(path)
+    if image_size is not None:
+        described = dataclasses.replace(described, size=None)
+    content = model.identity if isinstance(model, Runner) else content_digest(path)
+    identity = files.digest(content, described.scaling and dataclasses.astuple(described.scaling))
+    return UserModel(model, identity, labels, described, exported)
 
 
 def _copy_or_runner(model: keras.Model) -> keras.Model | Runner:
@@ -124,22 +197,28 @@ def _as_tuple(results: Any) -> Any:
     return tuple(results) if isinstance(results, list) else results
 
 
-def _keras_reading(
-    model: keras.Model, input_range: str, data: np.ndarray, classes: int | None
-) -> Reading:
-    adapted = adapter.adapt(model, data.shape[1:], input_range, data, classes)
+def _scaled_keras(
+    model: keras.Model, input_range: str, scaling: Scaling, data: np.ndarray, classes: int | None
+) -> ScaledModel:
+    adapted = adapter.adapt(model, data.shape[1:], scaling, data, classes)
 
     def batch_logits(pixels: np.ndarray) -> np.ndarray:
         return np.asarray(class_logits(adapted, pixels / np.float32(255)))
 
-    return Reading(input_range, batch_logits, lambda: fingerprint(adapted), adapted)
+    def identify() -> str:
+        return _with_config(fingerprint(adapted), input_range, scaling)
+
+    return ScaledModel(input_range, scaling, batch_logits, identify, adapted)
 
 
-def _runner_reading(
-    runner: Runner, input_range: str, dtype: np.dtype[Any], data: np.ndarray, classes: int | None
-) -> Reading:
-    scaling = scaling_for(input_range, data)
-
+def _scaled_runner(
+    runner: Runner,
+    input_range: str,
+    scaling: Scaling,
+    dtype: np.dtype[Any],
+    data: np.ndarray,
+    classes: int | None,
+) -> ScaledModel:
     def run(pixels: np.ndarray) -> dict[str, np.ndarray]:
         # A copy, since a function may scale its argument in place.
         given = np.array(pixels if dtype == np.uint8 else scaling.apply(pixels), dtype)
@@ -161,8 +240,9 @@ def _runner_reading(
     def scores(values: np.ndarray, count: int) -> np.ndarray:
         if values.dtype.kind in "biu" and values.shape == (count,) and classes:
             values = values[:, None] == np.arange(max(classes, values.max() + 1))  # Class numbers.
-        values = outputs.squeezed(values)
-        if values.dtype.kind not in "biuf" or values.ndim not in (2, 3) or len(values) != count:
+        is_one_row = values.ndim == 3 and values.shape[1] == 1
+        values = values[:, 0] if is_one_row else outputs.squeezed(values)
+        if values.dtype.kind not in "biuf" or values.ndim != 2 or len(values) != count:
             raise UserError(
                 f"The model gives {values.dtype} {list(values.shape)} for {count} images. "
                 "It must give scores of shape [batch, classes]."
@@ -177,6 +257,14 @@ def _runner_reading(
 
     def identify() -> str:
         """A function has no file, so its answers stand for it."""
-        return files.digest(runner.identity or probe_scores.round(3).tolist(), input_range, name)
+        content = runner.identity or probe_scores.round(3).tolist()
+        return _with_config(files.digest(content, input_range, name), input_range, scaling)
 
-    return Reading(input_range, batch_logits, identify)
+    return ScaledModel(input_range, scaling, batch_logits, identify)
+
+
+def _with_config(identity: str, input_range: str, scaling: Scaling) -> str:
+    """The name `config` does not say which scaling it stands for."""
+    if input_range != "config":
+        return identity
+    return files.digest(identity, dataclasses.astuple(scaling))

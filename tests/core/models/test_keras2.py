@@ -1,15 +1,18 @@
 """Models that Keras 2 wrote give the answers that they gave there."""
 
 import importlib.util
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from model_files import dots
+from tensorflow.core.protobuf import saved_model_pb2
 
 import divine_tf
 import shortcut_tools
-from helpers import python
+from helpers import python, save_image
 from shortcut_core import from_arrays
 from shortcut_core.config.settings import Settings
 from shortcut_core.models.loaders.keras_files import load_model
@@ -44,6 +47,22 @@ def test_a_model_with_resizing_and_augmentation_inside_is_opened(folder, one_cpu
     assert (model.input_range, model.doubt) == ("byte", None)
     expected = np.load(folder / "trained.npy")
     np.testing.assert_allclose(model.predictor.probabilities(IMAGES), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("identifier", ["optimizer", "_generic_user_object"])
+def test_a_saved_model_with_its_optimizer_s_state_predicts(
+    folder, tmp_path, monkeypatch, identifier
+):
+    """Versions of TensorFlow mark the optimiser differently, and users seldom have tf-keras."""
+    monkeypatch.setitem(sys.modules, "tf_keras", None)
+    graph = shutil.copytree(folder / "trained", tmp_path / "model") / "saved_model.pb"
+    stored = saved_model_pb2.SavedModel.FromString(graph.read_bytes())
+    [optimizer] = (n for n in stored.meta_graphs[0].object_graph_def.nodes if n.slot_variables)
+    optimizer.user_object.identifier = identifier
+    graph.write_bytes(stored.SerializeToString())
+    save_image(tmp_path / "image.png", IMAGES[1])
+    [found] = shortcut_tools.predict(tmp_path / "model", tmp_path / "image.png")
+    assert found.probabilities[0] == pytest.approx(np.load(folder / "trained.npy")[1, 1], abs=1e-5)
 
 
 def test_such_a_model_is_audited(folder, tmp_path):

@@ -24,8 +24,8 @@ MODEL = Linear.fit(IMAGES, LABELS)
 
 def logits(path):
     model = load_user_model(path, open_devices(Settings(strategy="single")))
-    [reading] = model.readings("unit", IMAGES / np.float32(255), 3)
-    return reading().logits(IMAGES)
+    [attempt] = model.attempts("unit", IMAGES / np.float32(255), 3)
+    return attempt().logits(IMAGES)
 
 
 @pytest.mark.parametrize("version", ["2.15.0", "3.15.1"])

@@ -64,7 +64,7 @@ def trained(images, labels):
             layers.Dense(3, "softmax"),
         ]
     )
-    model.compile(keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")
+    model.compile(keras.optimizers.legacy.Adam(0.03), "sparse_categorical_crossentropy")
     model.fit(images, labels, epochs=15, verbose=0)
     return model
 
