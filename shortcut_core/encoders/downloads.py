@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from shortcut_core.base import files
@@ -38,20 +37,22 @@ def download(repository: str, check: Callable[[Path], None] = lambda folder: Non
     """
     if (folder := cached(repository)) is not None:
         return folder
-    import huggingface_hub
+    from huggingface_hub import hf_hub_download
 
     name, _, revision = repository.partition("@")
-    fetch = partial(huggingface_hub.hf_hub_download, name)
     try:
-        folder = Path(fetch("config.json", revision=revision or None)).parent
+        folder = Path(hf_hub_download(name, "config.json", revision=revision or None)).parent
         check(folder)
         commit = folder.name
         missing = [file for file in _wanted_files(name, folder) if not (folder / file).is_file()]
-        sizes = [fetch(file, revision=commit, dry_run=True).file_size or 0 for file in missing]
+        sizes = [
+            hf_hub_download(name, file, revision=commit, dry_run=True).file_size or 0
+            for file in missing
+        ]
         if missing:
             say(f"Downloading {name} from huggingface.co ({sum(sizes) / 1e6:,.0f} MB), once.")
         for file in missing:
-            fetch(file, revision=commit)
+            hf_hub_download(name, file, revision=commit)
     except UserError:
         raise
     except Exception as error:  # The hub's client has no common base for its errors.

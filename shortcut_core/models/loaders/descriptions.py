@@ -81,7 +81,7 @@ def image_size(stated: Any) -> tuple[int, int]:
 def _folder_description(folder: Path) -> Description:
     description = Description()
     for path in (folder / "preprocessor_config.json", folder / "config.json"):
-        if not path.is_file():
+        if not path.is_file() or (path.name == "config.json" and not _holds_an_object(path)):
             continue
         try:
             description = description.filled_from(_described(json.loads(path.read_bytes())))
@@ -93,15 +93,24 @@ def _folder_description(folder: Path) -> Description:
     return description
 
 
+def _holds_an_object(path: Path) -> bool:
+    """Many programs call a file config.json. One that is no JSON object is not a model's."""
+    try:
+        return isinstance(json.loads(path.read_bytes()), dict)
+    except ValueError:
+        return False
+
+
 def _described(config: dict[str, Any]) -> Description:
     config = config | (config.get("pretrained_cfg") or {})  # timm's part.
     scaling = _transformers_scaling(config) or _timm_scaling(config)
-    sizes = ["crop_size"] if config.get("do_center_crop", True) else []
+    sizes = []
     if scaling or "model_type" in config:  # In any other file, a size may be of anything.
+        sizes = ["crop_size"] if config.get("do_center_crop", True) else []
         sizes += ["size", "input_size", "image_size"]
     size = next((config[key] for key in sizes if config.get(key)), None)
     channels = config.get("num_channels")
-    if np.shape(config.get("input_size")) == (3,):
+    if np.shape(config.get("input_size", ())) == (3,):
         channels = min(config["input_size"])
     names = config.get("id2label") or config.get("label_names")
     return Description(

@@ -17,8 +17,10 @@ _SCORE_NAMES = re.compile("logit|prob|softmax|pred|score|class|label|main", re.I
 
 
 def squeezed(values: np.ndarray) -> np.ndarray:
-    """[N] as [N, 1], and [N, L, 1, 1] or [N, 1, 1, L] as [N, L]."""
-    if values.ndim == 1 or (values.ndim == 4 and sorted(values.shape[1:])[:2] == [1, 1]):
+    """[N] as [N, 1], and [N, 1, L], [N, L, 1, 1] or [N, 1, 1, L] as [N, L]."""
+    is_one_row = values.ndim == 3 and values.shape[1] == 1
+    is_one_cell = values.ndim == 4 and sorted(values.shape[1:])[:2] == [1, 1]
+    if values.ndim == 1 or is_one_row or is_one_cell:
         return values.reshape(len(values), -1)
     return values
 

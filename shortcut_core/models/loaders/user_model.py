@@ -240,8 +240,7 @@ def _scaled_runner(
     def scores(values: np.ndarray, count: int) -> np.ndarray:
         if values.dtype.kind in "biu" and values.shape == (count,) and classes:
             values = values[:, None] == np.arange(max(classes, values.max() + 1))  # Class numbers.
-        is_one_row = values.ndim == 3 and values.shape[1] == 1
-        values = values[:, 0] if is_one_row else outputs.squeezed(values)
+        values = outputs.squeezed(values)
         if values.dtype.kind not in "biuf" or values.ndim != 2 or len(values) != count:
             raise UserError(
                 f"The model gives {values.dtype} {list(values.shape)} for {count} images. "

@@ -234,6 +234,13 @@ def test_a_damaged_configuration_is_named(tmp_path, assert_right, config):
         assert_right(path)
 
 
+@pytest.mark.parametrize("text", ["// notes", "[1, 2]", '{"size": "large", "crop_size": 3}'])
+def test_another_program_s_configuration_says_nothing(tmp_path, assert_right, text):
+    path = edited(MODEL.save_onnx(tmp_path / "m.onnx", True), open_axes)
+    (tmp_path / "config.json").write_text(text)
+    assert_right(path, input_range="unit")
+
+
 def test_the_fingerprint_covers_external_weights_and_the_stated_scaling(tmp_path, opened):
     external = {"save_as_external_data": True, "location": "m.onnx.data", "size_threshold": 0}
     path = edited(MODEL.save_onnx(tmp_path / "m.onnx"), lambda model: None, **external)
