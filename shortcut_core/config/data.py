@@ -31,7 +31,11 @@ class DataConfig(Config):
     label_column: str = setting("label", "The manifest's column of labels.")
     split_column: str = setting("split", "The manifest's optional column of splits.")
     split_by: str | None = setting(
-        None, "A column, such as patient, whose values each stay in one split.", unset=""
+        None,
+        "What stays in one split. Default: copies of a picture, and the images of a subject or a "
+        "clip. Or a column, such as camera, that names the subjects; copies, for copies alone; or "
+        "none, which ties only equal pixels and leaves the data's own splits whole.",
+        unset="",
     )
     white_level: float | None = setting(
         None,

@@ -1,14 +1,15 @@
-"""95% confidence intervals."""
+"""95% confidence intervals. SciPy is imported where it is used, so that --help stays quick."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
 
 def confidence_interval(values: Sequence[float]) -> list[float] | None:
     """Student's 95% interval for the mean."""
+    from scipy import stats
+
     if len(values) < 2:
         return None
     half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
@@ -17,6 +18,8 @@ def confidence_interval(values: Sequence[float]) -> list[float] | None:
 
 def wilson_interval(count: int, total: int) -> list[float]:
     """Wilson's 95% interval for a share, which holds for small counts and near 0 and 1."""
+    from scipy import stats
+
     low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
     return [float(low), float(high)]
 

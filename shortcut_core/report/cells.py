@@ -17,8 +17,8 @@ def cell(results: Mapping[str, Any], *path: str, scale: float = 100, digits: int
     mean, interval = (look_up(results.get(key), *path) for key in ("models", "intervals"))
     if mean is None:
         return "n/a"
-    spread = f" ± {scale * (interval[1] - mean):.{digits}f}" if interval else ""
-    return f"{scale * mean:.{digits}f}{spread}"
+    spread = f" ± {scale * (interval[1] - mean):z.{digits}f}" if interval else ""
+    return f"{scale * mean:z.{digits}f}{spread}"
 
 
 def as_text(cell: str) -> str:

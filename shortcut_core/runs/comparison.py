@@ -23,13 +23,15 @@ _COLUMNS = {
 _MISTAKES = 10
 
 
-def finding(results: Results, scored: Split, split_name: str) -> str:
+def finding(results: Results, dataset: Dataset, scored: Split, split_name: str) -> str:
     """The worst news first, then each model's accuracy. It picks no winner by the test split."""
     models = results["models"]
     scores = ", ".join(f"{name} scores {m['accuracy']:.1%}" for name, m in models.items())
+    sources = len(np.unique(scored.sources))
+    origin = f" from {sources:,} independent sources" if sources < len(scored) else ""
     sentences = [
-        sections.fall_sentence(results),
-        f"On {len(scored):,} {split_name} images, {scores}.",
+        *sections.opening_sentences(results, dataset, split_name),
+        f"On {len(scored):,} {split_name} images{origin}, {scores}.",
     ]
     commonest = np.bincount(scored.labels).max() / len(scored)
     if all(metrics["accuracy_interval"][0] <= commonest for metrics in models.values()):
@@ -38,7 +40,7 @@ def finding(results: Results, scored: Split, split_name: str) -> str:
     worst = first.get("worst_group_interval")
     if worst and first["accuracy"] - worst[1] >= sections.FALL:
         sentences.append(f"The worst group of {name} scores {first['worst_group_accuracy']:.1%}.")
-    return " ".join(filter(None, sentences))
+    return " ".join(sentences)
 
 
 def _mistakes(name: str, answers: Answers, scored: Split, classes: tuple[str, ...]) -> list[Sheet]:
@@ -74,5 +76,5 @@ def comparison_report(
     if curves := sections.training_curves(results, "loss", "validation_accuracy"):
         parts.append(Section("Training", curves))
     parts.append(sections.provenance(dataset, settings))
-    headline = finding(results, scored, settings.evaluate_on)
+    headline = finding(results, dataset, scored, settings.evaluate_on)
     return Report(f"Training on {dataset.name}", headline, parts)

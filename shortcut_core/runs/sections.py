@@ -9,15 +9,60 @@ from shortcut_core.config.model import ModelConfig
 from shortcut_core.config.presets import as_flag
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.data.splits.carving import leak_sentences, unscored_sentences
+from shortcut_core.evaluation.intervals import effective_count, wilson_interval
 from shortcut_core.report.cells import cell
 from shortcut_core.report.page import Block, Picture, Section, Table
 from shortcut_core.report.plots import line_charts
+from shortcut_core.report.wording import listed
 
 Results = Mapping[str, Any]
 FALL = 0.1
 """A fall from validation to test accuracy that a report leads with."""
 _LISTED = 200
 _MATRIX_CLASSES = 25
+
+
+def opening_sentences(results: Results, dataset: Dataset, split_name: str) -> list[str]:
+    """What a reader must know before any model's accuracy on that split, the worst news first."""
+    fall = fall_sentence(results) if _fall_is_beyond_chance(results, dataset) else None
+    return [
+        *_missed_class_sentences(results, dataset.classes),
+        *leak_sentences(dataset, split_name),
+        *unscored_sentences(dataset, split_name),
+        *([fall] if fall else []),
+    ]
+
+
+def _missed_class_sentences(results: Results, classes: tuple[str, ...]) -> list[str]:
+    """Names the classes of which a model, under some seed, gets no image right."""
+    sentences = []
+    seeds = results.get("seeds", [results])
+    for name in results["models"]:
+        confusions = np.array([seed["models"][name]["confusion"] for seed in seeds])
+        counts = confusions[0].sum(1)
+        missed = (confusions.diagonal(axis1=1, axis2=2) == 0) & (counts > 0)
+        if not missed.any():
+            continue
+        labels = np.flatnonzero(missed.any(0))
+        is_never_given = not confusions.sum(1)[missed].any()
+        verb = "never predicts" if is_never_given else "never recognises"
+        when = "" if missed[:, labels].all() else "With some seeds, "
+        sentences.append(
+            f"{when}{'the' if when else 'The'} {name} model {verb} "
+            f"{listed([classes[label] for label in labels])}: it scores 0% on those images "
+            f"({counts[labels].sum():,} of {counts.sum():,})."
+        )
+    return sentences
+
+
+def _fall_is_beyond_chance(results: Results, dataset: Dataset) -> bool:
+    """A validation split of a few subjects can score well by luck."""
+    if not (baseline := results["models"].get("baseline")):
+        return False
+    total = effective_count(dataset.splits["validation"].sources)
+    low, _ = wilson_interval(round(baseline["validation_accuracy"] * total), total)
+    return bool(low > baseline["accuracy"])
 
 
 def fall_sentence(results: Results) -> str | None:
@@ -121,7 +166,9 @@ def provenance(dataset: Dataset, settings: RunSettings) -> Section:
         blocks.append(Table(caption, ["path", "reason"], rows, 2))
     if dataset.duplicates:
         copies = [[" = ".join(group)] for group in dataset.duplicates[:_LISTED]]
-        blocks.append(Table("Images that occur in two splits", ["copies"], copies))
+        blocks.append(
+            Table("Pictures that occur in two of the data's own splits", ["copies"], copies)
+        )
     changes = settings.changes()
     if ModelConfig.of(settings).uses_backbone:
         changes.pop("network", None)

@@ -150,6 +150,7 @@ def test_inspect_on_a_messy_folder(tmp_path, capsys):
     assert found["image_shape"] == [64, 64, 3]
     assert [item["path"] for item in found["skipped"]] == [str(root / "Train/été/bad.png")]
     [[original, copy]] = found["duplicates"]
+    assert found["leaked"] == {"test": 1}
     assert "copy.jpg" in original + copy
 
 

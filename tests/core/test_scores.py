@@ -1,39 +1,51 @@
-"""Accuracy by class and by group, against counts made by hand and by other libraries."""
+"""Accuracy by class and by group, against counts that can be checked by eye."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
-from sklearn import metrics
 
-from shortcut_core.data.dataset import Split
+from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.evaluation.accuracy import score
 from shortcut_core.evaluation.groups import group_metrics
-from shortcut_core.evaluation.intervals import wilson_interval
+from shortcut_core.evaluation.intervals import clustered_interval, wilson_interval
+from shortcut_core.evaluation.summary import split_metrics
+from shortcut_core.report.cells import cell
+from shortcut_core.runs.comparison import finding
 from shortcut_core.runs.results import over_seeds
-from shortcut_core.runs.sections import fall_sentence
 
 
 def split_of(labels, **attributes):
-    return Split.of(np.zeros((len(labels), 1, 1, 1), np.uint8), labels, attributes)
+    images = np.arange(len(labels), dtype=np.uint16).view(np.uint8).reshape(-1, 1, 2, 1)
+    return Split.of(images, labels, attributes)
 
 
-@given(st.integers(0, 1000))
-def test_scores_are_scikit_learn_s(seed):
-    rng = np.random.default_rng(seed)
-    probabilities, labels = rng.dirichlet([1] * 4, 30), np.arange(30) % 3
-    found, answers = score(probabilities, labels, "abcd"), probabilities.argmax(1)
-    assert found.confusion == metrics.confusion_matrix(labels, answers, labels=range(4)).tolist()
-    recalls = metrics.recall_score(labels, answers, labels=range(3), average=None)
-    assert list(found.class_recall.values()) == pytest.approx([*recalls, None])
-    assert found.balanced_accuracy == pytest.approx(recalls.mean())
+def headline(labels, answers, validation_accuracy=0.5, validated=100):
+    scored = split_of(labels)
+    train = Split.of(np.full((2, 1, 2, 1), 255, np.uint8), [0, 1])
+    splits = {"train": train, "validation": split_of([0] * validated), "test": scored}
+    dataset = Dataset("data", ("common", "rare"), splits)
+    metrics = split_metrics(np.eye(2)[answers], scored, dataset.classes, [], 10)
+    metrics["validation_accuracy"] = validation_accuracy
+    return finding(over_seeds([{"models": {"baseline": metrics}}]), dataset, scored, "test")
 
 
-@pytest.mark.parametrize(("right", "count"), [(0, 1), (7, 10), (500, 500)])
-def test_the_interval_is_wilson_s(right, count):
-    expected = stats.binomtest(right, count).proportion_ci(method="wilson")
-    assert wilson_interval(right, count) == pytest.approx(expected, abs=1e-6)
+def test_a_class_with_no_image_has_no_recall():
+    found = score(np.eye(3)[[0, 0, 0, 2, 1, 0]], np.array([0, 0, 0, 0, 1, 1]), "abc")
+    assert found.confusion == [[3, 0, 1], [1, 1, 0], [0, 0, 0]]
+    assert found.class_recall == {"a": 0.75, "b": 0.5, "c": None}
+    assert (found.balanced_accuracy, found.worst_class_accuracy) == (0.625, 0.5)
+
+
+def test_the_interval_is_wilson_s():
+    assert wilson_interval(7, 10) == pytest.approx([0.3968, 0.8922], abs=1e-4)
+
+
+def test_an_interval_counts_sources_and_not_images():
+    patients = np.repeat(np.arange(10), 8)
+    assert clustered_interval(patients < 7, patients) == wilson_interval(7, 10)
+    assert clustered_interval(patients < 7, np.arange(80)) == wilson_interval(56, 80)
+    one_has_most = np.maximum(np.arange(100) - 90, 0)
+    low, high = clustered_interval(one_has_most == 0, one_has_most)
+    assert low < 0.1 and high == 1
 
 
 def test_one_wrong_image_in_a_group_of_one_is_listed_and_is_not_the_worst_group():
@@ -72,9 +84,23 @@ def test_seeds_whose_results_have_different_keys_are_averaged():
 
 
 @pytest.mark.parametrize(
-    ("right", "count", "told"), [(24, 100, True), (80, 100, False), (3, 5, False)]
+    ("right", "count", "validated", "told"),
+    [(24, 100, 100, True), (80, 100, 100, False), (3, 5, 100, False), (50, 100, 3, False)],
 )
-def test_a_fall_from_validation_is_told_when_it_is_beyond_chance(right, count, told):
-    baseline = {"validation_accuracy": 0.86, "accuracy": right / count}
-    baseline["accuracy_interval"] = wilson_interval(right, count)
-    assert bool(fall_sentence({"models": {"baseline": baseline}})) == told
+def test_a_fall_from_validation_is_told_when_it_is_beyond_chance(right, count, validated, told):
+    labels = np.arange(count) % 2
+    answers = np.where(np.arange(count) < right, labels, 1 - labels)
+    assert ("falls from" in headline(labels, answers, 0.86, validated)) == told
+
+
+def test_a_class_that_is_never_predicted_is_the_headline():
+    labels = np.repeat([0, 1], [200, 2])
+    assert headline(labels, np.zeros(202, int)).startswith(
+        "The baseline model never predicts rare: it scores 0% on those images (2 of 202)."
+    )
+    assert headline(labels, labels[::-1]).startswith("The baseline model never recognises rare")
+    assert headline(labels, labels).startswith("On 202 test images")
+
+
+def test_a_figure_that_rounds_to_zero_has_no_sign():
+    assert cell({"models": {"gain": -1e-5}}, "gain") == "0.0"

@@ -1,15 +1,20 @@
-"""Carves the splits that the data lacks, takes samples, and finds images that occur in two."""
+"""Carves the splits that the data lacks, keeps leaks out of those it has, and takes samples."""
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import SPLITS, Dataset, Split
-from shortcut_core.data.splits import subjects
+from shortcut_core.data.splits import sources
+from shortcut_core.data.splits.sources import Traced
+
+_CLASSES_NAMED = 10
 
 
 def held_out(
@@ -23,6 +28,47 @@ def held_out(
         count = min(max(1, round(fraction * len(members))), len(members) - 1)
         chosen[rng.permutation(members)[:count]] = True
     return chosen[original]
+
+
+def held_out_sources(split: Split, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """Marks about `fraction` of each class, in whole sources, which may differ in size and class.
+
+    Sources are taken in random order while they bring the classes nearer to their shares. Every
+    class keeps a training image, and has one held out if it can spare a source. scikit-learn's
+    StratifiedGroupKFold promises neither, and holds out only a share of 1 / k.
+    """
+    _, source_of = np.unique(split.sources, return_inverse=True)
+    _, labels = np.unique(split.labels, return_inverse=True)
+    counts = coo_array((np.ones(len(split)), (source_of, labels))).tocsr()
+    totals = np.bincount(labels)
+    held = np.zeros(len(totals))
+    chosen = np.zeros(counts.shape[0], bool)
+
+    def contents(source: int) -> tuple[np.ndarray, np.ndarray]:
+        row = slice(counts.indptr[source], counts.indptr[source + 1])
+        return counts.indices[row], counts.data[row]
+
+    def gain(source: int) -> float:
+        classes, sizes = contents(source)
+        before, after = held[classes] / totals[classes], (held[classes] + sizes) / totals[classes]
+        nearer = float(np.sum((before - fraction) ** 2 - (after - fraction) ** 2))
+        return nearer if after.max() < 1 else -np.inf
+
+    def choose(source: int) -> None:
+        classes, sizes = contents(source)
+        chosen[source] = True
+        held[classes] += sizes
+
+    order = rng.permutation(len(chosen))
+    for source in order:
+        if gain(source) > 0:
+            choose(source)
+    for label in range(len(totals)):
+        if not held[label]:  # Each of its sources is far larger than the share.
+            best = max(order[np.isin(order, source_of[labels == label])], key=gain)
+            if np.isfinite(gain(best)):
+                choose(best)
+    return chosen[source_of]
 
 
 def sample(split: Split, count: int | None, *key: int | str) -> Split:
@@ -41,55 +87,49 @@ def sample_positions(labels: np.ndarray, count: int | None, *key: int | str) -> 
 
 
 def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
-    """Gives a dataset all three splits, and lists the images that the given splits share."""
-    splits = {name: split for name, split in dataset.splits.items() if len(split)}
-    if "train" not in splits:
+    """Gives a dataset three splits, in which no held-out image has a source that is trained on.
+
+    Such images in the user's own splits move to `leaked`. If that leaves a split empty, it is
+    carved as though it had not been given.
+    """
+    given = {name: split for name, split in dataset.splits.items() if len(split)}
+    if "train" not in given:
         raise UserError(f"{dataset.name} has no training images. Mark some as split 'train'.")
-    duplicates = _shared_images(splits)
-    notes = list(dataset.notes)
-    together = subjects.find_attribute(settings.split_by, splits) if settings.split_by else None
-    owners = [together] if together else subjects.owner_attributes(Split.joined([*splits.values()]))
-    straddling = [found for key in owners if (found := subjects.straddle(key, splits))]
-    notes += [found.sentence for found in straddling]
-    fractions = {"test": settings.test_fraction, "validation": settings.validation_fraction}
-    carved = [name for name in fractions if name not in splits]
+    as_published = dataset.published and not settings.split_by
+    traced = Traced(given) if as_published else sources.trace(given, settings)
+    splits, leaked = dict(traced.splits), dict(dataset.leaked)
+    if not as_published and not sources.is_split_by(sources.NONE, settings, given["train"]):
+        splits, found = _without_leaks(splits)
+        leaked |= found
+    carved = [name for name in ("test", "validation") if name not in splits]
     for name in carved:
-        train, rng = splits["train"], generator(settings.split_seed, name)
-        if together:
-            held = subjects.held_out_together(train, together, fractions[name], rng)
-        else:
-            held = held_out(train.labels, train.digests, fractions[name], rng)
-        if not held.any():
-            what = f"values of {together}" if together else "distinct images"
-            raise UserError(
-                f"{dataset.name} has too few {what} to hold out a {name} split. "
-                "Give at least three of a class."
-            )
-        splits[name] = train.take(np.flatnonzero(held))
-        splits["train"] = train.take(np.flatnonzero(~held))
-    if carved and owners and not together:
-        notes.append(
-            f"Images with the same {owners[0]} may have fallen in different splits. "
-            f"--split_by={owners[0]} keeps them together."
-        )
+        splits["train"], splits[name] = _carve(dataset, splits["train"], name, traced, settings)
+    duplicates = _shared_pictures(traced.splits)
+    completed = dataclasses.replace(
+        dataset,
+        splits={name: splits[name] for name in SPLITS},
+        leaked=leaked,
+        duplicates=duplicates,
+        carved=tuple(name for name in SPLITS if name in (*carved, *dataset.carved)),
+        straddling=traced.straddling,
+    )
+    notes = [*dataset.notes, *(straddle.sentence for straddle in traced.straddling)]
     if duplicates:
         notes.append(
-            f"{len(duplicates)} images occur in two splits, which flatters the scores. "
-            f"The first: {' = '.join(duplicates[0])}."
+            f"{len(duplicates):,} pictures occur in two of the data's own splits. "
+            f"The first: {' = '.join(duplicates[0][:3])}."
         )
-    untrained = sorted(set(range(len(dataset.classes))) - set(splits["train"].labels.tolist()))
-    if untrained:
-        names = ", ".join(dataset.classes[label] for label in untrained[:10])
-        notes.append(f"{len(untrained)} classes have no training image: {names}.")
-    ordered = {name: splits[name] for name in SPLITS}
-    return dataclasses.replace(
-        dataset,
-        splits=ordered,
-        duplicates=duplicates,
-        notes=tuple(dict.fromkeys(notes)),
-        carved=tuple(name for name in SPLITS if name in (*carved, *dataset.carved)),
-        straddling=tuple(straddling),
-    )
+    if carved and traced.tied_by:
+        pool = Split.joined(list(splits.values()))
+        notes.append(
+            f"Images that share {' or '.join(traced.tied_by)} stay in one split: {len(pool):,} "
+            f"images have {len(np.unique(pool.sources)):,} sources. --split_by=none parts them."
+        )
+    notes += [*leak_sentences(completed, "validation"), *leak_sentences(completed, "test")]
+    notes += unscored_sentences(completed, "test")
+    if untrained := _absent(completed, "train"):
+        notes.append(f"{len(untrained)} classes have no training image: {_named(untrained)}.")
+    return dataclasses.replace(completed, notes=tuple(dict.fromkeys(notes)))
 
 
 def limited(dataset: Dataset, settings: DataConfig) -> Dataset:
@@ -102,12 +142,91 @@ def limited(dataset: Dataset, settings: DataConfig) -> Dataset:
     return dataclasses.replace(dataset, splits=splits)
 
 
-def _shared_images(splits: dict[str, Split]) -> list[list[str]]:
-    distinct = np.concatenate([np.unique(split.digests) for split in splits.values()])
-    digests, counts = np.unique(distinct, return_counts=True)
+def leak_sentences(dataset: Dataset, name: str) -> list[str]:
+    """How many images of a held-out split have a source that is trained on, and what was done."""
+    kept = dataset.splits[name]
+    if name not in dataset.leaked:
+        counted = np.isin(kept.copies, dataset.splits["train"].copies).sum()
+        sentence = f"{counted:,} {name} images are copies of training images, and are counted."
+        return [sentence] if counted else []
+    leaked = dataset.leaked[name]
+    trained = [s.copies for n, s in dataset.splits.items() if n == "train" or n in dataset.carved]
+    copied = np.isin(leaked.copies, np.concatenate(trained))
+    shared = ["their picture"] * bool(copied.any()) + ["their subject or clip"] * (not copied.all())
+    cause = f"the training images include {' or '.join(shared)}"
+    if name in dataset.carved:
+        return [
+            f"All {len(leaked):,} of the data's own {name} images are left out, since {cause}. "
+            f"A {name} split was carved from the training images; --split_by=none keeps yours."
+        ]
+    total = len(leaked) + len(kept)
+    return [f"{len(leaked):,} of {total:,} {name} images are left out, since {cause}."]
+
+
+def unscored_sentences(dataset: Dataset, name: str) -> list[str]:
+    """Names the classes that are trained on and have no image in a held-out split."""
+    untrained = _absent(dataset, "train")
+    unscored = [label for label in _absent(dataset, name) if label not in untrained]
+    if not unscored:
+        return []
+    cause = f"the {name} split has no such image to count"
+    if name in dataset.carved:
+        cause = "there are too few subjects or distinct pictures to hold one out"
+    return [f"There is no {name} figure for {_named(unscored)}: {cause}."]
+
+
+def _without_leaks(splits: Mapping[str, Split]) -> tuple[dict[str, Split], dict[str, Split]]:
+    """The splits less the held-out images whose source is trained on, and those images."""
+    kept, leaked = dict(splits), {}
+    for name, split in splits.items():
+        leaks = np.isin(split.sources, splits["train"].sources)
+        if name != "train" and leaks.any():
+            leaked[name] = split.take(np.flatnonzero(leaks))
+            kept[name] = split.take(np.flatnonzero(~leaks))
+    return {name: split for name, split in kept.items() if len(split)}, leaked
+
+
+def _carve(
+    dataset: Dataset, train: Split, name: str, traced: Traced, settings: DataConfig
+) -> tuple[Split, Split]:
+    """The training images that remain, and the new split."""
+    fraction = settings.test_fraction if name == "test" else settings.validation_fraction
+    rng = generator(settings.split_seed, name)
+    if traced.tied_by:
+        held = held_out_sources(train, fraction, rng)
+    else:
+        held = held_out(train.labels, train.digests, fraction, rng)
+    if held.any():
+        return train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held))
+    if traced.tied_by:
+        raise UserError(
+            f"{dataset.name} has too few sources to hold out a {name} split, since images that "
+            f"share {' or '.join(traced.tied_by)} stay together. Give at least three of a class, "
+            "or --split_by=none if the model need not work on new ones."
+        )
+    raise UserError(
+        f"{dataset.name} has too few distinct images to hold out a {name} split. "
+        "Give at least three of a class."
+    )
+
+
+def _absent(dataset: Dataset, name: str) -> list[str]:
+    """The classes that have no image in a split."""
+    counts = np.bincount(dataset.splits[name].labels, minlength=len(dataset.classes))
+    return [dataset.classes[label] for label in np.flatnonzero(counts == 0)]
+
+
+def _named(classes: list[str]) -> str:
+    more = len(classes) - _CLASSES_NAMED
+    return ", ".join(classes[:_CLASSES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _shared_pictures(splits: Mapping[str, Split]) -> list[list[str]]:
+    distinct = np.concatenate([np.unique(split.copies) for split in splits.values()])
+    pictures, counts = np.unique(distinct, return_counts=True)
     places = defaultdict(list)
     for name, split in splits.items():
-        for index in np.flatnonzero(np.isin(split.digests, digests[counts > 1])):
-            source = f"image {index}" if split.names is None else split.names[index]
-            places[split.digests[index]].append(f"{source} ({name})")
+        for index in np.flatnonzero(np.isin(split.copies, pictures[counts > 1])):
+            place = f"image {index}" if split.names is None else split.names[index]
+            places[split.copies[index]].append(f"{place} ({name})")
     return list(places.values())

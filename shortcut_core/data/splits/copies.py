@@ -1,125 +1,123 @@
-"""Finds the images that are the same or nearly so: recompressed, resized, mirrored or trimmed.
+"""Finds the images that show one picture: saved again, resized, turned, flipped or cropped.
 
-Low frequencies propose pairs. A pair counts if, once aligned, the fine detail agrees too.
+Low frequencies propose pairs, and `matching.is_copy` judges each.
 """
 
+from collections import Counter
+from functools import cache
+
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 from scipy.cluster.hierarchy import DisjointSet
 
 from shortcut_core.base.progress import bar
+from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices, subset
-from shortcut_core.data.images.pixels import each_image, intensity, middle, resized
+from shortcut_core.data.images.pixels import each_image
+from shortcut_core.data.splits.matching import Thumbnail, is_copy
+from shortcut_core.data.splits.neighbours import find_neighbours
+from shortcut_core.data.splits.thumbnails import (
+    COLOR_SIDE,
+    SIDE,
+    UPRIGHT,
+    VIEWS,
+    View,
+    color_thumbnail,
+    grey_thumbnail,
+    places,
+)
 
+VERSION = 1
+"""Part of the key of cached results. Raise it when the search would find other copies."""
+
+_SMALLEST_SIDE = 16  # Smaller images have too few pixels to tell a copy from a look-alike.
 _FREQUENCIES = 8
-_NEIGHBOURS = 4
-_CROWD = 12  # The rank of the neighbour that shows how alike unrelated images are here.
-_PROPOSED = 0.75
-_STANDS_OUT = 0.6
-_SIDE = 64
-_SAME_DETAIL = 0.9
-_SAME_SMALL_DETAIL = 0.985
-_MIDDLE_ALLOWANCE = 0.2
-_SIMILARITIES_AT_ONCE = 1 << 22
+_PROPOSED = 0.75  # The least similarity of a pair's signatures.
+_STANDS_OUT = 0.5  # Its greatest distance, as a share of that to the usual neighbour.
+_TRIES = 2  # Pairs that may fail for an image in one round.
 
-
-def _signature(image: np.ndarray) -> np.ndarray:
-    """The lowest frequencies, weighted to count about equally, as a unit vector."""
-    small = intensity(resized(image, 2 * _FREQUENCIES, 2 * _FREQUENCIES))
-    order = np.arange(_FREQUENCIES, dtype=np.float32)
-    low = fft.dctn(small, norm="ortho")[:_FREQUENCIES, :_FREQUENCIES]
-    low *= np.sqrt(order[:, None] + order)
-    return low.ravel() / (np.linalg.norm(low) + 1)
-
-
-def _proposals(signatures: np.ndarray) -> list[tuple[int, int, bool]]:
-    """Pairs far more alike than their neighbours are, and whether one is mirrored."""
-    count = len(signatures)
-    mirror = np.tile((-1) ** np.arange(_FREQUENCIES), _FREQUENCIES).astype(np.float32)
-    both = np.vstack([signatures, signatures * mirror]).T
-    crowd = min(_CROWD, 2 * count - 2)
-    pairs = set()
-    for part in bar(slices(count, max(1, _SIMILARITIES_AT_ONCE // count)), "Comparing images"):
-        similarity = signatures[part] @ both
-        rows = np.arange(len(similarity))
-        similarity[rows, rows + part.start] = similarity[rows, rows + part.start + count] = -1
-        for row in np.flatnonzero(similarity.max(1) > _PROPOSED):
-            nearest = np.flatnonzero(similarity[row] > _PROPOSED - 0.3)
-            nearest = nearest[np.argsort(-similarity[row, nearest])[:crowd]]
-            usual = similarity[row, nearest[-1]] if len(nearest) == crowd else _PROPOSED - 0.3
-            needed = max(_PROPOSED, min(0.998, 1 - _STANDS_OUT * (1 - usual)))
-            for column in nearest[:_NEIGHBOURS]:
-                if similarity[row, column] > needed:
-                    first, second = sorted((int(row + part.start), int(column % count)))
-                    pairs.add((first, second, bool(column >= count)))
-    return sorted(pairs)
-
-
-def _aligned(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """`moving`, shifted and stretched onto `fixed` by Lucas and Kanade's method. NaN outside."""
-    grid = np.mgrid[:_SIDE, :_SIDE] - (_SIDE - 1) / 2
-    shift, stretch = np.zeros((2, 1, 1)), np.zeros((2, 1, 1))
-
-    def warped(image: np.ndarray) -> np.ndarray:
-        places = grid * (1 + stretch) + shift + (_SIDE - 1) / 2
-        return ndimage.map_coordinates(image, places, order=1, cval=np.nan)
-
-    for sigma in (3, 1.2):
-        source, target = (ndimage.gaussian_filter(image, sigma) for image in (moving, fixed))
-        slopes = np.array(np.gradient(target))
-        design = np.stack([*slopes, *(slopes * grid), target, np.ones_like(target)], -1)
-        for _ in range(3):
-            error = target - warped(source)
-            seen = np.isfinite(error)
-            step = np.linalg.lstsq(design[seen], error[seen], rcond=None)[0]
-            shift = np.clip(shift + step[:2, None, None], -_SIDE / 6, _SIDE / 6)
-            stretch = np.clip(stretch + step[2:4, None, None], -0.25, 0.25)
-    return warped(moving)
-
-
-def _detail_agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation of two grey images' fine detail, where neither is NaN.
-
-    A frame or a caption that both have could make up most of it, so the middle must agree too.
-    """
-    seen = ndimage.minimum_filter(np.isfinite(first), 5)
-    one, other = (
-        seen * np.tanh((ndimage.uniform_filter(image, 2) - ndimage.uniform_filter(image, 5)) / 0.3)
-        for image in (np.nan_to_num(first), second)
-    )
-    whole = np.sum(one * other) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6)
-    one, other = middle(one), middle(other)
-    blank = 1e-5 * one.size  # Two blank middles agree.
-    inner = (np.sum(one * other) + blank) / (np.linalg.norm(one) * np.linalg.norm(other) + blank)
-    return float(min(whole, inner + _MIDDLE_ALLOWANCE))
-
-
-def is_copy(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two uint8 images of one shape show the same picture."""
-    is_small = min(first.shape[:2]) < _SIDE
-    greys = [intensity(i if is_small else resized(i, _SIDE, _SIDE)) for i in (first, second)]
-    one, other = ((grey - grey.mean()) / (grey.std() + 1) for grey in greys)
-    if is_small:
-        # Two digits or sprites can be very alike without being copies.
-        return _detail_agreement(one, other) >= _SAME_SMALL_DETAIL
-    if _detail_agreement(one, other) >= _SAME_DETAIL:
-        return True
-    return _detail_agreement(_aligned(one, other), other) >= _SAME_DETAIL
+Proposal = tuple[int, View, int, int]
+"""An image, a view of it, the image that is most like that view, and its usual neighbour."""
 
 
 def find_copies(images: Rows, digests: np.ndarray) -> np.ndarray:
     """A number for each image, which it shares with its copies and with no other."""
     _, first, original = np.unique(digests, return_index=True, return_inverse=True)
+    if len(first) < 2 or min(images.shape[1:3]) < _SMALLEST_SIDE:
+        return original
     order = np.argsort(first)
-    distinct = subset(images, first[order])
-    sets = DisjointSet(range(len(first)))
-    if len(first) > 1:
-        signatures = np.array([_signature(image) for image in each_image(distinct)])
-        for one, other, mirrored in bar(_proposals(signatures), "Checking copies"):
-            if sets.connected(one, other):
+    sets = _copy_sets(subset(images, first[order]))
+    return np.unique(sets[np.argsort(order)], return_inverse=True)[1][original]
+
+
+def _copy_sets(images: Rows) -> np.ndarray:
+    """Joins each image to its nearest copy, then each set that grew to its own, and so on."""
+    count = images.shape[0]
+    greys = np.empty((count, SIDE, SIDE), np.uint8)
+    colors = np.empty((count, COLOR_SIDE, COLOR_SIDE, 3), np.uint8)
+    for index, image in enumerate(bar(each_image(images), "Looking for copies", count)):
+        greys[index], colors[index] = grey_thumbnail(image), color_thumbnail(image)
+
+    def thumbnail(index: int) -> Thumbnail:
+        return Thumbnail(greys[index].astype(float), colors[index].astype(float))
+
+    sets = DisjointSet(range(count))
+    roots = asking = np.arange(count)
+    signatures = _signatures(greys, asking, UPRIGHT)
+    while len(asking):
+        failures: Counter[int] = Counter()
+        joined = []
+        proposals = _proposals(greys, signatures, asking, roots)
+        for one, view, other, usual in bar(proposals, "Checking copies"):
+            if sets.connected(one, other) or failures[one] == _TRIES:
                 continue
-            image, candidate = distinct[np.array([one, other])]
-            if is_copy(image, np.ascontiguousarray(candidate[:, ::-1]) if mirrored else candidate):
+            third = thumbnail(usual) if usual >= 0 else None
+            if is_copy(thumbnail(one), view, thumbnail(other), third):
                 sets.merge(one, other)
-    roots = np.array([sets[position] for position in np.argsort(order).tolist()])
-    return np.unique(roots, return_inverse=True)[1][original]
+                joined.append(one)
+            else:
+                failures[one] += 1
+        roots = np.array([sets[index] for index in range(count)])
+        asking = np.flatnonzero(np.isin(roots, roots[joined]))
+    return roots
+
+
+def _proposals(
+    greys: np.ndarray, signatures: np.ndarray, asking: np.ndarray, roots: np.ndarray
+) -> list[Proposal]:
+    """Pairs from two sets that are far more alike than is usual, the most alike first."""
+    rng = generator("copies", len(asking))
+    proposals: list[Proposal] = []
+    similarities: list[float] = []
+    for view in bar(VIEWS, "Comparing images"):
+        queries = _signatures(greys, asking, view)
+        found = find_neighbours(queries, signatures, roots[asking], roots, _PROPOSED, rng)
+        stands_out = 1 - found.similarity < _STANDS_OUT * (1 - found.usual_similarity)
+        for row in np.flatnonzero(stands_out & (found.nearest >= 0)):
+            proposals.append((asking[row], view, found.nearest[row], found.usual[row]))
+            similarities.append(found.similarity[row])
+    return [proposals[row] for row in np.argsort(np.negative(similarities), kind="stable")]
+
+
+def _signatures(greys: np.ndarray, positions: np.ndarray, view: View) -> np.ndarray:
+    """The lowest frequencies in a view of some thumbnails, as unit vectors."""
+    low = np.concatenate(
+        [
+            greys[positions[part]].reshape(-1, SIDE * SIDE).astype(np.float32) @ _projection(view)
+            for part in slices(len(positions), 4096)
+        ]
+    )
+    return low / (np.linalg.norm(low, axis=1, keepdims=True) + 1)
+
+
+@cache
+def _projection(view: View) -> np.ndarray:
+    """The matrix that takes a view and then its lowest frequencies, weighted to count alike."""
+    order = np.arange(_FREQUENCIES)
+    waves = fft.dct(np.eye(SIDE), norm="ortho")[:, :_FREQUENCIES]
+    frequencies = np.kron(waves, waves) * np.sqrt(order[:, None] + order).ravel()
+    inside = np.clip(places(view.transform), 0, SIDE - 1)
+    rows, columns = np.maximum(0, 1 - np.abs(inside[..., None] - np.arange(SIDE)))
+    bilinear = (rows[:, :, None] * columns[:, None, :]).reshape(SIDE * SIDE, -1)
+    origins = view.turned(np.arange(SIDE * SIDE).reshape(SIDE, SIDE)).ravel()
+    return (bilinear.T @ frequencies)[np.argsort(origins)].astype(np.float32)

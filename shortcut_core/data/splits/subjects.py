@@ -1,104 +1,106 @@
-"""Keeps the images of one patient, camera or the like in one split, and finds any that are not."""
+"""Says which patient, camera or the like each image comes from, by a column or a DICOM header."""
 
 import re
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Split, Straddle
+from shortcut_core.data.images.decoding import patient_numbers
 from shortcut_core.data.spelling import column_key, plain_form
+from shortcut_core.data.splits.links import linked
 
-_OWNERS = ("patient", "subject", "person", "participant", "lesion", "study", "case", "video")
-_OWNER_COLUMNS = {owner + end for owner in _OWNERS for end in ("", "id", "_id", "_number", "_no")}
+_SUBJECTS = "patient|subject|person|participant|lesion|study|case|video|clip"
+_SUBJECT_COLUMN = re.compile(rf"({_SUBJECTS})_?(id|uid|number|num|no|nr|code|name)?")
 _PRIVATE = r"patient|birth|accession|^(mrn|dob|(first_?|last_?|full_?|sur)?name)$"
-_NO_VALUE = ("", "nan", "na", "n/a", "none", "null")
+_NO_VALUE = ("", "-", "?", "nan", "na", "n/a", "none", "null", "unknown", "anonymous")
+_NOT_DICOM = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic", ".avif")
+_DICOM_COLUMN = "patient"
+_PLACEHOLDER_SUBJECTS = 5  # A picture that so many subjects have is a blank or a stand-in.
 
 
-def find_attribute(name: str, splits: Mapping[str, Split]) -> str:
-    """The attribute that --split_by names."""
-    attributes = list(splits["train"].attributes)
+def is_private_column(name: str) -> bool:
+    """Whether a column may identify a person. An audit quotes none of its values."""
+    key = column_key(name)
+    return bool(_SUBJECT_COLUMN.fullmatch(key) or re.search(_PRIVATE, key))
+
+
+def subject_columns(splits: Mapping[str, Split], split_by: str | None) -> dict[str, np.ndarray]:
+    """The column that --split_by names, or else all that name subjects, the finest first.
+
+    Each has a value for every image of the splits in turn, which is empty where there is none.
+    """
+    if split_by:
+        name = _attribute_named(split_by, splits["train"])
+        return {name: _values(splits, name)}
+    names = dict.fromkeys(name for split in splits.values() for name in split.attributes)
+    columns = {n: _values(splits, n) for n in names if _SUBJECT_COLUMN.fullmatch(column_key(n))}
+    columns.setdefault(_DICOM_COLUMN, _dicom_patients(splits))
+    counts = {name: value_count(values) for name, values in columns.items()}
+    useful = [name for name in columns if 1 < counts[name] < np.sum(columns[name] != "")]
+    return {name: columns[name] for name in sorted(useful, key=lambda name: -counts[name])}
+
+
+def owner_attributes(split: Split) -> list[str]:
+    """Attributes named like patient_id, in which some value has several images."""
+    named = [key for key in split.attributes if _SUBJECT_COLUMN.fullmatch(column_key(key))]
+    columns = {key: _values({"train": split}, key) for key in named}
+    return [key for key, values in columns.items() if value_count(values) < np.sum(values != "")]
+
+
+def blocks(split: Split, attribute: str) -> np.ndarray:
+    """Numbers the sets of images that equal values or equal pixels tie together."""
+    pictures = np.unique(split.digests, return_inverse=True)[1]
+    sets = linked(pictures, same_subject(_values({"train": split}, attribute), pictures))
+    return np.unique(sets, return_inverse=True)[1]
+
+
+def same_subject(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Pairs [M, 2] that link each subject's images, less any placeholder that many have."""
+    known = np.flatnonzero(values != "")
+    subject = np.unique(values, return_inverse=True)[1]
+    held = np.unique(np.column_stack([copies[known], subject[known]]), axis=0)[:, 0]
+    known = known[np.bincount(held, minlength=len(copies))[copies[known]] < _PLACEHOLDER_SUBJECTS]
+    _, first, inverse = np.unique(subject[known], return_index=True, return_inverse=True)
+    return np.column_stack([known, known[first[inverse]]])
+
+
+def value_count(values: np.ndarray) -> int:
+    """How many subjects a column names."""
+    return len(np.unique(values[values != ""]))
+
+
+def straddle(column: str, values: np.ndarray, origins: np.ndarray) -> Straddle | None:
+    """How many of a column's values occur in more than one split, if any do."""
+    in_splits = [np.unique(values[origins == origin]) for origin in np.unique(origins)]
+    distinct, counts = np.unique(np.concatenate(in_splits), return_counts=True)
+    shared = distinct[(counts > 1) & (distinct != "")]
+    return (
+        Straddle(column, len(shared), int(np.isin(values, shared).sum())) if len(shared) else None
+    )
+
+
+def _attribute_named(name: str, train: Split) -> str:
+    attributes = list(train.attributes)
     if found := [key for key in attributes if column_key(key) == column_key(name)]:
         return found[0]
     cure = f"Choose from {', '.join(attributes)}." if attributes else "Give a manifest that has it."
     raise UserError(f"--split_by={name} is not a column of the data. {cure}")
 
 
-def is_private_column(name: str) -> bool:
-    """Whether a column may identify a person. An audit quotes none of its values."""
-    key = column_key(name)
-    return key in _OWNER_COLUMNS or re.search(_PRIVATE, key) is not None
-
-
-def owner_attributes(split: Split) -> list[str]:
-    """Attributes named like patient_id, in which some value has several images."""
-    named = [key for key in split.attributes if column_key(key) in _OWNER_COLUMNS]
-    known = {key: values[values != ""] for key in named for values in [_values(split, key)]}
-    return [key for key, values in known.items() if len(np.unique(values)) < len(values)]
-
-
-def held_out_together(
-    split: Split, attribute: str, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Marks about `fraction` of each class, and never parts a value's images, or an image's copies.
-
-    Blocks are taken in random order while they bring the classes nearer to their shares.
-    """
-    block_of = blocks(split, attribute)
-    _, labels = np.unique(split.labels, return_inverse=True)
-    counts = coo_array((np.ones(len(split)), (block_of, labels))).tocsr()
-    totals = np.bincount(labels)
-    held = np.zeros(len(totals))
-    chosen = np.zeros(counts.shape[0], bool)
-
-    def gain(block: int) -> tuple[float, np.ndarray, np.ndarray]:
-        row = slice(counts.indptr[block], counts.indptr[block + 1])
-        classes, sizes = counts.indices[row], counts.data[row]
-        before, after = held[classes] / totals[classes], (held[classes] + sizes) / totals[classes]
-        nearer = float(np.sum((before - fraction) ** 2 - (after - fraction) ** 2))
-        # Every class keeps a training image.
-        return (nearer if after.max() < 1 else -np.inf), classes, sizes
-
-    order = rng.permutation(len(chosen))
-    for block in order:
-        nearer, classes, sizes = gain(block)
-        if nearer > 0:
-            chosen[block] = True
-            held[classes] += sizes
-    if not chosen.any():  # Every block is far larger than the share, as with a few cameras.
-        best = max(order, key=lambda block: gain(block)[0])
-        chosen[best] = np.isfinite(gain(best)[0])
-    return chosen[block_of]
-
-
-def straddle(attribute: str, splits: Mapping[str, Split]) -> Straddle | None:
-    """How many of an attribute's values occur in more than one of `splits`, if any do."""
-    columns = [_values(s, attribute) for s in splits.values() if attribute in s.attributes]
-    values, counts = np.unique(np.concatenate(list(map(np.unique, columns))), return_counts=True)
-    shared = values[(counts > 1) & (values != "")]
-    if not len(shared):
-        return None
-    return Straddle(attribute, len(shared), sum(int(np.isin(c, shared).sum()) for c in columns))
-
-
-def _values(split: Split, attribute: str) -> np.ndarray:
-    """The values as text, whatever their letter case. Empty where there is none."""
-    distinct, positions = np.unique(split.attributes[attribute].astype(str), return_inverse=True)
-    spelled = (plain_form(value).casefold() for value in distinct)
+def _values(splits: Mapping[str, Split], attribute: str) -> np.ndarray:
+    """The values as text, whatever their letter case."""
+    parts = [s.attributes.get(attribute, np.full(len(s), "")).astype(str) for s in splits.values()]
+    distinct, positions = np.unique(np.concatenate(parts), return_inverse=True)
+    spelled = (plain_form(value).strip().casefold() for value in distinct)
     return np.array(["" if value in _NO_VALUE else value for value in spelled])[positions]
 
 
-def blocks(split: Split, attribute: str) -> np.ndarray:
-    """Numbers the sets of images that equal values or equal pixels tie together."""
-    values = _values(split, attribute)
-    _, picture = np.unique(split.digests, return_inverse=True)
-    _, owner = np.unique(values, return_inverse=True)
-    known, pictures = values != "", picture.max() + 1
-    size = pictures + owner.max() + 1
-    ties = coo_array(
-        (np.ones(known.sum()), (picture[known], pictures + owner[known])), (size, size)
-    )
-    _, component = connected_components(ties, directed=False)
-    return np.unique(component[picture], return_inverse=True)[1]
+def _dicom_patients(splits: Mapping[str, Split]) -> np.ndarray:
+    paths = [
+        path for s in splits.values() for path in ([""] * len(s) if s.names is None else s.names)
+    ]
+    unknown = [path for path in paths if path and not path.lower().endswith(_NOT_DICOM)]
+    numbers = dict(zip(unknown, patient_numbers(unknown), strict=True)) if unknown else {}
+    return np.array([numbers.get(path, "") for path in paths])

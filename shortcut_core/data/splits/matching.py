@@ -1,0 +1,136 @@
+"""Decides from their thumbnails whether two images show the same picture.
+
+Two digits, sprites or X-rays can be very alike without being copies. So a pair is also held
+against a third image, which shows how alike unrelated images are in this data.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from shortcut_core.data.images.pixels import middle
+from shortcut_core.data.splits.thumbnails import SIDE, UPRIGHT, View, places
+
+# What saving again or resizing may change. Grey levels run to 255.
+_BLOCK = 4
+_BLOCK_CHANGE = 0.03  # Of the image's contrast, in the mean of any block.
+_PIXEL_CHANGE = 0.12  # Likewise, in any pixel.
+_COLOR_CHANGE = 4
+_GRAIN_CHANGE = 0.35  # More than this is noise of each image's own, unless most grain is shared.
+_RINGING = 0.006  # Of the contrast: the grain that JPEG adds to a clean drawing.
+_NEARER = 0.35  # The change, as a share of the difference from the third image.
+
+# Correlations of detail. Unrelated photographs stay under the first, and copies pass the second.
+_UNRELATED_DETAIL = 0.6
+_SAME_DETAIL = 0.82
+_SAME_OUTLINE = 0.97  # Without texture. Two MNIST digits reach 0.95.
+_MIDDLE_ALLOWANCE = 0.2
+_DETAIL_KNEE = 3.0  # In grey levels, so that faint texture counts nearly as much as an outline.
+
+# Shares of an image's area that are not flat. Discs and sprites cover under 0.2, and any of them
+# is another one moved or turned. Digits cover up to 0.55, as do many products on white.
+_PLAIN_SHAPE = 0.33
+_TEXTURED = 0.6
+_FLAT_RANGE = 5
+
+_LEAST_OVERLAP = 0.5
+_SMOOTHING = (1.8, 0.8)
+_STEPS = 3
+_OFFSETS = np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """An image's `grey_thumbnail` and `color_thumbnail`, as floats."""
+
+    grey: np.ndarray
+    color: np.ndarray
+
+
+def is_copy(first: Thumbnail, view: View, second: Thumbnail, third: Thumbnail | None) -> bool:
+    """Whether `second` is about that view of `first`. `third` is unrelated, and like them both."""
+    first = Thumbnail(view.turned(first.grey), view.turned(first.color))
+    unchanged = _is_unchanged(first, second, third)
+    if unchanged and view == UPRIGHT:
+        return True
+    busy = min(_busy_share(first.grey), _busy_share(second.grey))
+    if busy < _PLAIN_SHAPE:
+        return False
+    needed = _SAME_DETAIL if busy >= _TEXTURED else _SAME_OUTLINE
+    if not unchanged and _aligned_agreement(first, view, second) < needed:
+        return False
+    return third is None or _aligned_agreement(first, view, third) < _UNRELATED_DETAIL
+
+
+def _is_unchanged(first: Thumbnail, second: Thumbnail, third: Thumbnail | None) -> bool:
+    """Whether they differ by no more than saving again or resizing would make them."""
+    if np.abs(first.color - second.color).max() > _COLOR_CHANGE:
+        return False
+    change = first.grey - second.grey
+    blocks = change.reshape(SIDE // _BLOCK, _BLOCK, -1, _BLOCK).mean((1, 3))
+    for changes, share in ((blocks, _BLOCK_CHANGE), (change, _PIXEL_CHANGE)):
+        if np.abs(changes).max() > 1 + share * np.ptp(first.grey):
+            return False
+    grain = min(_grain(first.grey), _grain(second.grey))
+    ringing = _RINGING * np.ptp(first.grey) if grain <= _GRAIN_CHANGE else 0
+    if _grain(change) > max(_GRAIN_CHANGE, grain / 2, ringing):
+        return False
+    return third is None or bool(change.std() < _NEARER * (first.grey - third.grey).std())
+
+
+def _grain(grey: np.ndarray) -> float:
+    """How far a typical pixel is from its neighbours."""
+    return float(np.median(np.abs(grey - ndimage.uniform_filter(grey, 3))))
+
+
+def _busy_share(grey: np.ndarray) -> float:
+    return float(np.mean(ndimage.morphological_gradient(grey, 3) > _FLAT_RANGE))
+
+
+def _warped(grey: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """The view that `transform` takes. NaN where it falls outside."""
+    values = ndimage.map_coordinates(grey, places(transform), order=1, cval=np.nan)
+    return values.reshape(SIDE, SIDE)
+
+
+def _alignment(moving: np.ndarray, fixed: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """Refines the transform that lays `moving` on `fixed`, by Lucas and Kanade's method."""
+    for sigma in _SMOOTHING:
+        source, target = (ndimage.gaussian_filter(grey, sigma) for grey in (moving, fixed))
+        source *= (target.std() + 1) / (source.std() + 1)
+        motions = [slope * arm for slope in np.gradient(target) for arm in (*_OFFSETS, 1)]
+        design = np.stack([*motions, target, np.ones_like(target)], -1)
+        for _ in range(_STEPS):
+            error = target - _warped(source, transform)
+            seen = np.isfinite(error)
+            rows = design[seen]
+            step = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), rows.T @ error[seen])
+            transform = transform + transform[:, :2] @ step[:6].reshape(2, 3)
+    return transform
+
+
+def _aligned_agreement(first: Thumbnail, view: View, second: Thumbnail) -> float:
+    """The correlation of their detail, once the first is laid on the second.
+
+    A frame or a caption that both have could make up most of it, so the middle must agree too.
+    """
+    aligned = _warped(first.grey, _alignment(first.grey, second.grey, view.transform))
+    inside = np.isfinite(aligned)
+    if inside.mean() < _LEAST_OVERLAP:
+        return 0.0
+    seen = ndimage.minimum_filter(inside, 5)
+    one, other = (seen * _detail(grey) for grey in (np.nan_to_num(aligned), second.grey))
+    inner = _correlation(middle(one), middle(other))
+    return min(_correlation(one, other), inner + _MIDDLE_ALLOWANCE)
+
+
+def _detail(grey: np.ndarray) -> np.ndarray:
+    band = ndimage.gaussian_filter(grey, 0.6) - ndimage.uniform_filter(grey, 5)
+    return np.tanh(band / _DETAIL_KNEE)
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float:
+    blank = 1e-3 * one.size  # Two blank areas agree.
+    product = np.linalg.norm(one) * np.linalg.norm(other)
+    return float((np.sum(one * other) + blank) / (product + blank))

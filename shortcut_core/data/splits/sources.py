@@ -1,0 +1,138 @@
+"""Works out which images are not independent: copies, a clip's frames, and a subject's images."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortcut_core.base import files
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.data import DataConfig
+from shortcut_core.data.cache import cache_folder
+from shortcut_core.data.dataset import Split, Straddle
+from shortcut_core.data.spelling import column_key
+from shortcut_core.data.splits import copies as copy_search
+from shortcut_core.data.splits import subjects
+from shortcut_core.data.splits.links import linked
+from shortcut_core.data.splits.stems import Stems
+
+NONE, COPIES = "none", "copies"
+"""The values of --split_by that name no column."""
+
+_STEM_COLUMN = "file name stem"
+_CACHED_FROM = 1000  # Images. A search of fewer takes about a second.
+_FEWEST_SUBJECTS = 4  # A column with fewer values may as well name kinds of image.
+_LARGEST_SHARE = 0.5  # Further ties that would make one source of more than this are no sources.
+
+
+@dataclass(frozen=True)
+class Traced:
+    """Splits that know their `copies` and `sources`.
+
+    Attributes:
+      splits: The splits that were given.
+      tied_by: What ties images beyond equal pixels, as in "images that share a patient_id".
+      straddling: The columns that have a value in two of the splits.
+    """
+
+    splits: dict[str, Split]
+    tied_by: tuple[str, ...] = ()
+    straddling: tuple[Straddle, ...] = ()
+
+
+def is_split_by(word: str, settings: DataConfig, train: Split) -> bool:
+    """Whether --split_by is NONE or COPIES. A column of that name comes first."""
+    return column_key(settings.split_by or "") == word and word not in train.attributes
+
+
+def trace(splits: Mapping[str, Split], settings: DataConfig) -> Traced:
+    """Finds the copies and the sources in all of the splits together."""
+    pool = Split.joined(list(splits.values()))
+    origins = np.repeat(np.arange(len(splits)), [len(split) for split in splits.values()])
+    stems = Stems(pool, origins)
+    copies = linked(_cached_copies(pool, settings), stems.exported())
+    if is_split_by(NONE, settings, splits["train"]):
+        return Traced(_with_ties(splits, copies, pool.digests))
+    tied_by = ["a picture"] if _count(copies) < _count(pool.digests) else []
+    if is_split_by(COPIES, settings, splits["train"]):
+        return Traced(_with_ties(splits, copies, copies), tuple(tied_by))
+
+    sources, straddling = copies, []
+    columns = subjects.subject_columns(splits, settings.split_by)
+    for rank, (name, values) in enumerate(columns.items()):
+        wider = linked(sources, subjects.same_subject(values, copies))
+        if rank and _is_swollen(wider, sources):  # As when studies are numbered in each patient.
+            continue
+        straddle = subjects.straddle(name, values, origins)
+        if not rank and not settings.split_by and (straddle or "test" not in splits):
+            _check_names_subjects(name, values)
+        sources = wider
+        tied_by.append(f"a value of {name}")
+        straddling.append(straddle)
+
+    before = sources
+    for pairs in stems.shared():
+        if not _is_swollen(wider := linked(sources, pairs), sources):
+            sources = wider
+    if _count(sources) < _count(before):
+        tied_by.append(f"a {_STEM_COLUMN}")
+        gained = np.isin(sources, sources[_sizes(sources) > _sizes(before)])
+        values = np.where(gained, sources.astype(str), "")
+        straddling.append(subjects.straddle(_STEM_COLUMN, values, origins))
+    found = tuple(filter(None, straddling))
+    return Traced(_with_ties(splits, copies, sources), tuple(tied_by), found)
+
+
+def _cached_copies(pool: Split, settings: DataConfig) -> np.ndarray:
+    if len(pool) < _CACHED_FROM:
+        return copy_search.find_copies(pool.images, pool.digests)
+    key = files.digest(copy_search.VERSION, pool.images.shape, pool.digests.tolist())
+    path = cache_folder(settings) / "copies" / f"{key}.npy"
+    if files.is_intact(path):
+        return np.load(path, allow_pickle=False)
+    copies = copy_search.find_copies(pool.images, pool.digests)
+    with files.atomic_write(path) as scratch:
+        np.save(scratch, copies)
+        files.seal(path, scratch)
+    return copies
+
+
+def _check_names_subjects(name: str, values: np.ndarray) -> None:
+    if (count := subjects.value_count(values)) < _FEWEST_SUBJECTS:
+        raise UserError(
+            f"{name} has only {count} values, so it is unclear whether they are subjects or kinds "
+            f"of image. --split_by={name} keeps each in one split, and --split_by={COPIES} lets "
+            "them mix."
+        )
+
+
+def _count(sets: np.ndarray) -> int:
+    return len(np.unique(sets))
+
+
+def _sizes(sets: np.ndarray) -> np.ndarray:
+    """The size of each image's set."""
+    return np.bincount(sets)[sets]
+
+
+def _is_swollen(wider: np.ndarray, sets: np.ndarray) -> bool:
+    return bool(_sizes(wider).max() > max(_LARGEST_SHARE * len(sets), _sizes(sets).max()))
+
+
+def _with_ties(
+    splits: Mapping[str, Split], copies: np.ndarray, sources: np.ndarray
+) -> dict[str, Split]:
+    digests = np.concatenate([split.digests for split in splits.values()])
+    ties = np.column_stack([_least_digest(sets, digests) for sets in (copies, sources)])
+    parts = np.split(ties, np.cumsum([len(split) for split in splits.values()])[:-1])
+    return {
+        name: dataclasses.replace(split, ties=part)
+        for (name, split), part in zip(splits.items(), parts, strict=True)
+    }
+
+
+def _least_digest(sets: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    order = np.argsort(digests)
+    distinct, first = np.unique(sets[order], return_index=True)
+    return digests[order[first]][np.searchsorted(distinct, sets)]

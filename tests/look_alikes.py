@@ -1,0 +1,57 @@
+"""Edits that make a copy of an image, and sets of distinct images that look much alike."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+
+def saved(image, quality):
+    image.save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(buffer)
+
+
+def cropped(image, left, top, right, bottom):
+    """The edges are shares of the image's sides."""
+    width, height = image.size
+    return image.crop((left * width, top * height, right * width, bottom * height))
+
+
+EDITS = {
+    "same": lambda image: image,
+    "recompressed": lambda image: saved(image, 60),
+    "halved": lambda image: image.reduce(2),
+    "mirrored": lambda image: image.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+    "turned": lambda image: image.transpose(Image.Transpose.ROTATE_90),
+    "tilted": lambda image: image.rotate(7, Image.Resampling.BILINEAR, fillcolor="grey"),
+    "trimmed": lambda image: cropped(image, 0.03, 0.02, 0.97, 0.98),
+    "cropped": lambda image: cropped(image, 0.1, 0.1, 0.9, 0.9),
+    "cropped at a corner": lambda image: cropped(image, 0.15, 0.02, 1, 0.88),
+    "brightened": lambda image: ImageEnhance.Brightness(image).enhance(1.1),
+}
+
+
+def _noisy(images, noise, rng):
+    return np.clip(images + rng.normal(0, noise, images.shape), 0, 255).round().astype(np.uint8)
+
+
+def discs(count, noise, side=48):
+    """Red or green discs on grey, at so few places and sizes that some have both in common."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.mgrid[:side, :side] - side // 2
+    down, across, radius = rng.integers([-4, -4, 9], [5, 5, 13], (count, 3)).T[..., None, None]
+    inside = np.hypot(rows - down, columns - across) < radius * side / 48
+    colors = np.array([[200, 50, 50], [50, 170, 50]])[np.arange(count) % 2, None, None]
+    return _noisy(np.where(inside[..., None], colors, 128), noise, rng)
+
+
+def chests(count, noise, side=64):
+    """Ribs and two lungs, a little shifted and stretched in each image, and a spot somewhere."""
+    rng = np.random.default_rng(0)
+    shift, stretch, spot = rng.uniform(-1, 1, (3, 2, count, 1, 1))
+    grid = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j][:, None]
+    down, across = grid * (1 + 0.05 * stretch) + 0.05 * shift
+    lungs = np.hypot(down / 0.75, (np.abs(across) - 0.45) / 0.33) < 1
+    ribs = np.sin(18 * (down + 0.3 * across**2))
+    spots = np.exp(-((down - spot[0] / 2) ** 2 + (across - spot[1] / 2) ** 2) / 0.01)
+    return _noisy((160 - 90 * lungs + 20 * ribs + 50 * spots)[..., None], noise, rng)
