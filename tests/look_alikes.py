@@ -55,3 +55,11 @@ def chests(count, noise, side=64):
     ribs = np.sin(18 * (down + 0.3 * across**2))
     spots = np.exp(-((down - spot[0] / 2) ** 2 + (across - spot[1] / 2) ** 2) / 0.01)
     return _noisy((160 - 90 * lungs + 20 * ribs + 50 * spots)[..., None], noise, rng)
+
+
+def stripes(count, noise, side=32):
+    """Waves across or down, of any phase and of about one length."""
+    rng = np.random.default_rng(0)
+    phase, length = rng.uniform([0, 6], [1, 10], (count, 2)).T[..., None, None]
+    along = np.mgrid[:side, :side][np.arange(count) % 2]
+    return _noisy(128 + 60 * np.sin(2 * np.pi * (along / length + phase))[..., None], noise, rng)

@@ -7,7 +7,7 @@ against a third image, which shows how alike unrelated images are in this data.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.splits.thumbnails import SIDE, UPRIGHT, View, places
@@ -34,6 +34,10 @@ _PLAIN_SHAPE = 0.33
 _TEXTURED = 0.6
 _FLAT_RANGE = 5
 
+# Stripes, checks and gradients match themselves when shifted, and so match others of their kind.
+_REPEATED_DETAIL = 0.7
+_SHIFTS = (6, 13)
+
 _LEAST_OVERLAP = 0.5
 _SMOOTHING = (1.8, 0.8)
 _STEPS = 3
@@ -55,7 +59,7 @@ def is_copy(first: Thumbnail, view: View, second: Thumbnail, third: Thumbnail | 
     if unchanged and view == UPRIGHT:
         return True
     busy = min(_busy_share(first.grey), _busy_share(second.grey))
-    if busy < _PLAIN_SHAPE:
+    if busy < _PLAIN_SHAPE or _repeats(first.grey):
         return False
     needed = _SAME_DETAIL if busy >= _TEXTURED else _SAME_OUTLINE
     if not unchanged and _aligned_agreement(first, view, second) < needed:
@@ -86,6 +90,18 @@ def _grain(grey: np.ndarray) -> float:
 
 def _busy_share(grey: np.ndarray) -> float:
     return float(np.mean(ndimage.morphological_gradient(grey, 3) > _FLAT_RANGE))
+
+
+def _repeats(grey: np.ndarray) -> bool:
+    """Whether the detail correlates with itself at some shift."""
+    detail = _detail(grey)
+    power = np.abs(fft.rfft2(detail, (2 * SIDE, 2 * SIDE))) ** 2
+    down, across = np.abs(np.mgrid[-SIDE:SIDE, -SIDE:SIDE])
+    distance = np.hypot(down, across)
+    shifts = (_SHIFTS[0] <= distance) & (distance <= _SHIFTS[1])
+    overlap = ((SIDE - down) * (SIDE - across))[shifts]
+    covariance = fft.fftshift(fft.irfft2(power))[shifts] / overlap
+    return bool(covariance.max() >= _REPEATED_DETAIL * np.mean(detail**2))
 
 
 def _warped(grey: np.ndarray, transform: np.ndarray) -> np.ndarray:

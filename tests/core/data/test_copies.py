@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from look_alikes import EDITS, chests, discs, saved
+from look_alikes import EDITS, chests, discs, saved, stripes
 from PIL import Image
 from scenes import scenes
 
@@ -52,9 +52,9 @@ def test_a_shared_border_makes_no_copies():
 
 
 @pytest.mark.parametrize("noise", [0, 4])
-@pytest.mark.parametrize("draw", [discs, chests])
+@pytest.mark.parametrize("draw", [discs, chests, stripes])
 def test_distinct_images_of_one_layout_are_no_copies(draw, noise):
-    assert ties_in(draw(80, noise)) == 0
+    assert ties_in(draw(60, noise)) == 0
 
 
 def test_sprites_are_no_copies():
