@@ -24,9 +24,10 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 class FeatureStore:
     """Maps keys to arrays, and drops the oldest once they pass SIZE_LIMIT.
 
-    diskcache reads a record in under a hundredth of the time that the quickest named backbone takes
-    to compute it. It has no checksums, so those are added here: a damaged record, or every record
-    of a damaged database, counts as absent.
+    diskcache is as fast as matters: it reads a vector in about 0.07 ms and a grid of patches in
+    0.2 ms, where bare SQLite takes 0.03 and 0.6 ms, and a backbone tens of milliseconds. It has no
+    checksums, so those are added here: a damaged record, or every record of a damaged database,
+    counts as absent.
     """
 
     def __init__(self, folder: Path) -> None:

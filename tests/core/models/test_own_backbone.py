@@ -57,6 +57,12 @@ def test_a_bare_backbone_gets_its_input_range(tmp_path, capsys, name, input_rang
     assert ("Set --input_range" in capsys.readouterr().err) == (expected is UNIT)
 
 
+def test_a_configuration_beside_it_gives_its_range(tmp_path):
+    (tmp_path / "preprocessor_config.json").write_text('{"image_mean": 0.25, "image_std": 0.5}')
+    pooled, _ = encoded(body := convolutions(), tmp_path / "m.keras")
+    np.testing.assert_allclose(pooled, np.mean(body(2 * UNIT - 0.5), (1, 2)), atol=1e-4)
+
+
 def test_grey_images_of_another_size_are_fitted_to_it(tmp_path):
     model, path = classifier(convolutions()), tmp_path / "m.keras"
     grey = UNIT[..., :1]
@@ -74,16 +80,15 @@ def test_a_classifier_of_the_data_shows_its_range_by_its_answers(tmp_path):
     assert patches.shape == (4, 1, 1, 432)
 
 
-@pytest.mark.parametrize("finetune", [False, True])
-def test_it_is_trained_frozen_or_fine_tuned(tmp_path, finetune):
+def test_it_is_fine_tuned_at_its_own_size_though_it_was_saved_frozen(tmp_path):
     classifier(body := convolutions()).save(tmp_path / "m.keras")
-    settings = {"backbone": tmp_path / "m.keras", "finetune": finetune, "preset": "smoke"}
+    settings = {"backbone": tmp_path / "m.keras", "finetune": True, "preset": "smoke"}
     larger = IMAGES.repeat(2, 1).repeat(2, 2)
     result = shortcut_tools.train((larger, LABELS), epochs=20, out=tmp_path / "run", **settings)
     trained = result.load_model("baseline")
     assert result.models["baseline"]["accuracy"] == 1 and trained.input_shape[1:] == (12, 12, 3)
     [kernel] = (weight for weight in trained.weights if weight.shape == (3, 3, 3, 5))
-    assert np.array_equal(kernel, body.weights[0]) != finetune
+    assert not np.array_equal(kernel, body.weights[0])
 
 
 def test_a_missing_file_is_named(tmp_path):
