@@ -35,14 +35,18 @@ def _noisy(images, noise, rng):
     return np.clip(images + rng.normal(0, noise, images.shape), 0, 255).round().astype(np.uint8)
 
 
-def discs(count, noise, side=48):
+def discs(count, noise, side=48, ground=128):
     """Red or green discs on grey, at so few places and sizes that some have both in common."""
     rng = np.random.default_rng(0)
     rows, columns = np.mgrid[:side, :side] - side // 2
     down, across, radius = rng.integers([-4, -4, 9], [5, 5, 13], (count, 3)).T[..., None, None]
     inside = np.hypot(rows - down, columns - across) < radius * side / 48
     colors = np.array([[200, 50, 50], [50, 170, 50]])[np.arange(count) % 2, None, None]
-    return _noisy(np.where(inside[..., None], colors, 128), noise, rng)
+    return _noisy(np.where(inside[..., None], colors, ground), noise, rng)
+
+
+def discs_on_a_gradient(count, noise):
+    return discs(count, noise, ground=np.linspace(20, 230, 48)[:, None])
 
 
 def chests(count, noise, side=64):

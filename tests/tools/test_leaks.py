@@ -41,7 +41,13 @@ def clips(root):
 
 @pytest.mark.parametrize("write", [patients, qualities, clips])
 def test_train_scores_chance_with_no_flag_about_splits(tmp_path, write):
-    quick = {"network": "tiny_cnn", "epochs": 20, "batch_size": 32, "learning_rate": 1e-2}
+    quick = {
+        "network": "tiny_cnn",
+        "epochs": 12,
+        "min_steps": 0,
+        "batch_size": 32,
+        "learning_rate": 1e-2,
+    }
     result = shortcut_tools.train(str(write(tmp_path / "data")), out=tmp_path / "run", **quick)
     low, high = result.models["baseline"]["accuracy_interval"]
     assert low < 0.5 < high

@@ -14,7 +14,7 @@ from shortcut_core.base.progress import bar
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices, subset
 from shortcut_core.data.images.pixels import each_image
-from shortcut_core.data.splits.matching import Thumbnail, is_copy
+from shortcut_core.data.splits.matching import Thumbnail, is_copy, is_saved_again
 from shortcut_core.data.splits.neighbours import find_neighbours
 from shortcut_core.data.splits.thumbnails import (
     COLOR_SIDE,
@@ -31,6 +31,7 @@ VERSION = 1
 """Part of the key of cached results. Raise it when the search would find other copies."""
 
 _SMALLEST_SIDE = 16  # Smaller images have too few pixels to tell a copy from a look-alike.
+_SMALLEST_ALIGNED_SIDE = 24  # Below this, any two shapes can be laid on each other.
 _FREQUENCIES = 8
 _PROPOSED = 0.75  # The least similarity of a pair's signatures.
 _STANDS_OUT = 0.5  # Its greatest distance, as a share of that to the usual neighbour.
@@ -61,6 +62,7 @@ def _copy_sets(images: Rows) -> np.ndarray:
     def thumbnail(index: int) -> Thumbnail:
         return Thumbnail(greys[index].astype(float), colors[index].astype(float))
 
+    matches = is_copy if min(images.shape[1:3]) >= _SMALLEST_ALIGNED_SIDE else is_saved_again
     sets = DisjointSet(range(count))
     roots = asking = np.arange(count)
     signatures = _signatures(greys, asking, UPRIGHT)
@@ -72,7 +74,7 @@ def _copy_sets(images: Rows) -> np.ndarray:
             if sets.connected(one, other) or failures[one] == _TRIES:
                 continue
             third = thumbnail(usual) if usual >= 0 else None
-            if is_copy(thumbnail(one), view, thumbnail(other), third):
+            if matches(thumbnail(one), view, thumbnail(other), third):
                 sets.merge(one, other)
                 joined.append(one)
             else:

@@ -24,7 +24,7 @@ _NEARER = 0.35  # The change, as a share of the difference from the third image.
 # Correlations of detail. Unrelated photographs stay under the first, and copies pass the second.
 _UNRELATED_DETAIL = 0.6
 _SAME_DETAIL = 0.82
-_SAME_OUTLINE = 0.97  # Without texture. Two MNIST digits reach 0.95.
+_SAME_OUTLINE = 0.975  # Without texture. Two MNIST digits reach 0.95.
 _MIDDLE_ALLOWANCE = 0.2
 _DETAIL_KNEE = 3.0  # In grey levels, so that faint texture counts nearly as much as an outline.
 
@@ -33,6 +33,8 @@ _DETAIL_KNEE = 3.0  # In grey levels, so that faint texture counts nearly as muc
 _PLAIN_SHAPE = 0.33
 _TEXTURED = 0.6
 _FLAT_RANGE = 5
+_SHARED_AREA = 0.75  # Noise or a gradient behind a plain shape is busy, and is no shared detail.
+_FAINTEST_ENERGY = 0.5
 
 # Stripes, checks and gradients match themselves when shifted, and so match others of their kind.
 _REPEATED_DETAIL = 0.7
@@ -52,19 +54,34 @@ class Thumbnail:
     color: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Agreement:
+    """The correlation of two aligned images' detail, and the share of the area that has it too."""
+
+    correlation: float
+    area: float
+
+
+def is_saved_again(
+    first: Thumbnail, view: View, second: Thumbnail, third: Thumbnail | None
+) -> bool:
+    """As `is_copy`, for a picture that was at most resized and compressed."""
+    return view == UPRIGHT and _is_unchanged(first, second, third)
+
+
 def is_copy(first: Thumbnail, view: View, second: Thumbnail, third: Thumbnail | None) -> bool:
     """Whether `second` is about that view of `first`. `third` is unrelated, and like them both."""
-    first = Thumbnail(view.turned(first.grey), view.turned(first.color))
-    unchanged = _is_unchanged(first, second, third)
-    if unchanged and view == UPRIGHT:
+    if is_saved_again(first, view, second, third):
         return True
+    first = Thumbnail(view.turned(first.grey), view.turned(first.color))
     busy = min(_busy_share(first.grey), _busy_share(second.grey))
     if busy < _PLAIN_SHAPE or _repeats(first.grey):
         return False
-    needed = _SAME_DETAIL if busy >= _TEXTURED else _SAME_OUTLINE
-    if not unchanged and _aligned_agreement(first, view, second) < needed:
+    pair = _agreement(first, view, second)
+    is_textured = busy >= _TEXTURED and pair.area >= _SHARED_AREA
+    if pair.correlation < (_SAME_DETAIL if is_textured else _SAME_OUTLINE):
         return False
-    return third is None or _aligned_agreement(first, view, third) < _UNRELATED_DETAIL
+    return third is None or _agreement(first, view, third).correlation < _UNRELATED_DETAIL
 
 
 def _is_unchanged(first: Thumbnail, second: Thumbnail, third: Thumbnail | None) -> bool:
@@ -94,7 +111,7 @@ def _busy_share(grey: np.ndarray) -> float:
 
 def _repeats(grey: np.ndarray) -> bool:
     """Whether the detail correlates with itself at some shift."""
-    detail = _detail(grey)
+    detail = np.tanh(_band(grey) / _DETAIL_KNEE)
     power = np.abs(fft.rfft2(detail, (2 * SIDE, 2 * SIDE))) ** 2
     down, across = np.abs(np.mgrid[-SIDE:SIDE, -SIDE:SIDE])
     distance = np.hypot(down, across)
@@ -126,24 +143,30 @@ def _alignment(moving: np.ndarray, fixed: np.ndarray, transform: np.ndarray) -> 
     return transform
 
 
-def _aligned_agreement(first: Thumbnail, view: View, second: Thumbnail) -> float:
-    """The correlation of their detail, once the first is laid on the second.
+def _agreement(first: Thumbnail, view: View, second: Thumbnail) -> _Agreement:
+    """Lays the first on the second, and compares their detail.
 
     A frame or a caption that both have could make up most of it, so the middle must agree too.
     """
     aligned = _warped(first.grey, _alignment(first.grey, second.grey, view.transform))
     inside = np.isfinite(aligned)
     if inside.mean() < _LEAST_OVERLAP:
-        return 0.0
+        return _Agreement(0.0, 0.0)
     seen = ndimage.minimum_filter(inside, 5)
-    one, other = (seen * _detail(grey) for grey in (np.nan_to_num(aligned), second.grey))
+    bands = _band(np.nan_to_num(aligned)), _band(second.grey)
+    one, other = (seen * np.tanh(band / _DETAIL_KNEE) for band in bands)
     inner = _correlation(middle(one), middle(other))
-    return min(_correlation(one, other), inner + _MIDDLE_ALLOWANCE)
+    shared = ndimage.uniform_filter(2 * bands[0] * bands[1], 3)
+    energy = ndimage.uniform_filter(bands[0] ** 2 + bands[1] ** 2, 3) + _FAINTEST_ENERGY
+    return _Agreement(
+        correlation=min(_correlation(one, other), inner + _MIDDLE_ALLOWANCE),
+        area=float(np.sum(seen & (shared > _UNRELATED_DETAIL * energy)) / max(1, seen.sum())),
+    )
 
 
-def _detail(grey: np.ndarray) -> np.ndarray:
-    band = ndimage.gaussian_filter(grey, 0.6) - ndimage.uniform_filter(grey, 5)
-    return np.tanh(band / _DETAIL_KNEE)
+def _band(grey: np.ndarray) -> np.ndarray:
+    """The detail: what is finer than five pixels, less the finest noise."""
+    return ndimage.gaussian_filter(grey, 0.6) - ndimage.uniform_filter(grey, 5)
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float:

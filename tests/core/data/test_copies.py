@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from look_alikes import EDITS, chests, discs, saved, stripes
+from look_alikes import EDITS, chests, discs, discs_on_a_gradient, saved, stripes
 from PIL import Image
 from scenes import scenes
 
@@ -51,8 +51,8 @@ def test_a_shared_border_makes_no_copies():
     assert ties_in(images) == 0
 
 
-@pytest.mark.parametrize("noise", [0, 4])
-@pytest.mark.parametrize("draw", [discs, chests, stripes])
+@pytest.mark.parametrize("noise", [3, 8])
+@pytest.mark.parametrize("draw", [discs, discs_on_a_gradient, chests, stripes])
 def test_distinct_images_of_one_layout_are_no_copies(draw, noise):
     assert ties_in(draw(60, noise)) == 0
 
