@@ -65,7 +65,7 @@ def trace(splits: Mapping[str, Split], settings: DataConfig) -> Traced:
         if rank and _is_swollen(wider, sources):  # As when studies are numbered in each patient.
             continue
         straddle = subjects.straddle(name, values, origins)
-        if not rank and not settings.split_by and (straddle or "test" not in splits):
+        if not settings.split_by and (straddle or "test" not in splits):
             _check_names_subjects(name, values)
         sources = wider
         tied_by.append(f"a value of {name}")
@@ -102,8 +102,8 @@ def _check_names_subjects(name: str, values: np.ndarray) -> None:
     if (count := subjects.value_count(values)) < _FEWEST_SUBJECTS:
         raise UserError(
             f"{name} has only {count} values, so it is unclear whether they are subjects or kinds "
-            f"of image. --split_by={name} keeps each in one split, and --split_by={COPIES} lets "
-            "them mix."
+            f"of image. --split_by={name} keeps each in one split. To let them mix, name another "
+            f"column, or give --split_by={COPIES}."
         )
 
 
