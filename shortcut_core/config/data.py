@@ -78,11 +78,3 @@ class DataConfig(Config):
     def photo_size(self) -> int:
         """The side that large images, or images of mixed sizes, get without --image_size."""
         return _PLAIN_PHOTO_SIZE
-
-    @property
-    def drafts_jpegs(self) -> bool:
-        """Whether large JPEGs are decoded at a reduced scale, which moves pixels a little.
-
-        Runs of format version 1 had the plain photo size, and their fingerprints must hold.
-        """
-        return self.photo_size != _PLAIN_PHOTO_SIZE

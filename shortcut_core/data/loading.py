@@ -138,9 +138,9 @@ def _check_classes(dataset: Dataset) -> None:
             f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
             "A classifier needs two; docs/data.md has the layouts that give them."
         )
-    trained = np.unique(dataset.splits["train"].labels) if "train" in dataset.splits else []
-    if len(trained) == 1:
-        only = dataset.classes[trained[0]]
+    train = dataset.splits.get("train")
+    if train is not None and len(np.unique(train.labels)) == 1:
+        only = dataset.classes[train.labels[0]]
         others = ", ".join([name for name in dataset.classes if name != only][:_CLASSES_SHOWN])
         raise UserError(
             f"In {dataset.name}, training has only one class, {only}. A classifier needs two: "

@@ -33,7 +33,7 @@ _DETAIL_KNEE = 3.0  # In grey levels, so that faint texture counts nearly as muc
 _PLAIN_SHAPE = 0.33
 _TEXTURED = 0.6
 _FLAT_RANGE = 5
-_SHARED_AREA = 0.75  # Noise or a gradient behind a plain shape is busy, and is no shared detail.
+_SHARED_AREA = 0.62  # Two smooth images can correlate by chance, in less of their area.
 _FAINTEST_ENERGY = 0.5
 
 # Stripes, checks and gradients match themselves when shifted, and so match others of their kind.
@@ -74,11 +74,12 @@ def is_copy(first: Thumbnail, view: View, second: Thumbnail, third: Thumbnail | 
     if is_saved_again(first, view, second, third):
         return True
     first = Thumbnail(view.turned(first.grey), view.turned(first.color))
-    busy = min(_busy_share(first.grey), _busy_share(second.grey))
+    busy = min(_busy_share(first, third), _busy_share(second, third))
     if busy < _PLAIN_SHAPE or _repeats(first.grey):
         return False
     pair = _agreement(first, view, second)
-    is_textured = busy >= _TEXTURED and pair.area >= _SHARED_AREA
+    same_colors = np.abs(first.color - second.color).max() <= 2 * _COLOR_CHANGE
+    is_textured = busy >= _TEXTURED and (same_colors or pair.area >= _SHARED_AREA)
     if pair.correlation < (_SAME_DETAIL if is_textured else _SAME_OUTLINE):
         return False
     return third is None or _agreement(first, view, third).correlation < _UNRELATED_DETAIL
@@ -105,8 +106,11 @@ def _grain(grey: np.ndarray) -> float:
     return float(np.median(np.abs(grey - ndimage.uniform_filter(grey, 3))))
 
 
-def _busy_share(grey: np.ndarray) -> float:
-    return float(np.mean(ndimage.morphological_gradient(grey, 3) > _FLAT_RANGE))
+def _busy_share(image: Thumbnail, third: Thumbnail | None) -> float:
+    """The share of the area that is not flat. Faint noise and a common backdrop count as flat."""
+    own = ndimage.gaussian_filter(image.grey - (third.grey if third else 0), _SMOOTHING[-1])
+    ranges = [ndimage.morphological_gradient(grey, 3) for grey in (image.grey, own)]
+    return float(np.mean(np.minimum(*ranges) > _FLAT_RANGE))
 
 
 def _repeats(grey: np.ndarray) -> bool:
