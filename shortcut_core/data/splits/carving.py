@@ -119,11 +119,11 @@ def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
             f"{len(duplicates):,} pictures occur in two of the data's own splits. "
             f"The first: {' = '.join(duplicates[0][:3])}."
         )
-    if carved and traced.tied_by:
-        pool = Split.joined(list(splits.values()))
+    pool = np.concatenate([split.sources for split in splits.values()])
+    if carved and traced.tied_by and (count := len(np.unique(pool))) < len(pool):
         notes.append(
             f"Images that share {' or '.join(traced.tied_by)} stay in one split: {len(pool):,} "
-            f"images have {len(np.unique(pool.sources)):,} sources. --split_by=none parts them."
+            f"images have {count:,} sources. --split_by=none parts them."
         )
     notes += [*leak_sentences(completed, "validation"), *leak_sentences(completed, "test")]
     notes += unscored_sentences(completed, "test")
