@@ -58,6 +58,8 @@ def figures(folder):
 @pytest.mark.parametrize("name", ["divine", pytest.param("diffdiv", marks=slow)])
 def test_sigkill(name, tmp_path, without_saved_models):
     longer = [f"--epochs={6 * KILLS}"] if name == "divine" else [f"--min_steps={60 * KILLS}"]
+    if name == "divine" and KILLS == 1:  # One kill lands in the first model's training.
+        longer.append("--methods=baseline")
     longer.append("--strategy=single")
     MAIN[name](command(name, tmp_path, "unbroken", *longer)[1:])
     arguments, rng = command(name, tmp_path, "killed", *longer), np.random.default_rng(0)

@@ -33,7 +33,7 @@ def run(tmp_path_factory):
     (root / "list_attr_celeba.txt").write_text("\n".join(lines))
     with shallow_denoiser():
         return diffdiv_tf.train(
-            "celeba", data_dir=root, out=tmp_path_factory.mktemp("run"), **QUICK
+            "celeba", data_dir=root, out=tmp_path_factory.mktemp("run"), members=2, **QUICK
         )
 
 
@@ -84,7 +84,7 @@ def test_cues_with_groups_and_seeds_that_select_different_numbers_of_members(tmp
     images, labels = bars(320, classes=2)
     data = from_arrays(images, labels, {"side": np.arange(320) // 2 % 2})
     settings = {"cues": "label,side", "groups": "side", "conditions": "baseline", "seeds": 2}
-    result = diffdiv_tf.train(data, **QUICK, out=tmp_path, **settings)
+    result = diffdiv_tf.train(data, smooth_network, **QUICK, out=tmp_path, **settings)
     assert result.models["selected"]["members"] == 1.5
     assert len(result.models["baseline"]["groups"]) == 4
     assert result.models["baseline"]["worst_group_accuracy"] > 0.9
@@ -105,6 +105,7 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
         f"--dataset={tmp_path}/bars.npz",
         "--preset=smoke",
         "--strategy=single",
+        "--members=2",
         "--fidelity=5",
         "--min_group_size=2",
         f"--out={tmp_path}/out",
@@ -112,7 +113,7 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
     main(["sweep", "--over=gamma", "--values=0.01,20", "--objective=l2", *flags])
     runs = json.loads((tmp_path / "out/results.json").read_text())["runs"]
     weak, strong = (run["models"]["diffusion"] for run in runs.values())
-    assert strong["disagreement"] > weak["disagreement"]
+    assert strong["objective_values"]["l2"] < weak["objective_values"]["l2"]
     assert weak["worst_group_accuracy"] > 0.9
     assert len(list(tmp_path.glob("out/stages/diffusion_to_step_*"))) == 1
     assert len(list(tmp_path.glob("out/stages/baseline-*"))) == 1

@@ -125,3 +125,14 @@ def test_selection():
     assert select_as_in_paper(~averted, validation, 1) == [0, 2, 3]
     logits = np.array([[[0, 9], [1, 0], [3, 0]], [[0, 9], [0, 1], [0, 3]]])
     assert select_by_examples(logits, np.array([0, 1]), 1) == [2]
+
+
+def test_no_patient_is_both_trained_on_and_scored():
+    """Each of 150 patients has six images, on and off the diagonal."""
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(900, 4, 4, 1), dtype=np.uint8)
+    attributes = {"patient_id": np.arange(900) // 6, "side": rng.integers(2, size=900)}
+    task = task_of(from_arrays(images, np.arange(900) // 6 % 2, attributes), cues="label,side")
+    trained = set(task.splits["train"].attributes["patient_id"])
+    for split in (task.splits["validation"], task.cues.selection.split, task.cues.test.split):
+        assert len(split) >= 20 and not trained & set(split.attributes["patient_id"])
