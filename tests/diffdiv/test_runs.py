@@ -9,11 +9,11 @@ import tensorflow as tf
 from scipy.special import softmax
 
 import diffdiv_tf
-from diffdiv_tf import scoring
+from diffdiv_tf import counterfactuals, scoring
 from diffdiv_tf.cli import main
 from helpers import bars, rendered, save_image, shallow_denoiser, smooth_network
 from shortcut_core import UserError, from_arrays
-from shortcut_core.runs.export import write_classifier
+from shortcut_core.runs import export
 from shortcut_core.training.network import stacked
 
 QUICK = {"preset": "smoke", "strategy": "single"}
@@ -31,7 +31,15 @@ def run(tmp_path_factory):
         save_image(root / f"img_align_celeba/{n:06}.jpg", image // 3 + 170 * pale[n])
         lines.append(f"{n:06}.jpg -1 {2 * oval[n] - 1:2} {2 * pale[n] - 1:2}")
     (root / "list_attr_celeba.txt").write_text("\n".join(lines))
-    with shallow_denoiser():
+    write = export.write_saved_model
+
+    def only_one(folder, *arguments):
+        """Tracing a SavedModel is slow, and the others are made in the same way."""
+        return write(folder, *arguments) if "-diffusion" in folder.parent.name else folder.mkdir()
+
+    with shallow_denoiser(), pytest.MonkeyPatch.context() as patch:
+        for module in (export, counterfactuals):
+            patch.setattr(module, "write_saved_model", only_one)
         return diffdiv_tf.train(
             "celeba", data_dir=root, out=tmp_path_factory.mktemp("run"), members=2, **QUICK
         )
@@ -65,7 +73,7 @@ def test_a_handful_of_examples_selects_the_members_that_get_them_right(tmp_path)
     members = [smooth_network((12, 12, 1), 3) for _ in range(5)]
     for n, member in enumerate(members):
         member.layers[-1].bias.assign(20 * np.eye(3)[n % 3])
-    write_classifier(tmp_path / "all", stacked(members), "abc")
+    export.write_classifier(tmp_path / "all", stacked(members), "abc")
     images = bars(4)[0]
     for n, image in enumerate(images):
         save_image(tmp_path / f"few/b/{n}.png", image)
