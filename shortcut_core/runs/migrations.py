@@ -204,7 +204,7 @@ def stage_alias(
     folder: Path, stages: Path, precision: str
 ) -> Callable[[str, tuple[object, ...], int], Path | None]:
     """Finds the stages that version 1 made for the run in `folder`, or in a shared --stage_dir."""
-    from shortcut_core.runtime.stages import stage_name
+    from shortcut_core.runtime.stages import stage_name  # It loads TensorFlow.
 
     config = _version_1_config(folder)
     names_precision = precision != "float32" and (config is None or "precision" in config)
