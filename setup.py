@@ -9,7 +9,7 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.11.4",  # For tarfile's data filter.
     packages=[
         *find_packages(include=["shortcut_core*", "divine_tf*", "diffdiv_tf*", "shortcut_tools*"]),
         "shortcut_core.flag_files",
@@ -19,13 +19,16 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "beautifulsoup4",  # tensorflow-datasets needs it to download CelebA.
+        "diskcache>=5.6",
         "filelock>=3.13",
         "h5py",
+        "imagecodecs",  # Reads 16-bit colour, which Pillow cuts to 8.
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "jinja2>=3.1",
         "keras>=3.15",
         "matplotlib>=3.8",
         "numpy>=1.26",
+        "openpyxl>=3.1",
         "pillow>=11",
         "pillow-heif>=1",
         "psutil>=5.9",
@@ -45,7 +48,13 @@ setup(
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "demo": ["mlxtend>=0.23"],
         # keras-hub does not import on Keras 3.16, nor declare what it downloads with.
-        "hub": ["keras-hub>=0.32", "keras<3.16", "huggingface_hub", "safetensors"],
+        "hub": [
+            "keras-hub>=0.32",
+            "keras<3.16",
+            "huggingface_hub>=1",
+            "safetensors",
+            "sentencepiece",
+        ],
         "onnx": ["onnx", "onnxruntime"],
         "test": [
             "hypothesis",

@@ -12,7 +12,7 @@ import numpy as np
 from shortcut_core.base.progress import bar
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices
-from shortcut_core.cues.interventions import (
+from shortcut_core.data.images.interventions import (
     filled_from_others,
     recolored,
     rescaled,
@@ -63,7 +63,7 @@ def scrambled(images: np.ndarray, blind_spots: Sequence[str], seeds: Seeds) -> n
 
 
 def scrambled_features(
-    extractor: Encoder, images: Rows, blind_spots: Sequence[str], seed: int
+    encoder: Encoder, images: Rows, blind_spots: Sequence[str], seed: int
 ) -> np.ndarray:
     """A frozen backbone's features of what each member sees, [N, members, D].
 
@@ -75,6 +75,6 @@ def scrambled_features(
         for part in bar(slices(len(order), _MIXED_TOGETHER), f"images without {spot}"):
             seeds = partial(generator, seed, spot, part.start)
             view = scrambled(unit_range(images[order[part]]), [spot], seeds)[:, 0]
-            found.append(extractor.pooled(np.rint(255 * view).astype(np.uint8)))
+            found.append(encoder.pooled(np.rint(255 * view).astype(np.uint8)))
         by_spot[spot] = np.concatenate(found)[np.argsort(order)]
     return np.stack([by_spot[spot] for spot in blind_spots], 1)

@@ -8,7 +8,7 @@ from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.splices import painted_views, spliced_views
 from diffdiv_tf.training import Unlabelled, train_ensemble
 from diffdiv_tf.wcst import cues_of
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.trial import Trial
 
 

@@ -15,7 +15,7 @@ from diffdiv_tf.settings import DiffDivSettings
 from diffdiv_tf.splices import kept_by_members
 from diffdiv_tf.wcst import CueSplits, Probe, cues_of, split_by_cues
 from shortcut_core.base.errors import UserError
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.page import Report, Sheet
 from shortcut_core.runs.answers import Answers

@@ -14,8 +14,8 @@ from shortcut_core.report.plots import heatmaps, line_charts
 from shortcut_core.runs.sections import (
     Results,
     class_section,
-    fall_sentence,
     group_section,
+    opening_sentences,
     provenance,
     training_curves,
 )
@@ -257,7 +257,8 @@ def build_report(
         provenance(dataset, settings),
     ]
     # With cues, the test images conflict by design, and the finding says which cue is followed.
-    sentences = [None if cues else fall_sentence(results), finding(results)]
+    opening = [] if cues else opening_sentences(results, dataset, settings.evaluate_on)
+    sentences = [*opening, finding(results)]
     return Report(f"DiffDiv on {dataset.name}", " ".join(filter(None, sentences)), sections)
 
 

@@ -15,7 +15,7 @@ from diffdiv_tf.training import TrainedEnsemble, mean_logits
 from diffdiv_tf.wcst import Probe, cues_of
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.trial import Trial
 
 

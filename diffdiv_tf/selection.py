@@ -18,6 +18,7 @@ from shortcut_core.models.loaders.adapter import load_model
 from shortcut_core.models.loaders.model_paths import model_file, stored_classes
 from shortcut_core.report.page import Table
 from shortcut_core.runs.export import write_classifier
+from shortcut_core.runs.model_ranges import trained_grey_ranges
 from shortcut_core.runs.results import Result
 from shortcut_core.runtime.devices import open_devices
 from shortcut_core.runtime.write_errors import plain_write_errors
@@ -67,7 +68,8 @@ def run_selection(model: str, settings: DiffDivSettings, given: Dataset | None) 
     out = Path(settings.out).expanduser() if settings.out else path.parent.with_name("chosen")
     if out.exists():
         raise UserError(f"{out} exists. Choose another folder with --out.")
-    dataset = given or read_dataset(settings, ensemble.input_shape[1:])
+    ranges = trained_grey_ranges(model)
+    dataset = given or read_dataset(settings, ensemble.input_shape[1:], ranges)
     for item in dataset.skipped:
         say(f"Skipped {item['path']}: {item['reason']}")
     if unknown := [name for name in dataset.classes if name not in classes]:
@@ -80,7 +82,7 @@ def run_selection(model: str, settings: DiffDivSettings, given: Dataset | None) 
     logits, members = map_images(devices, answer, examples.images), ensemble.output_shape[1]
     chosen = select_by_examples(logits, labels, kept_count(members, settings.keep))
     with plain_write_errors(out), files.atomic_write(out) as scratch:
-        write_classifier(scratch, with_members(ensemble, chosen), classes)
+        write_classifier(scratch, with_members(ensemble, chosen), classes, ranges)
     accuracies = (logits.argmax(2) == labels[:, None]).mean(0)
     rows = [[str(index), f"{100 * accuracies[index]:.1f}"] for index in chosen]
     summary = f"Saved {len(chosen)} of {members} members as {out}.\n"

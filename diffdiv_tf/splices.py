@@ -16,8 +16,8 @@ from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.training import Views
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import ComputedRows, Rows
-from shortcut_core.cues.interventions import with_other_detail
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.images.interventions import with_other_detail
 from shortcut_core.data.images.pixels import to_bytes
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import unit_range
@@ -67,7 +67,7 @@ def _views(trial: Trial, hosts: Split, sources: Mapping[int, Rows], key: str) ->
     """Outside its region, a member's view is another of the `sources` of its coarseness."""
     kept = kept_by_members(trial.config(DiffDivConfig).members)
     # Over a frozen backbone, each view costs a pass through it.
-    count = len(hosts) * (1 if trial.network.extractor else _DONORS_A_HOST)
+    count = len(hosts) * (1 if trial.network.encoder else _DONORS_A_HOST)
     own = np.arange(count) % len(hosts)
     donors = generator(trial.seed, "regions").integers(len(hosts), size=count)
     shape = trial.dataset.image_shape

@@ -18,7 +18,7 @@ from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.splits.carving import sample
 from shortcut_core.encoders.features import Encoder
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import map_rows, unit_range
 from shortcut_core.models.predictor import Predictor
@@ -90,13 +90,13 @@ class TrainedEnsemble(Predictor):
 class _OnBackbone:
     """Passes each batch through the frozen backbone, once for all the members that share it."""
 
-    def __init__(self, learner: Learner, extractor: Encoder) -> None:
-        self._learner, self._extractor, self.variables = learner, extractor, learner.variables
+    def __init__(self, learner: Learner, encoder: Encoder) -> None:
+        self._learner, self._encoder, self.variables = learner, encoder, learner.variables
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
         images = batch["images"]
         pixels = np.rint(255 * images).astype(np.uint8).reshape(-1, *images.shape[-3:])
-        features = self._extractor.pooled(pixels, cache=False).reshape(*images.shape[:-3], -1)
+        features = self._encoder.pooled(pixels, cache=False).reshape(*images.shape[:-3], -1)
         return self._learner.step({**batch, "images": features})
 
 
@@ -104,15 +104,15 @@ def _batches(
     trial: Trial, order: Order, unlabelled: Unlabelled | None, blind_spots: Sequence[str]
 ) -> Callable[[int], Batch]:
     """Over a frozen backbone, and with no augmentation, a batch's `images` are cached features."""
-    train, extractor = trial.dataset.splits["train"], trial.network.extractor
+    train, encoder = trial.dataset.splits["train"], trial.network.encoder
     augment = trial.config(TrainConfig).augment
     real, synthetic = train.images, unlabelled.images if unlabelled else None
-    if extractor and not augment:
-        synthetic = None if synthetic is None else extractor.pooled(synthetic)
+    if encoder and not augment:
+        synthetic = None if synthetic is None else encoder.pooled(synthetic)
         if blind_spots:
-            real = scrambled_features(extractor, real, blind_spots, order.seed)
+            real = scrambled_features(encoder, real, blind_spots, order.seed)
         else:
-            real = extractor.pooled(real)
+            real = encoder.pooled(real)
 
     def batch_at(step: int) -> Batch:
         positions = order.positions(step)
@@ -121,7 +121,7 @@ def _batches(
             extra = Order(synthetic.shape[0], order.batch_size, order.seed + 1).full_batch(step)
             images = np.concatenate([images, synthetic[extra]])
             labels = np.pad(labels, (0, len(extra)), constant_values=UNLABELLED)
-        if extractor and not augment:
+        if encoder and not augment:
             return {"images": images, "labels": labels}
         seeds = partial(generator, order.seed, step)
         images = unit_range(augmented(images, augment, seeds))
@@ -137,13 +137,13 @@ def _view_of(views: Views, member: int, positions: np.ndarray) -> np.ndarray:
 
 
 def _view_batches(trial: Trial, order: Order, views: Views) -> Callable[[int], Batch]:
-    extractor, augment = trial.network.extractor, trial.config(TrainConfig).augment
+    encoder, augment = trial.network.encoder, trial.config(TrainConfig).augment
     order, members = Order(len(views.labels), order.batch_size, order.seed), views.images.shape[1]
     features = None
-    if extractor and not augment:
+    if encoder and not augment:
         shape = (len(views.labels), *views.images.shape[2:])
         each = [ComputedRows(shape, partial(_view_of, views, member)) for member in range(members)]
-        features = np.stack([extractor.pooled(images) for images in each], 1)
+        features = np.stack([encoder.pooled(images) for images in each], 1)
 
     def batch_at(step: int) -> Batch:
         positions, seeds = order.full_batch(step), partial(generator, order.seed, step)
@@ -219,8 +219,8 @@ def train_ensemble(
 
     def prepare() -> Training:
         learner: Learner = EnsembleLearner(ensemble, objective, config.weight, common, steps)
-        if network.extractor and common.augment:
-            learner = _OnBackbone(learner, network.extractor)
+        if network.encoder and common.augment:
+            learner = _OnBackbone(learner, network.encoder)
         if views:
             batch_at = _view_batches(trial, order, views)
         else:

@@ -162,4 +162,12 @@ def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
     cues = CueSplits(
         tuple(names), probe("selection"), probe("test"), probe("ood").split, probe("oracle")
     )
-    return CuedDataset(dataset.name, classes, splits, dataset.skipped, (note,), cues=cues)
+    return CuedDataset(
+        dataset.name,
+        classes,
+        splits,
+        dataset.skipped,
+        (note,),
+        grey_ranges=dataset.grey_ranges,
+        cues=cues,
+    )

@@ -25,11 +25,11 @@ def _ensemble(
 ) -> list[Workload]:
     """Each step takes `batches` batches of images. Heads on cached features cost too little."""
     config, common = DiffDivConfig.of(settings), TrainConfig.of(settings)
-    if network.extractor and not common.augment:
+    if network.encoder and not common.augment:
         return []
     order = Order(len(dataset.splits["train"]), common.batch_size, 0)
     steps, images = order.steps(common.epochs, common.min_steps), batches * common.batch_size
-    members = 1 if network.extractor else config.members
+    members = 1 if network.encoder else config.members
     fitting = fitting_members(network_cost(network.example()), 2 * common.batch_size)
     block = min(members, config.group_size or fitting)
     passes = 1 if block == members else 1 + FORWARD_PASS

@@ -82,4 +82,4 @@ def audit(model: Any, data: Any = None, **settings: Any) -> Result:
     call = begin(DivineAuditSettings, data, None, settings)
     from divine_tf.auditing import run_audit
 
-    return run_audit(str(model) if isinstance(model, Path) else model, call.settings, call.given)
+    return run_audit(call, str(model) if isinstance(model, Path) else model)

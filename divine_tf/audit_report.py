@@ -59,6 +59,9 @@ def warnings_of(
             f"{first.top}, column {first.left}: copied into an image of another class, they pull "
             f"its answer {first.pull:.0%} of the way there."
         )
+    else:  # A mark too large for the gradients' windows.
+        found = [f for f in results["findings"] if (f["scope"], f["status"]) == ("model", "found")]
+        warnings += [finding["sentence"] for finding in found]
     if results["held_out"]["status"] == "checked" and (
         gap := _gap_warning(np.array(training.confusion), np.array(metrics["confusion"]))
     ):
@@ -99,7 +102,7 @@ def build_audit_report(
         [
             [
                 *(str(r[k]) for k in ("top", "left", "size")),
-                *(f"{100 * r[k]:.1f}" for k in ("dominance_share", "pull", "takeover")),
+                *(f"{100 * r[k]:z.1f}" for k in ("dominance_share", "pull", "takeover")),
             ]
             for r in results["regions"]
         ],

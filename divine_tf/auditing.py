@@ -1,4 +1,4 @@
-"""The `audit` verb: what an existing classifier relies on."""
+"""The `audit` verb: the audit of a fixed mark, with what a Keras model's gradients add to it."""
 
 import dataclasses
 import time
@@ -13,43 +13,37 @@ from divine_tf import evaluation, pictures
 from divine_tf.audit_report import build_audit_report, warnings_of
 from divine_tf.dominance import dominance_direction
 from divine_tf.regions import rank_regions
-from divine_tf.settings import DivineSettings
+from divine_tf.settings import DivineAuditSettings
 from divine_tf.suppression import pixel_count, suppressed_rows
+from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.model import audit_model, images_to_edit, no_verdict
+from shortcut_core.audit.outcome import Audit
+from shortcut_core.audit.sampling import sample_by_class
+from shortcut_core.audit.slices import NO_UNSEEN_IMAGES
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import slices
+from shortcut_core.cues import region
 from shortcut_core.data.corruptions.sets import open_benchmark
-from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.splits.carving import sample_positions
+from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits.subjects import is_private_column
 from shortcut_core.evaluation.accuracy import score
 from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.summary import split_metrics
-from shortcut_core.evaluation.unseen import NO_UNSEEN_IMAGES, unseen_split
+from shortcut_core.models.identity import fingerprint
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.models.loaders.loading import OpenedModel, open_model
+from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import heat, image_grid
+from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
+from shortcut_core.runs.users_model import open_users_model
 from shortcut_core.runtime.devices import open_devices
-from shortcut_core.training.network_choice import fingerprint
 
 PERCENTS = (0.5, 1.5, 3, 6, 10)
-
-
-def _studied(train: Split, count: int | None) -> Split:
-    """A sample in proportion to the classes, with a rare class filled up to half an even share."""
-    positions = [sample_positions(train.labels, count, "strict")]
-    classes = np.unique(train.labels)
-    fewest = len(positions[0]) // (2 * len(classes))
-    for label in classes:
-        members = np.flatnonzero(train.labels == label)
-        if np.isin(members, positions[0]).sum() < fewest:
-            positions.append(generator("rare", int(label)).permutation(members)[:fewest])
-    return train.take(np.unique(np.concatenate(positions)))
 
 
 def _class_maps(classifier: KerasPredictor, split: Split, classes: int) -> np.ndarray:
@@ -129,12 +123,24 @@ def _with_gradients(opened: OpenedModel) -> keras.Model:
     return opened.keras_model
 
 
-def run_audit(source: Any, settings: DivineSettings, given: Dataset | None) -> Result:
+def _audit(opened: OpenedModel, seed: int) -> Audit:
+    """What `shortcut audit` says of the one cue that gradients can show."""
+    cues, dataset = [region.CUE.name], opened.dataset
+    data = audit_data(dataset, None, cues=cues, seed=seed)
+    if opened.doubt:
+        return Audit(data, no_verdict(cues), doubt=opened.doubt)
+    return Audit(
+        data, audit_model(opened.predictor, data, images_to_edit(dataset), cues=cues, seed=seed)
+    )
+
+
+def run_audit(call: Call[DivineAuditSettings], source: Any) -> Result:
     """Looks for reliance on training images, which hold any shortcut, and scores held-out ones."""
-    started, devices = time.monotonic(), open_devices(settings).unreplicated()
-    opened = open_model(source, settings, devices, given)
+    started, settings = time.monotonic(), call.settings
+    devices = open_devices(settings).unreplicated()
+    users = open_users_model(call, source, devices)
+    opened, unseen = users.opened, users.unseen
     model, dataset = _with_gradients(opened), opened.dataset
-    unseen = unseen_split(dataset, settings.evaluate_on)
     scored = unseen or settings.evaluate_on
     groups = group_attributes(dataset, settings.groups, scored)
     groups = [name for name in groups if settings.groups or not is_private_column(name)]
@@ -146,7 +152,10 @@ def run_audit(source: Any, settings: DivineSettings, given: Dataset | None) -> R
     fingerprints = {"data": dataset.fingerprint(), "model": fingerprint(model)}
     with open_workspace(settings, devices, "audit", fingerprints) as workspace:
         classifier = KerasPredictor(model, dataset.classes, workspace.devices)
-        seen = _studied(dataset.splits["train"], settings.strict_images)
+        train = dataset.splits["train"]
+        seen = train.take(
+            sample_by_class(train.labels, train.copies, settings.strict_images or 0, 0)
+        )
         maps = _class_maps(classifier, seen, len(dataset.classes))
         curves, top = _removal_curves(classifier, seen)
         training = score(classifier.probabilities(seen.images), seen.labels, dataset.classes)
@@ -168,6 +177,7 @@ def run_audit(source: Any, settings: DivineSettings, given: Dataset | None) -> R
             held_out = {"status": "not_checked", "sentence": NO_UNSEEN_IMAGES}
         results: dict[str, Any] = {
             "models": {"audited": metrics},
+            "findings": [finding.record() for finding in _audit(opened, settings.seed).findings],
             "held_out": held_out,
             "regions": [dataclasses.asdict(region) for region in regions],
             "input_range": opened.input_range,

@@ -13,7 +13,7 @@ from divine_tf.settings import DivineSettings
 from shortcut_core.data.corruptions.sets import open_benchmark
 from shortcut_core.data.splits.carving import sample
 from shortcut_core.evaluation.corruptions import corruption_errors, corruption_metrics
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.registry import AUGMIX, BASELINE
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.keras_predictor import KerasPredictor

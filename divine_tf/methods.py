@@ -14,7 +14,7 @@ from shortcut_core.config.fields import Config
 from shortcut_core.config.model import NETWORKS
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
 from shortcut_core.runtime.devices import Batch

@@ -8,6 +8,7 @@ import tensorflow as tf
 from divine_tf.dominance import dominance_direction
 from divine_tf.rounds import Maps, Search
 from divine_tf.suppression import suppress
+from shortcut_core.data.balancing import turns
 from shortcut_core.data.corruptions.sets import Benchmark
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.inference import map_images
@@ -22,10 +23,7 @@ _MARK = (255, 40, 40)
 
 def examples(labels: np.ndarray) -> np.ndarray:
     """The first images, taking the classes in turn."""
-    turn = np.empty(len(labels), int)
-    for label in np.unique(labels):
-        turn[labels == label] = np.arange(np.sum(labels == label))
-    return np.lexsort((labels, turn))[:EXAMPLES]
+    return np.lexsort((labels, turns(labels, None)))[:EXAMPLES]
 
 
 def magnitude(classifier: KerasPredictor, batch: Batch) -> tf.Tensor:

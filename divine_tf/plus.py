@@ -16,7 +16,7 @@ import tensorflow as tf
 from divine_tf.dominance import by_pixel, log_odds_slope
 from divine_tf.settings import PLUS_PARTS, PlusConfig
 from divine_tf.suppression import pixel_count
-from shortcut_core.cues.interventions import recolored, restyled
+from shortcut_core.data.images.interventions import recolored, restyled
 from shortcut_core.models.logits import at_least_float32
 from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import Seeds, cross_entropy

@@ -11,8 +11,8 @@ from shortcut_core.report.plots import line_charts
 from shortcut_core.runs.sections import (
     Results,
     class_section,
-    fall_sentence,
     group_section,
+    opening_sentences,
     provenance,
     seeds_phrase,
     training_curves,
@@ -21,7 +21,7 @@ from shortcut_core.runs.sections import (
 _FEATURED = {"divine_plus": "the divine_plus model", "divine": "DIVINE's model"}
 
 
-def finding(results: Results, settings: DivineSettings) -> str:
+def finding(results: Results, dataset: Dataset, settings: DivineSettings) -> str:
     """Untouched images come first: a gain on suppressed ones shows no shortcut to be gone."""
     models, last = results["models"], str(settings.rounds)
     baseline, split = models["baseline"], settings.evaluate_on
@@ -38,7 +38,7 @@ def finding(results: Results, settings: DivineSettings) -> str:
             f"{ours['suppressed_accuracy'][last]:.1%} against {without:.1%}, which measures "
             "robustness to that removal, and not whether a shortcut is gone."
         )
-    return " ".join(filter(None, [fall_sentence(results), body]))
+    return " ".join([*opening_sentences(results, dataset, settings.evaluate_on), body])
 
 
 def accuracy_table(results: Results, settings: DivineSettings) -> Table:
@@ -162,4 +162,4 @@ def build_report(
         *group_section(results),
         provenance(dataset, settings),
     ]
-    return Report(f"DIVINE on {dataset.name}", finding(results, settings), sections)
+    return Report(f"DIVINE on {dataset.name}", finding(results, dataset, settings), sections)

@@ -11,7 +11,7 @@ from divine_tf.suppression import dense_map, pixel_count, suppress, suppressed_r
 from shortcut_core.base.progress import bar, say
 from shortcut_core.base.rows import ComputedRows, Rows, prefetched, slices
 from shortcut_core.data.dataset import Split
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.inference import inference_batch_size, unit_range

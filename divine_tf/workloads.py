@@ -66,5 +66,5 @@ def ensemble(settings: Config, dataset: Dataset, network: Network) -> list[Workl
 
 def divine_plus(settings: Config, dataset: Dataset, network: Network) -> list[Workload]:
     """One training on three views, after a pass of input gradients."""
-    config, cost = TrainConfig.of(settings), 5 if network.extractor else _PLUS_STEP
+    config, cost = TrainConfig.of(settings), 5 if network.encoder else _PLUS_STEP
     return classifier_workload("divine_plus", config, dataset, network, cost, needs_pixels=True)

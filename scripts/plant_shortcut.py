@@ -11,7 +11,7 @@ import numpy as np
 
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.settings import Settings
-from shortcut_core.cues.interventions import plant_patch, plant_tint
+from shortcut_core.data.images.interventions import plant_patch, plant_tint
 from shortcut_core.data.loading import load_dataset
 
 

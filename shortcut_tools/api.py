@@ -11,9 +11,9 @@ from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_fil
 from shortcut_core.runs.results import Result
 from shortcut_tools.audit.settings import AuditSettings
 from shortcut_tools.benchmark.settings import BenchmarkSettings
+from shortcut_tools.fix.settings import FixSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.registry import methods_named
-from shortcut_tools.repair.settings import FixSettings
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
 
 
@@ -41,7 +41,9 @@ def train(
     from shortcut_core.runs.experiment import Experiment, run_experiment
     from shortcut_core.runs.lifecycle import load_inputs
 
-    return run_experiment(Experiment(load_inputs(call), methods_named(call.settings.methods)))
+    return run_experiment(
+        Experiment(load_inputs(call, verb="train"), methods_named(call.settings.methods))
+    )
 
 
 def audit(data: Any = None, model: Any = None, **settings: Any) -> Result:
@@ -96,7 +98,7 @@ def fix(
         settings["examples"] = os.fspath(examples)
         examples = None
     call = begin(with_method_configs(FixSettings), data, build_network, settings)
-    from shortcut_tools.repair.run import run_fix
+    from shortcut_tools.fix.run import run_fix
 
     return run_fix(call, model, (call.settings.examples or None) if examples is None else examples)
 

@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping
 
 from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.methods.method import NEEDS
-from shortcut_tools.benchmark.tasks import TASKS
+from shortcut_tools.benchmark.tasks import all_tasks
 from shortcut_tools.registry import all_methods
 
 
 def _cues() -> dict[str, str]:
     from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+    from shortcut_core.leaks.registry import LEAKS
 
-    return {name: f"{cue.summary}. Needs {cue.needs}." for name, cue in CUES.items()}
+    leaks = {name: f"{leak.summary}. Needs only the images." for name, leak in LEAKS.items()}
+    cues = {name: f"{cue.summary}. Needs {cue.needs}." for name, cue in CUES.items()}
+    return cues | {name: line for name, line in leaks.items() if name not in cues}
 
 
 def _methods() -> dict[str, str]:
@@ -28,7 +31,7 @@ def _backbones() -> dict[str, str]:
 
 
 def _tasks() -> dict[str, str]:
-    return {name: f"{task.summary} Needs {task.needs}." for name, task in TASKS.items()}
+    return {name: f"{task.summary} Needs {task.needs}." for name, task in all_tasks().items()}
 
 
 LISTS: Mapping[str, Callable[[], Mapping[str, str]]] = {

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, TypeVar
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
-from shortcut_core.config.fields import Config, setting
-from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, Settings
+from shortcut_core.config.fields import setting
+from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, NOT_IN_INSPECT, Settings
+from shortcut_core.methods.method import Method
 from shortcut_tools.registry import all_methods, methods_named
 
-C = TypeVar("C", bound=Config)
+S = TypeVar("S", bound="ToolSettings")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,12 +22,15 @@ class ToolSettings(Settings):
     command: ClassVar[str] = "shortcut"
     photo_backbone: ClassVar[str | None] = "resnet18"
 
+    @classmethod
+    def runs(cls, method: Method) -> bool:
+        """Whether the verb can run the method, and so takes its flags."""
+        return True
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(ToolSettings):
     """The settings of `train`, less those of the methods."""
-
-    preset_families: ClassVar[tuple[str, ...]] = ("shortcut", "train")
 
     methods: tuple[str, ...] = setting(
         ("baseline",), "What to train and compare. `shortcut list methods` has the names."
@@ -43,22 +47,37 @@ class TrainSettings(ToolSettings):
 class InspectSettings(DataConfig):
     """The data's settings, with photographs at the size that the other verbs give them."""
 
+    unused: ClassVar[frozenset[str]] = NOT_IN_INSPECT
+
     @property
     def photo_size(self) -> int:
         return BACKBONE_IMAGE_SIZE
 
 
-def with_method_configs(kind: type[C]) -> type[C]:
-    """`kind`, with the settings of every registered method as well."""
-    configs = dict.fromkeys(method.config for method in all_methods().values())
-    kinds: list[Any] = [kind, *(c for c in configs if c is not None and not issubclass(kind, c))]
-    return _joined(*kinds)
+def with_method_configs(kind: type[S]) -> type[S]:
+    """`kind`, with the settings of every registered method. It refuses those that it never runs."""
+    methods = all_methods().values()
+    configs = dict.fromkeys(method.config for method in methods)
+    used: list[Any] = [
+        kind,
+        *(method.config for method in methods if method.config and kind.runs(method)),
+    ]
+    kinds: list[Any] = [c for c in configs if c is not None and not issubclass(kind, c)]
+    unused = {name for c in kinds for name in c.names()} - {
+        name for c in used for name in c.names()
+    }
+    return _joined(kind.unused | unused, used[0], *kinds)
 
 
 @cache
-def _joined(kind: type, *configs: type) -> type:
+def _joined(unused: frozenset[str], kind: type, *configs: type) -> type:
     # Python wants a class before those that it extends.
     bases = [c for c in configs if not any(o is not c and issubclass(o, c) for o in configs)]
     return dataclasses.make_dataclass(
-        kind.__name__, [], bases=(*bases, kind), frozen=True, kw_only=True
+        kind.__name__,
+        [],
+        bases=(*bases, kind),
+        namespace={"unused": unused},
+        frozen=True,
+        kw_only=True,
     )

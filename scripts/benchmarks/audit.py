@@ -24,10 +24,10 @@ from planted_data import random_halves, write_classes
 from sklearn.linear_model import LogisticRegression
 
 from shortcut_core.audit.data import audit_data
-from shortcut_core.audit.model import audit_model
+from shortcut_core.audit.model import audit_model, images_to_edit
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.cache import cache_folder
-from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
@@ -45,16 +45,15 @@ MODEL_ARTEFACTS = (
     *("black_border", "warm_tint", "darkened", "blur"),
     *("corner_logo", "watermark", "meadow"),
 )
-SWAPS = 100
 Record = dict[str, Any]
 
 
 class LinearModel(Predictor):
-    """Logistic regression on a backbone's features of all of a dataset's images."""
+    """Logistic regression on a backbone's features of a dataset's training split."""
 
     def __init__(self, dataset: Dataset, features: Encoder) -> None:
         super().__init__(dataset.classes, dataset.image_shape)
-        split, self.features_of = Split.joined(list(dataset.splits.values())), features.pooled
+        split, self.features_of = dataset.splits["train"], features.pooled
         self.head = LogisticRegression(max_iter=1000)
         self.head.fit(self.features_of(split.images), split.labels)
 
@@ -70,7 +69,7 @@ class Bench:
         backbone = open_backbone("resnet18", (settings.photo_size, settings.photo_size, 3))
         self.pacs, self.devices = pacs, open_devices(settings)
         self.features = Encoder(backbone, self.devices, cache_folder(settings))
-        self.features.encoder()
+        self.features.models()
         self.datalab = None
         if datalab:
             command = [datalab, str(Path(__file__).with_name("audit_datalab.py"))]
@@ -128,10 +127,13 @@ class Bench:
         halves = random_halves(self.pacs / folder, 0)
         write_classes(root / "with", halves, artefact, SHARES[0])
         write_classes(root / "without", halves)
-        data = audit_data(_loaded(root / "with"), self.features, cues=[artefact.cue])
+        dataset = _loaded(root / "with")
+        data = audit_data(dataset, self.features, cues=[artefact.cue])
         record: Record = {"folder": folder, "cue": artefact.cue}
         for name in ("with", "without"):
-            audit = audit_model(fit(root / name), data, pairs=SWAPS, cues=[artefact.cue])
+            audit = audit_model(
+                fit(root / name), data, images_to_edit(dataset), cues=[artefact.cue]
+            )
             finding = audit.findings[0].record()
             record[name] = {key: finding[key] for key in ("status", "strength", "interval")}
         return record

@@ -37,7 +37,7 @@ def main(out: str, stages: str) -> None:
     cues, train = cues_of(run.dataset), run.dataset.splits["train"]
     assert cues is not None
     with tempfile.TemporaryDirectory() as logs:
-        workspace = Workspace(Path(logs), Path(stages), run.inputs.devices, 60, ())
+        workspace = Workspace(Path(logs), Path(stages), run.inputs.devices, 60)
         trial = Trial(run.settings, run.dataset, run.network, workspace, seed=0)
         oracle, sampler = Oracle(trial, cues, run.settings.oracle_steps), trained_sampler(trial)
 

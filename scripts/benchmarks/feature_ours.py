@@ -28,10 +28,10 @@ def main(backbone: str, folder: str, out: str) -> None:
     with tempfile.TemporaryDirectory() as cache:
         settings = Settings(backbone=backbone, devices="cpu", cache_dir=cache)
         devices = open_devices(settings)
-        extractor = Encoder(open_backbone(backbone, shape), devices, Path(cache))
-        extractor.pooled(np.zeros((16, *shape), np.uint8), cache=False)
+        encoder = Encoder(open_backbone(backbone, shape), devices, Path(cache))
+        encoder.pooled(np.zeros((16, *shape), np.uint8), cache=False)
         start = time.perf_counter()
-        found = extractor.pooled(decode_or_reuse(list(map(str, paths)), settings, shape).images)
+        found = encoder.pooled(decode_or_reuse(list(map(str, paths)), settings, shape).images)
         seconds = (time.perf_counter() - start) / len(paths)
     np.save(out, found)
     print(json.dumps({"seconds": seconds, "flops": w.FLOPS[backbone], "peak": matmul_rate(2048)}))

@@ -14,7 +14,7 @@ from shortcut_core.report.page import Table
 from shortcut_tools.benchmark import tables
 from shortcut_tools.benchmark.artefacts import ARTEFACTS
 from shortcut_tools.benchmark.entries import STANDARD
-from shortcut_tools.benchmark.tasks import TASKS
+from shortcut_tools.benchmark.tasks import all_tasks
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs" / f"{name}.md" for name in ("benchmark", "repair", "tutorial")]
@@ -28,7 +28,7 @@ def markdown(table: Table) -> str:
 
 def _benchmark() -> dict[str, Any]:
     """The runs in results/benchmark, one a task, as if one command had made them."""
-    paths = [ROOT / "results" / "benchmark" / f"{name}.json" for name in TASKS]
+    paths = [ROOT / "results" / "benchmark" / f"{name}.json" for name in all_tasks()]
     runs = [read_json(path) for path in paths if path.exists()]
     labels = {name: seen for run in runs for name, seen in run["labels"].items()}
     return {

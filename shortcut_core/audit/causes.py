@@ -8,11 +8,9 @@ import numpy as np
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.rules import Rule
 from shortcut_core.audit.statistics import Contrast
-from shortcut_core.audit.verdicts import SMALLEST_STRENGTH
+from shortcut_core.config.thresholds import ABOUT_AS_STRONG, SMALLEST_STRENGTH
 from shortcut_core.cues.cue import Precedence
-from shortcut_core.cues.registry import CUES
 
-_ABOUT_AS_STRONG = 0.85
 _LINKED = 0.6
 _COMPARED_CLASSES = 12
 
@@ -24,7 +22,7 @@ def _explains_class(cause: Detection, effect: Detection, rule: Rule) -> bool:
     own, has_cause = effect.split.labels[here] == rule.label, cause_rule.flags[there]
     strength, link = rule.contrast.difference, abs(Contrast.of(has_cause, own).difference)
     is_likelier_cause = effect.precedence < cause.precedence
-    if link < (strength / _ABOUT_AS_STRONG if is_likelier_cause else _LINKED * strength):
+    if link < (strength / ABOUT_AS_STRONG if is_likelier_cause else _LINKED * strength):
         return False
     left = Contrast.of(rule.flags[here][~has_cause], own[~has_cause])
     return left.difference < strength / 2 or left.interval[0] < SMALLEST_STRENGTH
@@ -32,8 +30,6 @@ def _explains_class(cause: Detection, effect: Detection, rule: Rule) -> bool:
 
 def explains(cause: Detection, effect: Detection) -> bool:
     """Whether `cause` accounts for at least half of the classes that `effect` tells."""
-    if not cause.rules or not effect.rules:
-        return False
     rules = effect.rules[:_COMPARED_CLASSES]
     return 2 * sum(_explains_class(cause, effect, rule) for rule in rules) >= len(rules)
 
@@ -48,7 +44,7 @@ def _root_cause(strongest: Detection, others: Sequence[Detection]) -> Detection:
         other
         for other in others
         if other.precedence < strongest.precedence
-        and other.finding.strength >= _ABOUT_AS_STRONG * strongest.finding.strength
+        and other.finding.strength >= ABOUT_AS_STRONG * strongest.finding.strength
         and explains(other, strongest)
     ]
     return min(rivals, key=lambda rival: rival.precedence, default=strongest)
@@ -58,7 +54,7 @@ def _explained(effect: Detection, cause: Detection) -> Detection:
     if effect.mirror and effect.mirror.rules[0].label == cause.rules[0].label:
         effect = effect.mirror
     finding = effect.finding
-    because = f" It goes with {CUES[cause.finding.cue].noun}, which may be its cause."
+    because = f" It goes with {cause.cue.noun}, which may be its cause."
     if finding.cue == cause.finding.cue:
         because = " It goes with another finding of this kind."
     finding = dataclasses.replace(
@@ -75,7 +71,7 @@ def _subject(detection: Detection) -> tuple[str, tuple[str, ...]]:
 def causes_first(found: Sequence[Detection]) -> list[Detection]:
     """The causes, strongest first, and then the findings that they explain, marked as such.
 
-    A recurring patch is often the subject itself, so it never comes before another cause.
+    A cue that may be the subject itself never comes before another cause.
     """
     remaining = sorted(found, key=lambda d: (-d.finding.strength, d.precedence))
     causes, effects = [], []
@@ -85,7 +81,7 @@ def causes_first(found: Sequence[Detection]) -> list[Detection]:
         remaining = [other for other in remaining if other is not cause]
         if _can_be_cause(cause):
             follows = [_can_be_cause(other) and explains(cause, other) for other in remaining]
-            if cause.precedence == Precedence.CONCEPT:
+            if cause.cue.may_be_subject:
                 # The subject goes with everything that goes with its class.
                 follows = [
                     follow and other.precedence >= Precedence.SURROUNDINGS_ONLY
@@ -97,5 +93,5 @@ def causes_first(found: Sequence[Detection]) -> list[Detection]:
                 if follow and _subject(other) != _subject(cause)
             ]
             remaining = [d for d, f in zip(remaining, follows, strict=True) if not f]
-    causes.sort(key=lambda detection: detection.precedence == Precedence.CONCEPT)
+    causes.sort(key=lambda detection: detection.cue.may_be_subject)
     return causes + effects

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortcut_core.audit.rules import Rule
-from shortcut_core.base.rows import subset
-from shortcut_core.cues.cue import Precedence, Reading, Swap, plant
-from shortcut_core.cues.finding import Finding
+from shortcut_core.cues.cue import Cue, Precedence, Reading, Swap
 from shortcut_core.data.dataset import Split
+from shortcut_core.report.finding import Finding
 
 
 @dataclass(frozen=True)
@@ -16,18 +15,19 @@ class Detection:
     """One reading of a cue, judged.
 
     Attributes:
+      cue: The cue that made the reading.
       finding: The verdict.
       reading: The cue's measures of `split`.
       split: The images that were measured, each with a name.
-      positions: Where those lie in the audit's `pool`. Images of the user's own validation and
-        test splits, which only `duplicates` judges, come after the pool's end.
+      positions: Where those lie in the audit's `pool`.
       rules: One for each class that carries the cue, the strongest first. If the cue was not
-        found, the one that came closest. None for `duplicates`.
+        found, the one that came closest.
       shown: The positions in `split` of the finding's examples.
       precedence: Its place among possible causes.
       mirror: With two classes, the same finding told of the other class.
     """
 
+    cue: Cue
     finding: Finding
     reading: Reading
     split: Split
@@ -38,20 +38,16 @@ class Detection:
     mirror: "Detection | None" = None
 
     @property
+    def is_found(self) -> bool:
+        """Whether the cue tells a class."""
+        return self.finding.status == "found"
+
+    @property
     def carriers(self) -> np.ndarray:
         """Whether each image has the cue of any class that carries it, whatever its own class."""
-        if self.reading.twins is not None:
-            return self.reading.twins >= 0
         return np.any([rule.flags for rule in self.rules], axis=0)
 
     @property
     def swap(self) -> Swap | None:
-        """The cue's Swap. None if the cue is not in the pixels."""
+        """The cue's Swap, if it has one."""
         return self.reading.swap
-
-    def plant(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Gives uint8 images the cue, as a random image of a class that carries it has it."""
-        if self.swap is None:
-            raise ValueError(f"The cue {self.finding.cue} is not in the pixels.")
-        own = np.any([rule.flags & (self.split.labels == rule.label) for rule in self.rules], 0)
-        return plant(self.swap, images, subset(self.split.images, np.flatnonzero(own)), rng)

@@ -7,10 +7,10 @@ import numpy as np
 
 from shortcut_core.audit.data import STATUS_ORDER, DataAudit
 from shortcut_core.audit.model import ModelAudit
-from shortcut_core.audit.slices import HeldOut
-from shortcut_core.cues.finding import Finding
+from shortcut_core.audit.slices import NO_UNSEEN_IMAGES, HeldOut
 from shortcut_core.cues.registry import CUES
-from shortcut_core.evaluation.unseen import NO_UNSEEN_IMAGES
+from shortcut_core.leaks.registry import LEAKS
+from shortcut_core.report.finding import Finding
 from shortcut_core.report.wording import listed
 
 _NAMED = 3
@@ -49,10 +49,11 @@ class Audit:
             return f"There is no verdict on the model, which may have been misread; {data}."
         if relied_on := _causes(self.model.findings):
             return f"The model relies on {_nouns(relied_on)}; {data}."
-        checked = {f.cue for f in self.model.findings if f.status == "clear"}
-        if not checked:
-            return f"The model could not be checked; {data}."
-        return f"The model followed none of the {len(checked)} cues that could be tested; {data}."
+        if not self.model.tests:
+            return f"There was no cue to test the model on; {data}."
+        if unknown := [t.finding for t in self.model.tests if t.finding.status == "not_checked"]:
+            return f"The test cannot tell whether the model relies on {_nouns(unknown)}; {data}."
+        return f"The model followed none of the cues that it could be tested on; {data}."
 
     def failures(self, above: float, allowed: tuple[str, ...]) -> list[Finding]:
         """The findings stronger than `above`, but for allowed cues and what those explain."""
@@ -89,28 +90,28 @@ def _causes(findings: tuple[Finding, ...]) -> list[Finding]:
 
 
 def _nouns(findings: list[Finding]) -> str:
-    """Nearly all data has a recurring patch, its subject, so that is named only if it is alone."""
-    cues = list(dict.fromkeys(finding.cue for finding in findings if finding.cue != "concept"))
-    nouns = [CUES[cue].noun for cue in cues]
+    """What may be the subject is in nearly all data, so it is named only if it is alone."""
+    cues = [CUES[name] for name in dict.fromkeys(finding.cue for finding in findings)]
+    nouns = [cue.noun for cue in cues if not cue.may_be_subject]
     if len(nouns) > _NAMED + 1:
         nouns[_NAMED:] = [f"{len(nouns) - _NAMED} more cues"]
-    return listed(nouns) or "a recurring patch, which may be the subject itself"
+    return listed(nouns) or f"{cues[0].noun}, which may be the subject itself"
 
 
 def _data_clause(findings: tuple[Finding, ...]) -> str:
-    causes = _causes(findings)
-    # Copies, and a patient in two splits, spoil the scores and tell no class.
-    telling = [f for f in causes if f.classes and f.cue != "duplicates"]
+    causes, about_cues = _causes(findings), [f for f in findings if not f.leak]
+    checked = {finding.cue for finding in about_cues if finding.status == "clear"}
     clauses = []
-    if telling:
+    if telling := [finding for finding in causes if not finding.leak]:
         clauses.append(f"in the data, the class can be told from {_nouns(telling)}")
-    if any(finding.cue == "duplicates" for finding in causes):
-        clauses.append("some images have copies in another split or class")
-    if any(not finding.classes for finding in causes):
-        clauses.append("the splits are not independent")
-    if clauses:
-        return ", and ".join(clauses)
-    checked = {finding.cue for finding in findings if finding.status == "clear"}
-    if checked <= {"duplicates"}:
-        return "the data has too few images to be checked for shortcuts"
-    return f"none of the {len(checked)} cues that could be checked tells the class in the data"
+    elif checked:
+        count = "the one cue" if len(checked) == 1 else f"any of the {len(checked)} cues"
+        clauses.append(f"in the data, the class cannot be told from {count} that could be checked")
+    elif about_cues:
+        clauses.append("the data could not be checked for any cue")
+    clauses += dict.fromkeys(LEAKS[finding.cue].clause for finding in causes if finding.leak)
+    if unchecked := dict.fromkeys(
+        c for f in about_cues if f.status == "not_checked" for c in f.classes
+    ):
+        clauses.append(f"there are too few images to check {listed(list(map(repr, unchecked)))}")
+    return ", and ".join(clauses) or "no leak was found in what could be searched"

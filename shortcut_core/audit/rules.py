@@ -19,6 +19,16 @@ _COVARIANCE_ROWS = 4000
 
 
 @dataclass(frozen=True)
+class Trait:
+    """One side of one measure, which a sentence can name, and the images that have it."""
+
+    column: int
+    is_high: bool
+    flags: np.ndarray  # bool [n]
+    scores: np.ndarray  # [n]: higher where an image has more of it.
+
+
+@dataclass(frozen=True)
 class Rule:
     """The best way found to tell one class by one reading."""
 
@@ -26,8 +36,13 @@ class Rule:
     flags: np.ndarray  # bool [n]: whether the rule from the other folds picks the image.
     scores: np.ndarray  # [n]: higher where the image looks more like the class.
     contrast: Contrast
-    column: int | None  # The measure that tells the class best, if one comes near the rule,
-    is_high: bool  # and whether the class has more of it.
+    plainest: Trait | None  # The one measure that tells the class best, if it comes near.
+
+    @property
+    def described(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flags and scores of what a sentence says of the class, and its pictures show."""
+        source = self.plainest or self
+        return source.flags, source.scores
 
 
 @dataclass(frozen=True)
@@ -96,7 +111,7 @@ def fit_rules(
     folds: np.ndarray,
     wanted: Sequence[int],
     embedding: np.ndarray | None = None,
-    units: np.ndarray | None = None,
+    sources: np.ndarray | None = None,
 ) -> Iterator[Rule]:
     """A cross-validated rule for each wanted class.
 
@@ -107,7 +122,7 @@ def fit_rules(
       folds: [n], from 0.
       wanted: The classes to tell from the rest.
       embedding: [n, D], to combine in place of `values`.
-      units: [n], equal for images that are not independent evidence.
+      sources: [n], equal for images that are not independent evidence.
     """
     classes = int(labels.max()) + 1
     sides = [(column, True) for column in range(values.shape[1])]
@@ -131,11 +146,11 @@ def fit_rules(
         for fold, chosen in enumerate(by_fold):
             codes, cuts, _ = options[chosen]
             flags[folds == fold] = codes[folds == fold] >= cuts[fold]
-        column, is_high = None, True
+        plainest = None
         if sides and merits[: len(sides), -1].max() >= _DESCRIBES * merits[overall, -1]:
-            column, is_high = sides[merits[: len(sides), -1].argmax()]
-        if overall < len(sides):
-            scores = values[:, column] * (1 if is_high else -1)
-        else:
-            scores = discriminant
-        yield Rule(label, flags, scores, Contrast.of(flags, own, units), column, is_high)
+            best = int(merits[: len(sides), -1].argmax())
+            (column, is_high), (codes, cuts, _) = sides[best], options[best]
+            signed = values[:, column] * (1 if is_high else -1)
+            plainest = Trait(column, is_high, codes >= cuts[folds], signed)
+        scores = plainest.scores if plainest and overall < len(sides) else discriminant
+        yield Rule(label, flags, scores, Contrast.of(flags, own, sources), plainest)

@@ -1,15 +1,11 @@
 """Chooses the images that the audit looks at, and deals them into folds."""
 
-import dataclasses
-
 import numpy as np
 
 from shortcut_core.base.randomness import generator
-from shortcut_core.data.dataset import Split
-from shortcut_core.data.splits.subjects import blocks, owner_attributes
+from shortcut_core.data.balancing import one_of_each, turns
 
 FOLDS = 5
-_FEWEST_OWNERS = 20
 FEWEST_SAMPLED = 20  # Of a class, however many classes there are.
 
 
@@ -19,34 +15,19 @@ def sample_by_class(labels: np.ndarray, copies: np.ndarray, count: int, seed: in
     Of an image's copies in one class only one is taken, since they are no further evidence.
     A count of 0 takes all the others.
     """
-    rng = generator("audit sample", seed)
-    _, distinct = np.unique(np.column_stack([copies, labels]), axis=0, return_index=True)
-    turn = np.empty(len(distinct))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels[distinct] == label)
-        turn[members] = rng.permutation(len(members))
+    distinct = one_of_each(labels, copies)
     if count and count < len(distinct):
+        turn = turns(labels[distinct], generator("audit sample", seed))
         distinct = distinct[turn < max(FEWEST_SAMPLED, np.sort(turn)[count])]
     return np.sort(distinct)
 
 
-def independent_units(split: Split, copies: np.ndarray) -> np.ndarray:
-    """A number for each image, which its copies and its patient's other images share.
+def deal_folds(labels: np.ndarray, sources: np.ndarray, seed: int) -> np.ndarray:
+    """A fold for each image. Each class is dealt evenly, and a source stays together.
 
-    Twenty slices of one scan are no more evidence than one. A column such as `subject` that has
-    only a few values is taken for a kind of image, and ties nothing together.
+    scikit-learn's StratifiedGroupKFold does the same, but takes 4 s for 20,000 images.
     """
-    units = copies
-    for column in owner_attributes(split):
-        tied = blocks(dataclasses.replace(split, digests=units), column)
-        if tied.max() + 1 >= _FEWEST_OWNERS:
-            units = tied
-    return units
-
-
-def deal_folds(labels: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
-    """A fold for each image. Each class is dealt evenly, and a unit stays together."""
-    _, first, group = np.unique(units, return_index=True, return_inverse=True)
+    _, first, group = np.unique(sources, return_index=True, return_inverse=True)
     shuffled = generator("audit folds", seed).permutation(len(first))
     order = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
     folds = np.empty(len(first), int)

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.cluster import AgglomerativeClustering
 
 from shortcut_core.audit.data import with_names
-from shortcut_core.audit.model import probabilities
+from shortcut_core.audit.reliance import probabilities
 from shortcut_core.audit.sampling import sample_by_class
 from shortcut_core.audit.statistics import Contrast, wilson
-from shortcut_core.audit.verdicts import FALSE_ALARM_RATE
+from shortcut_core.config.thresholds import FALSE_ALARM_RATE
 from shortcut_core.cues.cue import Features
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.pixels import measure_each, resized
@@ -18,6 +18,10 @@ from shortcut_core.data.splits.subjects import is_private_column
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.report.wording import percent
 
+NO_UNSEEN_IMAGES = (
+    "Accuracy on unseen images was not checked: the data has no validation or test split of its "
+    "own, and the model may have been trained on all of it."
+)
 _SLICE_IMAGES = 20  # On average.
 _MOST_SLICES = 10  # Of one class.
 _SMALLEST_SLICE = 5

@@ -8,6 +8,8 @@ from scipy import stats
 
 from shortcut_core.evaluation.intervals import wilson_interval
 
+_Z = 1.959964
+
 
 def wilson(count: int, total: int) -> tuple[float, float]:
     """Wilson's 95% interval for a proportion. With nothing counted, it could be anything."""
@@ -69,6 +71,34 @@ class Contrast:
         return float(stats.hypergeom.sf(self.hits - 1, everyone, flagged, self.total))
 
 
-def as_strength(value: float) -> float:
-    """A difference of rates as it is reported: in [0, 1], to three places."""
-    return round(float(np.clip(value, 0, 1)), 3)
+@dataclass(frozen=True)
+class PairedLoss:
+    """How often the same images are answered right in one form and wrongly in another."""
+
+    lost: int
+    won: int
+    total: int
+
+    @classmethod
+    def of(cls, right_before: np.ndarray, right_after: np.ndarray) -> "PairedLoss":
+        """From whether each image was answered right in each form."""
+        lost, won = right_before & ~right_after, right_after & ~right_before
+        return cls(int(lost.sum()), int(won.sum()), len(lost))
+
+    @property
+    def difference(self) -> float:
+        """The fall in accuracy."""
+        return (self.lost - self.won) / max(1, self.total)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Its 95% interval, by Bonett and Price's (2012) adjustment of Wald's."""
+        lost, won = ((count + 1) / (self.total + 2) for count in (self.lost, self.won))
+        error = math.sqrt((lost + won - (lost - won) ** 2) / (self.total + 2))
+        low, high = lost - won - _Z * error, lost - won + _Z * error
+        return max(-1.0, low), min(1.0, max(high, self.difference))
+
+    @property
+    def p_value(self) -> float:
+        """The exact sign test that more are lost than won."""
+        return float(stats.binom.sf(self.lost - 1, self.lost + self.won, 0.5))

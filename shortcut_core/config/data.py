@@ -16,7 +16,8 @@ class DataConfig(Config):
         "mnist",
         "mnist, mnist_5k, colored_digits, cifar10, cifar100, tiny_imagenet, color_dsprites, "
         "utkface, celeba, tfds:NAME, or the path of a folder, a .zip or .tar, a table (CSV, TSV, "
-        "JSON Lines or Parquet), or an .npz file.",
+        "JSON Lines, Parquet, .xlsx, a .txt list, or a COCO, CVAT, FiftyOne or Label Studio "
+        "export), or an .npz file.",
         changes_results=False,  # The data's fingerprint stands for it, so data may move.
     )
     data_dir: str = execution("", "Where a named dataset's files, or a manifest's images, lie.")
@@ -39,7 +40,7 @@ class DataConfig(Config):
     )
     white_level: float | None = setting(
         None,
-        "The value that is white in grey images of over 8 bits. 0 finds it from the images.",
+        "The value that is white in images of over 8 bits. 0 finds it from the images.",
         low=0,
         unset=0,
     )

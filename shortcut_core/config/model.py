@@ -45,6 +45,12 @@ class ModelConfig(UserModelConfig):
         "Divides a backbone's features each by its own deviation, or all by one.",
         choices=("each", "shared"),
     )
+    baseline_head: str = setting(
+        "trained",
+        "How the baseline's head over a frozen backbone is fitted: by the training settings, or as "
+        "a cross-validated logistic regression. Giving any training setting chooses the first.",
+        choices=("trained", "logistic"),
+    )
 
     @property
     def uses_backbone(self) -> bool:

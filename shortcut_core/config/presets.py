@@ -15,6 +15,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import Config
 from shortcut_core.config.model import ModelConfig
 from shortcut_core.config.settings import RunSettings
+from shortcut_core.config.training import TrainConfig
 
 C = TypeVar("C", bound=Config)
 
@@ -107,7 +108,10 @@ def resolve(kind: type[C], chosen: Mapping[str, Any]) -> C:
     """The settings that the user's choices, their preset and the defaults make together."""
     refuse_unknown(chosen, kind)
     paths = _preset_files(kind, chosen) if issubclass(kind, RunSettings) else []
-    return kind(**{**read_flag_files(kind, paths), **chosen})
+    from_preset = read_flag_files(kind, paths)
+    if set(chosen) & set(TrainConfig.names()):  # A solved head would ignore them.
+        from_preset.pop("baseline_head", None)
+    return kind(**{**from_preset, **chosen})
 
 
 def read_flag_files(kind: type[Config], paths: Iterable[Path]) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shortcut_core.base.rows import ComputedRows
+from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.swaps import copy_inside
+from shortcut_core.cues.swaps import blend_inside, copy_inside
 from shortcut_core.data.images.pixels import measure_each, thumbnail
 
 RING_SHARE = 1 / 7  # Of each side, which leaves about half of the picture.
@@ -20,6 +20,12 @@ def ring(height: int, width: int) -> np.ndarray:
     mask = np.ones((height, width), bool)
     mask[top:-top, left:-left] = False
     return mask
+
+
+def _corners(height: int, width: int) -> np.ndarray:
+    """The mask outside an oval that rounds off the corners of the ring's opening."""
+    rows, columns = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+    return np.hypot(rows, columns) > 1.1 * (1 - 2 * RING_SHARE)
 
 
 def _plain_features(image: np.ndarray) -> list[float]:
@@ -48,18 +54,21 @@ def measure(evidence: Evidence) -> list[Reading]:
     def surroundings(some: np.ndarray) -> np.ndarray:
         return np.where(mask[..., None], some, np.uint8(_GREY))
 
-    if evidence.features is None:
-        embedding = measure_each(images, _plain_features)
-    else:
-        hidden = ComputedRows(images.shape, lambda asked: surroundings(images[asked]))
-        embedding = evidence.features.pooled(hidden)
+    def embed(some: Rows) -> np.ndarray:
+        if evidence.features is None:
+            return measure_each(some, _plain_features)
+        hidden = ComputedRows(some.shape, lambda asked: surroundings(some[asked]))
+        return evidence.features.pooled(hidden)
+
     return [
         Reading(
             MEASURES,
             np.empty((images.shape[0], 0), np.float32),
             Precedence.BACKGROUND,
-            embedding=embedding,
+            embedding=embed(images),
             swap=copy_inside(mask),
+            test_edits=(blend_inside(mask | _corners(*mask.shape)),),
+            remeasure=embed,
             mask=mask,
             view=surroundings,
         )
@@ -73,4 +82,5 @@ CUE = Cue(
     advice="Ask whether each class will keep to its usual surroundings in use. If not, collect "
     "each class in the others' surroundings. An object that reaches the edge also shows here.",
     measure=measure,
+    swap_moves_subject=True,
 )

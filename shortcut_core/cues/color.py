@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from shortcut_core.base.rows import Rows
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.swaps import pairwise
-from shortcut_core.data.images.pixels import beyond, measure_each, middle, thumbnail
+from shortcut_core.cues.swaps import matched_histogram, pairwise
+from shortcut_core.data.images.pixels import beyond, intensity, measure_each, middle, thumbnail
 
 _HUES = (
     *("red", "orange", "yellow", "lime", "green", "sea green"),
     *("cyan", "sky blue", "blue", "violet", "magenta", "pink"),
 )
 _VISIBLE = 0.02
+_WHEEL = np.exp(2j * np.pi * np.arange(3) / 3)  # Red, green and blue on the colour wheel.
 _WARM = ("are warmer in color", "are bluer")
 _GREEN = ("are greener", "are more magenta")
 
@@ -46,8 +48,7 @@ def _measure(small: np.ndarray) -> list[float]:
     grey, _, varied = _split(pixels)
     shadows, highlights = np.percentile(pixels, [3, 97], axis=0)
     edges = sum(np.abs(np.diff(small, axis=axis)).sum((0, 1)) for axis in (0, 1)) / len(pixels)
-    red, green, blue = pixels.T
-    wheel = (2 * red - green - blue) / 2 + 1j * (green - blue) * np.sqrt(3) / 2
+    wheel = pixels @ _WHEEL
     chroma = np.where(np.abs(wheel) > _VISIBLE, np.abs(wheel), 0)
     hues = np.rint(np.angle(wheel) / (2 * np.pi) * len(_HUES)).astype(int) % len(_HUES)
     light = grey.sum() + 1e-3
@@ -70,6 +71,31 @@ def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) ->
     return 255 * (grey + line[0] + grey * line[1] + gain * varied).reshape(image.shape)
 
 
+def _turned_hue(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Turns the image's main hue to the donor's, and gives it as much colour."""
+    own, wanted = image @ _WHEEL, donor @ _WHEEL
+    turn = np.angle(np.sum(wanted * np.abs(wanted))) - np.angle(np.sum(own * np.abs(own)))
+    gain = min(2.0, np.abs(wanted).sum() / (np.abs(own).sum() + 1e-6))
+    turned = gain * own * np.exp(1j * turn)
+    return intensity(image)[..., None] + 2 / 3 * np.real(turned[..., None] * _WHEEL.conj())
+
+
+def _matched_channels(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gives each channel the donor's histogram, and then the image its own intensity again."""
+    matched = np.stack([matched_histogram(image[..., c], donor[..., c]) for c in range(3)], -1)
+    return matched + (intensity(image) - intensity(matched))[..., None]
+
+
+def _white_balanced(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Scales each channel so that the image has the donor's mean colour."""
+    own, wanted = image.mean((0, 1)) + 1, donor.mean((0, 1)) + 1
+    return image * (wanted / wanted.mean()) / (own / own.mean())
+
+
+def _measure_all(images: Rows) -> np.ndarray:
+    return measure_each(images, lambda image: _measure(thumbnail(image)))
+
+
 def measure(evidence: Evidence) -> list[Reading]:
     """Four estimates of the white balance, the amount of color, and the share of each hue."""
     images = evidence.split.images
@@ -79,10 +105,12 @@ def measure(evidence: Evidence) -> list[Reading]:
     return [
         Reading(
             MEASURES,
-            measure_each(images, lambda image: _measure(thumbnail(image))),
+            _measure_all(images),
             Precedence.COLOR,
             middle=lambda: measure_each(images, lambda image: _measure(middle(thumbnail(image)))),
             swap=pairwise(_swap_one),
+            test_edits=tuple(map(pairwise, (_turned_hue, _matched_channels, _white_balanced))),
+            remeasure=_measure_all,
         )
     ]
 
@@ -95,4 +123,5 @@ CUE = Cue(
     "stain or a light, balance the sources or train with the color varied.",
     measure=measure,
     needs="color images",
+    swap_keeps_layout=True,
 )

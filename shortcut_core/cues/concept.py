@@ -1,13 +1,12 @@
 """`concept`: any other recurring patch that goes with a class, found in a backbone's features."""
 
-from shortcut_core.cues.cue import Cue, Evidence, NotMeasurable, Precedence, Reading
+from shortcut_core.cues.cue import Cue, Evidence, Precedence, Reading
 from shortcut_core.cues.prototypes import patch_readings
 
 
 def measure(evidence: Evidence) -> list[Reading]:
     """For each class, the patch that tells it best."""
-    if evidence.features is None:
-        raise NotMeasurable("Looking for recurring patches needs a pretrained --backbone.")
+    assert evidence.features is not None
     return patch_readings(
         evidence,
         evidence.features,
@@ -25,4 +24,6 @@ CUE = Cue(
     "only comes with it, collect images of the class without that, and of the others with it.",
     measure=measure,
     needs="a backbone",
+    needs_encoder=True,
+    may_be_subject=True,
 )

@@ -55,14 +55,11 @@ class Precedence(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The images that a cue is handed. Every array has one row an image."""
+    """The training images that a cue is handed. Every array has one row an image."""
 
     split: Split
     classes: tuple[str, ...]
     folds: np.ndarray  # Whatever is learned from labels must score the other folds' images.
-    origins: np.ndarray  # The user's own split of each image. Carved splits count as "train".
-    copies: np.ndarray  # Equal for images that are the same or nearly so.
-    units: np.ndarray  # Equal for copies, and for the images of one patient or the like.
     features: Features | None
     seed: int
     grey_ranges: Mapping[str, Sequence[float]]  # The dataset's, for reading its files again.
@@ -93,15 +90,17 @@ class Reading:
       about: The classes that it was made to tell. None for all.
       embedding: [n, D], if only a combination of many numbers says anything. The judge fits one.
       middle: Gives `values` for the middle of each image, for a cue that should pervade it.
-      swap: Moves the cue between images. None if the cue is not in the pixels.
+      swap: Moves the cue between images, for a repair to train on. None if nothing can.
+      extra_swaps: More for a new last layer to train on, where `swap` moves only a part.
+      test_edits: Other ways to move it, which no repair trains on. Models are tested with these.
+      remeasure: Measures new images, [n, k], to show that a test edit has moved the cue.
       mask: bool [H, W], for a cue with a fixed place.
       boxes: [n, 4]: top, left, bottom and right, in pixels, of the cue in each image.
       picture: uint8 [h, w, C]: the mark as recovered from the data.
       view: Turns images into what the measure saw of them.
       clearest: [n]: how clearly each image shows the cue, if `values` do not say.
       column: The manifest's column that was read, if one was.
-      twins: For each image, the position of its copy, or -1. Such a reading is judged by the
-        share of images that have one, among those where `values` is not NaN.
+      is_captioned: Whether the measures do not show in a picture, and so are written under it.
     """
 
     measures: tuple[Measure, ...]
@@ -111,13 +110,16 @@ class Reading:
     embedding: np.ndarray | None = None
     middle: Callable[[], np.ndarray] | None = None
     swap: Swap | None = None
+    extra_swaps: tuple[Swap, ...] = ()
+    test_edits: tuple[Swap, ...] = ()
+    remeasure: Callable[[np.ndarray], np.ndarray] | None = None
     mask: np.ndarray | None = None
     boxes: np.ndarray | None = None
     picture: np.ndarray | None = None
     view: Callable[[np.ndarray], np.ndarray] | None = None
     clearest: np.ndarray | None = None
     column: str | None = None
-    twins: np.ndarray | None = None
+    is_captioned: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,14 @@ class Cue:
         raises NotMeasurable if it could not search.
       needs: What it cannot be checked without.
       in_pixels: Whether a model can see it. If not, it is cheap, and is handed every image.
+      needs_encoder: Whether it cannot be measured without a pretrained backbone.
+      may_be_subject: Whether it is mostly the subject itself. It is then reported after all other
+        causes, and `fix` measures and removes it only if it is named.
+      swap_moves_subject: Whether its swap takes parts of the subject along. Real images then
+        judge a repair, where there are enough of them.
+      swap_keeps_layout: Whether its swap leaves everything in its place, and so costs little.
+      plant: Gives a uint8 image an example of the cue. It makes the benchmark's tasks NAME_95
+        and NAME_100.
     """
 
     name: str
@@ -142,8 +152,8 @@ class Cue:
     measure: Callable[[Evidence], Sequence[Reading]]
     needs: str = "only the images"
     in_pixels: bool = True
-
-
-def plant(swap: Swap, images: np.ndarray, carriers: Rows, rng: np.random.Generator) -> np.ndarray:
-    """Gives each image the cue of one of `carriers`, drawn at random."""
-    return swap(images, carriers[rng.integers(carriers.shape[0], size=len(images))], rng)
+    needs_encoder: bool = False
+    may_be_subject: bool = False
+    swap_moves_subject: bool = False
+    swap_keeps_layout: bool = False
+    plant: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None

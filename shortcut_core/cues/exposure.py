@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from shortcut_core.base.rows import Rows
 from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
-from shortcut_core.cues.swaps import pairwise
+from shortcut_core.cues.swaps import matched_histogram, pairwise
 from shortcut_core.data.images.pixels import beyond, intensity, measure_each, middle, thumbnail
 
 MEASURES = (
@@ -42,6 +43,17 @@ def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) ->
     return (image - own.mean()) * gain + wanted.mean()
 
 
+def _matched_tones(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Scales each pixel so that the image's intensity has the donor's histogram."""
+    own = intensity(image)
+    gain = (matched_histogram(own, intensity(donor)) + 1) / (own + 1)
+    return (image + 1.0) * gain[..., None] - 1
+
+
+def _measure_all(images: Rows) -> np.ndarray:
+    return measure_each(images, lambda image: _measure(thumbnail(image)))
+
+
 def measure(evidence: Evidence) -> list[Reading]:
     """The tones of a thumbnail, on which blur and noise have no effect."""
 
@@ -49,10 +61,12 @@ def measure(evidence: Evidence) -> list[Reading]:
     return [
         Reading(
             MEASURES,
-            measure_each(images, lambda image: _measure(thumbnail(image))),
+            _measure_all(images),
             Precedence.EXPOSURE,
             middle=lambda: measure_each(images, lambda image: _measure(middle(thumbnail(image)))),
             swap=pairwise(_swap_one),
+            test_edits=(pairwise(_matched_tones),),
+            remeasure=_measure_all,
         )
     ]
 
@@ -64,4 +78,5 @@ CUE = Cue(
     advice="Ask whether the classes will be lit or processed differently in use. If not, process "
     "all images alike, or train with brightness and contrast varied.",
     measure=measure,
+    swap_keeps_layout=True,
 )

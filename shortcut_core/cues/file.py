@@ -42,7 +42,8 @@ def _read_all(paths: Sequence[str]) -> list[FileFacts]:
 
 def _reading(parts: Sequence[tuple[Sequence[Measure], np.ndarray]], rank: Precedence) -> Reading:
     measures = tuple(measure for some, _ in parts for measure in some)
-    return Reading(measures, np.hstack([values for _, values in parts], dtype=np.float32), rank)
+    columns = np.hstack([values for _, values in parts], dtype=np.float32)
+    return Reading(measures, columns, rank, is_captioned=True)
 
 
 def measure(evidence: Evidence) -> list[Reading]:

@@ -9,6 +9,7 @@ from scipy import ndimage
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
 from shortcut_core.cues.swaps import pairwise
 from shortcut_core.data.images.pixels import beyond, intensity, measure_each, thumbnail
+from shortcut_core.data.images.reading import fit, to_pillow
 
 SMALLEST_SIDE = 12
 _SIDES = ("top", "right", "bottom", "left")
@@ -18,6 +19,7 @@ _DEEPEST_PATTERN = 0.08
 _SHORTEST_EDGE = 0.7
 _NARROWEST_SWAP = 0.035
 _FAINT_VIGNETTE = 0.1
+_RING_EDGES = (0.45, 0.7, 0.95, 1.2)  # A radius of 1 reaches the middle of a side.
 
 MEASURES = (
     Measure("border", "have a plain border"),
@@ -154,13 +156,47 @@ def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) ->
     return np.where(taken[..., None], donor, image * gain[..., None])
 
 
+def _inside(image: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns within an image's bands."""
+    top, right, bottom, left = (band.depth for band in _bands(image))
+    return slice(top, image.shape[0] - bottom), slice(left, image.shape[1] - right)
+
+
+def _reframed(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Cuts the picture out of its own frame, and resizes it to fit the donor's."""
+    framed, opening = donor.copy(), _inside(donor)
+    framed[opening] = fit(to_pillow(image[_inside(image)]), framed[opening].shape)
+    for picture in (image, donor):
+        if (corners := _blank_corners(picture)) is not None:
+            framed[corners] = donor[corners]
+    return framed
+
+
+def _relit(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gives the image the donor's brightness, ring by ring, as a share of that in the middle."""
+    radius = _radii(*image.shape[:2])[2]
+    rings = np.digitize(radius, _RING_EDGES).ravel()
+    own, wanted = (np.bincount(rings, intensity(p).ravel() + 5) for p in (image, donor))
+    gains = (wanted / wanted[0]) / (own / own[0])
+    middles = np.bincount(rings, radius.ravel()) / np.bincount(rings)
+    return image * np.interp(radius, middles, gains)[..., None]
+
+
 def measure(evidence: Evidence) -> list[Reading]:
     """Looks along each side for a strip that ends in a straight edge, and at the corners."""
     images = evidence.split.images
     if min(images.shape[1:3]) < SMALLEST_SIDE:
         raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to show a frame.")
-    values = measure_each(images, _measure)
-    return [Reading(MEASURES, values, Precedence.FRAME, swap=pairwise(_swap_one))]
+    return [
+        Reading(
+            MEASURES,
+            measure_each(images, _measure),
+            Precedence.FRAME,
+            swap=pairwise(_swap_one),
+            test_edits=(pairwise(_reframed), pairwise(_relit)),
+            remeasure=lambda edited: measure_each(edited, _measure),
+        )
+    ]
 
 
 CUE = Cue(

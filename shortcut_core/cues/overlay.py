@@ -7,12 +7,12 @@ from shortcut_core.base.progress import bar
 from shortcut_core.base.randomness import generator
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading, Swap
 from shortcut_core.cues.prototypes import patch_readings
-from shortcut_core.cues.swaps import pairwise
+from shortcut_core.cues.swaps import pairwise, transplant_marks
 from shortcut_core.cues.templates import (
     FEWEST_MEMBERS,
+    MarkTemplate,
     Scene,
     Stamp,
-    Template,
     bearing_threshold,
     grow,
     lead,
@@ -21,7 +21,7 @@ from shortcut_core.cues.templates import (
     usual_match,
     window,
 )
-from shortcut_core.data.images.pixels import each_image, to_bytes
+from shortcut_core.data.images.pixels import each_image, measure_each, to_bytes
 
 SMALLEST_SIDE = 24
 STUDIED_IMAGES = 40  # Images of a class from which its mark is learned, and at most half of them.
@@ -40,7 +40,7 @@ _SMALL_SIDE = 32
 _STANDS_OUT = 0.22
 
 
-def _learn(evidence: Evidence, label: int) -> tuple[Template, np.ndarray] | None:
+def _learn(evidence: Evidence, label: int) -> tuple[MarkTemplate, np.ndarray] | None:
     """The template that best marks a class, and the positions of the images that it came from."""
     split, rng = evidence.split, generator("overlay", evidence.seed, label)
     members = rng.permutation(np.flatnonzero(split.labels == label))
@@ -62,7 +62,7 @@ def _learn(evidence: Evidence, label: int) -> tuple[Template, np.ndarray] | None
     return None if best is None else (best, np.concatenate([members, rest]))
 
 
-def _swap(template: Template, stamp: Stamp, area: np.ndarray, threshold: float) -> Swap:
+def _swap(template: MarkTemplate, stamp: Stamp, area: np.ndarray, threshold: float) -> Swap:
     def swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Paints over the image's own mark, and stamps one where the donor has it."""
         score, top, left = template.match(Scene(image))
@@ -85,7 +85,7 @@ def _filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
 
 
 def _reading(
-    evidence: Evidence, label: int, template: Template, studied: np.ndarray, matches: np.ndarray
+    evidence: Evidence, label: int, template: MarkTemplate, studied: np.ndarray, matches: np.ndarray
 ) -> Reading | None:
     split, scores, places = evidence.split, matches[:, 0], matches[:, 1:].astype(int)
     own = split.labels == label
@@ -116,12 +116,21 @@ def _reading(
     threshold = bearing_threshold(scores[own], elsewhere)
     is_wide = share > _WIDE
     name = f"mark_of_{evidence.classes[label]}"
+
+    def locate(image: np.ndarray) -> np.ndarray:
+        score, top, left = template.match(Scene(image))
+        return window(area, _MARGIN - top, _MARGIN - left, *image.shape[:2]) & (score > threshold)
+
     return Reading(
         (Measure(name, "carry the same mark, at changing places"),),
         scores[:, None].astype(np.float32),
         Precedence.SPREAD_MARK if is_wide else Precedence.MOVING_MARK,
         about=(label,),
         swap=_swap(template, recover_stamp(aligned, area), area, threshold),
+        test_edits=(
+            transplant_marks(lambda images: np.array([locate(image) for image in images])),
+        ),
+        remeasure=lambda edited: measure_each(edited, lambda x: template.match(Scene(x))[:1]),
         boxes=np.hstack([places, places + template.support.shape]),
         picture=to_bytes(aligned.mean(0)),
     )

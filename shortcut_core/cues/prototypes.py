@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices
-from shortcut_core.cues.cue import Evidence, Features, Measure, Precedence, Reading, Swap
+from shortcut_core.cues.cue import Evidence, Features, Measure, Precedence, Reading
+from shortcut_core.cues.swaps import transplant_marks
 from shortcut_core.cues.templates import bearing_threshold, lead, usual_match
 
 _DIMENSIONS = 96
@@ -31,9 +33,11 @@ class _Whitening:
         flat = patches.reshape(len(patches), -1, patches.shape[-1])
         mean = flat.mean(0, dtype=np.float32)
         some = (flat[rng.permutation(len(flat))[:100]] - mean).reshape(-1, mean.shape[1])
-        variances, directions = np.linalg.eigh(some.T @ some / len(some))
-        variances, directions = np.abs(variances[-_DIMENSIONS:]), directions[:, -_DIMENSIONS:]
-        return cls(mean, directions / np.sqrt(variances + 0.01 * variances.mean() + 1e-12))
+        with np.errstate(invalid="ignore"):  # Blank images have no variance to share out.
+            axes = PCA(min(_DIMENSIONS, *some.shape), svd_solver="covariance_eigh").fit(some)
+        # PCA's own whitening has no floor, and would blow up directions that hold only rounding.
+        variances = axes.explained_variance_ + 0.01 * axes.explained_variance_.mean() + 1e-12
+        return cls(mean, axes.components_.T / np.sqrt(variances))
 
     def __call__(self, patches: np.ndarray) -> np.ndarray:
         return (patches.reshape(len(patches), *self.mean.shape) - self.mean) @ self.projection
@@ -80,26 +84,42 @@ def _boxes(places: np.ndarray, grid: tuple[int, ...], shape: tuple[int, ...]) ->
     return np.hstack([corners, corners + size]).astype(int)
 
 
-def _swap(
-    features: Features, whitening: _Whitening, prototype: np.ndarray, threshold: float
-) -> Swap:
-    def sightings(images: Rows) -> tuple[np.ndarray, np.ndarray]:
-        patches = features.patches(images)
-        cosines, places, _ = _best_patches(_unit(whitening(patches[:])), prototype[None])
-        return cosines[:, 0] > threshold, _boxes(places[:, 0], patches.shape[1:3], images.shape[1:])
+@dataclass(frozen=True)
+class _Finder:
+    """Looks for one prototype in new images."""
 
-    def swap(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    features: Features
+    whitening: _Whitening
+    prototype: np.ndarray
+    threshold: float  # The cosine above which an image has it.
+
+    def matches(self, images: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The cosine of each image's best match, [n], and its box."""
+        patches = self.features.patches(images)
+        cosines, places, _ = _best_patches(_unit(self.whitening(patches[:])), self.prototype[None])
+        return cosines[:, 0], _boxes(places[:, 0], patches.shape[1:3], images.shape[1:])
+
+    def cosines(self, images: np.ndarray) -> np.ndarray:
+        return self.matches(images)[0][:, None]
+
+    def masks(self, images: np.ndarray) -> np.ndarray:
+        masks = np.zeros(images.shape[:3], bool)
+        for mask, cosine, box in zip(masks, *self.matches(images), strict=True):
+            top, left, bottom, right = box
+            mask[top:bottom, left:right] = cosine > self.threshold
+        return masks
+
+    def swap(self, images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Pastes the donor's best match over the image's own, or if it has none, in a corner."""
         swapped = images.copy()
-        has_own, own_boxes = sightings(images)
-        for index, (top, left, bottom, right) in enumerate(sightings(donors)[1]):
+        cosines, own_boxes = self.matches(images)
+        has_own = cosines > self.threshold
+        for index, (top, left, bottom, right) in enumerate(self.matches(donors)[1]):
             patch = donors[index, top:bottom, left:right]
             room = np.subtract(images.shape[1:3], patch.shape[:2])
             row, column = own_boxes[index, :2] if has_own[index] else room * rng.integers(2, size=2)
             swapped[index, row : row + patch.shape[0], column : column + patch.shape[1]] = patch
         return swapped
-
-    return swap
 
 
 def _most_telling(ranks: np.ndarray, own: np.ndarray, rest: np.ndarray) -> int:
@@ -183,13 +203,16 @@ def patch_readings(
         if marks and lead(cosines[own], elsewhere) < _MARK_LEAD:
             continue
         threshold = bearing_threshold(cosines[own], elsewhere)
+        finder = _Finder(features, survey.whitening, survey.prototypes[best], threshold)
         readings.append(
             Reading(
                 (Measure(f"patch_of_{evidence.classes[label]}", phrase),),
                 values[:, None],
                 precedence,
                 about=(int(label),),
-                swap=_swap(features, survey.whitening, survey.prototypes[best], threshold),
+                swap=finder.swap,
+                test_edits=(transplant_marks(finder.masks),),
+                remeasure=finder.cosines,
                 boxes=_boxes(survey.places[:, best], survey.grid, split.images.shape[1:]),
                 clearest=cosines,
             )

@@ -12,8 +12,14 @@ from scipy import ndimage
 from shortcut_core.base.rows import Rows, subset
 from shortcut_core.cues.background import ring
 from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
-from shortcut_core.cues.swaps import copy_inside
-from shortcut_core.data.images.pixels import bounding_box, detail, each_image, to_bytes
+from shortcut_core.cues.swaps import blend_inside, copy_inside
+from shortcut_core.data.images.pixels import (
+    bounding_box,
+    detail,
+    each_image,
+    measure_each,
+    to_bytes,
+)
 
 _SHARE_OF_PEAK = 0.25
 _SMALL_AREA = 0.12
@@ -167,10 +173,10 @@ def _same_places(masks: dict[int, np.ndarray]) -> list[list[int]]:
 
 
 def _reading(
-    evidence: Evidence, labels: list[int], masks: dict[int, np.ndarray], scores: np.ndarray
+    evidence: Evidence, labels: list[int], marks: dict[int, _Filter], scores: np.ndarray
 ) -> Reading:
     split = evidence.split
-    found = np.any([masks[label] for label in labels], axis=0)
+    found = np.any([marks[label].mask for label in labels], axis=0)
     reach = max(1, round(min(found.shape) / 75))
     mask = ndimage.binary_dilation(found, np.ones((3, 3), bool), reach)
     spread = _is_spread(found)
@@ -180,12 +186,19 @@ def _reading(
     clearest = members[np.argsort(-scores[members, 0])[: min(_SHOWN_IMAGES, len(members) // 3 + 1)]]
     top, left, bottom, right = bounding_box(mask)
     phrase = f"carry a fixed mark {_place(found)}"
+
+    def score(image: np.ndarray) -> list[float]:
+        fields = _fields(image)
+        return [marks[label].score(fields) for label in labels]
+
     return Reading(
         tuple(Measure(f"mark_of_{evidence.classes[label]}", phrase) for label in labels),
         scores,
         Precedence.SPREAD_MARK if spread else Precedence.FIXED_MARK,
         about=tuple(labels),
         swap=copy_inside(mask),
+        test_edits=(blend_inside(found if spread else ndimage.binary_fill_holes(found)),),
+        remeasure=lambda edited: measure_each(edited, score),
         mask=mask,
         picture=to_bytes(split.images[np.sort(clearest)][:, top:bottom, left:right].mean(0)),
     )
@@ -196,7 +209,7 @@ def measure(evidence: Evidence) -> list[Reading]:
     images, labels, folds = evidence.split.images, evidence.split.labels, evidence.folds
     fold_sums = [_moments(images, folds == fold) for fold in range(folds.max() + 1)]
     everything = _summed(fold_sums)
-    masks, filters = {}, {}
+    marks, filters = {}, {}
     for label in map(int, np.unique(labels)):
         own_sums = [
             _moments(images, (labels == label) & (folds == f)) for f in range(len(fold_sums))
@@ -205,22 +218,22 @@ def measure(evidence: Evidence) -> list[Reading]:
         whole = _fit(own, everything.less(own))
         if whole is None or not _is_mark(whole):
             continue
-        masks[label] = whole.mask
+        marks[label] = whole
         filters[label] = [
             _fit(own.less(own_sum), everything.less(fold_sum).less(own.less(own_sum)))
             for own_sum, fold_sum in zip(own_sums, fold_sums, strict=True)
         ]
-    if not masks:
+    if not marks:
         return []
-    scores = {label: np.zeros(len(labels), np.float32) for label in masks}
+    scores = {label: np.zeros(len(labels), np.float32) for label in marks}
     for index, image in enumerate(each_image(images)):
         fields = _fields(image)
         for label, by_fold in filters.items():
             if (fitted := by_fold[folds[index]]) is not None:
                 scores[label][index] = fitted.score(fields)
     return [
-        _reading(evidence, group, masks, np.column_stack([scores[label] for label in group]))
-        for group in _same_places(masks)
+        _reading(evidence, group, marks, np.column_stack([scores[label] for label in group]))
+        for group in _same_places({label: mark.mask for label, mark in marks.items()})
     ]
 
 

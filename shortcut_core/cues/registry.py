@@ -1,6 +1,6 @@
-"""Every cue, by name. A new cue is one file and one line here."""
+"""Every cue, by name. A new cue is one file, and a line here or a call of `register_cue`."""
 
-from collections.abc import Sequence
+import re
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.cues import (
@@ -8,7 +8,6 @@ from shortcut_core.cues import (
     background,
     color,
     concept,
-    duplicates,
     exposure,
     file,
     frame,
@@ -30,18 +29,21 @@ CUES: dict[str, Cue] = {
         overlay.CUE,
         background.CUE,
         concept.CUE,
-        duplicates.CUE,
         attribute.CUE,
     )
 }
 
 
-def cues_named(names: Sequence[str] | None) -> list[Cue]:
-    """The cues with these names, in the registry's order. None gives all."""
-    if names is None:
-        return list(CUES.values())
-    wanted = [name.strip().lower().replace("colour", "color") for name in names]
-    for name in wanted:
-        if name not in CUES:
-            raise UserError(f"There is no cue {name!r}. The cues are {', '.join(CUES)}.")
-    return [cue for cue in CUES.values() if cue.name in wanted]
+def register_cue(cue: Cue) -> None:
+    """Adds a cue to `list`, `audit`, `fix` and `benchmark`, under its name.
+
+    Args:
+      cue: Its name is of lower-case letters, digits and underscores.
+
+    Example:
+      register_cue(Cue("tilt", "A tilted horizon", "the tilt", "Level them.", measure_tilt))
+      shortcut_tools.audit("photos/", cues="tilt")
+    """
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", cue.name):
+        raise UserError(f"{cue.name!r} cannot name a cue. Use a-z, digits and underscores.")
+    CUES[cue.name] = cue

@@ -48,7 +48,7 @@ class Scene:
         return fft.rfft2(np.square(self.field).sum(0))
 
 
-class Template:
+class MarkTemplate:
     """A pattern to look for in scenes of one size.
 
     Attributes:
@@ -152,7 +152,7 @@ def seeds(own: Sequence[Scene], others: Sequence[Scene], count: int) -> list[lis
 
 def _agreed(
     scenes: Sequence[Scene], sightings: Sequence[Sighting]
-) -> tuple[Template, int, int] | None:
+) -> tuple[MarkTemplate, int, int] | None:
     """What the scenes agree on around their sightings, and where the sighted point lies in it."""
     shape = scenes[0].field.shape[1:]
     up, back = (int(_REACH * side) for side in shape)
@@ -179,7 +179,9 @@ def _agreed(
     top, left, bottom, right = bounding_box(support)
     box = np.s_[top:bottom, left:right]
     agreement = float(shared[support].sum() / energy[support].sum())
-    template = Template(total[:, top:bottom, left:right] / count, support[box], agreement, shape)
+    template = MarkTemplate(
+        total[:, top:bottom, left:right] / count, support[box], agreement, shape
+    )
     return template, up - top, back - left
 
 
@@ -202,7 +204,7 @@ def bearing_threshold(scores: np.ndarray, elsewhere: float) -> float:
 
 def grow(
     seed: Sequence[Sighting], own: Sequence[Scene], others: Sequence[Scene]
-) -> tuple[Template, float] | None:
+) -> tuple[MarkTemplate, float] | None:
     """A seed's template, and by how much it matches `own` better than `others`. None if it dies."""
     sightings = seed
     for _ in range(_ROUNDS):

@@ -151,7 +151,7 @@ class Dataset:
       duplicates: The places of each picture that occurs in two of the user's splits.
       carved: The splits that were cut from the training images.
       straddling: The columns, such as patient, that have a value in two of the user's splits.
-      grey_ranges: The values that were black and white in grey files of over 8 bits.
+      grey_ranges: The values that were black and white in files of over 8 bits.
       leaked: By split, the user's held-out images that share a source with a training image.
         They are not in `splits`, so no figure counts them.
       published: Whether it is a named benchmark, whose splits stay as papers have them.

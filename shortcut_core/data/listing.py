@@ -12,6 +12,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Dataset, Split, class_names, encode
 from shortcut_core.data.images.decoding import decode_or_reuse, patient_numbers
+from shortcut_core.data.images.deep_grey import GreyRanges
 from shortcut_core.data.paths.walking import files_below as files_below
 from shortcut_core.data.spelling import column_key, one_spelling
 
@@ -64,18 +65,23 @@ class Listing:
 
 
 def read_listing(
-    name: str, listing: Listing, config: DataConfig, shape: tuple[int, ...] | None = None
+    name: str,
+    listing: Listing,
+    config: DataConfig,
+    shape: tuple[int, ...] | None = None,
+    ranges: GreyRanges | None = None,
 ) -> Dataset:
     """Decodes every entry once. A broken file is left out, together with its label, and listed.
 
     `shape` is (H, W, C), or (H, W) to leave the channels to the files. It overrides --image_size.
+    `ranges` are those of an existing model, for images of over 8 bits.
     """
     splits_given = {entry.split for entry in listing.entries}
     spelled = one_spelling(
         {split: {e.label for e in listing.entries if e.split == split} for split in splits_given}
     )
     class_names(spelled.values())  # Refuses too many classes before any decoding.
-    decoded = decode_or_reuse([entry.path for entry in listing.entries], config, shape)
+    decoded = decode_or_reuse([entry.path for entry in listing.entries], config, shape, ranges)
     broken = [{"path": path, "reason": why} for path, why in decoded.broken.items()]
     kept = [entry for entry in listing.entries if entry.path not in decoded.broken]
     if not kept:

@@ -14,6 +14,7 @@ from shortcut_core.config.data import MAX_IMAGE_SIZE, DataConfig
 from shortcut_core.data import arrays
 from shortcut_core.data.cache import hold
 from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.images.deep_grey import GreyRanges
 from shortcut_core.data.images.reading import fit, to_pillow
 from shortcut_core.data.layouts.detection import list_folder, list_parquet
 from shortcut_core.data.listing import Listing, read_listing
@@ -54,6 +55,7 @@ def load_dataset(
     shape: tuple[int, ...] | None = None,
     *,
     complete: Callable[[Dataset, DataConfig], Dataset] = carving.complete,
+    ranges: GreyRanges | None = None,
 ) -> Dataset:
     """A dataset with three splits. Says on standard error what was skipped or looks wrong.
 
@@ -62,21 +64,18 @@ def load_dataset(
       given: A dataset in memory, to use in place of --dataset.
       shape: The image shape that an existing model needs, which overrides --image_size.
       complete: Gives the data, as it was read, its three splits.
+      ranges: Of images of over 8 bits, as an existing model was trained to see them.
     """
     if shape is not None:
         _check_size(shape)
-    dataset = given or read_dataset(settings, shape)
+    dataset = given or read_dataset(settings, shape, ranges)
     _check_classes(dataset)
     dataset = complete(dataset, settings)
     size, channels = settings.image_size, dataset.image_shape[2]
     shape = shape or ((size, size, channels) if size else dataset.image_shape)
     _check_size(shape)
     if shape != dataset.image_shape:
-        splits, leaked = (
-            {name: resized_split(split, shape, settings) for name, split in parts.items()}
-            for parts in (dataset.splits, dataset.leaked)
-        )
-        dataset = dataclasses.replace(dataset, splits=splits, leaked=leaked)
+        dataset = resized_dataset(dataset, shape, settings)
     labels = np.concatenate([split.labels for split in dataset.splits.values()])
     twins = near_twins(
         dataset.classes, np.bincount(labels, minlength=len(dataset.classes)).tolist()
@@ -91,7 +90,9 @@ def load_dataset(
     return dataset
 
 
-def read_dataset(settings: DataConfig, shape: tuple[int, ...] | None = None) -> Dataset:
+def read_dataset(
+    settings: DataConfig, shape: tuple[int, ...] | None = None, ranges: GreyRanges | None = None
+) -> Dataset:
     """The data as its files have it: no split is carved, and nothing is printed."""
     if shape is not None and shape[0] == shape[1] <= MAX_IMAGE_SIZE:
         settings = dataclasses.replace(settings, image_size=shape[0])
@@ -114,7 +115,7 @@ def read_dataset(settings: DataConfig, shape: tuple[int, ...] | None = None) -> 
         return arrays.read_npz(path, settings)
     title = path.resolve().name if path.is_dir() else archive_stem(path) or path.stem
     size = shape[:2] if shape is not None and shape[0] != shape[1] else None
-    return read_listing(title, _list_path(path, settings), settings, size)
+    return read_listing(title, _list_path(path, settings), settings, size, ranges)
 
 
 def _list_path(path: Path, settings: DataConfig) -> Listing:
@@ -124,11 +125,11 @@ def _list_path(path: Path, settings: DataConfig) -> Listing:
         return list_folder(unpack_archive(path, settings), settings)
     if path.suffix.lower() == ".parquet" and parquet.holds_images(path):
         return list_parquet(path, [path], settings)
-    if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", ".xlsx", ".json"):
+    if path.suffix.lower() in TABLE_SUFFIXES:
         return list_manifest(path, settings)
     raise UserError(
-        f"{path} is not a .zip, .tar, .csv, .tsv, .txt, .xlsx, .json, .jsonl, .parquet or .npz "
-        "file. Save any other sheet as CSV, and unpack any other archive."
+        f"{path} is not a .zip, .tar, .npz or table (.csv, .tsv, .txt, .xlsx, .json, .jsonl, "
+        ".xml, .parquet). Save any other sheet as CSV, and unpack any other archive."
     )
 
 
@@ -171,6 +172,15 @@ def _read_named(name: str, settings: DataConfig) -> Dataset:
         return read_tfds(tfds_name, settings, label)
     where = f"was not found in {root}" if settings.data_dir else "has no automatic download"
     raise UserError(f"{name} {where}. Give --data_dir the folder that holds its unpacked files.")
+
+
+def resized_dataset(dataset: Dataset, shape: tuple[int, ...], settings: DataConfig) -> Dataset:
+    """The dataset with every image fitted to `shape`, the leaked ones too."""
+    splits, leaked = (
+        {name: resized_split(split, shape, settings) for name, split in parts.items()}
+        for parts in (dataset.splits, dataset.leaked)
+    )
+    return dataclasses.replace(dataset, splits=splits, leaked=leaked)
 
 
 def resized_split(split: Split, shape: tuple[int, ...], settings: DataConfig) -> Split:

@@ -43,7 +43,7 @@ class Encoder:
         self._store = FeatureStore(cache_folder / "features")
         self._copies: dict[tuple[Any, str], BackboneModels] = {}
 
-    def encoder(self) -> BackboneModels:
+    def models(self) -> BackboneModels:
         """The frozen backbone. All models of one strategy and precision share one copy."""
         setting = (tf.distribute.get_strategy(), keras.config.dtype_policy().name)
         if setting not in self._copies:
@@ -133,7 +133,7 @@ class Encoder:
     def _forward(self, kind: str) -> Callable[[tf.Tensor], Any]:
         """Gives the pooled features, and for the kind `patches` those after them."""
         with self.devices.strategy.scope():
-            models = self.encoder()
+            models = self.models()
         if models.for_cpu and "CPU" in self.devices.names[0] and not self.devices.xla:
             return models.for_cpu()
         model = models.pooled if kind == "pooled" else models.pooled_and_patches

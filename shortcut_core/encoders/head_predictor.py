@@ -15,15 +15,15 @@ from shortcut_core.models.logits import class_logits
 class HeadPredictor(KerasPredictor):
     """A head over a frozen backbone. Its answers come from the feature cache where they can."""
 
-    def __init__(self, head: keras.Model, extractor: Encoder, classes: Sequence[str]) -> None:
-        devices = extractor.devices
+    def __init__(self, head: keras.Model, encoder: Encoder, classes: Sequence[str]) -> None:
+        devices = encoder.devices
         with devices.strategy.scope():
-            super().__init__(on_backbone(extractor.encoder().pooled, head), classes, devices)
-        self.head, self._extractor = head, extractor
+            super().__init__(on_backbone(encoder.models().pooled, head), classes, devices)
+        self.head, self._encoder = head, encoder
         self._head_logits = devices.rowwise(lambda batch: class_logits(head, batch["images"]))
 
     def logits(self, images: Rows) -> np.ndarray:
         return map_rows(self.devices, self._head_logits, self.features(images))
 
     def features(self, images: Rows) -> np.ndarray:
-        return self._extractor.pooled(images)
+        return self._encoder.pooled(images)

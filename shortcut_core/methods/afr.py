@@ -4,7 +4,6 @@ Qiu, Potapczynski, Izmailov and Wilson, 2023: Simple and Fast Group Robustness b
 Feature Reweighting.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 
@@ -14,10 +13,11 @@ from scipy.special import softmax
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.data.splits.carving import held_out
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import AfrConfig
 from shortcut_core.methods.grouping import group_numbers, worst_accuracy
-from shortcut_core.methods.last_layer import Head, LastLayer, stored_head
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.head import Head
+from shortcut_core.methods.last_layer import LastLayer, stored_head
 from shortcut_core.methods.trial import Trial
 
 REWEIGHTING_SHARE = 0.2
@@ -64,14 +64,11 @@ def fit_afr(trial: Trial) -> Fitted:
     config, splits = trial.config(AfrConfig), trial.dataset.splits
     train, validation = splits["train"], splits["validation"]
     groups = group_numbers(validation, trial.groups)
-    held = held_out(train.labels, train.digests, REWEIGHTING_SHARE, generator(trial.seed, "afr"))
+    held = held_out(train.labels, train.sources, REWEIGHTING_SHARE, generator(trial.seed, "afr"))
     if not held.any():
         raise UserError("afr sets training images aside, so it needs at least two of a class.")
     reweighting = train.take(np.flatnonzero(held))
-    smaller = dataclasses.replace(
-        trial.dataset, splits={**splits, "train": train.take(np.flatnonzero(~held))}
-    )
-    first = dataclasses.replace(trial, dataset=smaller).train("afr first")
+    first = trial.on(train.take(np.flatnonzero(~held))).train("afr first")
     layer = LastLayer(trial, first)
 
     def compute() -> Head:

@@ -3,9 +3,11 @@
 import dataclasses
 
 from shortcut_core.config.fields import Config
+from shortcut_core.config.model import ModelConfig
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.logistic import fit_logistic
 from shortcut_core.methods.trial import Trial
 from shortcut_core.training.budget import Workload, classifier_workload
 from shortcut_core.training.network import Network
@@ -13,6 +15,8 @@ from shortcut_core.training.network import Network
 
 def fit_baseline(trial: Trial) -> Fitted:
     """Minimises the mean cross-entropy."""
+    if trial.network.encoder and trial.config(ModelConfig).baseline_head == "logistic":
+        return fit_logistic(trial)
     return trial.train("baseline")
 
 

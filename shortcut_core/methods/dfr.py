@@ -6,18 +6,25 @@ Spurious Correlations.
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.fields import Config
+from shortcut_core.config.thresholds import FEWEST_IMAGES
 from shortcut_core.config.training import TrainConfig
+from shortcut_core.data.balancing import one_of_each, turns
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import held_out
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.group_configs import DfrConfig
 from shortcut_core.methods.grouping import group_numbers, worst_accuracy
-from shortcut_core.methods.last_layer import Head, LastLayer, stored_head
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.head import Head
+from shortcut_core.methods.last_layer import LastLayer, stored_head
+from shortcut_core.methods.method import NEEDS
 from shortcut_core.methods.registry import BASELINE
+from shortcut_core.methods.repair import Candidate
 from shortcut_core.methods.trial import Trial
 from shortcut_core.training.budget import Workload, classifier_workload
 from shortcut_core.training.network import Network
@@ -25,20 +32,16 @@ from shortcut_core.training.network import Network
 
 def balanced_subset(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The positions of the whole smallest group, and of as many images from each other one."""
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    fewest = min(map(len, members))
-    return np.concatenate([rng.permutation(positions)[:fewest] for positions in members])
+    return np.flatnonzero(turns(groups, rng) < np.unique(groups, return_counts=True)[1].min())
 
 
 def sparse_head(features: np.ndarray, labels: np.ndarray, inverse_penalty: float) -> Head:
     """Logistic regression with an L1 penalty, each class against the rest, as liblinear fits it."""
-    classes = int(labels.max()) + 1
-    columns = np.zeros((features.shape[1] + 1, classes))
-    for label in range(1 if classes == 2 else 0, classes):
-        model = LogisticRegression(
-            C=inverse_penalty, l1_ratio=1, solver="liblinear", random_state=0
-        ).fit(features, labels == label)
-        columns[:, label] = [*model.coef_[0], *model.intercept_]
+    each = LogisticRegression(C=inverse_penalty, l1_ratio=1, solver="liblinear", random_state=0)
+    models = OneVsRestClassifier(each).fit(features, labels).estimators_
+    columns = np.column_stack([[*model.coef_[0], *model.intercept_] for model in models])
+    if len(models) == 1:  # Two classes need one model, which is of the second.
+        columns = np.pad(columns, [(0, 0), (1, 0)])
     return Head(columns[:-1], columns[-1])
 
 
@@ -72,7 +75,7 @@ def fit_dfr(trial: Trial) -> Fitted:
     """
     config, splits = trial.config(DfrConfig), trial.dataset.splits
     unseen = splits["validation"]
-    if trial.network.extractor:
+    if trial.network.encoder:
         unseen = Split.joined([splits["train"], unseen])
     groups = group_numbers(unseen, trial.groups)
     if len(np.unique(unseen.labels)) < len(trial.dataset.classes):
@@ -86,6 +89,29 @@ def fit_dfr(trial: Trial) -> Fitted:
         return reweighted_head(features, unseen.labels, groups, config, trial.seed)
 
     return layer.replaced(stored_head(stage, compute), stage.key)
+
+
+def obstacle(case: Case) -> str | None:
+    """In a whole network it learns from the validation split, on which it would then be judged."""
+    if not case.trial.guidance.groups:
+        return f"It needs {NEEDS['groups']}."
+    if case.trains_whole:
+        return "It would be judged on the images that it learns from."
+    independent = case.labels[one_of_each(case.labels, case.train.sources)]
+    if np.bincount(independent, minlength=case.classes).min() < FEWEST_IMAGES:
+        return f"It needs {FEWEST_IMAGES} independent images of every class."
+    return None
+
+
+def propose(case: Case) -> list[Candidate]:
+    """One head, on the baseline's features."""
+    config, groups = case.trial.config(DfrConfig), case.data.groups
+
+    def fit(known: np.ndarray) -> Head:
+        features, labels = case.features[known], case.labels[known]
+        return reweighted_head(features, labels, groups[known], config, case.trial.seed)
+
+    return [Candidate({}, fit)]
 
 
 def dfr_workloads(settings: Config, dataset: Dataset, network: Network) -> list[Workload]:

@@ -12,9 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.config.training import TrainConfig
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import GroupDroConfig
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
-from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
 from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import Seeds, cross_entropy

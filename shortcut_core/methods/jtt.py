@@ -11,11 +11,12 @@ import numpy as np
 from shortcut_core.config.fields import Config
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import JttConfig
 from shortcut_core.methods.group_dro import train_for_worst_group
-from shortcut_core.methods.method import Fitted
 from shortcut_core.methods.trial import Trial
 from shortcut_core.training.budget import Workload, classifier_workload
+from shortcut_core.training.loop import merit
 from shortcut_core.training.network import Network
 
 
@@ -56,7 +57,9 @@ def fit_jtt(trial: Trial) -> Fitted:
     ]
     return max(
         seconds,
-        key=lambda fitted: max(row["validation_worst_group_accuracy"] for row in fitted.history),
+        key=lambda fitted: max(
+            merit(row, "validation_worst_group_accuracy") for row in fitted.history
+        ),
     )
 
 

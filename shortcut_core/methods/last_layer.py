@@ -1,7 +1,6 @@
 """A trained model's last layer: what it is given, and the same model under another one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import keras
 import numpy as np
@@ -9,24 +8,13 @@ from keras import layers
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.rows import Rows
-from shortcut_core.methods.method import Fitted
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.head import Head
 from shortcut_core.methods.trial import Trial, trained_part
 from shortcut_core.models.architectures import all_layers
 from shortcut_core.models.heads import pooled, without_head
 from shortcut_core.models.inference import map_rows
 from shortcut_core.runtime.stages import Stage
-
-
-@dataclass(frozen=True)
-class Head:
-    """A linear map from features [N, D] to logits [N, classes]."""
-
-    weights: np.ndarray
-    bias: np.ndarray
-
-    def logits(self, features: np.ndarray) -> np.ndarray:
-        """[N, classes]"""
-        return features @ self.weights + self.bias
 
 
 def stored_head(stage: Stage, compute: Callable[[], Head]) -> Head:

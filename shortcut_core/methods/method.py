@@ -3,17 +3,14 @@
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from shortcut_core.config.fields import Config
+from shortcut_core.methods.fitted import Fitted
 
 if TYPE_CHECKING:
-    import keras
-
     from shortcut_core.data.dataset import Dataset
     from shortcut_core.methods.trial import Trial
-    from shortcut_core.models.keras_predictor import KerasPredictor
-    from shortcut_core.models.predictor import Predictor
     from shortcut_core.training.budget import Workload
     from shortcut_core.training.network import Network
 
@@ -24,28 +21,6 @@ NEEDS = {
     "second derivatives": "second derivatives through the network",
     "cv": "the cv extra",
 }
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """What a method gives.
-
-    Attributes:
-      predictor: The trained model, on the run's devices.
-      key: Changes when the model does. Later stages and the export are named after it.
-      build: Rebuilds the classifier outside any strategy, for export.
-      history: Rows of `step`, `loss` and validation measures.
-    """
-
-    predictor: "Predictor"
-    key: str
-    build: "Callable[[], keras.Model]"
-    history: Sequence[dict[str, float]] = ()
-
-    @property
-    def keras_predictor(self) -> "KerasPredictor":
-        """The predictor of a model from `Trial.train`, which has a Keras `model`."""
-        return cast("KerasPredictor", self.predictor)
 
 
 @dataclass(frozen=True)
@@ -61,6 +36,7 @@ class Method:
       config: Its own settings. They become flags, and `trial.config` gives them to `fit`.
       workloads: Its training, for the estimate of time and memory. Default: one plain training.
       check: Raises UserError, before any training, for inputs that it cannot work with.
+      takes_examples: Whether it makes use of `trial.guidance.examples` itself.
 
     Example:
       register_method(Method("twice", "Trains for twice the epochs.", fit_twice))
@@ -74,6 +50,7 @@ class Method:
     config: type[Config] | None = None
     workloads: "Callable[[Config, Dataset, Network], Sequence[Workload]] | None" = None
     check: "Callable[[Config, Dataset, Network], None] | None" = None
+    takes_examples: bool = False
 
 
 def lazy(name: str) -> Callable[..., Any]:

@@ -1,10 +1,35 @@
 """The methods that belong to no one paper, and any that a user adds."""
 
 import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from shortcut_core.base.errors import UserError
+from shortcut_core.config.fields import Config
+from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.group_configs import AfrConfig, DfrConfig, GroupDroConfig, JttConfig
-from shortcut_core.methods.method import Method, lazy
+from shortcut_core.methods.method import NEEDS, Method, lazy
+from shortcut_core.methods.repair import Repair
+
+if TYPE_CHECKING:
+    from shortcut_core.methods.fix.case import Case
+
+
+def _as_published(name: str) -> Callable[..., Any]:
+    return partial(lazy("shortcut_core.methods.repairs.published:propose"), name)
+
+
+def _without_groups(case: "Case") -> str | None:
+    return None if case.trial.guidance.groups else f"It needs {NEEDS['groups']}."
+
+
+def _our_repair(name: str, summary: str) -> Repair:
+    propose, obstacle = (
+        lazy(f"shortcut_core.methods.repairs.{name}:{f}") for f in ("propose", "obstacle")
+    )
+    return Repair(name, summary, config=RepairConfig, propose=propose, obstacle=obstacle)
+
 
 BASELINE = Method(
     "baseline", "Plain training.", lazy("shortcut_core.methods.baselines:fit_baseline")
@@ -16,51 +41,95 @@ AUGMIX = Method(
     needs=("cv",),
     workloads=lazy("shortcut_core.methods.baselines:augmix_workloads"),
 )
-GROUP_BALANCED = Method(
+GROUP_BALANCED = Repair(
     "group_balanced",
     "Draws every group equally often.",
-    lazy("shortcut_core.methods.group_dro:fit_group_balanced"),
+    fit=lazy("shortcut_core.methods.group_dro:fit_group_balanced"),
+    propose=_as_published("group_balanced"),
+    obstacle=_without_groups,
+    on_request=lambda case: not case.trains_whole,
     needs=("groups",),
 )
-GROUP_DRO = Method(
+GROUP_DRO = Repair(
     "group_dro",
     "Weights most the groups whose loss is highest (Sagawa et al., 2020).",
-    lazy("shortcut_core.methods.group_dro:fit_group_dro"),
+    fit=lazy("shortcut_core.methods.group_dro:fit_group_dro"),
+    propose=_as_published("group_dro"),
+    obstacle=_without_groups,
+    on_request=lambda case: not case.trains_whole,
     needs=("groups",),
     config=GroupDroConfig,
 )
-DFR = Method(
+DFR = Repair(
     "dfr",
     "Refits the baseline's last layer on balanced groups (Kirichenko et al., 2023).",
-    lazy("shortcut_core.methods.dfr:fit_dfr"),
+    fit=lazy("shortcut_core.methods.dfr:fit_dfr"),
+    propose=lazy("shortcut_core.methods.dfr:propose"),
+    obstacle=lazy("shortcut_core.methods.dfr:obstacle"),
     needs=("groups", "features"),
     config=DfrConfig,
     workloads=lazy("shortcut_core.methods.dfr:dfr_workloads"),
 )
-JTT = Method(
+JTT = Repair(
     "jtt",
     "Trains twice, the second time stressing the first's errors (Liu et al., 2021). As printed, "
     "it tunes on the validation images' groups, if they have any.",
-    lazy("shortcut_core.methods.jtt:fit_jtt"),
+    fit=lazy("shortcut_core.methods.jtt:fit_jtt"),
+    propose=_as_published("jtt"),
+    on_request=lambda case: True,
     config=JttConfig,
     workloads=lazy("shortcut_core.methods.jtt:jtt_workloads"),
 )
-AFR = Method(
+AFR = Repair(
     "afr",
     "Refits the last layer, stressing the images that it finds hard (Qiu et al., 2023). As "
     "printed, it tunes on the validation images' groups, if they have any.",
-    lazy("shortcut_core.methods.afr:fit_afr"),
+    fit=lazy("shortcut_core.methods.afr:fit_afr"),
+    propose=_as_published("afr"),
+    on_request=lambda case: True,
     needs=("features",),
     config=AfrConfig,
 )
+REPAIRS = (
+    _our_repair("reweighting", "Weighs most the images on which the audit's cues mislead."),
+    _our_repair("consistency", "Fits a last layer whose answers hold when the cues are swapped."),
+    _our_repair(
+        "product_of_experts",
+        "Takes from a last layer the answers of one that follows the shortcut.",
+    ),
+    _our_repair("swap_training", "Trains the whole network with the cues swapped between images."),
+)
+FIX = Method(
+    "fix",
+    "Audits the data, and keeps the best candidate of all the repairs that apply.",
+    lazy("shortcut_core.methods.fix.choice:fit_fix"),
+    version=5,  # Also when a change to a cue's measures or swaps alters a repair.
+    config=RepairConfig,
+    check=lambda settings, *_: _check_fix(settings),
+    takes_examples=True,
+)
 
 METHODS = {
-    method.name: method for method in (BASELINE, AUGMIX, GROUP_BALANCED, GROUP_DRO, DFR, JTT, AFR)
+    method.name: method
+    for method in (BASELINE, AUGMIX, FIX, *REPAIRS, GROUP_BALANCED, GROUP_DRO, DFR, JTT, AFR)
 }
 
 
+def repairs_named(names: Sequence[str]) -> list[Repair]:
+    """The registered Repairs with these names, or with no names all of them."""
+    known = {name: method for name, method in METHODS.items() if isinstance(method, Repair)}
+    for name in names:
+        if name not in known:
+            raise UserError(f"--repairs has no {name!r}. Choose from {', '.join(known)}.")
+    return [repair for name, repair in known.items() if name in names or not names]
+
+
+def _check_fix(settings: Config) -> None:
+    repairs_named(RepairConfig.of(settings).repairs)
+
+
 def register_method(method: Method) -> None:
-    """Offers a method to `shortcut_tools.train`, under its name.
+    """Offers a method to `train` and `benchmark` under its name, and a Repair to `fix` as well.
 
     Args:
       method: Its name is of lower-case letters, digits and underscores.

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import keras
 import numpy as np
@@ -16,7 +16,8 @@ from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.encoders.head_predictor import HeadPredictor
 from shortcut_core.evaluation.groups import find_groups
-from shortcut_core.methods.method import Fitted, Method
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.guidance import Guidance
 from shortcut_core.runtime.devices import Devices
 from shortcut_core.runtime.stages import Stage, Workspace
 from shortcut_core.training.classifier import Procedure, train_classifier
@@ -27,6 +28,16 @@ T = TypeVar("T")
 
 TRAINER_VERSION = 1
 """Raise it when a change to the trainer alters the weights that the same settings give."""
+
+
+class Fittable(Protocol):
+    """What a Trial needs of a Method."""
+
+    @property
+    def version(self) -> int: ...
+
+    @property
+    def fit(self) -> "Callable[[Trial], Fitted]": ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Trial:
       workspace: The run's folder, devices and stages.
       seed: Of initial weights, data order and noise.
       groups: The attributes that define groups.
+      guidance: What else the user has given, for repairs.
     """
 
     settings: Settings
@@ -48,6 +60,7 @@ class Trial:
     workspace: Workspace
     seed: int
     groups: Sequence[str] = ()
+    guidance: Guidance = field(default_factory=Guidance)
     _version: int = 1  # Of the method that is being fitted.
     _shared: dict[Any, Any] = field(default_factory=dict)
 
@@ -60,7 +73,7 @@ class Trial:
         """One small configuration out of the run's settings."""
         return kind.of(self.settings)
 
-    def fit(self, method: Method) -> Fitted:
+    def fit(self, method: Fittable) -> Fitted:
         """Fits a method. One method may ask for another's model: it is trained only once."""
         return method.fit(dataclasses.replace(self, _version=method.version))
 
@@ -73,14 +86,12 @@ class Trial:
     def stage(self, title: str, *inputs: object, version: int = 1) -> Stage:
         """A stage that is also named after the versions of the trainer and of the method."""
         versions = (TRAINER_VERSION, self._version)
-        if versions != (1, 1):
-            inputs += (versions,)
-        return self.workspace.stage(title, *inputs, version=version)
+        return self.workspace.stage(title, *inputs, versions, version=version)
 
-    def features(self, split: Split) -> np.ndarray | None:
-        """The frozen backbone's features [N, D], or None if there is no frozen backbone."""
-        extractor = self.network.extractor
-        return extractor.pooled(split.images) if extractor else None
+    def on(self, train: Split) -> "Trial":
+        """The same trial with other training images."""
+        dataset = dataclasses.replace(self.dataset, splits={**self.dataset.splits, "train": train})
+        return dataclasses.replace(self, dataset=dataset, _shared={})
 
     def train(
         self,

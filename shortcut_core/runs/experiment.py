@@ -12,13 +12,16 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import limited
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.summary import split_metrics
-from shortcut_core.methods.method import NEEDS, Fitted, Method
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.guidance import Guidance
+from shortcut_core.methods.method import NEEDS, Method
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.page import Report
 from shortcut_core.runs.answers import Answers, write_answers
 from shortcut_core.runs.comparison import comparison_report
 from shortcut_core.runs.export import export_classifier
 from shortcut_core.runs.lifecycle import Inputs, open_workspace, publish
+from shortcut_core.runs.migrations import stored_result
 from shortcut_core.runs.results import Result, over_seeds
 from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training.augmentation import require_keras_cv
@@ -31,6 +34,7 @@ class Experiment:
     Attributes:
       scored: The split whose figures are reported.
       groups: The attributes that define groups.
+      guidance: What the user knows of the shortcut.
       answers: Each model's probabilities under the first seed, once the loop has run.
     """
 
@@ -48,6 +52,7 @@ class Experiment:
         self.groups = group_attributes(
             self.dataset, self.settings.groups, self.settings.evaluate_on
         )
+        self.guidance = Guidance(self.groups if self.settings.groups else ())
         self.answers: dict[str, Answers] = {}
 
     def check(self) -> None:
@@ -114,6 +119,8 @@ def run_experiment(experiment: Experiment) -> Result:
     if settings.check_memory:
         budget.check_memory()
     with open_workspace(settings, devices, experiment.verb, experiment.fingerprints()) as workspace:
+        if finished := stored_result(workspace.folder):
+            return finished
         if not (workspace.folder / "results.json").exists():
             budget.say_duration()
         results = run_methods(experiment, workspace)
@@ -125,7 +132,15 @@ def run_methods(experiment: Experiment, workspace: Workspace) -> dict[str, Any]:
     settings, dataset = experiment.settings, experiment.dataset
     seeds = []
     for number in settings.all_seeds:
-        trial = Trial(settings, dataset, experiment.network, workspace, number, experiment.groups)
+        trial = Trial(
+            settings,
+            dataset,
+            experiment.network,
+            workspace,
+            number,
+            experiment.groups,
+            experiment.guidance,
+        )
         seed: dict[str, Any] = {"seed": number, "models": {}, "history": {}}
         for method in experiment.methods:
             metrics, history = _run_method(experiment, trial, method)

@@ -295,7 +295,7 @@ def _with_former_pixels(split: Split, settings: DataConfig) -> Split:
             facts = reading.read_facts(path)
             if facts.format == "JPEG" and min(facts.height, facts.width) >= 4 * max(shape[:2]):
                 with open(path, "rb") as file:
-                    return reading.fit(reading._shown(file, {}, least_side), shape)
+                    return reading.fit(reading.as_shown(file, {}, least_side), shape)
         return today
 
     parts = (

@@ -75,7 +75,7 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
     from shortcut_core.runtime.devices import open_devices
 
     devices = open_devices(config)
-    loaded = load_user_model(model, devices)
+    loaded = load_user_model(model, devices, config.image_size)
     classes: Sequence[str] = config.classes
 
     @functools.lru_cache(_SHAPES_KEPT)

@@ -1,6 +1,6 @@
 """The sections that every run's report has."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,18 +27,20 @@ def opening_sentences(results: Results, dataset: Dataset, split_name: str) -> li
     """What a reader must know before any model's accuracy on that split, the worst news first."""
     fall = fall_sentence(results) if _fall_is_beyond_chance(results, dataset) else None
     return [
-        *_missed_class_sentences(results, dataset.classes),
+        *missed_class_sentences(results, results["models"], dataset.classes),
         *leak_sentences(dataset, split_name),
         *unscored_sentences(dataset, split_name),
         *([fall] if fall else []),
     ]
 
 
-def _missed_class_sentences(results: Results, classes: tuple[str, ...]) -> list[str]:
+def missed_class_sentences(
+    results: Results, models: Iterable[str], classes: tuple[str, ...]
+) -> list[str]:
     """Names the classes of which a model, under some seed, gets no image right."""
     sentences = []
     seeds = results.get("seeds", [results])
-    for name in results["models"]:
+    for name in models:
         confusions = np.array([seed["models"][name]["confusion"] for seed in seeds])
         counts = confusions[0].sum(1)
         missed = (confusions.diagonal(axis1=1, axis2=2) == 0) & (counts > 0)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.base.errors import UserError
-from shortcut_core.cues.interventions import flip, shift
+from shortcut_core.data.images.interventions import flip, shift
 
 GEOMETRIC = ("flip", "shift")
 _AUGMIX_OPERATIONS = (

@@ -69,7 +69,7 @@ def classifier_workload(
 
     A head on cached features costs too little to count, and gives an empty list.
     """
-    if network.extractor and not (needs_pixels or through_frozen or config.augment):
+    if network.encoder and not (needs_pixels or through_frozen or config.augment):
         return []
     count = len(dataset.splits["train"])
     order, batch = Order(count, config.batch_size, 0), min(count, config.batch_size)

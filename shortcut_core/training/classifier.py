@@ -82,7 +82,7 @@ def train_classifier(
     if procedure.sample_weights is not None:
         order = WeightedOrder(procedure.sample_weights, config.batch_size, seed)
     steps = order.steps(config.epochs, config.min_steps)
-    on_features = network.extractor and not (procedure.needs_pixels or config.augment)
+    on_features = network.encoder and not (procedure.needs_pixels or config.augment)
 
     def prepare() -> Training:
         features = network.inputs(train.images) if on_features else None

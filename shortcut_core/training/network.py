@@ -21,14 +21,14 @@ class Network:
     Attributes:
       make: Gives what is trained: a classifier, or over a frozen backbone its head alone.
       identity: Changes when the architecture or the pretrained weights do.
-      extractor: The frozen backbone, if there is one.
+      encoder: The frozen backbone, if there is one.
       prepare: Reads whatever `make` needs of the data. Call it outside any strategy's scope.
       stand_in: A whole classifier of the same cost, if `make` cannot give one before `prepare`.
     """
 
     make: Callable[[], keras.Model]
     identity: str
-    extractor: Encoder | None = None
+    encoder: Encoder | None = None
     prepare: Callable[[], object] = lambda: None
     stand_in: Callable[[], keras.Model] | None = None
 
@@ -43,20 +43,20 @@ class Network:
 
     def inputs(self, images: Rows) -> Rows:
         """What the built models take for uint8 images: those in [0, 1], or their features."""
-        if self.extractor:
-            return self.extractor.pooled(images)
+        if self.encoder:
+            return self.encoder.pooled(images)
         return ComputedRows(images.shape, lambda asked: unit_range(images[asked]))
 
     def classifier(self, model: keras.Model) -> keras.Model:
         """A built model, or a stack of them, as a model of images in [0, 1]."""
-        return on_backbone(self.extractor.encoder().pooled, model) if self.extractor else model
+        return on_backbone(self.encoder.models().pooled, model) if self.encoder else model
 
     def predictor(
         self, model: keras.Model, classes: Sequence[str], devices: Devices
     ) -> KerasPredictor:
         """A built model, or a stack of them, as a Predictor."""
-        if self.extractor:
-            return HeadPredictor(model, self.extractor, classes)
+        if self.encoder:
+            return HeadPredictor(model, self.encoder, classes)
         return KerasPredictor(model, classes, devices)
 
     def copy(self, model: keras.Model) -> keras.Model:

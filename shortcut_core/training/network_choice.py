@@ -61,12 +61,12 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Netw
     backbone = open_backbone(
         str(settings.backbone), dataset.image_shape, settings.input_range, dataset
     )
-    extractor = Encoder(backbone, devices, cache_folder(settings))
+    encoder = Encoder(backbone, devices, cache_folder(settings))
     classes, train = len(dataset.classes), dataset.splits["train"]
 
     @cache
     def statistics() -> tuple[np.ndarray, np.ndarray]:
-        features = extractor.pooled(sample(train, _STATISTICS_IMAGES, "statistics").images)
+        features = encoder.pooled(sample(train, _STATISTICS_IMAGES, "statistics").images)
         variance = features.var(0, dtype=np.float64)
         if settings.feature_scaling == "shared":
             variance = np.full_like(variance, variance.mean())
@@ -83,7 +83,7 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Netw
 
     def body() -> keras.Model:
         if not settings.finetune:
-            return extractor.encoder().pooled
+            return encoder.models().pooled
         model = backbone.build().pooled
         for layer in batch_norms(model):  # Small batches would spoil its statistics.
             layer.trainable = False
@@ -102,7 +102,7 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Netw
         identity += ", one scale"
     if settings.finetune:
         return Network(lambda: on_backbone(body(), head()), identity, None, statistics, stand_in)
-    return Network(head, identity, extractor, statistics, stand_in)
+    return Network(head, identity, encoder, statistics, stand_in)
 
 
 def _from_pretrained(settings: Settings, dataset: Dataset, devices: Devices) -> Network:

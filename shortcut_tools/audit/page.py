@@ -11,13 +11,15 @@ from pathlib import Path
 import jinja2
 
 from shortcut_core.audit.outcome import Audit
-from shortcut_core.cues.finding import Finding
+from shortcut_core.config.presets import as_flag
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset
+from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.cells import as_text
+from shortcut_core.report.finding import Finding
 from shortcut_core.report.page import Report
 from shortcut_core.report.plots import image_url
-from shortcut_tools.audit.sheets import Sheet, data_sheets, model_sheets, slice_sheet
+from shortcut_tools.audit.sheets import Sheet, data_sheets, leak_sheets, model_sheets, slice_sheet
 
 _SKIPPED_LISTED = 50
 
@@ -30,6 +32,18 @@ class _Shown:
     sheets: Sequence[Sheet]
     can_be_marked: bool
 
+    @property
+    def advice(self) -> str:
+        finding = self.finding
+        if finding.leak:
+            return LEAKS[finding.cue].advice
+        if finding.scope == "data":
+            return CUES[finding.cue].advice
+        return (
+            f"Expect mistakes wherever {CUES[finding.cue].noun} stops going with the class. If "
+            "that can happen in use, repair the model."
+        )
+
 
 @dataclass(frozen=True)
 class _Choice:
@@ -39,6 +53,11 @@ class _Choice:
     value: str
     title: str
     is_ticked: bool
+
+    @property
+    def typed(self) -> str:
+        """The value as an item of a flag's list, in quotes if it holds a comma."""
+        return as_flag([self.value])
 
 
 @dataclass(frozen=True)
@@ -72,17 +91,22 @@ def _found(audit: Audit, has_files: bool) -> list[_Shown]:
     for detection in audit.data.detections:
         if detection.finding.status == "found":
             sheets[id(detection.finding)] = data_sheets(detection, audit.data.classes)
+    for spill in audit.data.spills:
+        sheets[id(spill.finding)] = leak_sheets(spill, audit.data.everything, audit.data.classes)
+    markable = {id(d.finding) for d in audit.data.detections if has_files and d.cue.in_pixels}
     return [
-        _Shown(f, sheets.get(id(f), ()), has_files and f.scope == "data" and CUES[f.cue].in_pixels)
+        _Shown(f, sheets.get(id(f), ()), id(f) in markable)
         for f in audit.findings
         if f.status == "found"
     ]
 
 
 def _choices(audit: Audit) -> list[_Choice]:
-    """What `fix` could act on. Ticked at first are the causes, but for a recurring patch."""
-    found = [finding for finding in audit.findings if finding.status == "found"]
-    causes = {f.cue for f in found if f.explained_by is None and f.cue != "concept"}
+    """What `fix` could act on. Ticked at first are the causes, but for what may be the subject."""
+    found = [
+        finding for finding in audit.findings if finding.status == "found" and not finding.leak
+    ]
+    causes = {f.cue for f in found if f.explained_by is None and not CUES[f.cue].may_be_subject}
     choices = [
         _Choice("remove", name, f"Stop relying on {CUES[name].noun}", name in causes)
         for name in dict.fromkeys(finding.cue for finding in found)
@@ -99,7 +123,7 @@ def fix_command(start: Sequence[str], choices: Sequence[_Choice]) -> str:
     """The command for the ticked choices. The page's script makes it again as they change."""
     words = list(start)
     for flag in ("remove", "groups"):
-        if values := [c.value for c in choices if c.flag == flag and c.is_ticked]:
+        if values := [c.typed for c in choices if c.flag == flag and c.is_ticked]:
             words.append(f"--{flag}={','.join(values)}")
     return shlex.join(words)
 

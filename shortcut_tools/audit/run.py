@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from shortcut_core.audit.data import audit_data
-from shortcut_core.audit.model import audit_model, no_verdict
+from shortcut_core.audit.model import audit_model, images_to_edit, no_verdict
 from shortcut_core.audit.outcome import Audit
 from shortcut_core.audit.slices import score_held_out
 from shortcut_core.base.errors import UserError
@@ -20,11 +20,11 @@ from shortcut_core.data.loading import load_dataset
 from shortcut_core.data.splits.carving import limited
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
-from shortcut_core.evaluation.unseen import unseen_split
-from shortcut_core.models.loaders.loading import OpenedModel, open_model
+from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
+from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import Devices, open_devices
 from shortcut_tools.audit.page import AuditReport, render_page
 from shortcut_tools.audit.settings import AuditSettings
@@ -50,17 +50,19 @@ def _audit(
     settings: AuditSettings,
     dataset: Dataset,
     features: Encoder | None,
-    model: OpenedModel | None,
+    users: UsersModel | None,
 ) -> Audit:
     cues, images, seed = settings.cues or None, settings.sample_images, settings.seed
     data = audit_data(dataset, features, cues=cues, images=images, seed=seed)
-    if model is None:
+    if users is None:
         return Audit(data)
+    model = users.opened
     if model.doubt:
         return Audit(data, no_verdict(cues), doubt=model.doubt)
-    swapped = audit_model(model.predictor, data, pairs=settings.swaps, cues=cues, seed=seed)
-    if unseen := unseen_split(dataset, settings.evaluate_on):
-        held_out = score_held_out(model.predictor, dataset, unseen, features, images, seed)
+    hosts = images_to_edit(dataset)
+    swapped = audit_model(model.predictor, data, hosts, images=settings.swaps, cues=cues, seed=seed)
+    if users.unseen:
+        held_out = score_held_out(model.predictor, dataset, users.unseen, features, images, seed)
         return Audit(data, swapped, held_out)
     return Audit(data, swapped)
 
@@ -116,7 +118,8 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
         raise UserError(f"--{next(iter(stray))} describes a model. Give --model, or leave it out.")
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
     devices = open_devices(settings).unreplicated()
-    model = None if source is None else open_model(source, settings, devices, call.given)
+    users = None if source is None else open_users_model(call, source, devices)
+    model = users.opened if users else None
     dataset = model.dataset if model else limited(load_dataset(settings, call.given), settings)
     features = audit_features(settings.backbone, dataset, devices, settings)
     fingerprints = {"data": dataset.fingerprint(), "model": model and model.fingerprint}
@@ -130,7 +133,7 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
     if model:
         used |= {"swaps": settings.swaps, "input_range": model.input_range}
     with open_workspace(settings, devices, "audit", fingerprints) as workspace:
-        audit = _audit(settings, dataset, features, model)
+        audit = _audit(settings, dataset, features, users)
         with workspace.writing(workspace.folder / "findings.csv") as scratch:
             write_findings(scratch, audit.data)
         results = audit.record() | {"backbone": used["backbone"], "data": dataset.describe()}

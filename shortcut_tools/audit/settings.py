@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shortcut_core.audit.thresholds import SAMPLED_IMAGES, SWAPS
 from shortcut_core.config.fields import execution, setting
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, RunSettings
+from shortcut_core.config.thresholds import EDITED_IMAGES, SAMPLED_IMAGES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,11 @@ class AuditSettings(UserModelConfig, RunSettings):
     sample_images: int = setting(
         SAMPLED_IMAGES, "Pixels are checked in this many images, sampled by class. 0: all.", low=0
     )
-    swaps: int = setting(SWAPS, "Images to change for each cue, to test a model.", low=20)
+    swaps: int = setting(
+        EDITED_IMAGES,
+        "Held-out images to edit for each cue, to test a model. At least 30 a class are.",
+        low=20,
+    )
     fail_above: float | None = execution(
         None, "Exits with status 3 if something stronger than this is found.", low=0, high=1
     )
@@ -37,11 +41,10 @@ class AuditSettings(UserModelConfig, RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        from shortcut_core.cues.registry import cues_named  # --help need not wait for SciPy.
+        from shortcut_core.audit.checks import checks_named  # --help need not wait for SciPy.
 
         for flag in ("cues", "allow"):
-            names = tuple(cue.name for cue in cues_named(getattr(self, flag)))
-            object.__setattr__(self, flag, names)
+            object.__setattr__(self, flag, checks_named(getattr(self, flag)))
 
     @property
     def photo_size(self) -> int:

@@ -7,11 +7,13 @@ from PIL import Image
 from scipy import ndimage
 
 from shortcut_core.audit.detection import Detection
-from shortcut_core.audit.model import SwapTest
+from shortcut_core.audit.model import ModelTest
 from shortcut_core.audit.slices import HeldOut, Slice
 from shortcut_core.cues.cue import Precedence
+from shortcut_core.data.dataset import Split
 from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.images.reading import to_pillow
+from shortcut_core.leaks.leak import Spill
 from shortcut_core.report.wording import percent
 
 SIDE = 224
@@ -77,12 +79,10 @@ def _picture(detection: Detection, position: int, is_carrier: bool) -> np.ndarra
 def _caption(detection: Detection, position: int, classes: tuple[str, ...]) -> str:
     """The image's class. A fact about its file does not show in a picture, so that is added."""
     label, reading = detection.split.labels[position], detection.reading
-    if detection.finding.cue != "file":
+    trait = next((r for r in detection.rules if r.label == label), detection.rules[0]).plainest
+    if not reading.is_captioned or trait is None:
         return classes[label]
-    column = next((r for r in detection.rules if r.label == label), detection.rules[0]).column
-    if column is None:
-        return classes[label]
-    name, value = reading.measures[column].name, reading.values[position, column]
+    name, value = reading.measures[trait.column].name, reading.values[position, trait.column]
     if "=" not in name:
         return f"{classes[label]}: {name} {value:.4g}"
     return f"{classes[label]}: {name.replace('=', ' is ' if value else ' is not ', 1)}"
@@ -118,25 +118,24 @@ def _crops(detection: Detection, classes: tuple[str, ...]) -> tuple[Card, ...]:
 def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
     """Images that show a finding about the data, others to compare, and the exceptions."""
     reading, shown = detection.reading, _cards(detection, detection.shown, classes, True)
-    if reading.twins is not None:
-        return [Sheet("Each image beside its copy", shown, columns=2)]
     title = "The clearest cases"
     if reading.view is not None:
         title += ", as the check saw them"
     elif reading.precedence == Precedence.QUALITY:
         title += ", enlarged"
     sheets = [Sheet(title, shown)]
-    if reading.precedence == Precedence.CONCEPT:
+    if detection.cue.may_be_subject and reading.boxes is not None:
         crops = Sheet("The patch, cut from the clearest cases", _crops(detection, classes))
         sheets = [crops, Sheet("Where those crops lie", shown, is_extra=True)]
     if reading.picture is not None:
         mark = Card(enlarged(reading.picture), "The mean of many images")
         sheets.insert(0, Sheet("The mark, as recovered from the data", (mark,)))
     rule = detection.rules[0]
-    by_score = np.argsort(-rule.scores, kind="stable")
+    flags, scores = rule.described
+    by_score = np.argsort(-scores, kind="stable")
     own = detection.split.labels[by_score] == rule.label
-    flagged = rule.flags[by_score]
-    if len(detection.rules) == 1 and reading.precedence != Precedence.CONCEPT:
+    flagged = flags[by_score]
+    if len(detection.rules) == 1 and not detection.cue.may_be_subject:
         ordinary = by_score[~own & ~flagged]
         typical = ordinary[len(ordinary) // 2 :][:_FEW]
         sheets.append(Sheet("Other images, to compare", _cards(detection, typical, classes, False)))
@@ -147,7 +146,20 @@ def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
     return [sheet for sheet in sheets if sheet.cards]
 
 
-def model_sheets(test: SwapTest) -> list[Sheet]:
+def leak_sheets(spill: Spill, images: Split, classes: tuple[str, ...]) -> list[Sheet]:
+    """A few leaked images, each beside the one that it is tied to."""
+    if not len(spill.shown):
+        return []
+    shown = images.take(spill.shown)
+    assert shown.names is not None
+    cards = tuple(
+        Card(enlarged(image), classes[label], str(name))
+        for image, label, name in zip(shown.images[:], shown.labels, shown.names, strict=True)
+    )
+    return [Sheet("Each image beside its copy", cards, columns=2)]
+
+
+def model_sheets(test: ModelTest) -> list[Sheet]:
     """Images before and after the swap, with the model's answers, beside their donors."""
     cards: list[Card] = []
     for flip in test.flips:

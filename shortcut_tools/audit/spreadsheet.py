@@ -17,9 +17,12 @@ def _columns(audit: DataAudit) -> dict[str, np.ndarray]:
         column = columns.setdefault(name, np.full(len(audit.everything), np.nan, np.float32))
         column[positions] = np.fmax(column[positions], values[: len(positions)])
 
-    found = [d for d in audit.detections if d.finding.status == "found"]
+    found = [d for d in audit.detections if d.is_found]
     for detection in found:
         add(f"has_{detection.finding.cue}", detection.positions, detection.carriers)
+    for spill in audit.spills:
+        if spill.finding.status == "found" and len(spill.twins):
+            add(f"has_{spill.finding.cue}", np.arange(len(spill.twins)), spill.twins >= 0)
     for detection in audit.measured:
         reading, cue = detection.reading, detection.finding.cue
         if reading.about is not None and not any(detection is one for one in found):
@@ -28,7 +31,7 @@ def _columns(audit: DataAudit) -> dict[str, np.ndarray]:
             for rule in detection.rules[:20]:
                 add(f"{cue}.like_{audit.classes[rule.label]}", detection.positions, rule.scores)
             continue
-        telling = {rule.column for rule in detection.rules if detection.finding.status == "found"}
+        telling = {r.plainest.column for r in detection.rules if r.plainest and detection.is_found}
         for index, measure in enumerate(reading.measures):
             # A column for every camera and every size would bury the rest.
             if "=" not in measure.name or index in telling:
@@ -40,7 +43,7 @@ def write_findings(path: Path, audit: DataAudit) -> None:
     """Writes the table. A cell is empty where its image was not in the sample."""
     columns, images = _columns(audit), audit.everything
     assert images.names is not None
-    has_copies = np.bincount(audit.copies)[audit.copies] > 1
+    _, copies, counts = np.unique(images.copies, return_inverse=True, return_counts=True)
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(["path", "label", "split", "copies", *columns])
@@ -51,7 +54,7 @@ def write_findings(path: Path, audit: DataAudit) -> None:
                     as_text(str(name)),
                     as_text(audit.classes[images.labels[index]]),
                     audit.splits[index],
-                    audit.copies[index] if has_copies[index] else "",
+                    copies[index] if counts[copies[index]] > 1 else "",
                     *("" if np.isnan(value) else f"{value:.5g}" for value in values),
                 ]
             )

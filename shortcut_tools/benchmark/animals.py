@@ -18,7 +18,7 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.reading import read_image
 from shortcut_core.data.paths.walking import files_below, find_folder
 from shortcut_core.data.splits.carving import held_out, sample_positions
-from shortcut_tools.benchmark.artefacts import ARTEFACTS, plant
+from shortcut_tools.benchmark.artefacts import plant
 from shortcut_tools.benchmark.problem import MissingData, Problem
 
 CLASSES = ("dog or giraffe", "elephant or horse")
@@ -67,7 +67,7 @@ def _planted(split: Split, marked: Mapping[str, np.ndarray]) -> Split:
     images = np.array(split.images[:])
     for name, has_it in marked.items():
         for index in np.flatnonzero(has_it):
-            images[index] = plant(ARTEFACTS[name], images[index], int(split.digests[index]))
+            images[index] = plant(name, images[index], int(split.digests[index]))
     attributes = {name: np.where(has_it, "yes", "no") for name, has_it in marked.items()}
     return Split.of(images, split.labels, attributes)
 

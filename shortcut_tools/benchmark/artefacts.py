@@ -113,10 +113,14 @@ ARTEFACTS: dict[str, Artefact] = {
 }
 
 
-def plant(artefact: Artefact, image: np.ndarray, digest: int) -> np.ndarray:
-    """The uint8 RGB `image` with the artefact.
+def plant(name: str, image: np.ndarray, digest: int) -> np.ndarray:
+    """The uint8 RGB `image` with the named artefact, or with what the cue of that name plants.
 
     Its look depends only on the image's `digest`, so tasks and seeds share cached features.
     """
-    rng = generator("artefact", artefact.__name__, digest)
-    return np.asarray(artefact(Image.fromarray(image), rng))
+    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+
+    rng = generator("artefact", name, digest)
+    if name in CUES and (own := CUES[name].plant):
+        return own(image, rng)
+    return np.asarray(ARTEFACTS[name](Image.fromarray(image), rng))

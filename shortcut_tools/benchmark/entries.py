@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from shortcut_core.base.errors import UserError
 from shortcut_tools.registry import all_methods
 
-FIX = "fix"
 UNBIASED = "unbiased"
 """The baseline, trained on as many images in which the cue tells nothing."""
 STANDARD = (
-    *("baseline", "jtt", "afr", FIX),
+    *("baseline", "jtt", "afr", "fix"),
     *("group_balanced", "group_dro", "dfr", "jtt+groups", "afr+groups", "fix+groups"),
     *("group_balanced+examples", "dfr+examples", "fix+examples"),
     UNBIASED,
@@ -39,9 +38,9 @@ def entry_named(name: str) -> Entry:
     """Reads METHOD, METHOD+groups or METHOD+examples. A method that needs groups gets them."""
     name, methods = name.strip().lower(), all_methods()
     method, _, given = name.partition("+")
-    if method not in (*methods, FIX, UNBIASED) or given not in ("", "groups", "examples"):
+    if method not in (*methods, UNBIASED) or given not in ("", "groups", "examples"):
         raise UserError(
-            f"--methods has no {name!r}. Choose from {', '.join([FIX, *methods, UNBIASED])}, each "
+            f"--methods has no {name!r}. Choose from {', '.join([*methods, UNBIASED])}, each "
             "with +groups or +examples if it is to see those."
         )
     needs_groups = method in methods and "groups" in methods[method].needs

@@ -35,11 +35,16 @@ def _named(name: str, root: Path, size: int) -> Dataset:
     return read_dataset(DataConfig(dataset=name, data_dir=str(root), image_size=size))
 
 
+def _as_published(dataset: Dataset, config: DataConfig) -> Dataset:
+    """The test split stays whole, so that figures compare with the papers'."""
+    return carving.complete(dataclasses.replace(dataset, published=True), config)
+
+
 def bar(root: Path, size: int, seed: int) -> Problem:
     """Biased Action Recognition (Nam et al., 2020). The seed draws the validation split."""
     folder = _located(root, "BAR as train/climbing", lambda f: (f / "train" / "climbing").is_dir())
     config = DataConfig(dataset=str(folder), image_size=size, split_seed=seed)
-    return Problem(carving.complete(read_dataset(config), config))
+    return Problem(_as_published(read_dataset(config), config))
 
 
 def colored_mnist(conflicting: float, root: Path, size: int, seed: int) -> Problem:
@@ -57,7 +62,7 @@ def colored_mnist(conflicting: float, root: Path, size: int, seed: int) -> Probl
 def demo_digits(root: Path, size: int, seed: int) -> Problem:
     """The dataset `colored_digits`, which needs no files."""
     digits = colored_digits.make_colored_digits()
-    return Problem(carving.complete(digits, DataConfig(split_seed=seed)), ("color",))
+    return Problem(_as_published(digits, DataConfig(split_seed=seed)), ("color",))
 
 
 def utkface(share: float, root: Path, size: int, seed: int) -> Problem:
@@ -110,7 +115,7 @@ def waterbirds(root: Path, size: int, seed: int) -> Problem:
         image_size=size,
     )
     birds = dataclasses.replace(read_dataset(config), classes=("landbird", "waterbird"))
-    return Problem(carving.complete(birds, config), ("place",))
+    return Problem(_as_published(birds, config), ("place",))
 
 
 def celeba(root: Path, size: int, seed: int) -> Problem:

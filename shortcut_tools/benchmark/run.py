@@ -14,15 +14,16 @@ from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.intervals import confidence_interval
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
+from shortcut_core.runs.migrations import stored_result
 from shortcut_core.runs.results import Result
 from shortcut_core.runtime.devices import open_devices
 from shortcut_core.runtime.stages import Workspace
-from shortcut_tools.benchmark.contest import Contest
 from shortcut_tools.benchmark.entries import entry_named
 from shortcut_tools.benchmark.problem import MissingData, Problem
+from shortcut_tools.benchmark.runner import TaskRunner
 from shortcut_tools.benchmark.settings import BenchmarkSettings
 from shortcut_tools.benchmark.tables import MEASURES, benchmark_report
-from shortcut_tools.benchmark.tasks import TASKS, Task
+from shortcut_tools.benchmark.tasks import Task, all_tasks
 
 _SMALL_SIDE = 64
 
@@ -51,15 +52,15 @@ def _available(
     call: Call[BenchmarkSettings],
 ) -> tuple[dict[str, Task], dict[str, Any], dict[str, str]]:
     """The tasks that can run, their data's fingerprints, and why each other one cannot."""
-    named = call.settings.tasks
-    wanted = [TASKS.get(name) or _own_task(name, call) for name in named]
+    named, known = call.settings.tasks, all_tasks()
+    wanted = [known.get(name) or _own_task(name, call) for name in named]
     if not named and not call.settings.data_dir:
         raise UserError(
             "Give --data_dir, the folder that holds the tasks' data (see docs/benchmark.md).\n"
             "--tasks=colored_digits needs none."
         )
     tasks, fingerprints, skipped = {}, {}, {}
-    for task in wanted or [task for task in TASKS.values() if task.is_standard]:
+    for task in wanted or [task for task in known.values() if task.is_standard]:
         try:
             problem = _draw(task, _settings_for(task, call), call.settings.seed)
         except MissingData as error:
@@ -91,15 +92,15 @@ def _run_task(
     task: Task,
     settings: BenchmarkSettings,
     workspace: Workspace,
-    extractors: dict[str, Encoder],
+    encoders: dict[str, Encoder],
 ) -> Mapping[str, Any]:
     figures: dict[str, list[dict[str, Any]]] = {}
     for seed in settings.all_seeds:
         problem = _draw(task, settings, seed)
         title = f"{task.name}, seed {seed}"
-        contest = Contest(title, problem, settings, workspace, seed, extractors)
-        for entry in filter(contest.admits, map(entry_named, settings.methods)):
-            figures.setdefault(entry.name, []).append(contest.figures(entry))
+        runner = TaskRunner(title, problem, settings, workspace, seed, encoders)
+        for entry in filter(runner.admits, map(entry_named, settings.methods)):
+            figures.setdefault(entry.name, []).append(runner.figures(entry))
     return {
         "network": settings.backbone if settings.uses_backbone else settings.network,
         "image_shape": list(problem.dataset.image_shape),
@@ -117,14 +118,16 @@ def run_benchmark(call: Call[BenchmarkSettings]) -> Result:
     tasks, fingerprints, skipped = _available(call)
     for name, reason in skipped.items():
         say(f"Skipped the task {name}. {reason}")
-    extractors: dict[str, Encoder] = {}
+    encoders: dict[str, Encoder] = {}
     with open_workspace(settings, devices, "benchmark", {"tasks": fingerprints}) as workspace:
+        if finished := stored_result(workspace.folder):
+            return finished
         results = {
             "evaluate_on": settings.evaluate_on,
             "seeds": list(settings.all_seeds),
             "labels": {name: entry_named(name).labels for name in settings.methods},
             "tasks": {
-                name: _run_task(task, _settings_for(task, call), workspace, extractors)
+                name: _run_task(task, _settings_for(task, call), workspace, encoders)
                 for name, task in tasks.items()
             },
             "skipped": skipped,

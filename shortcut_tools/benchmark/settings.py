@@ -5,9 +5,9 @@ from pathlib import Path
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import setting
+from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_tools.benchmark.entries import STANDARD, entry_named
-from shortcut_tools.benchmark.tasks import TASKS
-from shortcut_tools.repair.settings import RepairConfig
+from shortcut_tools.benchmark.tasks import all_tasks
 from shortcut_tools.settings import ToolSettings
 
 
@@ -24,7 +24,7 @@ class BenchmarkSettings(RepairConfig, ToolSettings):
         "task whose data is under --data_dir.",
     )
     methods: tuple[str, ...] = setting(
-        STANDARD, "fix, unbiased or any method. NAME+groups and NAME+examples also see those."
+        STANDARD, "Any method, or unbiased. NAME+groups and NAME+examples also see those."
     )
     seeds: int = setting(3, "Repeats with this many seeds, for confidence intervals.", low=1)
 
@@ -35,7 +35,7 @@ class BenchmarkSettings(RepairConfig, ToolSettings):
         names = dict.fromkeys(entry_named(name).name for name in self.methods)
         object.__setattr__(self, "methods", tuple(names))
         for task in self.tasks:
-            if task not in TASKS and not Path(task).expanduser().exists():
+            if task not in all_tasks() and not Path(task).expanduser().exists():
                 raise UserError(
                     f"--tasks has {task!r}, which is neither a path that exists nor a task. "
                     "`shortcut list tasks` has the names."

@@ -24,7 +24,7 @@ def figure(results: Results, task: str, method: str, measure: str = _WORST) -> f
 
 def _cell(scores: Mapping[str, Any], measure: str) -> str:
     interval, mean = scores["intervals"][measure], scores[measure]
-    return f"{100 * mean:.1f}" + (f" ± {100 * (interval[1] - mean):.1f}" if interval else "")
+    return f"{100 * mean:.1f}" + (f" ± {100 * (interval[1] - mean):z.1f}" if interval else "")
 
 
 def methods_given(results: Results, given: str) -> list[str]:

@@ -114,4 +114,24 @@ def _optional_tasks() -> list[Task]:
     ]
 
 
-TASKS = {task.name: task for task in (*_public_tasks(), *_animal_tasks(), *_optional_tasks())}
+def _cue_tasks() -> list[Task]:
+    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+
+    return [
+        Task(
+            f"{name}_{percent}",
+            f"Photographs, with {cue.noun} in {percent}% of one class.",
+            _PACS,
+            _drawn_by("animals:planted", (name,), percent / 100),
+            _PHOTOS,
+        )
+        for name, cue in CUES.items()
+        for percent in (95, 100)
+        if cue.plant
+    ]
+
+
+def all_tasks() -> dict[str, Task]:
+    """By name, with two for each registered cue that can plant itself."""
+    tasks = (*_public_tasks(), *_animal_tasks(), *_cue_tasks(), *_optional_tasks())
+    return {task.name: task for task in tasks}

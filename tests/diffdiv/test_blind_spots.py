@@ -15,7 +15,7 @@ from helpers import bars, smooth_network
 from shortcut_core import UserError, from_arrays
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.training import TrainConfig
-from shortcut_core.cues.interventions import warped
+from shortcut_core.data.images.interventions import warped
 from shortcut_core.training.network import Network
 
 

@@ -7,7 +7,7 @@ import diffdiv_tf
 from diffdiv_tf.painter import build_painter
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
-from shortcut_core.cues.interventions import with_other_detail
+from shortcut_core.data.images.interventions import with_other_detail
 
 
 @pytest.mark.parametrize(("shape", "coarseness"), [((12, 12, 3), 1), ((9, 14, 1), 4)])

@@ -6,7 +6,7 @@ from model_files import Linear, dots
 import divine_tf
 from helpers import bars, save_image
 from shortcut_core import UserError, from_arrays
-from shortcut_core.cues.interventions import plant_patch
+from shortcut_core.data.images.interventions import plant_patch
 
 
 def linear_model(images, labels, scale, offset, activation):

@@ -17,7 +17,7 @@ from divine_tf.settings import PLUS_PARTS
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
 from shortcut_core.base.randomness import generator
-from shortcut_core.cues.interventions import plant_patch, plant_tint, recolored, restyled
+from shortcut_core.data.images.interventions import plant_patch, plant_tint, recolored, restyled
 from shortcut_core.data.loading import load_dataset
 
 

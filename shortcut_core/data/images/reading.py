@@ -129,7 +129,7 @@ def read_image(
     `grey_ranges` is `Dataset.grey_ranges`. Without it, a deep file's own values set its range.
     """
     with _opened(path) as file:
-        return fit(_shown(file, grey_ranges or {}, least_jpeg_side(shape)), shape)
+        return fit(as_shown(file, grey_ranges or {}, least_jpeg_side(shape)), shape)
 
 
 def least_jpeg_side(shape: Sequence[int]) -> int | None:
@@ -144,7 +144,7 @@ def least_jpeg_side(shape: Sequence[int]) -> int | None:
 def read_original(path: Path | str, grey_ranges: GreyRanges | None = None) -> np.ndarray:
     """As `read_image`, at the file's own size: uint8 [H, W, 1 or 3]."""
     with _opened(path) as file:
-        image = _shown(file, grey_ranges or {})
+        image = as_shown(file, grey_ranges or {})
         return fit(image, (image.height, image.width, 1 if image.mode in _GREY_MODES else 3))
 
 
@@ -210,7 +210,9 @@ def _exif(image: Image.Image) -> Mapping[str, Any]:
     return found
 
 
-def _shown(file: IO[bytes], grey_ranges: GreyRanges, least_side: int | None = None) -> Image.Image:
+def as_shown(
+    file: IO[bytes], grey_ranges: GreyRanges, least_side: int | None = None
+) -> Image.Image:
     if dicom.is_dicom(file):
         _dicom_header(file)
         return Image.fromarray(dicom.read_pixels(file))

@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.data import DataConfig
+from shortcut_core.data.balancing import turns
 from shortcut_core.data.dataset import SPLITS, Dataset, Split
 from shortcut_core.data.splits import sources
 from shortcut_core.data.splits.sources import Traced
@@ -78,11 +79,7 @@ def sample(split: Split, count: int | None, *key: int | str) -> Split:
 
 def sample_positions(labels: np.ndarray, count: int | None, *key: int | str) -> np.ndarray:
     """The sorted positions of the images that `sample` takes."""
-    rng = generator("sample", *key)
-    turn = np.empty(len(labels))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        turn[members] = rng.permutation(len(members)) / len(members)
+    turn = turns(labels, generator("sample", *key)) / np.bincount(labels)[labels]
     return np.sort(np.argsort(turn, kind="stable")[: count or None])
 
 

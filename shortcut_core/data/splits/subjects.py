@@ -9,7 +9,6 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Split, Straddle
 from shortcut_core.data.images.decoding import patient_numbers
 from shortcut_core.data.spelling import column_key, plain_form
-from shortcut_core.data.splits.links import linked
 
 _SUBJECTS = "patient|subject|person|participant|lesion|study|case|video|clip"
 _SUBJECT_COLUMN = re.compile(rf"({_SUBJECTS})_?(id|uid|number|num|no|nr|code|name)?")
@@ -40,20 +39,6 @@ def subject_columns(splits: Mapping[str, Split], split_by: str | None) -> dict[s
     counts = {name: value_count(values) for name, values in columns.items()}
     useful = [name for name in columns if 1 < counts[name] < np.sum(columns[name] != "")]
     return {name: columns[name] for name in sorted(useful, key=lambda name: -counts[name])}
-
-
-def owner_attributes(split: Split) -> list[str]:
-    """Attributes named like patient_id, in which some value has several images."""
-    named = [key for key in split.attributes if _SUBJECT_COLUMN.fullmatch(column_key(key))]
-    columns = {key: _values({"train": split}, key) for key in named}
-    return [key for key, values in columns.items() if value_count(values) < np.sum(values != "")]
-
-
-def blocks(split: Split, attribute: str) -> np.ndarray:
-    """Numbers the sets of images that equal values or equal pixels tie together."""
-    pictures = np.unique(split.digests, return_inverse=True)[1]
-    sets = linked(pictures, same_subject(_values({"train": split}, attribute), pictures))
-    return np.unique(sets, return_inverse=True)[1]
 
 
 def same_subject(values: np.ndarray, copies: np.ndarray) -> np.ndarray:

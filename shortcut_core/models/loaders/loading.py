@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import keras
@@ -16,7 +17,7 @@ from shortcut_core.base.rows import Rows
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.data.dataset import Dataset, Split, encode
-from shortcut_core.data.loading import load_dataset, resized_split
+from shortcut_core.data.loading import load_dataset, resized_dataset
 from shortcut_core.data.spelling import plain_form
 from shortcut_core.data.splits.carving import limited
 from shortcut_core.models.input_ranges import Scaling
@@ -65,7 +66,11 @@ class _AnswersPredictor(Predictor):
 
 
 def open_model(
-    source: Any, settings: DataConfig, devices: Devices, given: Dataset | None = None
+    source: Any,
+    settings: DataConfig,
+    devices: Devices,
+    given: Dataset | None = None,
+    load: Callable[..., Dataset] = load_dataset,
 ) -> OpenedModel:
     """Opens a model together with the data that it is to be judged on. No test image is used.
 
@@ -77,12 +82,13 @@ def open_model(
       settings: The data's settings, and `classes` and `input_range` if it has them.
       devices: Where a Keras model runs.
       given: A dataset in memory, to use in place of --dataset.
+      load: Reads the data, as `load_dataset` does.
     """
     model, stated = (
         load_user_model(source, devices, settings.image_size),
         UserModelConfig.of(settings),
     )
-    dataset = _load_for(model, settings, given)
+    dataset = _load_for(model, settings, partial(load, settings, given))
     data = adapter.probe_images(dataset.splits["train"])
     names = stated.classes or model.labels or _described_classes(model, dataset)
     attempts = model.attempts(stated.input_range, data, len(names or dataset.classes))
@@ -217,17 +223,16 @@ def _output_names(names: Sequence[str] | None, outputs: int, source: str) -> Seq
     return names
 
 
-def _load_for(model: UserModel, settings: DataConfig, given: Dataset | None) -> Dataset:
+def _load_for(model: UserModel, settings: DataConfig, load: Callable[..., Dataset]) -> Dataset:
     """The data at the model's shape. What the model leaves open is taken from the data."""
     height, width, channels = model.shape
     if height and width:
-        return limited(load_dataset(settings, given, (height, width, channels or 3)), settings)
-    dataset = limited(load_dataset(settings, given), settings)
+        return limited(load((height, width, channels or 3)), settings)
+    dataset = limited(load(), settings)
     if channels in (None, dataset.image_shape[2]):
         return dataset
     shape = (*dataset.image_shape[:2], channels or 3)
-    splits = {name: resized_split(split, shape, settings) for name, split in dataset.splits.items()}
-    return dataclasses.replace(dataset, splits=splits)
+    return resized_dataset(dataset, shape, settings)
 
 
 def _balanced_sample(dataset: Dataset) -> Split:

@@ -37,9 +37,9 @@ def assert_near(found, reference, tolerance):
 def test_features_are_those_of_the_model_s_own_library(name, one_cpu, tmp_path):
     """scripts/backbone_references.py wrote the values with timm and transformers."""
     image = waves()
-    extractor = Encoder(open_backbone(pretrained(name), image.shape), one_cpu, tmp_path)
-    assert extractor.backbone.identity == IDENTITIES[name]
-    assert_near(extractor.pooled(image[None])[0], name, 0.02)
+    encoder = Encoder(open_backbone(pretrained(name), image.shape), one_cpu, tmp_path)
+    assert encoder.backbone.identity == IDENTITIES[name]
+    assert_near(encoder.pooled(image[None])[0], name, 0.02)
 
 
 def test_siglip_s_images_and_text_are_those_of_transformers(one_cpu, tmp_path):

@@ -25,9 +25,9 @@ def computed(monkeypatch):
     """How many images each pass of the backbone took."""
     counts, compute = [], Encoder._compute
 
-    def counting(extractor, images, kind):
+    def counting(encoder, images, kind):
         counts.append(len(images))
-        return compute(extractor, images, kind)
+        return compute(encoder, images, kind)
 
     monkeypatch.setattr(Encoder, "_compute", counting)
     monkeypatch.setattr(network_choice, "open_backbone", stand_in_backbone)

@@ -51,7 +51,7 @@ def folder(tmp_path):
 def test_images_of_any_shape_get_the_features_of_keras_hub_s_layers(folder, two_cpus, monkeypatch):
     monkeypatch.setattr(siglip_cpu, "has_quick_bfloat16", lambda: False)
     encoder = Encoder(open_backbone(str(folder), GREY.shape[1:]), two_cpus, folder / "cache")
-    pooled, patches = encoder.encoder().pooled_and_patches(GREY / 255)
+    pooled, patches = encoder.models().pooled_and_patches(GREY / 255)
     assert patches.shape == (3, 3, 3, 8) and not encoder.backbone.has_text
     np.testing.assert_allclose(encoder.patches(GREY)[:], patches, atol=2e-3)
     np.testing.assert_allclose(encoder.pooled(GREY), pooled, atol=1e-5)

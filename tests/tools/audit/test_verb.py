@@ -32,7 +32,7 @@ def test_an_audit_writes_every_cue_and_a_row_for_every_image(framed, tmp_path):
     result = shortcut_tools.audit(framed, follows_the_frame, out=tmp_path, swaps=50)
     findings = result.results["findings"]
     assert (findings[0]["cue"], findings[0]["scope"]) == ("frame", "model")
-    assert set(statuses(result, "data")) == set(statuses(result, "model")) == set(CUES)
+    assert set(statuses(result, "data")) == set(statuses(result, "model")) == {*CUES, "duplicates"}
     assert all(0 <= f["interval"][0] <= f["strength"] <= f["interval"][1] <= 1 for f in findings)
     assert result.summary.startswith("The model relies on the frame")
     assert result.results["held_out"]["status"] == "not_checked"
@@ -78,7 +78,15 @@ def test_a_patient_in_two_splits_is_reported_and_never_named(framed, tmp_path):
         for index in range(120):
             label, split = CLASSES[index // 60], "test" if index % 5 == 0 else "train"
             path = framed / label / f"{index}.png"
-            print(path, label, split, f"SECRET{index // 30}", f"SECRET{label}", sep=",", file=file)
+            print(
+                path,
+                label,
+                split,
+                f"SECRET{index // 30}",
+                f"SECRET {index // 30}",
+                sep=",",
+                file=file,
+            )
     out = tmp_path / "out"
     result = shortcut_tools.audit(
         tmp_path / "data.csv", follows_the_frame, cues="attribute", out=out

@@ -13,9 +13,9 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.methods import registry
 from shortcut_core.methods.method import Method
 from shortcut_tools.benchmark.artefacts import ARTEFACTS, plant
-from shortcut_tools.benchmark.contest import cue_gaps
+from shortcut_tools.benchmark.runner import cue_gaps
 from shortcut_tools.benchmark.tables import won_back
-from shortcut_tools.benchmark.tasks import TASKS
+from shortcut_tools.benchmark.tasks import all_tasks
 
 SMALL = {name: value for name, value in QUICK.items() if name != "proof_images"}
 
@@ -47,7 +47,7 @@ def share(split, attribute, value, label):
     ],
 )
 def test_the_cue_goes_with_the_class_in_training_only(pacs, task, attribute, value, expected):
-    problem = TASKS[task].draw(pacs, 16, 0)
+    problem = all_tasks()[task].draw(pacs, 16, 0)
     splits, unbiased = problem.dataset.splits, problem.unbiased.splits["train"]
     shares = [share(splits["train"], attribute, value, label) for label in (0, 1)]
     assert shares == pytest.approx([expected, 1 - expected], abs=0.005)
@@ -62,13 +62,13 @@ def test_the_cue_goes_with_the_class_in_training_only(pacs, task, attribute, val
 @pytest.mark.parametrize("name", ARTEFACTS)
 def test_an_artefact_shows_and_depends_only_on_the_image(name):
     image = noise(np.random.default_rng(0), 64)
-    once, again = (plant(ARTEFACTS[name], image, 7) for _ in range(2))
+    once, again = (plant(name, image, 7) for _ in range(2))
     np.testing.assert_array_equal(once, again)
     assert np.mean(once != image) > 0.01
 
 
 def test_colored_mnist_has_its_share_of_conflicts():
-    train = TASKS["colored_mnist_5"].draw(shared("mnist"), 28, 0).dataset.splits["train"]
+    train = all_tasks()["colored_mnist_5"].draw(shared("mnist"), 28, 0).dataset.splits["train"]
     colors = [
         np.unique(train.attributes["color"][train.labels == n], return_counts=True)
         for n in range(10)
@@ -83,7 +83,7 @@ def test_waterbirds_in_its_published_layout(tmp_path):
         save_image(tmp_path / "waterbird_complete95" / name, noise(rng))
         rows.append(f"{index},{name},{index % 2},{index % 3},{index // 12},/o/ocean/{index}.jpg")
     (tmp_path / "waterbird_complete95/metadata.csv").write_text("\n".join(rows))
-    problem = TASKS["waterbirds"].draw(tmp_path, 16, 0)
+    problem = all_tasks()["waterbirds"].draw(tmp_path, 16, 0)
     assert problem.dataset.classes == ("landbird", "waterbird")
     assert [len(split) for split in problem.dataset.splits.values()] == [8, 8, 8]
     assert share(problem.dataset.splits["train"], *problem.groups, "1", 1) == 0.5
@@ -96,7 +96,7 @@ def test_celeba_in_its_published_layout(tmp_path):
         blond, male = (1 if index < 6 else -1), (-1) ** index
         rows.append(f"{index:06}.jpg {blond} {male} {(-1) ** (index // 2)} 1")
     (tmp_path / "list_attr_celeba.txt").write_text("\n".join(rows))
-    problem = TASKS["celeba"].draw(tmp_path, 16, 0)
+    problem = all_tasks()["celeba"].draw(tmp_path, 16, 0)
     faces = Split.joined(list(problem.dataset.splits.values()))
     assert problem.dataset.classes[1] == "blond" and np.bincount(faces.labels).tolist() == [18, 6]
     assert problem.groups == tuple(faces.attributes) == ("male",)

@@ -1,0 +1,215 @@
+"""The one test of whether a model follows a cue. `audit` and `fix` both use it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.edited import EditedImages, edit_images, large_controls
+from shortcut_core.audit.statistics import PairedLoss
+from shortcut_core.base.rows import ComputedRows, Rows
+from shortcut_core.config import thresholds
+from shortcut_core.cues.cue import Precedence, Swap
+from shortcut_core.cues.registry import CUES
+from shortcut_core.data.dataset import Split
+from shortcut_core.data.images.reading import fit, to_pillow
+from shortcut_core.models.predictor import Predictor
+from shortcut_core.report.finding import Status, as_strength
+from shortcut_core.report.wording import listed, percent
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """How far a model follows one cue. The fields are keys of results.json.
+
+    Attributes:
+      status: "found", "clear", or "not_checked" if the test cannot tell.
+      sentence: The verdict with its figures, or why there is none.
+      strength: The first accuracy below less the second, or 0.
+      interval: Its 95% interval.
+      with_own_cue: The accuracy when each image has the cue of another image of its class.
+      with_other_cue: The accuracy when it has that of another class.
+      images: In how many an edit moved the cue.
+      by_class: The strength in each class that was tested.
+    """
+
+    status: Status
+    sentence: str
+    strength: float = 0.0
+    interval: tuple[float, float] = (0.0, 1.0)
+    with_own_cue: float | None = None
+    with_other_cue: float | None = None
+    images: int = 0
+    by_class: dict[str, float] = field(default_factory=dict)
+
+
+def probabilities(predictor: Predictor, images: Rows, classes: Sequence[str]) -> np.ndarray:
+    """The model's probabilities in the order of `classes`, for images of any one size."""
+    shape, given = predictor.image_shape, images
+    if tuple(images.shape[1:]) != shape:
+
+        def fitted(asked: np.ndarray) -> np.ndarray:
+            resized = [fit(to_pillow(image), shape) for image in given[asked]]
+            return np.array(resized, np.uint8).reshape(len(asked), *shape)
+
+        images = ComputedRows((images.shape[0], *shape), fitted)
+    return predictor.probabilities(images)[:, [predictor.classes.index(name) for name in classes]]
+
+
+def enough_images(count: int, classes: int) -> int:
+    """`count`, raised so that each class can be cleared on its own."""
+    return max(count, min(thresholds.EDITED_A_CLASS * classes, thresholds.MOST_EDITED))
+
+
+def _is_found(loss: PairedLoss, tests: int) -> bool:
+    is_large = loss.interval[0] >= thresholds.SMALLEST_RELIANCE
+    return is_large and loss.p_value * tests < thresholds.FALSE_ALARM_RATE
+
+
+def _marks_before(detection: Detection, audit: DataAudit) -> list[Swap]:
+    """A donor's surroundings would bring its frame or logo along, so the host's is put back."""
+    return [
+        other.swap
+        for other in audit.detections
+        if other.is_found
+        and other.swap
+        and other.finding.explained_by is None
+        and other.precedence <= Precedence.VARYING_MARK
+        and other.precedence < detection.precedence
+    ]
+
+
+class RelianceTest:
+    """Gives held-out images another class's cue, and as a control their own class's.
+
+    It uses edits that no repair trains on, and only images in which they moved the cue. The
+    images do not depend on the model, so all models are compared on the same ones.
+
+    Args:
+      detection: Of the cue.
+      audit: That it comes from.
+      held_out: Images that the models were not trained on.
+      count: How many of them to edit.
+      seed: For the choice of images.
+    """
+
+    def __init__(
+        self, detection: Detection, audit: DataAudit, held_out: Split, count: int, seed: int
+    ) -> None:
+        self.detection, self._audit, self._held_out = detection, audit, held_out
+        self._count, self._seed = count, seed
+        self._answers: dict[Predictor, tuple[np.ndarray, np.ndarray]] = {}
+
+    @cached_property
+    def edited(self) -> EditedImages | None:
+        """The images of the test. None if there can be none."""
+        if self._obstacle:
+            return None
+        kept = _marks_before(self.detection, self._audit)
+        edited = edit_images(self.detection, self._held_out, self._count, self._seed, kept)
+        return edited if len(edited.hosts) else None
+
+    @property
+    def _obstacle(self) -> str | None:
+        noun, reading = self.detection.cue.noun, self.detection.reading
+        if not (reading.test_edits and reading.remeasure):
+            return f"No edit changes {noun} by itself."
+        if not self.detection.is_found:
+            return f"The classes do not differ in {noun}, so there is nothing to exchange."
+        if not len(self._held_out):
+            return "There are no held-out images to edit."
+        return None
+
+    def _labels(self, predictor: Predictor, images: np.ndarray) -> np.ndarray:
+        return probabilities(predictor, images, self._audit.classes).argmax(1)
+
+    def answers(self, predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
+        """The model's labels for the images with their own class's cue, and with another's."""
+        assert self.edited is not None
+        if predictor not in self._answers:
+            own, other = self.edited.with_own, self.edited.with_other
+            self._answers[predictor] = self._labels(predictor, own), self._labels(predictor, other)
+        return self._answers[predictor]
+
+    def followers(self, predictor: Predictor) -> np.ndarray:
+        """The edited images that are answered right with their own class's cue, and only so."""
+        assert self.edited is not None
+        (own, other), labels = self.answers(predictor), self.edited.hosts.labels
+        return np.flatnonzero((own == labels) & (other != labels))
+
+    def measure(self, predictor: Predictor) -> Reliance:
+        """How far the model follows the cue, over all the images and in each class."""
+        edited, noun = self.edited, self.detection.cue.noun
+        if edited is None:
+            unmoved = f"No edit could be shown to move {noun}, so the model was not tested on it."
+            return Reliance("not_checked", self._obstacle or unmoved)
+        labels, classes = edited.hosts.labels, self._audit.classes
+        own, other = (answers == labels for answers in self.answers(predictor))
+        loss = PairedLoss.of(own, other)
+        by_class = {
+            classes[c]: PairedLoss.of(own[labels == c], other[labels == c])
+            for c in np.unique(labels)
+        }
+        following = [
+            classes.index(c)
+            for c, one in by_class.items()
+            if _is_found(one, len(CUES) * len(by_class))
+        ]
+        if _is_found(loss, len(CUES)) or following:
+            among = np.isin(labels, following) | _is_found(loss, len(CUES))
+            status, opening = self._beyond_any_change(predictor, other, among)
+        else:
+            status, opening = self._clear_or_unknown(loss, by_class)
+        sentence = (
+            f"{opening}: on {len(labels):,} held-out images, its accuracy is {percent(own.mean())} "
+            f"with their own class's and {percent(other.mean())} with another class's."
+        )
+        if edited.unmoved:
+            names = listed([repr(classes[label]) for label in edited.unmoved])
+            sentence += f" No edit could change it in images of {names}."
+        return Reliance(
+            status=status,
+            sentence=sentence,
+            strength=as_strength(loss.difference),
+            interval=(as_strength(loss.interval[0]), as_strength(loss.interval[1])),
+            with_own_cue=float(own.mean()),
+            with_other_cue=float(other.mean()),
+            images=len(labels),
+            by_class={name: as_strength(one.difference) for name, one in by_class.items()},
+        )
+
+    def _beyond_any_change(
+        self, predictor: Predictor, right_with_other: np.ndarray, among: np.ndarray
+    ) -> tuple[Status, str]:
+        """A model that an equally large change upsets as much is neither found nor cleared."""
+        assert self.edited is not None
+        noun, controls = (
+            self.detection.cue.noun,
+            large_controls(self.edited, self.detection.reading.mask),
+        )
+        right = self._labels(predictor, controls[among]) == self.edited.hosts.labels[among]
+        if PairedLoss.of(right, right_with_other[among]).p_value < thresholds.FALSE_ALARM_RATE:
+            return "found", f"The model relies on {noun}"
+        return "not_checked", f"Any large change upsets the model about as much as one of {noun}"
+
+    def _clear_or_unknown(
+        self, loss: PairedLoss, by_class: dict[str, PairedLoss]
+    ) -> tuple[Status, str]:
+        assert self.edited is not None
+        noun, classes = self.detection.cue.noun, self._audit.classes
+        unknown = f"The test cannot tell whether the model relies on {noun}"
+        if loss.interval[1] >= thresholds.UNDECIDED_RELIANCE:
+            return "not_checked", unknown
+        undecided = [
+            repr(name)
+            for label, name in enumerate(classes)
+            if label not in self.edited.unmoved
+            and by_class.get(name, PairedLoss(0, 0, 0)).interval[1]
+            >= thresholds.UNDECIDED_CLASS_RELIANCE
+        ]
+        if undecided:
+            return "not_checked", f"{unknown} for {listed(undecided)}"
+        return "clear", f"The model was not swayed by {noun}"

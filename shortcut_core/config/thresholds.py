@@ -1,0 +1,72 @@
+"""The thresholds that verdicts and repairs rest on, each with its reason.
+
+What a cue needs in order to measure, such as the width of a frame, stays in that cue's file.
+"""
+
+# The data audit. A strength is Youden's J: the share of a class that a cue picks out, less the
+# share of the other images.
+
+SAMPLED_IMAGES = 1200
+"""Holds a strength to within about 0.05 for two classes, in a few minutes on two cores."""
+FEWEST_IMAGES = 10
+"""Of a class. With fewer, not even a cue in every image passes the corrected test."""
+SMALLEST_STRENGTH = 0.1
+"""With thousands of images everything is significant, so the whole interval must lie above this."""
+UNDECIDED_STRENGTH = 0.5
+"""An interval that reaches this cannot rule out a cue in half of a class, and clears nothing."""
+FALSE_ALARM_RATE = 0.05
+"""For a whole audit. It is shared among all cues and classes."""
+ABOUT_AS_STRONG = 0.85
+"""A cause is measured with noise, so it may come out at this share of its effect's strength."""
+
+# Leaks are facts and need no test, only a size.
+
+SMALLEST_LEAKED_SHARE = 0.005
+"""Of held-out images. Less cannot move an accuracy by a point."""
+SMALLEST_CONTRADICTED_SHARE = 0.03
+"""Of images that have a copy in another class. Less is ordinary label noise."""
+
+# A model's reliance: the accuracy that it loses when images get another class's cue.
+
+EDITED_IMAGES = 200
+"""Holds the loss to within about 0.05 for a model that few edits upset."""
+EDITED_A_CLASS = 30
+"""The fewest with which a class that loses three answers can still be cleared."""
+MOST_EDITED = 1000
+"""Bounds the time and memory of data with many classes."""
+MOVED_SHARE = 0.7
+"""Of the way from one class's measures to another's. An edit that goes less far leaves enough of
+the cue for a model to follow, and would clear it falsely."""
+MOVABLE_SHARE = 0.25
+"""Of a class's images. If edits move the cue in fewer, as when blur would have to be undone, the
+class is left out of the test."""
+SMALLEST_RELIANCE = 0.05
+"""Any edit costs a few answers, so the whole interval must lie above this."""
+UNDECIDED_RELIANCE = 0.15
+"""An interval that reaches this leaves room for a reliance worth repairing, and clears nothing."""
+UNDECIDED_CLASS_RELIANCE = 0.3
+"""The same for one class, which has fewer images. It keeps a large class from hiding a small."""
+
+# Repairs.
+
+WEAKEST_TARGET = 0.5
+"""Real classes differ about this much in colour or surroundings, so a weaker cue must be named."""
+AS_STRONG = 0.95
+"""Of the strongest cue. A network trained whole takes every swap in every image, so a weaker cue
+is swapped only if the baseline follows it."""
+DOUBTFUL_STRENGTH = 0.6
+"""Up to this a cue may well be a real feature, and its removal is worth only LEAST_COST."""
+LEAST_COST = 0.005
+"""The accuracy on ordinary images that any repair may cost."""
+MOST_COST = 0.25
+"""What a cue that decides every class may add to that, as it has inflated the accuracy."""
+FEWEST_CONFLICTING = 8
+"""Bias-conflicting images that make two groups large enough to judge candidates without swaps."""
+CONFLICTING_COST = 0.01
+"""So few images judge noisily. A repair that they choose may cost this, and their own share."""
+LEAST_GAIN = 0.02
+"""The best of sixty candidates leads the baseline by about this much through chance alone."""
+NOTABLE_FALL = 0.05
+"""A smaller fall in one class's recall stands in the table, and does not lead the verdict."""
+FALL_P_VALUE = 0.125
+"""Three answers lost and none won. Bad news is told on less evidence than good."""

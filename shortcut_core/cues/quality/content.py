@@ -1,0 +1,70 @@
+"""Tells a difference in quality from a difference in what the pictures show.
+
+A plus has more edge than a disc, and red on grey has less contrast than green, so their spectra
+differ with no blur anywhere. Each image is therefore drawn again, with its own shapes and colours
+and one common quality. What the redrawn classes still differ in is their content.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image, ImageFilter
+from scipy import ndimage
+
+from shortcut_core.cues.quality.edits import compressed
+from shortcut_core.cues.quality.measures import MEASURES, PERIODIC, measure_quality
+from shortcut_core.data.images.pixels import resized, to_bytes
+from shortcut_core.data.images.reading import to_pillow
+
+_EDGE_WINDOW = 9  # In pixels of the doubled image.
+_EDGE_CONTRAST = 24  # Grey levels. A smaller step is left smooth.
+_USUAL_JPEG = 75
+_NOISE_BY_CONTENT = 0.05  # Edges and clipping move an estimate of noise by about this share.
+_TIMES_CONTENT = 2.0  # A redrawing is not exact, so a real difference must be this much larger.
+
+
+def redrawn(
+    image: np.ndarray, noise: float, color_noise: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The image's shapes with hard edges, with anti-aliased ones, and with those as a JPEG."""
+    height, width, channels = image.shape
+    smooth = to_pillow(image).filter(ImageFilter.GaussianBlur(0.8))
+    doubled = np.asarray(smooth.resize((2 * width, 2 * height), Image.Resampling.BILINEAR))
+    doubled = doubled.reshape(2 * height, 2 * width, channels)
+    window = (_EDGE_WINDOW, _EDGE_WINDOW, 1)
+    low, high = ndimage.minimum_filter(doubled, window), ndimage.maximum_filter(doubled, window)
+    nearer = np.where(doubled - low < high - doubled, low, high)
+    sharp = np.where(high - low > _EDGE_CONTRAST, nearer, doubled)
+    grain = color_noise / np.sqrt(2) * rng.standard_normal(image.shape, np.float32)
+    grain += noise * rng.standard_normal((height, width, 1)) - grain.mean(-1, keepdims=True)
+    hard, soft = to_bytes(sharp[::2, ::2] + grain), to_bytes(resized(sharp, height, width) + grain)
+    return [hard, soft, compressed(soft, _USUAL_JPEG)]
+
+
+def _class_gaps(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """How far each class's mean lies from that of the other images, [classes, ...]."""
+    return np.abs(
+        [values[labels == c].mean(0) - values[labels != c].mean(0) for c in np.unique(labels)]
+    )
+
+
+def set_by_content(
+    images: Iterable[np.ndarray], values: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Marks the MEASURES in which shapes and colours alone set the classes about as far apart.
+
+    A periodic pattern survives redrawing, and its measure ignores shapes by itself.
+    """
+    noises = np.isin([measure.name for measure in MEASURES], ["noise", "color_noise"])
+    usual = np.median(values, 0)
+    noise, color_noise = usual[noises]
+    controls = np.array(
+        [
+            [measure_quality(drawn) for drawn in redrawn(image, noise, color_noise, rng)]
+            for image in images
+        ]
+    )
+    by_content = _class_gaps(controls, labels).max((0, 1))
+    by_content[noises] += _NOISE_BY_CONTENT * usual[noises]
+    is_content = _class_gaps(values, labels).max(0) < _TIMES_CONTENT * by_content
+    return is_content & [measure is not PERIODIC for measure in MEASURES]

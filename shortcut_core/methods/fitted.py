@@ -1,0 +1,35 @@
+"""Fitted: a trained model, as every method gives it. Importing this loads no TensorFlow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    import keras
+
+    from shortcut_core.models.keras_predictor import KerasPredictor
+    from shortcut_core.models.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a method gives.
+
+    Attributes:
+      predictor: The trained model, on the run's devices.
+      key: Changes when the model does. Later stages and the export are named after it.
+      build: Rebuilds the classifier outside any strategy, for export.
+      history: Rows of `step`, `loss` and validation measures.
+      notes: JSON values that say how it came about, for the benchmark's results.
+    """
+
+    predictor: "Predictor"
+    key: str
+    build: "Callable[[], keras.Model]"
+    history: Sequence[dict[str, float]] = ()
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def keras_predictor(self) -> "KerasPredictor":
+        """The predictor of a model from `Trial.train`, which has a Keras `model`."""
+        return cast("KerasPredictor", self.predictor)

@@ -1,0 +1,45 @@
+"""What a user gives a repair, besides the data and the flags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.data.dataset import Split
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled images from the user.
+
+    Attributes:
+      split: The images, none of which is held out.
+      marks: For each marked cue, 1 where an image has it, 0 where it lacks it, and -1 where that
+        was not said. With no marks, every image is one that goes against the shortcut.
+    """
+
+    split: Split
+    marks: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def fingerprint(self) -> list[Any]:
+        """Changes when the images, their labels or their marks do."""
+        return [self.split.fingerprint(), {cue: m.tolist() for cue, m in self.marks.items()}]
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What the user knows of the shortcut, besides --remove and --allow.
+
+    Attributes:
+      groups: The columns that name it.
+      examples: Images of the kind that goes wrong.
+    """
+
+    groups: Sequence[str] = ()
+    examples: Examples | None = None
+
+    @property
+    def marked(self) -> list[str]:
+        """The cues that were marked on the audit's page."""
+        return list(self.examples.marks) if self.examples else []

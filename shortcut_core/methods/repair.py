@@ -1,0 +1,56 @@
+"""Repair: a Method that `fix` can choose. Importing this loads no TensorFlow."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.method import Method, lazy
+
+if TYPE_CHECKING:
+    from shortcut_core.methods.fix.case import Case
+    from shortcut_core.methods.head import Head
+    from shortcut_core.methods.trial import Trial
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model that a Repair proposes.
+
+    Attributes:
+      settings: What sets it apart from the Repair's other candidates, for the report.
+      fit: Takes a mask over `case.train`, and gives a model that has learned from those images
+        alone: a Head on `case.features`, or a whole Fitted model.
+    """
+
+    settings: Mapping[str, float]
+    fit: "Callable[[np.ndarray], Head | Fitted]"
+
+
+@dataclass(frozen=True)
+class Repair(Method):
+    """A Method that also says when it applies, and proposes candidates for the Judge.
+
+    Attributes:
+      propose: Gives its candidates for a Case.
+      obstacle: Says why it does not apply to a Case, or gives None if it does.
+      on_request: Whether it is so slow in a Case that it is tried only if --repairs names it.
+      fit: What `train` does with it. Default: `fix`, with this Repair alone.
+
+    Example:
+      register_method(Repair("centroids", "The nearest class mean.", propose=propose_centroids))
+    """
+
+    fit: "Callable[[Trial], Fitted]" = field(default=None, kw_only=True)  # type: ignore[assignment]
+    propose: "Callable[[Case], Iterable[Candidate]]" = field(kw_only=True)
+    obstacle: "Callable[[Case], str | None]" = field(default=lambda case: None, kw_only=True)
+    on_request: "Callable[[Case], bool]" = field(default=lambda case: False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.fit is None:
+            alone = partial(lazy("shortcut_core.methods.fix.choice:fit_with"), [self])
+            object.__setattr__(self, "fit", alone)
+            object.__setattr__(self, "takes_examples", True)

@@ -1,0 +1,1 @@
+"""Our own Repairs, one file each. The published group methods are Repairs too."""

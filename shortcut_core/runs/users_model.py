@@ -1,0 +1,66 @@
+"""Opens --model with its data. One of a run's exports gets the data as that run had it."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from shortcut_core.base import files
+from shortcut_core.data.loading import load_dataset
+from shortcut_core.data.splits import carving
+from shortcut_core.models.loaders.loading import OpenedModel, open_model
+from shortcut_core.models.loaders.model_paths import is_export, model_file
+from shortcut_core.runs import migrations
+from shortcut_core.runs.launch import Call
+from shortcut_core.runs.model_ranges import trained_grey_ranges
+from shortcut_core.runtime.devices import Devices
+
+_CARVING = ("split_seed", "validation_fraction", "test_fraction")
+
+
+@dataclass(frozen=True)
+class UsersModel:
+    """A model, and the name of a split that it is known not to have been trained on, if any."""
+
+    opened: OpenedModel
+    unseen: str | None
+
+
+def _run_of(source: Any) -> Path | None:
+    if not isinstance(source, str | Path) or not is_export(path := model_file(source)):
+        return None
+    run = path.resolve().parents[min(2, len(path.resolve().parents) - 1)]
+    return run if (run / "config.json").is_file() else None
+
+
+def _record_of(run: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """How the run carved its splits, and their fingerprints. Empty for a folder that is no run."""
+    try:
+        config = files.read_json(run / "config.json") if run else {}
+        return {name: config["settings"][name] for name in _CARVING}, config["fingerprints"]["data"]
+    except (KeyError, TypeError, ValueError):
+        return {}, {}
+
+
+def open_users_model(call: Call[Any], source: Any, devices: Devices) -> UsersModel:
+    """See `open_model` for the forms of `source`."""
+    run = _run_of(source)
+    carved_by, fingerprints = _record_of(run)
+    settings = dataclasses.replace(
+        call.settings,
+        **{name: value for name, value in carved_by.items() if name not in call.chosen},
+    )
+    complete = call.complete or (migrations.carving_of(run) if run else carving.complete)
+    load = partial(load_dataset, complete=complete, ranges=trained_grey_ranges(source))
+    opened = open_model(source, settings, devices, call.given, load)
+    dataset = opened.dataset
+    unseen = [
+        name
+        for name, split in dataset.splits.items()
+        if name != "train"
+        and (name not in dataset.carved or fingerprints.get(name) == split.fingerprint())
+    ]
+    return UsersModel(
+        opened, settings.evaluate_on if settings.evaluate_on in unseen else next(iter(unseen), None)
+    )

@@ -1,0 +1,157 @@
+"""One seed of one task: shows each entry only its own labels, fits it and scores it."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.base.progress import say
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.splits.carving import limited
+from shortcut_core.encoders.features import Encoder
+from shortcut_core.evaluation.accuracy import score
+from shortcut_core.evaluation.groups import group_metrics
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fix.choice import audit_and_baseline
+from shortcut_core.methods.grouping import group_numbers
+from shortcut_core.methods.guidance import Examples, Guidance
+from shortcut_core.methods.registry import BASELINE
+from shortcut_core.methods.trial import Trial
+from shortcut_core.runtime.stages import Workspace
+from shortcut_core.training.network_choice import choose_network
+from shortcut_tools.benchmark.entries import UNBIASED, Entry
+from shortcut_tools.benchmark.problem import Problem
+from shortcut_tools.benchmark.settings import BenchmarkSettings
+from shortcut_tools.registry import all_methods
+
+_EXAMPLE = "example"
+_CHOICES_OF_WORK = ("tasks", "methods", "seed", "seeds")  # They alter no entry's figures.
+
+
+def _for_learning(dataset: Dataset, attributes: tuple[str, ...]) -> Dataset:
+    """The training and validation splits, with only these attributes. No method gets the test."""
+    splits = {}
+    for name in ("train", "validation"):
+        split = dataset.splits[name]
+        kept = {key: values for key, values in split.attributes.items() if key in attributes}
+        splits[name] = dataclasses.replace(split, attributes=kept)
+    return dataclasses.replace(dataset, splits=splits)
+
+
+def _with_examples(dataset: Dataset, examples: Split) -> Dataset:
+    """The examples join the training images, as a group of their own in each class."""
+    train = dataset.splits["train"]
+    marks = {_EXAMPLE: np.repeat(["no", "yes"], [len(train), len(examples)])}
+    joined = dataclasses.replace(Split.joined([train, examples]), attributes=marks)
+    return dataclasses.replace(dataset, splits={**dataset.splits, "train": joined})
+
+
+def cue_gaps(answers: np.ndarray, split: Split, attributes: tuple[str, ...]) -> dict[str, float]:
+    """For each attribute, the widest gap in accuracy between its values, averaged over classes."""
+    right, gaps = answers == split.labels, {}
+    for name in attributes:
+        values, spans = split.attributes[name], []
+        for label in np.unique(split.labels):
+            own = split.labels == label
+            spans.append(
+                np.ptp([right[own & (values == v)].mean() for v in np.unique(values[own])])
+            )
+        gaps[name] = float(np.mean(spans))
+    return gaps
+
+
+class TaskRunner:
+    """The entries of one Problem.
+
+    Args:
+      title: Names it in messages.
+      problem: The seed's draw of the task.
+      settings: The task's own.
+      workspace: The benchmark's.
+      seed: Of the training.
+      encoders: Loaded backbones by identity, which runners share and add to.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        problem: Problem,
+        settings: BenchmarkSettings,
+        workspace: Workspace,
+        seed: int,
+        encoders: dict[str, Encoder],
+    ) -> None:
+        self._title, self._problem, self._settings = title, problem, settings
+        self._workspace, self._seed, self._encoders = workspace, seed, encoders
+        self._dataset = limited(problem.dataset, settings)
+
+    def admits(self, entry: Entry) -> bool:
+        """Whether the task has what the entry is to see. Groups that are the classes are none."""
+        train = self._dataset.splits["train"]
+        if entry.method == UNBIASED:
+            return self._problem.unbiased is not None
+        if entry.given == "groups":
+            groups = group_numbers(train, self._problem.groups)
+            return groups.max() + 1 > len(np.unique(train.labels))
+        return entry.given == "classes" or self._problem.examples is not None
+
+    def figures(self, entry: Entry) -> dict[str, Any]:
+        """The entry's scores, which are computed once and stored."""
+        chosen = {k: v for k, v in self._settings.changes().items() if k not in _CHOICES_OF_WORK}
+        version = all_methods().get(entry.method, BASELINE).version
+        inputs = (entry.name, self._dataset.fingerprint(), chosen, self._seed)
+        stage = self._workspace.stage("figures", *inputs, version=version)
+        return stage.json("figures.json", lambda: self._score(entry))
+
+    def _trial(self, dataset: Dataset, groups: tuple[str, ...] = ()) -> Trial:
+        network = choose_network(self._settings, dataset, None, self._workspace.devices)
+        if network.encoder:
+            shared = self._encoders.setdefault(network.identity, network.encoder)
+            shared.pooled(dataset.splits["train"].images)  # So that no other copy need be loaded.
+            network = dataclasses.replace(network, encoder=shared)
+        return Trial(self._settings, dataset, network, self._workspace, self._seed, groups)
+
+    @cached_property
+    def _plain(self) -> Trial:
+        return self._trial(_for_learning(self._dataset, ()))
+
+    def _fit(self, entry: Entry) -> Fitted:
+        if entry.method == UNBIASED:
+            assert self._problem.unbiased is not None
+            unbiased = _for_learning(limited(self._problem.unbiased, self._settings), ())
+            return self._trial(unbiased).fit(BASELINE)
+        method, trial = all_methods()[entry.method], self._plain
+        if method.takes_examples:
+            trial.shared(audit_and_baseline)  # Before any entry's own labels can be seen.
+        if entry.given == "groups":
+            groups = self._problem.groups
+            dataset = _for_learning(self._dataset, groups)
+            trial = dataclasses.replace(
+                trial, dataset=dataset, groups=groups, guidance=Guidance(groups)
+            )
+        elif entry.given == "examples" and (examples := self._problem.examples):
+            if method.takes_examples:
+                trial = dataclasses.replace(trial, guidance=Guidance(examples=Examples(examples)))
+            else:
+                trial = self._trial(_with_examples(trial.dataset, examples), (_EXAMPLE,))
+        if method.check:
+            method.check(self._settings, trial.dataset, trial.network)
+        return trial.fit(method)
+
+    def _score(self, entry: Entry) -> dict[str, Any]:
+        say(f"{self._title}: {entry.name}")
+        fitted = self._fit(entry)
+        classes, groups, splits = self._dataset.classes, self._problem.groups, self._dataset.splits
+        scored, validation = splits[self._settings.evaluate_on], splits["validation"]
+        probabilities = fitted.predictor.probabilities(scored.images)
+        scores, answers = score(probabilities, scored.labels, classes), probabilities.argmax(1)
+        grouped = group_metrics(answers, scored, groups, classes, self._settings.min_group_size)
+        worst = grouped.get("worst_group_accuracy")
+        return {
+            "accuracy": scores.accuracy,
+            "worst_group_accuracy": scores.worst_class_accuracy if worst is None else worst,
+            "validation_accuracy": fitted.predictor.accuracy(validation.images, validation.labels),
+            "gaps": cue_gaps(answers, scored, tuple(g for g in groups if g in scored.attributes)),
+            **fitted.notes,
+        }

@@ -1,0 +1,1 @@
+"""`shortcut fix`: the method `fix` beside its baseline, with the proof and the report."""

@@ -1,0 +1,93 @@
+"""Reads --examples: images of the kind that goes wrong, or marks from the audit's page."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.base.errors import UserError
+from shortcut_core.base.progress import say
+from shortcut_core.config.data import DataConfig
+from shortcut_core.cues.registry import CUES
+from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.loading import read_dataset, resized_split
+from shortcut_core.data.spelling import plain_form
+from shortcut_core.data.splits.copies import find_copies
+from shortcut_core.methods.guidance import Examples
+from shortcut_core.runs.launch import data_in_memory
+
+_ANSWERS = {"yes": 1, "true": 1, "1": 1, "no": 0, "false": 0, "0": 0, "": -1}
+
+
+def _read(source: Any, settings: DataConfig, shape: tuple[int, ...]) -> Dataset:
+    given, chosen = data_in_memory(source, {"cache_dir": settings.cache_dir})
+    if given is not None:
+        return given
+    own_columns = dataclasses.replace(settings, dataset=chosen["dataset"], data_dir="")
+    usual_columns = dataclasses.replace(
+        own_columns, path_column=DataConfig.path_column, label_column=DataConfig.label_column
+    )
+    try:
+        return read_dataset(own_columns, shape)
+    except UserError:
+        if own_columns == usual_columns:
+            raise
+        return read_dataset(usual_columns, shape)  # As the audit's page writes them.
+
+
+def _labels(examples: Dataset, split: Split, classes: tuple[str, ...]) -> np.ndarray:
+    exact = {plain_form(name): index for index, name in enumerate(classes)}
+    any_case = {name.casefold(): index for name, index in exact.items()}
+    positions = []
+    for name in map(plain_form, examples.classes):
+        # The audit's page puts an apostrophe before a label that looks like a formula.
+        position = exact.get(name, any_case.get(name.casefold().removeprefix("'")))
+        if position is None:
+            raise UserError(
+                f"it has the class {name!r}, which the data lacks. "
+                f"The data's classes are {', '.join(classes[:20])}."
+            )
+        positions.append(position)
+    return np.array(positions, np.int32)[split.labels]
+
+
+def _marks(split: Split) -> dict[str, np.ndarray]:
+    marks = {}
+    for cue in (name for name in split.attributes if name in CUES):
+        answers = [str(value).strip().casefold() for value in split.attributes[cue]]
+        if odd := [answer for answer in answers if answer not in _ANSWERS]:
+            raise UserError(f"its column {cue} holds {odd[0]!r}. Write yes or no, or nothing.")
+        if any(answers):
+            marks[cue] = np.array([_ANSWERS[answer] for answer in answers])
+    return marks
+
+
+def read_examples(source: Any, dataset: Dataset, settings: DataConfig) -> Examples:
+    """Reads examples in any form that data takes, at the dataset's shape and with its classes.
+
+    A copy of a validation or test image is left out, since the proof rests on those.
+    """
+    try:
+        read = _read(source, DataConfig.of(settings), dataset.image_shape)
+        split = Split.joined(list(read.splits.values()))
+        labels, marks = _labels(read, split, dataset.classes), _marks(split)
+    except UserError as error:
+        reason = str(error).replace("--dataset=", "")
+        raise UserError(f"--examples cannot be used: {reason}") from None
+    for item in read.skipped:
+        say(f"Skipped the example {item['path']}: {item['reason']}")
+    if tuple(split.images.shape[1:]) != dataset.image_shape:
+        split = resized_split(split, dataset.image_shape, settings)
+    split = Split.of(split.images, labels)
+    held_out = Split.joined([dataset.splits[name] for name in ("validation", "test")])
+    both = Split.joined([split, held_out])
+    copies = find_copies(both.images, both.digests)
+    usable = np.flatnonzero(~np.isin(copies[: len(split)], copies[len(split) :]))
+    if not len(usable):
+        raise UserError(
+            "Every image of --examples is a validation or test image, so nothing would be left to "
+            "prove the repair. Give other images."
+        )
+    if len(usable) < len(split):
+        say(f"Left out {len(split) - len(usable)} examples that are validation or test images.")
+    return Examples(split.take(usable), {cue: values[usable] for cue, values in marks.items()})

@@ -1,0 +1,191 @@
+"""The page of `fix`: before and after, each finding, and what was done and why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shortcut_core.audit.checks import checks_named
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.data.splits.carving import leak_sentences, unscored_sentences
+from shortcut_core.methods.fix.choice import Decision
+from shortcut_core.methods.fix.diagnosis import Diagnosis
+from shortcut_core.methods.registry import METHODS
+from shortcut_core.report.cells import cell
+from shortcut_core.report.page import Block, Report, Section, Sheet, Table
+from shortcut_core.report.plots import image_grid
+from shortcut_core.report.wording import listed
+from shortcut_core.runs import sections
+from shortcut_core.runs.sections import Results
+from shortcut_tools.fix.settings import FixSettings
+from shortcut_tools.fix.verdict import ClassFall, verdict
+
+_MODELS = ("baseline", "fixed")
+_CLASS_ROWS = 10  # The section on classes has them all.
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The first seed's work, which is the one that the page describes and that is exported."""
+
+    diagnosis: Diagnosis
+    decision: Decision
+    sheets: Sequence[Sheet]
+    falls: Sequence[ClassFall]
+
+
+def _before_and_after(results: Results, shown: Shown, split: str) -> Table:
+    """A row for each class, as the worst class may be another one after the repair."""
+    fixed = results["models"]["fixed"]
+    measures: dict[str, tuple[str, ...]] = {f"{split} images": ("accuracy",)}
+    recalls = {name: r for name, r in fixed["class_recall"].items() if r is not None}
+    if len(recalls) > _CLASS_ROWS:
+        worst_first = [
+            *(fall.name for fall in shown.falls),
+            *sorted(recalls, key=recalls.__getitem__),
+        ]
+        recalls = dict.fromkeys(worst_first[:_CLASS_ROWS])
+    measures |= {f"class {name}": ("class_recall", name) for name in recalls}
+    if "worst_group_accuracy" in fixed:
+        measures["worst group"] = ("worst_group_accuracy",)
+    if split != "validation":
+        measures["ordinary validation images"] = ("validation_accuracy",)
+    for cue in shown.decision.removed:
+        if fixed["reliance"].get(cue, {}).get("with_other_cue") is not None:
+            measures[f"edited: {cue} of another class"] = ("reliance", cue, "with_other_cue")
+    rows = [[name, *(cell(results, m, *path) for m in _MODELS)] for name, path in measures.items()]
+    return Table(f"Accuracy (%), {sections.seeds_phrase(results)}", ["", *_MODELS], rows)
+
+
+def _reliance_cell(reliance: Mapping[str, Any] | None) -> str:
+    if reliance is None or not reliance["images"]:
+        return "not checked"
+    low, high = (100 * end for end in reliance["interval"])
+    points = 100 * reliance["strength"]
+    return f"{reliance['status'].replace('_', ' ')}: {points:.0f} ({low:.0f} to {high:.0f})"
+
+
+def _findings(results: Results, shown: Shown) -> Section:
+    decision, models = shown.decision, results["seeds"][0]["models"]
+    found = [finding for finding in shown.diagnosis.audit.findings if finding.status == "found"]
+    cues = dict.fromkeys([*decision.removed, *(finding.cue for finding in found), *decision.left])
+    action = (
+        "Not removed: no repair was kept."
+        if decision.approach == "none"
+        else "The repair was aimed at it."
+    )
+    rows = [
+        [
+            cue,
+            decision.left.get(cue, action),
+            *(_reliance_cell(models[name]["reliance"].get(cue)) for name in _MODELS),
+        ]
+        for cue in cues
+    ]
+    blocks: list[Block] = []
+    if rows:
+        caption = (
+            "Points of accuracy lost when held-out images get another class's cue and not their "
+            "own class's, with the 95% interval"
+        )
+        blocks.append(Table(caption, ["cue", "what was done", *_MODELS], rows, 2))
+        blocks.append(
+            "These are edits that the repair did not train on, and only images in which the cue's "
+            "own measures show that it moved. The data cannot tell a shortcut from a real "
+            "feature: if a cue will hold "
+            "in use, name it in --allow. To remove one that was left, name it in --remove."
+        )
+    unproved = [r for r in models["fixed"]["reliance"].values() if r["status"] == "not_checked"]
+    blocks += [f"The fixed model: {reliance['sentence']}" for reliance in unproved]
+    blocks += [finding.sentence for finding in found]
+    for target in shown.diagnosis.plan.targets:
+        if len(target.shown):
+            labels = [
+                shown.diagnosis.audit.classes[label] for label in target.split.labels[target.shown]
+            ]
+            caption = f"Training images in which {target.cue.noun} is clearest."
+            blocks.append(image_grid(caption, {"": target.split.images[target.shown]}, labels))
+    others = [finding for finding in shown.diagnosis.audit.findings if finding.status != "found"]
+    if clear := list(dict.fromkeys(f.cue for f in others if f.status == "clear")):
+        blocks.append(f"Clear in the training images: {', '.join(clear)}.")
+    blocks += [f"Not checked, {f.cue}: {f.sentence}" for f in others if f.status == "not_checked"]
+    audited = {finding.cue for finding in shown.diagnosis.audit.findings}
+    skipped = [cue for cue in checks_named(None) if cue not in audited]
+    blocks.append(f"`shortcut audit` also checks {listed(skipped)}, which this run did not.")
+    return Section("Findings", blocks)
+
+
+def _contest(search: Mapping[str, Any]) -> Table:
+    entries = [("baseline", search["plain"])]
+    entries += [("chosen", one) for one in search["chosen"]]
+    entries += [("its best", one) for one in search["best"] if one not in search["chosen"]]
+    rows = [
+        [
+            role if role == one["method"] else f"{one['method']}, {role}",
+            ", ".join(f"{name} {value:g}" for name, value in one["settings"].items()),
+            *(f"{100 * one[key]:.1f}" for key in ("accuracy", "score")),
+        ]
+        for role, one in entries
+    ]
+    caption = "Candidates, on training or validation images that each did not learn from (%)"
+    return Table(caption, ["repair", "settings", "accuracy", "worst groups"], rows, 2)
+
+
+def _what_was_done(decision: Decision) -> Section:
+    blocks: list[Block] = []
+    if decision.method is None:
+        blocks.append(f"The fixed model is the baseline, as {decision.reason}.")
+    else:
+        blocks.append(f"The best repair was {decision.method}. {METHODS[decision.method].summary}")
+    if decision.method and decision.search and len(decision.search["chosen"]) > 1:
+        blocks.append(
+            "The baseline's features were kept, under the mean of the chosen last layers."
+        )
+    if decision.groups:
+        blocks.append(f"The groups came from {listed(decision.groups)}.")
+    elif decision.exceptions is not None:
+        blocks.append(
+            f"{decision.exceptions:,} training images were taken to conflict with the shortcut, as "
+            "the cue alone points to another class or they are examples."
+        )
+    if decision.examples:
+        blocks.append(f"{decision.examples:,} examples were learned from.")
+    if decision.max_cost is not None:
+        blocks.append(
+            f"It was allowed to cost {100 * decision.max_cost:.1f} points on ordinary images. "
+            "--max_cost sets another limit."
+        )
+    if decision.search:
+        blocks.append(_contest(decision.search))
+    if decision.not_tried:
+        blocks.append(
+            Table(
+                "Repairs that were not tried",
+                ["repair", "why"],
+                list(decision.not_tried.items()),
+                2,
+            )
+        )
+    return Section("What was done", blocks)
+
+
+def fix_report(results: Results, shown: Shown, dataset: Dataset, settings: FixSettings) -> Report:
+    """The page. With several seeds, its sentences are about the first."""
+    first, decision, split = results["seeds"][0], shown.decision, settings.evaluate_on
+    parts = [
+        Section("Before and after", [_before_and_after(results, shown, split), *shown.sheets]),
+        _findings(results, shown),
+        _what_was_done(decision),
+        *sections.group_section(results),
+        sections.class_section(results, dataset),
+        sections.provenance(dataset, settings),
+    ]
+    sentences = [
+        *sections.missed_class_sentences(results, ["fixed"], dataset.classes),
+        verdict(first["models"], first["repair"], settings.remove, split, shown.falls),
+        *leak_sentences(dataset, split),
+        *unscored_sentences(dataset, split),
+    ]
+    headline = " ".join(sentences)
+    if len(results["seeds"]) > 1:
+        headline += " These sentences are about the first seed, whose models are exported."
+    return Report(f"Repair on {dataset.name}", headline, parts)

@@ -1,0 +1,140 @@
+"""The `fix` verb: the baseline and its repair in the one loop, with the proof beside each."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from shortcut_core.audit.data import DataAudit
+from shortcut_core.base.errors import UserError
+from shortcut_core.config.training import TrainConfig
+from shortcut_core.cues.registry import CUES
+from shortcut_core.data.splits.carving import limited
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fix.choice import Decision, choose
+from shortcut_core.methods.fix.diagnosis import Diagnosis, audit_training, diagnose
+from shortcut_core.methods.registry import BASELINE, FIX
+from shortcut_core.methods.trial import Trial
+from shortcut_core.report.page import Report
+from shortcut_core.runs.experiment import Experiment, run_experiment
+from shortcut_core.runs.launch import Call
+from shortcut_core.runs.lifecycle import Inputs, load_inputs
+from shortcut_core.runs.results import Result
+from shortcut_core.training.budget import Workload, classifier_workload
+from shortcut_tools.fix.examples import read_examples
+from shortcut_tools.fix.own_model import ORIGINAL, OwnModelInputs, load_own_model
+from shortcut_tools.fix.proof import Proof
+from shortcut_tools.fix.report import Shown, fix_report
+from shortcut_tools.fix.settings import FixSettings
+from shortcut_tools.fix.verdict import class_falls
+
+_MOST_VALUES = 100
+
+
+def _record(diagnosis: Diagnosis, decision: Decision) -> dict[str, Any]:
+    findings = [finding.record() for finding in diagnosis.audit.findings]
+    return {"findings": findings, "repair": dataclasses.asdict(decision)}
+
+
+class FixExperiment(Experiment):
+    """Two models for each seed: `baseline`, and `fixed`."""
+
+    verb = "fix"
+    settings: FixSettings
+
+    def __init__(self, inputs: Inputs, examples: Any) -> None:
+        """`examples` is data in any form, or None."""
+        own = inputs if isinstance(inputs, OwnModelInputs) else None
+        self._baseline = ORIGINAL if own else BASELINE
+        baseline = dataclasses.replace(
+            self._baseline, fit=lambda trial: trial.shared(self._start)[1]
+        )
+        fixed = dataclasses.replace(
+            FIX,
+            name="fixed",
+            fit=lambda trial: trial.shared(self._choose)[0],
+            workloads=self._fixed_workloads,
+        )
+        dataset = inputs.dataset if own else limited(inputs.dataset, inputs.settings)
+        super().__init__(inputs, [baseline, fixed], dataset)
+        if examples is not None:
+            read = read_examples(examples, dataset, self.settings)
+            self.guidance = dataclasses.replace(self.guidance, examples=read)
+        self._encoder = own.features if own else self.network.encoder
+        self._trains_whole = (own.is_small or self.settings.finetune) if own else not self._encoder
+        self._shown: Shown | None = None
+
+    def check(self) -> None:
+        super().check()
+        train = self.dataset.splits["train"]
+        for name in self.guidance.groups:
+            if name not in train.attributes:
+                raise UserError(
+                    f"--groups names {name!r}, which the training images lack. Fill it in for "
+                    "them, or leave out --groups: held-out groups are scored anyway."
+                )
+            if (count := len(np.unique(train.attributes[name]))) > _MOST_VALUES:
+                raise UserError(
+                    f"--groups names {name!r}, which has {count:,} values; the limit is "
+                    f"{_MOST_VALUES}. Give a column of a few kinds, such as the hospital."
+                )
+        for name in self.settings.remove:
+            if CUES[name].needs_encoder and self._encoder is None:
+                raise UserError(f"--remove={name} needs a frozen --backbone, such as resnet18.")
+
+    def fingerprints(self) -> dict[str, Any]:
+        examples = self.guidance.examples
+        return super().fingerprints() | {"examples": examples and examples.fingerprint()}
+
+    def _fixed_workloads(self, *_: object) -> list[Workload]:
+        if not self._trains_whole:
+            return []
+        return classifier_workload(
+            "fixed", TrainConfig.of(self.settings), self.dataset, self.network
+        )
+
+    def _start(self, trial: Trial) -> tuple[DataAudit, Fitted]:
+        return audit_training(trial, self._encoder), trial.fit(self._baseline)
+
+    def _diagnose(self, trial: Trial) -> Diagnosis:
+        audit, baseline = trial.shared(self._start)
+        return diagnose(trial, baseline, audit, self._trains_whole)
+
+    def _choose(self, trial: Trial) -> tuple[Fitted, Decision]:
+        return choose(trial, trial.shared(self._start)[1], trial.shared(self._diagnose))
+
+    def _proof(self, trial: Trial) -> Proof:
+        return Proof(trial, trial.shared(self._diagnose), self.scored, self.settings.proof_images)
+
+    def measure(
+        self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        proof = trial.shared(self._proof)
+        stage = trial.stage("reliance", fitted.key, proof.identity, version=FIX.version)
+        return {"reliance": stage.json("reliance.json", lambda: proof.measure(fitted.predictor))}
+
+    def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
+        diagnosis, (fixed, decision) = trial.shared(self._diagnose), trial.shared(self._choose)
+        if trial.seed == self.settings.seed:
+            models = {"baseline": trial.shared(self._start)[1], "fixed": fixed}
+            before, after = (self.answers[name].scored.argmax(1) for name in models)
+            falls = class_falls(before, after, self.scored.labels, self.dataset.classes)
+            self._shown = Shown(
+                diagnosis, decision, trial.shared(self._proof).sheets(models), falls
+            )
+        return _record(diagnosis, decision)
+
+    def describe_run(self) -> dict[str, Any]:
+        assert self._shown is not None
+        return _record(self._shown.diagnosis, self._shown.decision)
+
+    def report(self, results: Mapping[str, Any]) -> Report:
+        assert self._shown is not None
+        return fix_report(results, self._shown, self.dataset, self.settings)
+
+
+def run_fix(call: Call[FixSettings], model: Any, examples: Any) -> Result:
+    """Repairs `model`, or if that is None, a baseline that it trains."""
+    inputs = load_inputs(call, verb="fix") if model is None else load_own_model(call, model)
+    return run_experiment(FixExperiment(inputs, examples))

@@ -1,1 +1,0 @@
-"""`shortcut fix`: audits, repairs, and measures the repair."""
