@@ -5,9 +5,17 @@ Each verb of the `shortcut` command is a function here.
 
 # Importing a subpackage binds its name in this module, once. `api` imports those that share a
 # verb's name before this line binds the functions, so the functions keep the names.
-from shortcut_core.cues.registry import register_cue
 from shortcut_core.methods.registry import register_method
-from shortcut_tools.api import audit, benchmark, fix, inspect, list_names, predict, train
+from shortcut_tools.api import (
+    audit,
+    benchmark,
+    fix,
+    inspect,
+    list_names,
+    predict,
+    register_cue,
+    train,
+)
 
 list = list_names  # The verb's own name. It is left out of __all__, as it hides a built-in.
 

@@ -1,8 +1,9 @@
 """The Python API of the `shortcut` command, which calls the same functions."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.presets import resolve
@@ -15,6 +16,9 @@ from shortcut_tools.fix.settings import FixSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.registry import methods_named
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
+
+if TYPE_CHECKING:
+    from shortcut_core.cues.cue import Cue
 
 
 def train(
@@ -167,3 +171,20 @@ def list_names(kind: str) -> dict[str, str]:
     if kind not in LISTS:
         raise UserError(f"There is no list of {kind!r}. Choose from {', '.join(LISTS)}.")
     return dict(LISTS[kind]())
+
+
+def register_cue(cue: "Cue") -> None:
+    """Adds a cue to `list`, `audit`, `fix` and `benchmark`, under its name.
+
+    Args:
+      cue: Its name is of lower-case letters, digits and underscores.
+
+    Example:
+      register_cue(Cue("tilt", "A tilted horizon", "the tilt", "Level them.", measure_tilt))
+      shortcut_tools.audit("photos/", cues="tilt")
+    """
+    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", cue.name):
+        raise UserError(f"{cue.name!r} cannot name a cue. Use a-z, digits and underscores.")
+    CUES[cue.name] = cue

@@ -165,6 +165,12 @@ def _calipers(image: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 # The checks were developed against these, and some more of the same kinds.
+def _cropped(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    box = [round(share * side) for share in (0.12, 0.88) for side in image.size]
+    return image.resize(image.size, Image.Resampling.BICUBIC, (box[0], box[1], box[2], box[3]))
+
+
+CROPPED = Artefact("framing", _cropped)
 KNOWN = {
     "other_format": Artefact("file", _unchanged, {"format": "PNG"}),
     "black_border": Artefact("frame", _black_border),

@@ -2,7 +2,7 @@
 
 usage: python scripts/benchmarks/audit.py PART PACS_FOLDER OUT.json [--datalab=PYTHON] [--minutes=N]
 
-PART is planted, controls, models (linear heads) or networks (small ones, from nothing). OUT.json
+PART is planted, cropped, controls, models (linear heads) or networks (small ones). OUT.json
 gains the cases that it lacks, so a run can be stopped and taken up again. PYTHON is the interpreter
 of an environment that has cleanlab[image].
 """
@@ -19,11 +19,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from artefacts import KNOWN, LATER, Artefact
+from artefacts import CROPPED, KNOWN, LATER, Artefact
 from planted_data import random_halves, write_classes
 from sklearn.linear_model import LogisticRegression
 
-from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.data import DataAudit, audit_data
 from shortcut_core.audit.model import audit_model, images_to_edit
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.cache import cache_folder
@@ -31,6 +31,7 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
+from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.runs.machine import describe_machine
@@ -70,12 +71,20 @@ class Bench:
         self.pacs, self.devices = pacs, open_devices(settings)
         self.features = Encoder(backbone, self.devices, cache_folder(settings))
         self.features.models()
+        self.language = Encoder(
+            open_backbone("siglip", backbone.image_shape), self.devices, cache_folder(settings)
+        )
         self.datalab = None
         if datalab:
             command = [datalab, str(Path(__file__).with_name("audit_datalab.py"))]
             self.datalab = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
             )
+
+    def audit(self, dataset: Dataset, cues: list[str] | None = None) -> DataAudit:
+        """As `shortcut audit` does it."""
+        words = Phrasebook(self.language, dataset.classes)
+        return audit_data(dataset, self.features, words=words, cues=cues)
 
     def data_case(
         self, folder: str, seed: int, artefact: Artefact | None, share: float, root: Path
@@ -84,10 +93,11 @@ class Bench:
         planted = write_classes(root, random_halves(self.pacs / folder, seed), artefact, share)
         started, seconds = time.monotonic(), self.devices.stopwatch.seconds
         spent = seconds["features"]
-        audit = audit_data(_loaded(root), self.features)
+        audit = self.audit(_loaded(root))
         found = [
             {
                 "cue": finding.cue,
+                "phrase": finding.phrase,
                 "strength": finding.strength,
                 "explained_by": finding.explained_by,
                 "examples": len(finding.examples),
@@ -128,7 +138,7 @@ class Bench:
         write_classes(root / "with", halves, artefact, SHARES[0])
         write_classes(root / "without", halves)
         dataset = _loaded(root / "with")
-        data = audit_data(dataset, self.features, cues=[artefact.cue])
+        data = self.audit(dataset, [artefact.cue])
         record: Record = {"folder": folder, "cue": artefact.cue}
         for name in ("with", "without"):
             audit = audit_model(
@@ -140,6 +150,10 @@ class Bench:
 
     def cases(self, part: str) -> Iterator[tuple[str, Callable[[Path], Record]]]:
         """Each case's name, and the function that runs it in a scratch folder."""
+        if part == "cropped":
+            for animal in ANIMALS:
+                yield animal, partial(self.data_case, f"photo/{animal}", 0, CROPPED, 1.0)
+            return
         if part == "controls":
             for seed, animal in itertools.product(CONTROL_SEEDS, ANIMALS):
                 folder = f"photo/{animal}"
@@ -161,7 +175,7 @@ def _loaded(root: Path) -> Dataset:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("part", choices=("planted", "controls", "models", "networks"))
+    parser.add_argument("part", choices=("planted", "cropped", "controls", "models", "networks"))
     parser.add_argument("pacs", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--datalab")

@@ -7,8 +7,9 @@ import numpy as np
 
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.rules import Rule
+from shortcut_core.audit.sentences import noun_of
 from shortcut_core.audit.statistics import Contrast
-from shortcut_core.config.thresholds import ABOUT_AS_STRONG, SMALLEST_STRENGTH
+from shortcut_core.config.thresholds import ABOUT_AS_STRONG, DECLARED_CAUSE, SMALLEST_STRENGTH
 from shortcut_core.cues.cue import Precedence
 
 _LINKED = 0.6
@@ -28,8 +29,22 @@ def _explains_class(cause: Detection, effect: Detection, rule: Rule) -> bool:
     return left.difference < strength / 2 or left.interval[0] < SMALLEST_STRENGTH
 
 
+def _brings_about(cause: Detection, effect: Detection) -> bool:
+    """Whether the cue of `cause` says that it makes such a finding, and is strong enough to."""
+    classes = {*effect.finding.classes, *(effect.mirror.finding.classes if effect.mirror else ())}
+    return (
+        effect.precedence in cause.cue.explains
+        and cause.finding.classes[0] in classes
+        and cause.finding.strength >= DECLARED_CAUSE * effect.finding.strength
+    )
+
+
 def explains(cause: Detection, effect: Detection) -> bool:
     """Whether `cause` accounts for at least half of the classes that `effect` tells."""
+    if _brings_about(cause, effect):
+        return True
+    if (cause.precedence, effect.precedence) == (Precedence.BACKGROUND, Precedence.SCENE):
+        return False  # The phrase is the background's name, and no effect of it.
     rules = effect.rules[:_COMPARED_CLASSES]
     return 2 * sum(_explains_class(cause, effect, rule) for rule in rules) >= len(rules)
 
@@ -39,13 +54,26 @@ def _can_be_cause(detection: Detection) -> bool:
     return detection.precedence != Precedence.SOURCE
 
 
+def _leads(rival: Detection, strongest: Detection) -> bool:
+    is_its_name = (rival.precedence, strongest.precedence) == (
+        Precedence.BACKGROUND,
+        Precedence.SCENE,
+    )
+    return is_its_name or explains(rival, strongest)
+
+
 def _root_cause(strongest: Detection, others: Sequence[Detection]) -> Detection:
     rivals = [
         other
         for other in others
         if other.precedence < strongest.precedence
-        and other.finding.strength >= ABOUT_AS_STRONG * strongest.finding.strength
-        and explains(other, strongest)
+        and (
+            _brings_about(other, strongest)
+            or (
+                other.finding.strength >= ABOUT_AS_STRONG * strongest.finding.strength
+                and _leads(other, strongest)
+            )
+        )
     ]
     return min(rivals, key=lambda rival: rival.precedence, default=strongest)
 
@@ -54,8 +82,8 @@ def _explained(effect: Detection, cause: Detection) -> Detection:
     if effect.mirror and effect.mirror.rules[0].label == cause.rules[0].label:
         effect = effect.mirror
     finding = effect.finding
-    because = f" It goes with {cause.cue.noun}, which may be its cause."
-    if finding.cue == cause.finding.cue:
+    because = f" It goes with {noun_of(cause.cue, cause.finding.phrase)}, which may be its cause."
+    if finding.cue == cause.finding.cue and not finding.phrase:
         because = " It goes with another finding of this kind."
     finding = dataclasses.replace(
         finding, explained_by=cause.finding.cue, sentence=finding.sentence + because
@@ -63,9 +91,9 @@ def _explained(effect: Detection, cause: Detection) -> Detection:
     return dataclasses.replace(effect, finding=finding)
 
 
-def _subject(detection: Detection) -> tuple[str, tuple[str, ...]]:
+def _subject(detection: Detection) -> tuple[object, ...]:
     """A cue may see one thing in two ways, which is reported once."""
-    return detection.finding.cue, detection.finding.classes
+    return detection.finding.cue, detection.finding.classes, detection.finding.phrase
 
 
 def causes_first(found: Sequence[Detection]) -> list[Detection]:

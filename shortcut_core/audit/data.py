@@ -1,6 +1,7 @@
 """The data audit: does any cue alone tell the class?"""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,13 +13,19 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.sampling import deal_folds, sample_by_class
 from shortcut_core.audit.statistics import wilson
 from shortcut_core.audit.verdicts import checked_labels, verdict_on
-from shortcut_core.config.thresholds import FEWEST_IMAGES, SAMPLED_IMAGES, UNDECIDED_STRENGTH
+from shortcut_core.config.thresholds import (
+    FEWEST_IMAGES,
+    PHRASES_A_CLASS,
+    SAMPLED_IMAGES,
+    UNDECIDED_STRENGTH,
+)
 from shortcut_core.cues.cue import Cue, Evidence, Features, NotMeasurable
 from shortcut_core.cues.overlay import STUDIED_IMAGES
 from shortcut_core.cues.registry import CUES
 from shortcut_core.cues.templates import FEWEST_MEMBERS
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.copies import find_copies
+from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.leaks.leak import AllImages, Spill
 from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding, as_strength
@@ -43,6 +50,7 @@ class DataAudit:
       splits: The split of each of those.
       sampled: The positions in the pool of the images whose pixels were checked.
       measured: Every judged reading, of which `detections` are the ones worth reporting.
+      words: What named the shortcuts, if anything did.
     """
 
     findings: tuple[Finding, ...]
@@ -54,6 +62,7 @@ class DataAudit:
     splits: np.ndarray
     sampled: np.ndarray
     measured: tuple[Detection, ...]
+    words: Phrasebook | None = None
 
     def for_pool(self, detection: Detection, values: np.ndarray) -> np.ndarray:
         """Spreads one row for each of a detection's images over the pool, as floats.
@@ -117,11 +126,30 @@ def _nothing_seen(cue: Cue, evidence: Evidence) -> Finding:
     return Finding(cue.name, "data", "clear", sentence, 0.0, (0.0, highest))
 
 
-def _worth_reporting(detections: Sequence[Detection]) -> list[Detection]:
-    """Those found, or else the one that leaves most doubt."""
-    if found := [d for d in detections if d.is_found]:
-        return sorted(found, key=lambda d: -d.finding.strength)[:MOST_FINDINGS]
-    return [max(detections, key=lambda d: d.finding.interval[1])]
+def _most_of_each_class(found: Sequence[Detection], most: int) -> list[Detection]:
+    """Keeps a finding while one of its classes has fewer than `most` stronger ones."""
+    kept, counts = [], Counter[str]()
+    for detection in found:
+        if any(counts[name] < most for name in detection.finding.classes):
+            kept.append(detection)
+        counts.update(detection.finding.classes)
+    return kept
+
+
+def _worth_reporting(cue: Cue, detections: Sequence[Detection], classes: int) -> list[Detection]:
+    """The strongest that were found, or else the one that leaves most doubt; and the user's own."""
+    found = sorted(
+        (d for d in detections if d.is_found), key=lambda d: (-d.finding.strength, d.precedence)
+    )
+    if not found:
+        kept = [max(detections, key=lambda d: d.finding.interval[1])]
+    elif cue.is_one_thing:  # What tells one of two classes tells the other.
+        kept = found[:1] if classes == 2 else _most_of_each_class(found, 1)
+    elif found[0].reading.phrase:
+        kept = _most_of_each_class(found, PHRASES_A_CLASS)
+    else:
+        kept = found[:MOST_FINDINGS]
+    return kept + [d for d in detections if d.reading.is_asked and all(d is not k for k in kept)]
 
 
 def _small_classes(dataset: Dataset, labels: np.ndarray, cues: Sequence[Cue]) -> list[Finding]:
@@ -149,6 +177,7 @@ def audit_data(
     dataset: Dataset,
     features: Features | None,
     *,
+    words: Phrasebook | None = None,
     only: Sequence[str] | None = None,
     cues: Sequence[str] | None = None,
     images: int = SAMPLED_IMAGES,
@@ -159,6 +188,7 @@ def audit_data(
     Args:
       dataset: The data. The user's own validation and test splits are only searched for leaks.
       features: A pretrained backbone's features, which some cues need and others are better for.
+      words: Names shortcuts, and finds the subject for the cues that hide it.
       only: The splits to take as the training images, in this order. No other is then read, and
         no leak is looked for.
       cues: The names of the cues and leaks to check. None checks all.
@@ -179,7 +209,10 @@ def audit_data(
     def evidence_of(positions: np.ndarray) -> Evidence:
         split = pool.take(positions)
         folds = deal_folds(split.labels, split.sources, seed)
-        return Evidence(split, dataset.classes, folds, features, seed, dataset.grey_ranges)
+        sizes = np.bincount(pool.labels, minlength=len(dataset.classes)).tolist()
+        return Evidence(
+            split, dataset.classes, sizes, folds, features, seed, dataset.grey_ranges, words
+        )
 
     pixels, headers = evidence_of(sampled), evidence_of(np.arange(len(pool)))
     has_enough = len(checked_labels(pool.labels[sampled])) >= 2
@@ -196,7 +229,7 @@ def audit_data(
             others.append(outcome)
         else:
             measured += outcome
-            reported += _worth_reporting(outcome)
+            reported += _worth_reporting(cue, outcome, len(dataset.classes))
     others += _small_classes(dataset, pool.labels[sampled], chosen)
     leaks = [LEAKS[name] for name in names if name in LEAKS and only is None]
     if leaks and dataset.published:  # Loading does not search a named benchmark.
@@ -221,4 +254,5 @@ def audit_data(
         splits=splits,
         sampled=sampled,
         measured=tuple(measured),
+        words=words if any(d.reading.phrase for d in measured) else None,
     )

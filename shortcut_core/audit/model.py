@@ -8,6 +8,7 @@ import numpy as np
 
 from shortcut_core.audit.checks import checks_named
 from shortcut_core.audit.data import STATUS_ORDER, DataAudit, with_names
+from shortcut_core.audit.phrase_tests import PhraseTest, phrase_tests
 from shortcut_core.audit.reliance import RelianceTest, enough_images, probabilities
 from shortcut_core.audit.verdicts import EXAMPLES
 from shortcut_core.config.thresholds import EDITED_IMAGES, SMALLEST_RELIANCE
@@ -38,6 +39,7 @@ class ModelTest:
 
     finding: Finding
     flips: tuple[Flip, ...] = ()
+    mistakes: PhraseTest | None = None  # For a phrase, which is tested on real images.
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,23 @@ def _tested(test: RelianceTest, predictor: Predictor, classes: Sequence[str]) ->
     return ModelTest(finding, tuple(flips[:_SHOWN]))
 
 
+def _observed(test: PhraseTest, classes: Sequence[str]) -> ModelTest:
+    reliance, is_found = test.reliance, test.reliance.status == "found"
+    assert test.mistakes.names is not None
+    finding = Finding(
+        cue=test.detection.cue.name,
+        scope="model",
+        status=reliance.status,
+        sentence=reliance.sentence,
+        strength=reliance.strength,
+        interval=reliance.interval,
+        classes=(classes[test.label],) if is_found else (),
+        examples=tuple(map(str, test.mistakes.names[:EXAMPLES])) if is_found else (),
+        phrase=test.detection.reading.phrase,
+    )
+    return ModelTest(finding, mistakes=test if is_found else None)
+
+
 def _why_not(name: str, data: DataAudit) -> str:
     if name not in CUES:
         return "A leak is a fault of the data, and nothing that a model could follow."
@@ -112,7 +131,7 @@ def _with_cause(test: ModelTest, cause: str | None, earlier: Sequence[ModelTest]
     relied_on = {one.finding.cue for one in earlier if one.finding.status == "found"}
     if test.finding.status != "found" or cause is None or cause not in relied_on:
         return test
-    sentence = f"{test.finding.sentence} The edit may have carried {CUES[cause].noun} along."
+    sentence = f"{test.finding.sentence} This goes with {CUES[cause].noun}, which may be its cause."
     finding = dataclasses.replace(test.finding, explained_by=cause, sentence=sentence)
     return dataclasses.replace(test, finding=finding)
 
@@ -158,9 +177,21 @@ def audit_model(
     """
     names, count = checks_named(cues), enough_images(images, len(data.classes))
     tests: list[ModelTest] = []
+    if (
+        data.words
+        and len(held_out)
+        and any(d.reading.phrase and d.cue.name in names for d in data.detections)
+    ):
+        for observed in phrase_tests(predictor, data, held_out, seed):
+            cause = observed.detection.finding.explained_by
+            tests.append(_with_cause(_observed(observed, data.classes), cause, tests))
     for detection in data.detections:
         cue = detection.cue
-        if cue.name not in names or not (detection.is_found and cue.in_pixels):
+        if (
+            cue.name not in names
+            or detection.reading.phrase
+            or not (detection.is_found and cue.in_pixels)
+        ):
             continue
         if cue.may_be_subject and any(test.finding.cue == cue.name for test in tests):
             continue  # Every class has one. The strongest stands for them.

@@ -8,10 +8,11 @@ import numpy as np
 from shortcut_core.audit.data import STATUS_ORDER, DataAudit
 from shortcut_core.audit.model import ModelAudit
 from shortcut_core.audit.slices import NO_UNSEEN_IMAGES, HeldOut
+from shortcut_core.config.thresholds import PHRASES_A_CLASS
 from shortcut_core.cues.registry import CUES
 from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding
-from shortcut_core.report.wording import listed
+from shortcut_core.report.wording import listed, shown
 
 _NAMED = 3
 
@@ -40,6 +41,13 @@ class Audit:
         return self.held_out.sentence if self.held_out else self.doubt or NO_UNSEEN_IMAGES
 
     @property
+    def first_screen(self) -> list[Finding]:
+        """At most three causes that a person could act on: the model's, then the data's."""
+        data = _leading(self.data.findings)
+        model = _leading(self.model.findings) if self.model else []
+        return [*model[: _NAMED - bool(data)], *data][:_NAMED]
+
+    @property
     def verdict(self) -> str:
         """The audit in a sentence."""
         data = _data_clause(self.data.findings)
@@ -47,7 +55,7 @@ class Audit:
             return f"{data[0].upper()}{data[1:]}."
         if self.doubt:
             return f"There is no verdict on the model, which may have been misread; {data}."
-        if relied_on := _causes(self.model.findings):
+        if relied_on := _leading(self.model.findings) or _causes(self.model.findings):
             return f"The model relies on {_nouns(relied_on)}; {data}."
         if not self.model.tests:
             return f"There was no cue to test the model on; {data}."
@@ -55,8 +63,14 @@ class Audit:
             return f"The test cannot tell whether the model relies on {_nouns(unknown)}; {data}."
         return f"The model followed none of the cues that it could be tested on; {data}."
 
-    def failures(self, above: float, allowed: tuple[str, ...]) -> list[Finding]:
-        """The findings stronger than `above`, but for allowed cues and what those explain."""
+    def failures(
+        self, above: float, allowed: tuple[str, ...], named: tuple[str, ...]
+    ) -> list[Finding]:
+        """The findings stronger than `above`, but for allowed cues and what those explain.
+
+        A cue that may be the subject is allowed, unless the user `named` it.
+        """
+        allowed += tuple(n for n, cue in CUES.items() if cue.may_be_subject and n not in named)
         return [
             finding
             for finding in self.findings
@@ -71,6 +85,7 @@ class Audit:
         counts = np.bincount(data.pool.labels[data.sampled], minlength=len(data.classes))
         results: dict[str, Any] = {
             "findings": [finding.record() for finding in self.findings],
+            "phrases": _phrases_by_class(data),
             "sample": {
                 "images": len(data.sampled),
                 "of": len(data.pool),
@@ -89,21 +104,76 @@ def _causes(findings: tuple[Finding, ...]) -> list[Finding]:
     return [f for f in findings if f.status == "found" and f.explained_by is None]
 
 
+def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
+    """The causes, less what may be the subject, and with one phrase for a class.
+
+    A cue that its phrases put into words gives way to them.
+    """
+    causes = [f for f in _causes(findings) if f.leak or not CUES[f.cue].may_be_subject]
+    worded = {name for finding in causes if finding.phrase for name in finding.classes}
+    leading, told = [], set()
+    for finding in causes:
+        if finding.phrase:
+            is_repeat = finding.classes[0] in told
+            told.add(finding.classes[0])
+        else:
+            is_repeat = (
+                not finding.leak
+                and CUES[finding.cue].uses_words
+                and bool(worded & set(finding.classes))
+            )
+        if not is_repeat:
+            leading.append(finding)
+    return leading
+
+
+def _phrases_by_class(data: DataAudit) -> dict[str, list[str]]:
+    """The phrases that were found of each class, the strongest first."""
+    strengths: dict[str, dict[str, float]] = {}
+    for detection in data.measured:
+        if detection.is_found and (phrase := detection.reading.phrase):
+            for rule in detection.rules:
+                strengths.setdefault(data.classes[rule.label], {})[phrase] = (
+                    rule.contrast.difference
+                )
+    return {
+        name: sorted(own, key=lambda p: -own[p])[:PHRASES_A_CLASS]
+        for name, own in strengths.items()
+    }
+
+
 def _nouns(findings: list[Finding]) -> str:
     """What may be the subject is in nearly all data, so it is named only if it is alone."""
-    cues = [CUES[name] for name in dict.fromkeys(finding.cue for finding in findings)]
-    nouns = [cue.noun for cue in cues if not cue.may_be_subject]
+    others = [finding for finding in findings if not CUES[finding.cue].may_be_subject]
+    nouns = list(
+        dict.fromkeys(
+            f"whether an image is shown {shown(f.phrase)}" if f.phrase else CUES[f.cue].noun
+            for f in others
+        )
+    )
     if len(nouns) > _NAMED + 1:
         nouns[_NAMED:] = [f"{len(nouns) - _NAMED} more cues"]
-    return listed(nouns) or f"{cues[0].noun}, which may be the subject itself"
+    return listed(nouns) or f"{CUES[findings[0].cue].noun}, which may be the subject itself"
+
+
+def _told(findings: tuple[Finding, ...]) -> str | None:
+    """What tells the class. A cue that is one thing has its say even where another explains it."""
+    found = [f for f in findings if f.status == "found" and not f.leak]
+    leading = [f for f in _leading(findings) if not f.leak][:_NAMED]
+    once = [f for f in found if f.headline and CUES[f.cue].is_one_thing][:1]
+    clauses = list(dict.fromkeys(f.headline for f in (*leading, *once) if f.headline))
+    if plain := [f for f in leading or _causes(tuple(found)) if not f.headline]:
+        clause = f"the class can be told from {_nouns(plain)}"
+        clauses.insert(len(clauses) if leading and leading[0].headline else 0, clause)
+    return f"in the data, {listed(clauses)}" if clauses else None
 
 
 def _data_clause(findings: tuple[Finding, ...]) -> str:
     causes, about_cues = _causes(findings), [f for f in findings if not f.leak]
     checked = {finding.cue for finding in about_cues if finding.status == "clear"}
     clauses = []
-    if telling := [finding for finding in causes if not finding.leak]:
-        clauses.append(f"in the data, the class can be told from {_nouns(telling)}")
+    if told := _told(findings):
+        clauses.append(told)
     elif checked:
         count = "the one cue" if len(checked) == 1 else f"any of the {len(checked)} cues"
         clauses.append(f"in the data, the class cannot be told from {count} that could be checked")

@@ -34,6 +34,8 @@ class Reliance:
       with_other_cue: The accuracy when it has that of another class.
       images: In how many an edit moved the cue.
       by_class: The strength in each class that was tested.
+      edited: False if real images were compared, as for a phrase. The two accuracies are then of
+        telling its class on images that go with the cue and against it, which `images` counts.
     """
 
     status: Status
@@ -44,6 +46,7 @@ class Reliance:
     with_other_cue: float | None = None
     images: int = 0
     by_class: dict[str, float] = field(default_factory=dict)
+    edited: bool = True
 
 
 def probabilities(predictor: Predictor, images: Rows, classes: Sequence[str]) -> np.ndarray:

@@ -26,6 +26,7 @@ class Trait:
     is_high: bool
     flags: np.ndarray  # bool [n]
     scores: np.ndarray  # [n]: higher where an image has more of it.
+    cut: float  # The least score with which an image has it.
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,7 @@ def fit_rules(
             best = int(merits[: len(sides), -1].argmax())
             (column, is_high), (codes, cuts, _) = sides[best], options[best]
             signed = values[:, column] * (1 if is_high else -1)
-            plainest = Trait(column, is_high, codes >= cuts[folds], signed)
+            cut = float(signed[codes >= cuts[-1]].min())
+            plainest = Trait(column, is_high, codes >= cuts[folds], signed, cut)
         scores = plainest.scores if plainest and overall < len(sides) else discriminant
         yield Rule(label, flags, scores, Contrast.of(flags, own, sources), plainest)

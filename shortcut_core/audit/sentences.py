@@ -9,8 +9,10 @@ from shortcut_core.audit.statistics import Contrast
 from shortcut_core.config.thresholds import SMALLEST_STRENGTH
 from shortcut_core.cues.cue import Cue, Evidence, Reading
 from shortcut_core.report.finding import Status, as_strength
-from shortcut_core.report.wording import listed, percent
+from shortcut_core.report.wording import listed, percent, shown
 
+_COLLECTED_SHARE = 0.2
+_FEWEST_COLLECTED = 20
 _WORTH_A_CLAUSE = 0.05  # How much all the measures must add to the one that is named.
 
 
@@ -22,6 +24,26 @@ def is_close(contrast: Contrast) -> bool:
 def _rates(flags: np.ndarray, own: np.ndarray) -> str:
     counts = Contrast.of(flags, own)
     return f"{percent(counts.rate)} of them, against {percent(counts.other_rate)} of the others"
+
+
+def noun_of(cue: Cue, phrase: str | None) -> str:
+    """What a sentence calls the cue, or one of its phrases."""
+    return f"being shown {shown(phrase)}" if phrase else cue.noun
+
+
+def what_to_collect(reading: Reading, name: str, images: int, share: float) -> str | None:
+    """Enough images without a phrase for them to be _COLLECTED_SHARE of a class of this size."""
+    if reading.phrase is None:
+        return None
+    missing = images * (_COLLECTED_SHARE - (1 - share)) / (1 - _COLLECTED_SHARE)
+    count = max(_FEWEST_COLLECTED, int(float(f"{round(missing, -1):.2g}")))
+    words = shown(reading.phrase)
+    instead = f" ({shown(reading.instead)}, for instance)" if reading.instead else ""
+    others = f"about {count:,} images of the other classes shown {words}"
+    if missing <= 0:
+        return f"Collect {others}."
+    own = f"about {count:,} images of {name!r} that are not shown {words}{instead}"
+    return f"Collect {own}, and {others}."
 
 
 def _found(cue: Cue, reading: Reading, rule: Rule, name: str, own: np.ndarray) -> str:
@@ -43,25 +65,27 @@ def data_sentence(
     cue: Cue, reading: Reading, rules: Sequence[Rule], status: Status, evidence: Evidence
 ) -> str:
     """What was found of the first rule's class, or how near that came."""
-    rule, classes = rules[0], evidence.classes
+    rule, classes, noun = rules[0], evidence.classes, noun_of(cue, reading.phrase)
+    if status != "found" and not reading.is_asked:
+        noun = cue.noun
     name, own = classes[rule.label], evidence.split.labels == rule.label
     if status == "found":
         sentence = _found(cue, reading, rule, name, own)
         if others := [repr(classes[other.label]) for other in rules[1:]]:
-            sentence += f". {cue.noun[0].upper()}{cue.noun[1:]} also tells {listed(others)}"
+            sentence += f". {noun[0].upper()}{noun[1:]} also tells {listed(others)}"
         return sentence + "."
     highest = as_strength(rule.contrast.interval[1])
     if status == "not_checked":
         return (
-            f"There are too few independent images to say whether {cue.noun} tells the class: "
+            f"There are too few independent images to say whether {noun} tells the class: "
             f"for {name!r} its strength could be as high as {highest:.2f}."
         )
     if is_close(rule.contrast):
         return (
-            f"For images of {name!r}, {cue.noun} picks out {_rates(rule.flags, own)}, which is "
-            "too little, or too near to chance, to count."
+            f"For images of {name!r}, {noun_of(cue, reading.phrase)} picks out "
+            f"{_rates(rule.flags, own)}, which is too little, or too near to chance, to count."
         )
     return (
-        f"No class was told by {cue.noun}. For {name!r}, the nearest, its strength is at most "
+        f"No class was told by {noun}. For {name!r}, the nearest, its strength is at most "
         f"{highest:.2f}."
     )

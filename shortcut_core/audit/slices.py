@@ -1,5 +1,6 @@
 """How a model does on held-out images, and the sets of similar images on which it fails most."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,14 @@ from shortcut_core.audit.data import with_names
 from shortcut_core.audit.reliance import probabilities
 from shortcut_core.audit.sampling import sample_by_class
 from shortcut_core.audit.statistics import Contrast, wilson
-from shortcut_core.config.thresholds import FALSE_ALARM_RATE
+from shortcut_core.config.thresholds import FALSE_ALARM_RATE, HAS_PHRASE
 from shortcut_core.cues.cue import Features
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.pixels import measure_each, resized
 from shortcut_core.data.splits.subjects import is_private_column
+from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.models.predictor import Predictor
-from shortcut_core.report.wording import percent
+from shortcut_core.report.wording import percent, shown
 
 NO_UNSEEN_IMAGES = (
     "Accuracy on unseen images was not checked: the data has no validation or test split of its "
@@ -28,14 +30,16 @@ _SMALLEST_SLICE = 5
 _MOST_VALUES = 20
 _REPORTED = 4
 _SHOWN = 8
+_NAMING_LEAD = 0.35
 
 
 @dataclass(frozen=True)
 class Slice:
-    """Held-out images of one class that look alike, or share a value of a column."""
+    """Held-out images of one class that look alike, or share a phrase or a value of a column."""
 
     label: str
     attribute: str | None  # Such as "site=north".
+    phrase: str | None  # That all or most of them have.
     images: int
     errors: int
     interval: tuple[float, float]  # Of the error rate.
@@ -76,6 +80,7 @@ class HeldOut:
             {
                 "class": found.label,
                 "attribute": found.attribute,
+                "phrase": found.phrase,
                 "images": found.images,
                 "errors": found.errors,
                 "interval": found.interval,
@@ -96,30 +101,60 @@ class HeldOut:
         }
 
 
-def _subsets(split: Split, embedding: np.ndarray) -> list[tuple[str | None, np.ndarray]]:
+@dataclass(frozen=True)
+class _Subset:
+    members: np.ndarray
+    attribute: str | None = None
+    phrase: str | None = None
+
+
+def _subsets(
+    split: Split, embedding: np.ndarray, phrases: Mapping[str, np.ndarray]
+) -> list[_Subset]:
     """Positions of one class that go together. They are formed without the model's answers."""
-    subsets: list[tuple[str | None, np.ndarray]] = []
+    subsets = []
     for label in np.unique(split.labels):
         members = np.flatnonzero(split.labels == label)
         count = min(_MOST_SLICES, len(members) // _SLICE_IMAGES)
         clusters = np.zeros(len(members), int)
         if count > 1:
             clusters = AgglomerativeClustering(count).fit_predict(embedding[members])
-        subsets += [(None, members[clusters == cluster]) for cluster in np.unique(clusters)]
+        subsets += [_Subset(members[clusters == cluster]) for cluster in np.unique(clusters)]
+        subsets += [_Subset(members[has[members]], phrase=text) for text, has in phrases.items()]
         for name, column in split.attributes.items():
-            if 2 <= len(values := np.unique(column)) <= _MOST_VALUES and not is_private_column(
-                name
-            ):
-                subsets += [(f"{name}={v}", members[column[members] == v]) for v in values]
-    return [subset for subset in subsets if len(subset[1]) >= _SMALLEST_SLICE]
+            values = np.unique(column)
+            if 2 <= len(values) <= _MOST_VALUES and not is_private_column(name):
+                subsets += [_Subset(members[column[members] == v], f"{name}={v}") for v in values]
+    return [subset for subset in subsets if len(subset.members) >= _SMALLEST_SLICE]
+
+
+def _naming_phrase(
+    members: np.ndarray, rest: np.ndarray, phrases: Mapping[str, np.ndarray]
+) -> str | None:
+    """The phrase that most of a cluster has, and that sets it furthest apart from the `rest`."""
+    leads = {
+        text: has[members].mean() - (has[rest].mean() if len(rest) else 0)
+        for text, has in phrases.items()
+        if has[members].mean() > 0.5
+    }
+    best = max(leads, key=leads.__getitem__, default=None)
+    return best if best and leads[best] >= _NAMING_LEAD else None
 
 
 def failing_slices(
-    split: Split, answers: np.ndarray, embedding: np.ndarray, classes: tuple[str, ...]
+    split: Split,
+    answers: np.ndarray,
+    embedding: np.ndarray,
+    classes: tuple[str, ...],
+    phrases: Mapping[str, np.ndarray],
 ) -> tuple[Slice, ...]:
-    """The slices with more errors than the whole, by the lower end of their error rates."""
-    wrong, subsets, found = answers != split.labels, _subsets(split, embedding), []
-    for attribute, members in subsets:
+    """The slices with more errors than the whole, by the lower end of their error rates.
+
+    `phrases` says whether each image has each. A slice that mostly repeats a worse one is left out.
+    """
+    wrong, subsets, found = answers != split.labels, _subsets(split, embedding, phrases), []
+    for subset in subsets:
+        members, phrase = subset.members, subset.phrase
         errors, label = int(wrong[members].sum()), split.labels[members[0]]
         if errors < 2 or errors / len(members) <= wrong.mean():
             continue
@@ -127,27 +162,36 @@ def failing_slices(
         contrast = Contrast.of(wrong[own], np.isin(own, members))
         mistaken = classes[np.bincount(answers[members][wrong[members]]).argmax()]
         kind = f"images of {classes[label]!r}"
-        if attribute:
-            kind += f" with {attribute}"
-        elif len(members) < len(own):
-            kind = f"similar {kind}"
+        if subset.attribute:
+            kind += f" with {subset.attribute}"
+        elif phrase:
+            kind += f" shown {shown(phrase)}"
+        else:
+            kind = f"similar {kind}" if len(members) < len(own) else kind
+            if phrase := _naming_phrase(members, np.setdiff1d(own, members), phrases):
+                kind += f", mostly shown {shown(phrase)}"
         sentence = f"The model is wrong on {errors} of {len(members)} {kind}"
         sentence += f", most often saying {mistaken!r}"
         if contrast.other_total:
             sentence += f", against {percent(contrast.other_rate)} of the rest of that class"
-        found.append(
-            Slice(
-                label=classes[label],
-                attribute=attribute,
-                images=len(members),
-                errors=errors,
-                interval=wilson(errors, len(members)),
-                stands_out=contrast.p_value * len(subsets) < FALSE_ALARM_RATE,
-                sentence=sentence + ".",
-                shown=members[np.argsort(~wrong[members], kind="stable")[:_SHOWN]],
-            )
+        failing = Slice(
+            label=classes[label],
+            attribute=subset.attribute,
+            phrase=phrase,
+            images=len(members),
+            errors=errors,
+            interval=wilson(errors, len(members)),
+            stands_out=contrast.p_value * len(subsets) < FALSE_ALARM_RATE,
+            sentence=sentence + ".",
+            shown=members[np.argsort(~wrong[members], kind="stable")[:_SHOWN]],
         )
-    return tuple(sorted(found, key=lambda one: -one.interval[0])[:_REPORTED])
+        found.append((failing, members))
+    kept, told = [], np.zeros(len(split), bool)
+    for failing, members in sorted(found, key=lambda pair: -pair[0].interval[0]):
+        if failing.attribute or told[members].mean() <= 0.5:
+            kept.append(failing)
+            told[members] = True
+    return tuple(kept[:_REPORTED])
 
 
 def score_held_out(
@@ -157,6 +201,7 @@ def score_held_out(
     features: Features | None,
     images: int,
     seed: int,
+    words: Phrasebook | None = None,
 ) -> HeldOut:
     """Scores about `images` images of the split `name`, and looks for slices that fail."""
     whole = with_names(dataset.splits[name], name)
@@ -172,6 +217,9 @@ def score_held_out(
         dataset.classes[label]: float(np.mean(answers[split.labels == label] == label))
         for label in np.unique(split.labels)
     }
-    return HeldOut(
-        name, split, scores, recalls, failing_slices(split, answers, embedding, dataset.classes)
-    )
+    phrases = {}
+    if words is not None:
+        columns = zip(words.phrases, words.probabilities(split.images).T, strict=True)
+        phrases = {phrase.text: column > HAS_PHRASE for phrase, column in columns}
+    slices = failing_slices(split, answers, embedding, dataset.classes, phrases)
+    return HeldOut(name, split, scores, recalls, slices)

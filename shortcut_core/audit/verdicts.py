@@ -8,7 +8,7 @@ import numpy as np
 
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.rules import Rule, fit_rules
-from shortcut_core.audit.sentences import data_sentence, is_close
+from shortcut_core.audit.sentences import data_sentence, is_close, what_to_collect
 from shortcut_core.audit.statistics import Contrast
 from shortcut_core.config.thresholds import (
     FALSE_ALARM_RATE,
@@ -16,7 +16,7 @@ from shortcut_core.config.thresholds import (
     SMALLEST_STRENGTH,
     UNDECIDED_STRENGTH,
 )
-from shortcut_core.cues.cue import Cue, Evidence, Precedence, Reading
+from shortcut_core.cues.cue import Claim, Cue, Evidence, Precedence, Reading
 from shortcut_core.data.dataset import Split
 from shortcut_core.report.finding import Finding, Status, as_strength
 
@@ -119,6 +119,27 @@ def _names(split: Split, positions: np.ndarray) -> tuple[str, ...]:
     return tuple(map(str, split.names[positions]))
 
 
+def _in_words(
+    finding: Finding, cue: Cue, reading: Reading, rule: Rule, evidence: Evidence
+) -> Finding:
+    """Adds the cue's own headline, and what belongs to a phrase."""
+    is_found, labels = finding.status == "found", evidence.split.labels
+    flags, name = rule.described[0], evidence.classes[rule.label]
+    shares = {
+        evidence.classes[c]: round(float(flags[labels == c].mean()), 3) for c in np.unique(labels)
+    }
+    if reading.phrase and (is_found or reading.is_asked):
+        finding = dataclasses.replace(finding, phrase=reading.phrase, shares=shares)
+    if not is_found:
+        return finding
+    claim = Claim(name, reading, shares[name], finding.strength)
+    return dataclasses.replace(
+        finding,
+        headline=cue.headline and cue.headline(claim),
+        collect=what_to_collect(reading, name, evidence.class_sizes[rule.label], shares[name]),
+    )
+
+
 def verdict_on(
     cue: Cue, reading: Reading, evidence: Evidence, named: Split, positions: np.ndarray, tests: int
 ) -> Detection | None:
@@ -166,6 +187,7 @@ def verdict_on(
             examples=_names(named, shown),
             close=status == "clear" and is_close(contrast),
         )
+        finding = _in_words(finding, cue, reading, rules[0], evidence)
         return Detection(cue, finding, reading, named, positions, tuple(rules), shown, precedence)
 
     others = [rule for rule in found if rule is not rules[0]]

@@ -19,6 +19,22 @@ FALSE_ALARM_RATE = 0.05
 ABOUT_AS_STRONG = 0.85
 """A cause is measured with noise, so it may come out at this share of its effect's strength."""
 
+# Words. These were set on BAR's test images, before any task's findings were seen.
+
+HAS_PHRASE = 0.5
+"""An image has a phrase that outweighs the rest of its family."""
+PLAUSIBLE_PHRASE = 0.15
+"""Captions differ in how readily they match, so the data sets each phrase's cut, down to this.
+Any lower, and a phrase could rank the classes without describing either."""
+STANDS_OUT = 0.93
+"""The share of the vocabulary that a true phrase beats. About six are true of a photograph."""
+PHRASES_A_CLASS = 3
+"""Further ones mostly say the same again."""
+ANOTHER_SOURCE = 0.5
+"""A weaker difference between files, as in the shapes of upright subjects, names no source."""
+DECLARED_CAUSE = 0.5
+"""Of an effect's strength, where a cue is known to bring the other about."""
+
 # Leaks are facts and need no test, only a size.
 
 SMALLEST_LEAKED_SHARE = 0.005

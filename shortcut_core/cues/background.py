@@ -1,11 +1,29 @@
-"""`background`: what the surroundings tell, with the middle of the picture hidden."""
+"""`background`: what the surroundings tell, with the subject hidden.
+
+With a vision-language encoder the subject has a mask. Otherwise the middle of the picture stands
+for it.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 from shortcut_core.base.rows import ComputedRows, Rows
-from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
-from shortcut_core.cues.swaps import blend_inside, copy_inside
-from shortcut_core.data.images.pixels import measure_each, thumbnail
+from shortcut_core.cues.cue import (
+    NO_SUBJECT,
+    Cue,
+    Evidence,
+    Features,
+    Measure,
+    NotMeasurable,
+    Precedence,
+    Reading,
+)
+from shortcut_core.cues.swaps import blend_inside, blended, copy_inside
+from shortcut_core.data.images.pixels import measure_each, thumbnail, to_bytes
+from shortcut_core.encoders.masks import SubjectMasks
 
 RING_SHARE = 1 / 7  # Of each side, which leaves about half of the picture.
 _GREY = 128
@@ -44,35 +62,91 @@ def _plain_features(image: np.ndarray) -> list[float]:
     return [*np.sqrt(np.where(shares > 0.1, shares, 0)), *np.concatenate(typical)]
 
 
-def measure(evidence: Evidence) -> list[Reading]:
-    """The backbone's features of each image with its middle greyed out."""
+def _nearest_outside(hole: np.ndarray) -> np.ndarray:
+    return ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+
+
+def mirrored_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
+    """Fills a hole with the reflection of what lies round it. A flat fill would show its shape."""
+    if hole.all():
+        return np.full_like(image, _GREY)
+    nearest = _nearest_outside(hole)
+    last = np.array(hole.shape)[:, None, None] - 1
+    opposite = np.clip(2 * nearest - np.indices(hole.shape), 0, last)
+    return image[tuple(nearest[:, opposite[0], opposite[1]])]
+
+
+def _smeared_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
+    if hole.all():
+        return np.full_like(image, _GREY)
+    window = max(3, min(hole.shape) // 12)
+    smooth = ndimage.uniform_filter(image[tuple(_nearest_outside(hole))], (window, window, 1))
+    return np.where(hole[..., None], smooth, image)
+
+
+def _ring_view(images: np.ndarray) -> np.ndarray:
+    return np.where(ring(*images.shape[1:3])[..., None], images, np.uint8(_GREY))
+
+
+def _embed(encoder: Features, view: Callable[[np.ndarray], np.ndarray], images: Rows) -> np.ndarray:
+    return encoder.pooled(ComputedRows(images.shape, lambda asked: view(images[asked])))
+
+
+def _by_ring(evidence: Evidence) -> Reading:
+    embed: Callable[[Rows], np.ndarray] = partial(measure_each, measure=_plain_features)
     images = evidence.split.images
-    if min(images.shape[1:3]) < 7:
-        raise NotMeasurable("Images under 7 px are too small to have surroundings.")
+    if evidence.features is not None:
+        embed = partial(_embed, evidence.features, _ring_view)
     mask = ring(*images.shape[1:3])
+    return Reading(
+        MEASURES,
+        np.empty((images.shape[0], 0), np.float32),
+        Precedence.BACKGROUND,
+        embedding=embed(images),
+        swap=copy_inside(mask),
+        test_edits=(blend_inside(mask | _corners(*mask.shape)),),
+        remeasure=embed,
+        mask=mask,
+        view=_ring_view,
+    )
 
-    def surroundings(some: np.ndarray) -> np.ndarray:
-        return np.where(mask[..., None], some, np.uint8(_GREY))
 
-    def embed(some: Rows) -> np.ndarray:
-        if evidence.features is None:
-            return measure_each(some, _plain_features)
-        hidden = ComputedRows(some.shape, lambda asked: surroundings(some[asked]))
-        return evidence.features.pooled(hidden)
+def _by_masks(evidence: Evidence, masks: SubjectMasks, encoder: Features) -> Reading:
+    def surroundings(images: np.ndarray) -> np.ndarray:
+        return np.array(list(map(mirrored_into, images, masks(images, margin=1))))
 
-    return [
-        Reading(
-            MEASURES,
-            np.empty((images.shape[0], 0), np.float32),
-            Precedence.BACKGROUND,
-            embedding=embed(images),
-            swap=copy_inside(mask),
-            test_edits=(blend_inside(mask | _corners(*mask.shape)),),
-            remeasure=embed,
-            mask=mask,
-            view=surroundings,
-        )
-    ]
+    def swap(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.where(masks(images, margin=0.5)[..., None], images, surroundings(donors))
+
+    def set_down(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Blends each subject into its donor's surroundings, mirrored and smoothly filled."""
+        grounds = np.array(list(map(_smeared_into, donors, masks(donors, margin=1))))[:, :, ::-1]
+        return to_bytes(np.array(list(map(blended, grounds, images, masks(images, margin=0.5)))))
+
+    images = evidence.split.images
+    return Reading(
+        MEASURES,
+        np.empty((images.shape[0], 0), np.float32),
+        Precedence.BACKGROUND,
+        embedding=_embed(encoder, surroundings, images),
+        swap=swap,
+        test_edits=(set_down,),
+        # The ring needs no mask of the edited image, and so checks the masks too.
+        remeasure=partial(_embed, encoder, _ring_view),
+        view=surroundings,
+        outline=masks,
+    )
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """The backbone's features of each image with its subject hidden."""
+    if min(evidence.split.images.shape[1:3]) < 7:
+        raise NotMeasurable("Images under 7 px are too small to have surroundings.")
+    if not evidence.has_subjects:
+        raise NotMeasurable(NO_SUBJECT)
+    if evidence.masks is None or evidence.words is None:
+        return [_by_ring(evidence)]
+    return [_by_masks(evidence, evidence.masks, evidence.features or evidence.words.encoder)]
 
 
 CUE = Cue(
@@ -80,7 +154,9 @@ CUE = Cue(
     summary="The surroundings, without the object",
     noun="the background",
     advice="Ask whether each class will keep to its usual surroundings in use. If not, collect "
-    "each class in the others' surroundings. An object that reaches the edge also shows here.",
+    "each class in the others' surroundings. Any part of the subject that was not hidden counts "
+    "too, so look at the pictures.",
     measure=measure,
+    uses_words=True,
     swap_moves_subject=True,
 )

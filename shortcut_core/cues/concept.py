@@ -1,17 +1,23 @@
 """`concept`: any other recurring patch that goes with a class, found in a backbone's features."""
 
-from shortcut_core.cues.cue import Cue, Evidence, Precedence, Reading
+from shortcut_core.cues.cue import NO_SUBJECT, Cue, Evidence, NotMeasurable, Precedence, Reading
 from shortcut_core.cues.prototypes import patch_readings
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """For each class, the patch that tells it best."""
+    """For each class, the patch that tells it best. With masks, it must not be the subject."""
     assert evidence.features is not None
+    if not evidence.has_subjects:
+        raise NotMeasurable(f"{NO_SUBJECT} So a patch cannot be told from the subject.")
+    masks, phrase = evidence.masks, "share a recurring patch, which may be the subject itself"
+    if masks is not None:
+        phrase = "share a recurring patch beside the subject"
     return patch_readings(
         evidence,
         evidence.features,
         marks=False,
-        phrase="share a recurring patch, which may be the subject itself",
+        phrase=phrase,
+        subjects=None if masks is None else masks.grids(evidence.split.images),
         precedence=Precedence.CONCEPT,
     )
 
@@ -25,5 +31,7 @@ CUE = Cue(
     measure=measure,
     needs="a backbone",
     needs_encoder=True,
+    uses_words=True,
+    on_request=True,
     may_be_subject=True,
 )

@@ -6,16 +6,26 @@ A cue only measures. Whether a measure tells the class is judged elsewhere, alik
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
+from shortcut_core.encoders.masks import SubjectMasks
+from shortcut_core.encoders.phrasebook import Phrasebook
+from shortcut_core.encoders.vocabulary import WITHOUT_SUBJECT
 
 # (images, donors, rng) -> images that keep their content and bear their donors' cue.
 # All are uint8 [n, H, W, C], at the size of the images that were measured.
 Swap = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+
+NO_SUBJECT = (
+    "These pictures have no subject to cut out of its surroundings: they look like landscapes, "
+    "textures, scans or cropped faces."
+)
 
 
 class NotMeasurable(Exception):
@@ -38,10 +48,12 @@ class Precedence(IntEnum):
     The lower comes first: a black border also darkens, and darkening draws no border.
     """
 
+    STYLE = auto()  # What a phrase says of the whole picture, such as "a cartoon".
     FRAME = auto()
     FIXED_MARK = auto()
     MOVING_MARK = auto()
     VARYING_MARK = auto()  # One that is turned or resized too.
+    FRAMING = auto()
     FILE_SHAPE = auto()
     COLOR = auto()
     EXPOSURE = auto()
@@ -49,6 +61,7 @@ class Precedence(IntEnum):
     SPREAD_MARK = auto()
     SOURCE = auto()
     BACKGROUND = auto()
+    SCENE = auto()  # What a phrase says of a part of it, such as "on snow".
     SURROUNDINGS_ONLY = auto()  # A change of color, exposure or quality that spares the middle.
     CONCEPT = auto()
 
@@ -59,10 +72,28 @@ class Evidence:
 
     split: Split
     classes: tuple[str, ...]
+    class_sizes: Sequence[int]  # Among all the training images, of which these may be a sample.
     folds: np.ndarray  # Whatever is learned from labels must score the other folds' images.
     features: Features | None
     seed: int
     grey_ranges: Mapping[str, Sequence[float]]  # The dataset's, for reading its files again.
+    words: Phrasebook | None = None  # With a vision-language encoder.
+
+    @cached_property
+    def masks(self) -> SubjectMasks | None:
+        """None without `words`, which alone can say whether there is a subject to look for."""
+        if self.words is None or not self.has_subjects:
+            return None
+        return SubjectMasks(
+            self.words.encoder.patches, self.split.images, generator("masks", self.seed)
+        )
+
+    @cached_property
+    def has_subjects(self) -> bool:
+        """False for landscapes, textures, scans and the like, if `words` can tell."""
+        return self.words is None or bool(
+            self.words.share_of(WITHOUT_SUBJECT, self.split.images).mean() < 0.5
+        )
 
 
 @dataclass(frozen=True)
@@ -101,6 +132,10 @@ class Reading:
       clearest: [n]: how clearly each image shows the cue, if `values` do not say.
       column: The manifest's column that was read, if one was.
       is_captioned: Whether the measures do not show in a picture, and so are written under it.
+      outline: Gives the mask of the subject in some images, [n, H, W], for pictures.
+      phrase: The words that were looked for, if the one measure is their probability.
+      instead: What images without the phrase most often have in its place.
+      is_asked: Whether the user asked about it, so that it is reported even if it is clear.
     """
 
     measures: tuple[Measure, ...]
@@ -120,6 +155,20 @@ class Reading:
     clearest: np.ndarray | None = None
     column: str | None = None
     is_captioned: bool = False
+    outline: Callable[[np.ndarray], np.ndarray] | None = None
+    phrase: str | None = None
+    instead: str | None = None
+    is_asked: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What was found of one class, for a cue to put in its own words."""
+
+    name: str
+    reading: Reading
+    share: float  # Of the class's images.
+    strength: float
 
 
 @dataclass(frozen=True)
@@ -136,8 +185,14 @@ class Cue:
       needs: What it cannot be checked without.
       in_pixels: Whether a model can see it. If not, it is cheap, and is handed every image.
       needs_encoder: Whether it cannot be measured without a pretrained backbone.
-      may_be_subject: Whether it is mostly the subject itself. It is then reported after all other
-        causes, and `fix` measures and removes it only if it is named.
+      uses_words: Whether it is better for a vision-language encoder, or needs one.
+      needs_words: Whether it needs one. Only then does `fix` open it.
+      on_request: Whether `fix` measures and removes it only if it is named.
+      may_be_subject: Whether it is often the subject itself. It is then reported after all other
+        causes, and fails --fail_above only if --cues names it.
+      explains: The kinds of finding that it brings about, even where they measure stronger.
+      is_one_thing: Whether its readings are signs of one thing, which is told once for a class.
+      headline: Gives the verdict's clause for a finding, or None for the usual one.
       swap_moves_subject: Whether its swap takes parts of the subject along. Real images then
         judge a repair, where there are enough of them.
       swap_keeps_layout: Whether its swap leaves everything in its place, and so costs little.
@@ -153,7 +208,13 @@ class Cue:
     needs: str = "only the images"
     in_pixels: bool = True
     needs_encoder: bool = False
+    uses_words: bool = False
+    needs_words: bool = False
+    on_request: bool = False
     may_be_subject: bool = False
+    explains: tuple[Precedence, ...] = ()
+    is_one_thing: bool = False
+    headline: Callable[[Claim], str | None] | None = None
     swap_moves_subject: bool = False
     swap_keeps_layout: bool = False
     plant: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None

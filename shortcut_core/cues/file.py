@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from shortcut_core.base.progress import bar
+from shortcut_core.config.thresholds import ANOTHER_SOURCE
 from shortcut_core.cues.categories import indicators
-from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
+from shortcut_core.cues.cue import Claim, Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
 from shortcut_core.data.images.reading import BrokenImage, FileFacts, quiet_decoders, read_facts
 
 SIZE_MEASURES = (
@@ -87,13 +88,21 @@ def measure(evidence: Evidence) -> list[Reading]:
     return [reading for reading in readings if reading.measures]
 
 
+def _headline(claim: Claim) -> str | None:
+    if claim.strength < ANOTHER_SOURCE:
+        return None
+    return f"{claim.name!r} comes from another source than the rest"
+
+
 CUE = Cue(
     name="file",
     summary="Format, size, channels, JPEG tables, camera, a pattern in the names",
     noun="the kind of file",
-    advice="The classes seem to come from different sources. A model sees no header, but it can "
+    advice="A model sees no header, but it can "
     "see what a source does to the pixels. Collect each class from each source.",
     measure=measure,
     needs="image files",
     in_pixels=False,
+    is_one_thing=True,
+    headline=_headline,
 )

@@ -1,9 +1,11 @@
 """Patches that recur in a backbone's features, and those of them that go with a class."""
 
+import dataclasses
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import ndimage, stats
 from sklearn.decomposition import PCA
 
 from shortcut_core.base.randomness import generator
@@ -15,6 +17,7 @@ from shortcut_core.cues.templates import bearing_threshold, lead, usual_match
 _DIMENSIONS = 96
 _STUDIED_IMAGES = 300
 _BOX_SHARE = 0.22  # Of each side.
+_ON_SUBJECT = 0.3
 _MARK_LIKENESS = 0.72
 _MARK_LEAD = 0.38
 _MARK_EXTENT = 0.04  # Of the image's area.
@@ -177,20 +180,47 @@ def _survey(evidence: Evidence, features: Features) -> _Survey:
     return _Survey(whitening, prototypes, grid, cosines, places, is_mark)
 
 
+def _on_subject(subjects: np.ndarray, survey: _Survey) -> np.ndarray:
+    """Whether each prototype's best match in each image touches the subject, [n, K]."""
+    wider = ndimage.binary_dilation(subjects, np.ones((1, 3, 3), bool))
+    places = np.unravel_index(survey.places, survey.grid)
+    rows, columns = (
+        ((place + 0.5) * side / own).astype(int)
+        for place, side, own in zip(places, subjects.shape[1:], survey.grid, strict=True)
+    )
+    return wider[np.arange(len(wider))[:, None], rows, columns]
+
+
 def patch_readings(
-    evidence: Evidence, features: Features, *, marks: bool, phrase: str, precedence: Precedence
+    evidence: Evidence,
+    features: Features,
+    *,
+    marks: bool,
+    phrase: str,
+    precedence: Precedence,
+    subjects: np.ndarray | None = None,
 ) -> list[Reading]:
     """For each class, the prototype that tells it best. Each fold's is chosen on the others.
 
     With `marks`, it must look like a mark, and nothing in the other classes may come near it.
+    With `subjects`, a grid of masks [n, h, w], its best matches must lie beside them.
     """
     if evidence not in _SURVEYS:
         _SURVEYS[evidence] = _survey(evidence, features)
     survey, split = _SURVEYS[evidence], evidence.split
     offered = np.flatnonzero(survey.is_mark) if marks else np.arange(len(survey.prototypes))
+    if subjects is not None:
+        touches = _on_subject(subjects, survey)
+        clearest = np.argsort(-survey.cosines, axis=0)[: len(split) // 2]
+        offered = offered[np.take_along_axis(touches, clearest, 0).mean(0)[offered] < _ON_SUBJECT]
+        # A match on the subject is evidence neither way.
+        cosines = np.where(touches, np.median(survey.cosines, 0), survey.cosines)
+        survey = dataclasses.replace(survey, cosines=cosines)
     if not len(offered):
         return []
-    ranks = (survey.cosines[:, offered].argsort(0).argsort(0) / len(split)).astype(np.float32)
+    ranks = ((stats.rankdata(survey.cosines[:, offered], axis=0) - 1) / len(split)).astype(
+        np.float32
+    )
     readings = []
     for label in np.unique(split.labels):
         own, values = split.labels == label, np.empty(len(split), np.float32)

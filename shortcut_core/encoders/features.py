@@ -71,6 +71,11 @@ class Encoder:
             (images.shape[0], *shape), lambda asked: self._features(images[asked], "patches", True)
         )
 
+    @property
+    def logit_scale(self) -> float:
+        """The factor that makes log-odds of the cosine of an image and a sentence."""
+        return self.backbone.logit_scale
+
     def texts(self, sentences: Sequence[str]) -> np.ndarray:
         """One float32 unit vector a sentence, [n, D], in the space of the pooled features.
 

@@ -24,6 +24,10 @@ class Finding:
       explained_by: The cue of an earlier finding that probably causes this one.
       close: Whether a clear finding came close to being found.
       leak: Whether it is about a leak between splits or classes, and not about a cue.
+      headline: The finding in a clause, if its cue has words of its own for the verdict.
+      phrase: The words that it is about.
+      shares: With a phrase: the share of each class that has it.
+      collect: With a phrase that was found: what to add to the data.
     """
 
     cue: str
@@ -37,6 +41,10 @@ class Finding:
     explained_by: str | None = None
     close: bool = False
     leak: bool = False
+    headline: str | None = None
+    phrase: str | None = None
+    shares: dict[str, float] | None = None
+    collect: str | None = None
 
     def record(self) -> dict[str, Any]:
         """The finding as JSON holds it."""

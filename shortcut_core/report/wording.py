@@ -14,6 +14,11 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
+def shown(phrase: str) -> str:
+    """Completes "The dog is shown ...", for "a cartoon" and "on snow" alike."""
+    return f"as {phrase}" if phrase.split()[0].lower() in ("a", "an", "the") else phrase
+
+
 def listed(items: Sequence[str]) -> str:
     """Joins items as in "a, b and c". A long list ends in a count."""
     if len(items) > _LISTED:

@@ -11,6 +11,7 @@ from pathlib import Path
 import jinja2
 
 from shortcut_core.audit.outcome import Audit
+from shortcut_core.audit.sentences import noun_of
 from shortcut_core.config.presets import as_flag
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset
@@ -19,9 +20,17 @@ from shortcut_core.report.cells import as_text
 from shortcut_core.report.finding import Finding
 from shortcut_core.report.page import Report
 from shortcut_core.report.plots import image_url
-from shortcut_tools.audit.sheets import Sheet, data_sheets, leak_sheets, model_sheets, slice_sheet
+from shortcut_tools.audit.sheets import (
+    Sheet,
+    data_sheets,
+    leak_sheets,
+    masks_sheet,
+    model_sheets,
+    slice_sheet,
+)
 
 _SKIPPED_LISTED = 50
+_PICTURED = 24  # Findings. Data with many classes has hundreds of phrases.
 
 
 @dataclass(frozen=True)
@@ -38,9 +47,10 @@ class _Shown:
         if finding.leak:
             return LEAKS[finding.cue].advice
         if finding.scope == "data":
-            return CUES[finding.cue].advice
+            return " ".join(filter(None, [CUES[finding.cue].advice, finding.collect]))
+        noun = noun_of(CUES[finding.cue], finding.phrase)
         return (
-            f"Expect mistakes wherever {CUES[finding.cue].noun} stops going with the class. If "
+            f"Expect mistakes wherever {noun} stops going with the class. If "
             "that can happen in use, repair the model."
         )
 
@@ -69,12 +79,16 @@ class AuditReport(Report):
 
     @classmethod
     def of(cls, audit: Audit, dataset: Dataset, page: str) -> "AuditReport":
-        """The summary has a line for each finding, less those that another explains."""
+        """The summary has a line for each finding of the page's first screen."""
         lines = [
             f"{finding.strength:.2f}  {finding.scope:5}  {finding.cue:10}  {finding.sentence}"
-            for finding in audit.findings
-            if finding.status == "found" and finding.explained_by is None
+            for finding in audit.first_screen
         ]
+        lines += [finding.collect for finding in audit.first_screen if finding.collect][:1]
+        if more := sum(finding.status == "found" for finding in audit.findings) - len(
+            audit.first_screen
+        ):
+            lines.append(f"Further findings in the report: {more}.")
         if audit.model:
             lines.append(audit.held_out_sentence)
         return cls(f"Audit of {dataset.name}", audit.verdict, (), page, lines)
@@ -87,13 +101,16 @@ class AuditReport(Report):
 
 
 def _found(audit: Audit, has_files: bool) -> list[_Shown]:
-    sheets = {id(t.finding): model_sheets(t) for t in (audit.model.tests if audit.model else ())}
+    sheets = {
+        id(t.finding): model_sheets(t, audit.data.classes)
+        for t in (audit.model.tests if audit.model else ())
+    }
     for detection in audit.data.detections:
-        if detection.finding.status == "found":
+        if detection.is_found and len(sheets) < _PICTURED:
             sheets[id(detection.finding)] = data_sheets(detection, audit.data.classes)
     for spill in audit.data.spills:
         sheets[id(spill.finding)] = leak_sheets(spill, audit.data.everything, audit.data.classes)
-    markable = {id(d.finding) for d in audit.data.detections if has_files and d.cue.in_pixels}
+    markable = {id(d.finding) for d in audit.data.detections if has_files and d.swap}
     return [
         _Shown(f, sheets.get(id(f), ()), id(f) in markable)
         for f in audit.findings
@@ -107,10 +124,13 @@ def _choices(audit: Audit) -> list[_Choice]:
         finding for finding in audit.findings if finding.status == "found" and not finding.leak
     ]
     causes = {f.cue for f in found if f.explained_by is None and not CUES[f.cue].may_be_subject}
+    removable = {
+        d.cue.name for d in audit.data.detections if d.swap or (d.is_found and d.reading.phrase)
+    }
     choices = [
         _Choice("remove", name, f"Stop relying on {CUES[name].noun}", name in causes)
         for name in dict.fromkeys(finding.cue for finding in found)
-        if CUES[name].in_pixels
+        if name in removable
     ]
     for detection in audit.data.detections:
         column = detection.reading.column
@@ -153,12 +173,15 @@ def render_page(
     slices = (
         [slice_sheet(s, held_out, dataset.classes) for s in held_out.slices] if held_out else []
     )
+    found = _found(audit, audit.data.pool.names is not None)
     page = template.render(
         audit=audit,
         dataset=dataset,
         cues=CUES,
-        found=_found(audit, audit.data.pool.names is not None),
+        found=found,
+        first=[next(s for s in found if s.finding is finding) for finding in audit.first_screen],
         slices=slices,
+        masks=masks_sheet(audit.data),
         choices=choices,
         fix_start=shlex.join(fix_words),
         fix_command=fix_command(fix_words, choices),

@@ -14,12 +14,16 @@ from shortcut_core.base.progress import say
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.presets import as_flag
+from shortcut_core.config.words import WordsConfig
+from shortcut_core.cues.registry import CUES
 from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.data.splits.carving import limited
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
+from shortcut_core.encoders.language import DEFAULT, open_phrasebook
+from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
@@ -46,14 +50,28 @@ def audit_features(
     return Encoder(backbone, devices, cache_folder(settings))
 
 
+def _phrasebook(settings: AuditSettings, dataset: Dataset, devices: Devices) -> Phrasebook | None:
+    """None if no cue that is to be checked has a use for it. --backbone=none downloads nothing."""
+    cues = [CUES[name] for name in settings.cues or CUES if name in CUES]
+    if settings.words and not any(cue.needs_words for cue in cues):
+        raise UserError("--words would have no effect. Add words to --cues.")
+    if not any(cue.uses_words for cue in cues):
+        return None
+    by_default = (settings.backbone or "").lower() != "none"
+    return open_phrasebook(
+        WordsConfig.of(settings), dataset, devices, cache_folder(settings), by_default
+    )
+
+
 def _audit(
     settings: AuditSettings,
     dataset: Dataset,
     features: Encoder | None,
+    words: Phrasebook | None,
     users: UsersModel | None,
 ) -> Audit:
     cues, images, seed = settings.cues or None, settings.sample_images, settings.seed
-    data = audit_data(dataset, features, cues=cues, images=images, seed=seed)
+    data = audit_data(dataset, features, words=words, cues=cues, images=images, seed=seed)
     if users is None:
         return Audit(data)
     model = users.opened
@@ -62,7 +80,9 @@ def _audit(
     hosts = images_to_edit(dataset)
     swapped = audit_model(model.predictor, data, hosts, images=settings.swaps, cues=cues, seed=seed)
     if users.unseen:
-        held_out = score_held_out(model.predictor, dataset, users.unseen, features, images, seed)
+        held_out = score_held_out(
+            model.predictor, dataset, users.unseen, features, images, seed, data.words
+        )
         return Audit(data, swapped, held_out)
     return Audit(data, swapped)
 
@@ -91,6 +111,7 @@ def _fix_words(call: Call[AuditSettings], source: Any, model: OpenedModel | None
     else:
         for name in UserModelConfig.of(settings).changes():
             del chosen[name]
+    chosen |= WordsConfig.of(settings).changes()
     if settings.backbone:
         chosen["backbone"] = settings.backbone
     data = settings.dataset if call.given is None else "DATA"
@@ -102,7 +123,7 @@ def _fix_words(call: Call[AuditSettings], source: Any, model: OpenedModel | None
 def _exit_status(settings: AuditSettings, audit: Audit) -> int:
     if settings.fail_above is None:
         return 0
-    failures = audit.failures(settings.fail_above, settings.allow)
+    failures = audit.failures(settings.fail_above, settings.allow, settings.cues)
     if failures:
         cues = ", ".join(dict.fromkeys(finding.cue for finding in failures))
         say(f"Above --fail_above={settings.fail_above:g}: {cues}.")
@@ -122,21 +143,24 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
     model = users.opened if users else None
     dataset = model.dataset if model else limited(load_dataset(settings, call.given), settings)
     features = audit_features(settings.backbone, dataset, devices, settings)
+    words = _phrasebook(settings, dataset, devices)
     fingerprints = {"data": dataset.fingerprint(), "model": model and model.fingerprint}
     used = _reading_flags(settings) | {
         "backbone": features.backbone.name if features else "none",
         "sample_images": settings.sample_images,
         "seed": settings.seed,
     }
+    used |= WordsConfig.of(settings).changes()
     if settings.cues:
         used["cues"] = settings.cues
     if model:
         used |= {"swaps": settings.swaps, "input_range": model.input_range}
     with open_workspace(settings, devices, "audit", fingerprints) as workspace:
-        audit = _audit(settings, dataset, features, users)
+        audit = _audit(settings, dataset, features, words, users)
         with workspace.writing(workspace.folder / "findings.csv") as scratch:
             write_findings(scratch, audit.data)
         results = audit.record() | {"backbone": used["backbone"], "data": dataset.describe()}
+        results["language_model"] = (settings.language_model or DEFAULT) if words else "none"
         if model:
             results |= {"input_range": model.input_range, "doubt": model.doubt}
         page = render_page(audit, dataset, _fix_words(call, source, model), _flags(used))

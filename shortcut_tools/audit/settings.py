@@ -7,10 +7,11 @@ from shortcut_core.config.fields import execution, setting
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, RunSettings
 from shortcut_core.config.thresholds import EDITED_IMAGES, SAMPLED_IMAGES
+from shortcut_core.config.words import WordsConfig
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditSettings(UserModelConfig, RunSettings):
+class AuditSettings(WordsConfig, UserModelConfig, RunSettings):
     """What is checked, on how many images, and what fails a user's CI."""
 
     command: ClassVar[str] = "shortcut"

@@ -6,15 +6,17 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.model import ModelTest
+from shortcut_core.audit.phrase_tests import PhraseTest
 from shortcut_core.audit.slices import HeldOut, Slice
 from shortcut_core.cues.cue import Precedence
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.images.reading import to_pillow
 from shortcut_core.leaks.leak import Spill
-from shortcut_core.report.wording import percent
+from shortcut_core.report.wording import percent, shown
 
 SIDE = 224
 _FEW = 4
@@ -62,6 +64,8 @@ def outlined(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def _picture(detection: Detection, position: int, is_carrier: bool) -> np.ndarray:
     reading, image = detection.reading, detection.split.images[np.array([position])][0]
+    if reading.outline is not None:
+        return outlined(image, reading.outline(image[None])[0])
     if reading.view is not None:
         return enlarged(reading.view(image[None])[0])
     if reading.precedence == Precedence.QUALITY and min(image.shape[:2]) > SIDE / 2:
@@ -117,16 +121,20 @@ def _crops(detection: Detection, classes: tuple[str, ...]) -> tuple[Card, ...]:
 
 def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
     """Images that show a finding about the data, others to compare, and the exceptions."""
-    reading, shown = detection.reading, _cards(detection, detection.shown, classes, True)
+    reading, clearest = detection.reading, _cards(detection, detection.shown, classes, True)
     title = "The clearest cases"
-    if reading.view is not None:
+    if reading.outline is not None:
+        title += ", with the subject outlined. Only what lies outside was measured"
+    elif reading.phrase:
+        title = f"Shown {shown(reading.phrase)}"
+    elif reading.view is not None:
         title += ", as the check saw them"
     elif reading.precedence == Precedence.QUALITY:
         title += ", enlarged"
-    sheets = [Sheet(title, shown)]
+    sheets = [Sheet(title, clearest)]
     if detection.cue.may_be_subject and reading.boxes is not None:
         crops = Sheet("The patch, cut from the clearest cases", _crops(detection, classes))
-        sheets = [crops, Sheet("Where those crops lie", shown, is_extra=True)]
+        sheets = [crops, Sheet("Where those crops lie", clearest, is_extra=True)]
     if reading.picture is not None:
         mark = Card(enlarged(reading.picture), "The mean of many images")
         sheets.insert(0, Sheet("The mark, as recovered from the data", (mark,)))
@@ -135,10 +143,13 @@ def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
     by_score = np.argsort(-scores, kind="stable")
     own = detection.split.labels[by_score] == rule.label
     flagged = flags[by_score]
-    if len(detection.rules) == 1 and not detection.cue.may_be_subject:
+    if (len(detection.rules) == 1 or reading.phrase) and not detection.cue.may_be_subject:
         ordinary = by_score[~own & ~flagged]
         typical = ordinary[len(ordinary) // 2 :][:_FEW]
-        sheets.append(Sheet("Other images, to compare", _cards(detection, typical, classes, False)))
+        title = (
+            f"Not shown {shown(reading.phrase)}" if reading.phrase else "Other images, to compare"
+        )
+        sheets.append(Sheet(title, _cards(detection, typical, classes, False)))
     exceptions = _cards(detection, by_score[own & ~flagged][::-1][:_FEW], classes, False)
     exceptions += _cards(detection, by_score[~own & flagged][:_FEW], classes, True)
     title = f"Exceptions: {classes[rule.label]!r} without it, and other classes with it"
@@ -159,8 +170,36 @@ def leak_sheets(spill: Spill, images: Split, classes: tuple[str, ...]) -> list[S
     return [Sheet("Each image beside its copy", cards, columns=2)]
 
 
-def model_sheets(test: ModelTest) -> list[Sheet]:
+def masks_sheet(audit: DataAudit) -> Sheet | None:
+    """A spread of the audited images with their subjects outlined, if a cue had masks."""
+    detection = next((d for d in audit.measured if d.reading.outline), None)
+    if detection is None:
+        return None
+    positions = np.linspace(0, len(detection.split) - 1, 2 * _FEW).astype(int)
+    return Sheet(
+        "Where the subject was taken to be", _cards(detection, positions, audit.classes, False)
+    )
+
+
+def _mistakes_sheet(test: PhraseTest, classes: tuple[str, ...]) -> Sheet:
+    chosen = np.unique(
+        np.linspace(0, len(test.mistakes) - 1, min(len(test.mistakes), 2 * _FEW)).astype(int)
+    )
+    some = test.mistakes.take(chosen)
+    assert some.names is not None
+    cards = tuple(
+        Card(enlarged(image), f"{classes[label]}: says {classes[answer]}", str(name))
+        for image, label, answer, name in zip(
+            some.images[:], some.labels, test.answers[chosen], some.names, strict=True
+        )
+    )
+    return Sheet("Answers that followed the phrase, and are wrong", cards)
+
+
+def model_sheets(test: ModelTest, classes: tuple[str, ...]) -> list[Sheet]:
     """Images before and after the swap, with the model's answers, beside their donors."""
+    if test.mistakes is not None:
+        return [_mistakes_sheet(test.mistakes, classes)]
     cards: list[Card] = []
     for flip in test.flips:
         (old, old_share), (new, new_share) = flip.answer_before, flip.answer_after

@@ -1,11 +1,13 @@
 """findings.csv: one row for each image, with its measures."""
 
 import csv
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from shortcut_core.audit.data import DataAudit
+from shortcut_core.config.thresholds import HAS_PHRASE
 from shortcut_core.report.cells import as_text
 
 
@@ -27,6 +29,10 @@ def _columns(audit: DataAudit) -> dict[str, np.ndarray]:
         reading, cue = detection.reading, detection.finding.cue
         if reading.about is not None and not any(detection is one for one in found):
             continue  # One of many searches, which came to nothing.
+        if reading.phrase:
+            if detection.is_found or reading.is_asked:
+                add(f"{cue}.{reading.phrase}", detection.positions, detection.rules[0].described[0])
+            continue
         if reading.embedding is not None:
             for rule in detection.rules[:20]:
                 add(f"{cue}.like_{audit.classes[rule.label]}", detection.positions, rule.scores)
@@ -39,14 +45,28 @@ def _columns(audit: DataAudit) -> dict[str, np.ndarray]:
     return columns
 
 
+def _phrases(audit: DataAudit) -> dict[int, str]:
+    """The phrases of each sampled image. One that was found goes by the cut that it was given."""
+    phrases: dict[int, list[str]] = defaultdict(list)
+    for detection in audit.measured:
+        if phrase := detection.reading.phrase:
+            has = detection.reading.values[:, 0] > HAS_PHRASE
+            for position in detection.positions[
+                detection.rules[0].described[0] if detection.is_found else has
+            ]:
+                phrases[int(position)].append(phrase)
+    return {position: "; ".join(own) for position, own in phrases.items()}
+
+
 def write_findings(path: Path, audit: DataAudit) -> None:
     """Writes the table. A cell is empty where its image was not in the sample."""
     columns, images = _columns(audit), audit.everything
+    phrases = _phrases(audit)
     assert images.names is not None
     _, copies, counts = np.unique(images.copies, return_inverse=True, return_counts=True)
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
-        writer.writerow(["path", "label", "split", "copies", *columns])
+        writer.writerow(["path", "label", "split", "copies", *columns, "phrases"])
         for index, name in enumerate(images.names):
             values = (column[index] for column in columns.values())
             writer.writerow(
@@ -56,5 +76,6 @@ def write_findings(path: Path, audit: DataAudit) -> None:
                     audit.splits[index],
                     copies[index] if counts[copies[index]] > 1 else "",
                     *("" if np.isnan(value) else f"{value:.5g}" for value in values),
+                    as_text(phrases.get(index, "")),
                 ]
             )

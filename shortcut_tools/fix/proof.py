@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.phrase_tests import Answered
 from shortcut_core.audit.reliance import RelianceTest, enough_images
 from shortcut_core.base.randomness import derive_seed
+from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.diagnosis import Diagnosis
@@ -19,7 +22,7 @@ _SHOWN = 6
 
 
 class Proof:
-    """A RelianceTest for each cue that was removed or found.
+    """A RelianceTest for each cue that was removed or found. A phrase is tested on real images.
 
     The main one has `count` images, or more with many classes. Others that were removed have half
     as many, and the rest a third of `count`.
@@ -45,13 +48,21 @@ class Proof:
         self._tests = {
             cue: RelianceTest(detection, audit, held_out, counts[cue], seed)
             for cue, detection in detections.items()
+            if not detection.reading.phrase
         }
+        self._phrases = {cue: d for cue, d in detections.items() if d.reading.phrase}
+        self._answered = partial(Answered, audit=audit, images=held_out, seed=seed)
         splits = (held_out, trial.dataset.splits["train"])
         self.identity = [counts, trial.seed, [s.fingerprint() for s in splits], len(audit.sampled)]
 
     def measure(self, predictor: Predictor) -> dict[str, Any]:
         """A model's Reliance on each cue, as JSON holds it."""
-        return {cue: asdict(test.measure(predictor)) for cue, test in self._tests.items()}
+        found = {cue: test.measure(predictor) for cue, test in self._tests.items()}
+        for cue, phrase in self._phrases.items():
+            found[cue] = (
+                self._answered(predictor).test(phrase, phrase.rules[0].label, len(CUES)).reliance
+            )
+        return {cue: asdict(reliance) for cue, reliance in found.items()}
 
     def sheets(self, models: Mapping[str, Fitted]) -> list[Sheet]:
         """For each removed cue, a few edited images with every model's answers.

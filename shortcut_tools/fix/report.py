@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shortcut_core.audit.checks import checks_named
+from shortcut_core.audit.sentences import noun_of
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.splits.carving import leak_sentences, unscored_sentences
 from shortcut_core.methods.fix.choice import Decision
@@ -50,8 +51,9 @@ def _before_and_after(results: Results, shown: Shown, split: str) -> Table:
     if split != "validation":
         measures["ordinary validation images"] = ("validation_accuracy",)
     for cue in shown.decision.removed:
-        if fixed["reliance"].get(cue, {}).get("with_other_cue") is not None:
-            measures[f"edited: {cue} of another class"] = ("reliance", cue, "with_other_cue")
+        if (reliance := fixed["reliance"].get(cue, {})).get("with_other_cue") is not None:
+            name = f"edited: {cue} of another class" if reliance["edited"] else f"against the {cue}"
+            measures[name] = ("reliance", cue, "with_other_cue")
     rows = [[name, *(cell(results, m, *path) for m in _MODELS)] for name, path in measures.items()]
     return Table(f"Accuracy (%), {sections.seeds_phrase(results)}", ["", *_MODELS], rows)
 
@@ -102,7 +104,8 @@ def _findings(results: Results, shown: Shown) -> Section:
             labels = [
                 shown.diagnosis.audit.classes[label] for label in target.split.labels[target.shown]
             ]
-            caption = f"Training images in which {target.cue.noun} is clearest."
+            noun = noun_of(target.cue, target.finding.phrase)
+            caption = f"Training images in which {noun} is clearest."
             blocks.append(image_grid(caption, {"": target.split.images[target.shown]}, labels))
     others = [finding for finding in shown.diagnosis.audit.findings if finding.status != "found"]
     if clear := list(dict.fromkeys(f.cue for f in others if f.status == "clear")):

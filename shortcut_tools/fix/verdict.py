@@ -134,8 +134,9 @@ def _achieved(before: Metrics, after: Metrics, decision: Metrics) -> str:
         return f"The model was refitted {means}. No edit could prove the repair: go by real images."
     cue = followed[0]
     old, new = before["reliance"][cue], after["reliance"][cue]
+    which = "edited to have another class's" if old["edited"] else "that go against it"
     figures = (
-        f"on {old['images']} held-out images edited to have another class's, accuracy went from "
+        f"on {old['images']} held-out images {which}, accuracy went from "
         f"{old['with_other_cue']:.0%} to {new['with_other_cue']:.0%}"
     )
     is_gone = new["status"] == "clear" and new["interval"][1] < old["interval"][0]

@@ -7,6 +7,9 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.reliance import RelianceTest
 from shortcut_core.base.progress import say
 from shortcut_core.cues.cue import Features
+from shortcut_core.cues.registry import CUES
+from shortcut_core.data.cache import cache_folder
+from shortcut_core.encoders.language import open_phrasebook
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.fix.conflicting import weigh
@@ -47,12 +50,16 @@ class Diagnosis:
 def audit_training(trial: Trial, features: Features | None) -> DataAudit:
     """The data audit of the training and validation images."""
     config = trial.config(RepairConfig)
+    named, words = [*config.remove, *trial.guidance.marked], None
+    if any(CUES[name].needs_words for name in named):
+        words = open_phrasebook(config, trial.dataset, trial.devices, cache_folder(trial.settings))
     say("Auditing the training images.")
     return audit_data(
         trial.dataset,
         features,
+        words=words,
         only=("train", "validation"),
-        cues=cues_to_audit([*config.remove, *trial.guidance.marked]),
+        cues=cues_to_audit(named),
         images=config.sample_images,
         seed=trial.seed,
     )

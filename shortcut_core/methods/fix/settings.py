@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from shortcut_core.base.errors import UserError
-from shortcut_core.config.fields import Config, setting
+from shortcut_core.config.fields import setting
 from shortcut_core.config.thresholds import SAMPLED_IMAGES
+from shortcut_core.config.words import WordsConfig
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepairConfig(Config):
+class RepairConfig(WordsConfig):
     """What is repaired, and at what cost."""
 
     remove: tuple[str, ...] = setting(

@@ -26,13 +26,18 @@ class Plan:
 
 
 def cues_to_audit(named: Sequence[str]) -> list[str]:
-    """All that a repair can act on. A cue that may be the subject itself must be named."""
-    return [name for name, cue in CUES.items() if name in named or not cue.may_be_subject]
+    """Those that `fix` looks at by itself, and any that the user has named."""
+    return [name for name, cue in CUES.items() if name in named or not cue.on_request]
 
 
 def _named_plan(audit: DataAudit, named: Sequence[str], found: Sequence[Detection]) -> Plan:
     """A named cue is removed even if the audit did not find it, as long as it can be swapped."""
-    targets = [d for d in found if d.finding.cue in named]
+    # Weights need each class's main phrase. Others that go with it would only blur them.
+    targets = [
+        d
+        for d in found
+        if d.cue.name in named and not (d.finding.phrase and d.finding.explained_by == d.cue.name)
+    ]
     left = {d.finding.cue: "It is not in --remove." for d in found if d.finding.cue not in named}
     for cue in (cue for cue in named if all(d.finding.cue != cue for d in found)):
         measured = [d for d in audit.detections if d.finding.cue == cue and d.swap]

@@ -152,6 +152,7 @@ def test_the_marks_of_a_source_are_read_from_every_file(tmp_path, saving, words)
     [first] = audit_data(dataset, None, cues=["file"], images=40).findings
     assert (first.status, first.strength, first.classes) == ("found", 0.8, ("marked",))
     assert words in first.sentence
+    assert first.headline == "'marked' comes from another source than the rest"
 
 
 def test_noise_is_measured_before_resizing_hides_it(tmp_path):

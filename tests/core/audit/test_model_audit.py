@@ -3,7 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scenes import ARTEFACTS, PlainFeatures, Scorer, dataset_of, mark_match, planted
+from scenes import ARTEFACTS, CLASSES, PlainFeatures, Scorer, dataset_of, mark_match, planted
 from shapes import GREEN, RED, shapes
 
 from shortcut_core.audit.data import audit_data
@@ -140,7 +140,7 @@ def test_the_pictures_show_answers_that_followed_the_cue():
         assert says_marked.tolist() == [
             a[0] == "marked" for a in (flip.answer_before, flip.answer_after)
         ]
-    assert len(model_sheets(test)[0].cards) == 3 * len(test.flips) == 12
+    assert len(model_sheets(test, CLASSES)[0].cards) == 3 * len(test.flips) == 12
 
 
 def test_the_slice_that_lacks_the_cue_is_the_one_that_fails():

@@ -1,8 +1,8 @@
 import pytest
 
 from shortcut_core import UserError
+from shortcut_core.audit.checks import checks_named
 from shortcut_core.cues.file import name_pattern
-from shortcut_core.cues.registry import cues_named
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,6 @@ def test_a_name_keeps_its_source_and_loses_its_number_and_class(path, label, pat
 
 
 def test_cues_are_named_in_any_case_and_an_unknown_one_is_refused():
-    assert [cue.name for cue in cues_named([" Colour", "FRAME"])] == ["frame", "color"]
+    assert list(checks_named([" Colour", "FRAME"])) == ["frame", "color"]
     with pytest.raises(UserError, match="no cue 'logo'"):
-        cues_named(["logo"])
+        checks_named(["logo"])

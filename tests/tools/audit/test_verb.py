@@ -127,7 +127,8 @@ def test_the_verb_keeps_its_name_and_its_help_needs_no_tensorflow():
 def test_photographs_are_audited_with_a_pretrained_backbone(tmp_path):
     pretrained("resnet18")
     images, labels, _ = planted("background", (30, 30))
-    shortcut_tools.audit((images, labels), image_size=96, cues="background,concept", out=tmp_path)
+    settings = {"image_size": 96, "cues": "background,concept", "language_model": "none"}
+    shortcut_tools.audit((images, labels), out=tmp_path, **settings)
     results = json.loads((tmp_path / "results.json").read_text())
     first = results["findings"][0]
     assert (results["backbone"], first["cue"], first["status"]) == (

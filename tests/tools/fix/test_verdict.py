@@ -15,6 +15,7 @@ def scored(accuracy, lost, validation=None, status=None):
         "interval": loss.interval,
         "with_other_cue": 1 - loss.difference,
         "images": 200,
+        "edited": True,
     }
     return {
         "accuracy": accuracy,

@@ -1,0 +1,105 @@
+"""`framing`: how much of the picture the subject fills.
+
+Cropping some of the images shows the direction in which that moves an encoder's features. Where
+an image lies along it needs no outline of the subject, so it serves for scans and faces too.
+"""
+
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import Rows
+from shortcut_core.cues.cue import (
+    Cue,
+    Evidence,
+    Features,
+    Measure,
+    NotMeasurable,
+    Precedence,
+    Reading,
+)
+from shortcut_core.data.images.pixels import middle
+from shortcut_core.data.images.reading import to_pillow
+
+_CROPPED_IMAGES = 120
+_ZOOM = 1.35  # Of those, and so the unit of the measure.
+_MOST_ZOOM = 1.8
+_SHRINKAGE = 1.0  # Of the covariance, in its mean variances.
+
+
+def _resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    picture = to_pillow(image).resize((shape[1], shape[0]), Image.Resampling.BICUBIC)
+    return np.asarray(picture).reshape(*shape[:2], -1)
+
+
+def zoomed(image: np.ndarray, factor: float) -> np.ndarray:
+    """Crops the middle, or for a factor under 1 pads with the picture's mirror image."""
+    if factor >= 1:
+        return _resized(middle(image, 1 / factor), image.shape)
+    rows, columns = (round(side * (1 / factor - 1) / 2) for side in image.shape[:2])
+    return _resized(
+        np.pad(image, [(rows, rows), (columns, columns), (0, 0)], "symmetric"), image.shape
+    )
+
+
+def _direction(encoder: Features, images: Rows, features: np.ndarray, seed: int) -> np.ndarray:
+    """The discriminant of cropped images against whole ones, scaled so that a crop moves it by 1.
+
+    The whole ones lose as much sharpness as enlarging costs, or blur would pass for cropping.
+    """
+    some = images[np.sort(generator("framing", seed).permutation(len(features))[:_CROPPED_IMAGES])]
+    smaller = middle(some[0], 1 / _ZOOM).shape
+    whole = np.array([_resized(_resized(image, smaller), image.shape) for image in some])
+    cropped = np.array([zoomed(image, _ZOOM) for image in some])
+    move = np.mean(encoder.pooled(cropped) - encoder.pooled(whole), 0)
+    covariance = np.cov(features, rowvar=False)
+    covariance += np.eye(len(move)) * (_SHRINKAGE * covariance.diagonal().mean() + 1e-12)
+    direction = np.linalg.solve(covariance, move)
+    return direction / (direction @ move + 1e-12)
+
+
+def _closeness(encoder: Features, direction: np.ndarray, images: Rows) -> np.ndarray:
+    return (encoder.pooled(images) @ direction)[:, None].astype(np.float32)
+
+
+def measure(evidence: Evidence) -> list[Reading]:
+    """How near each image's subject seems."""
+    encoder = evidence.features or (evidence.words and evidence.words.encoder)
+    if not encoder:
+        raise NotMeasurable("Measuring the framing needs a pretrained --backbone.")
+    images = evidence.split.images
+    direction = _direction(encoder, images, encoder.pooled(images), evidence.seed)
+    closeness = partial(_closeness, encoder, direction)
+    values = closeness(images)
+
+    def reframed(hosts: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        factors = _ZOOM ** (closeness(donors) - closeness(hosts))[:, 0]
+        return np.array(list(map(zoomed, hosts, np.clip(factors, 1 / _MOST_ZOOM, _MOST_ZOOM))))
+
+    # Of two classes, one is further away only because the other is nearer.
+    further = "show their subject from further away" if len(evidence.classes) > 2 else None
+    measures = (
+        Measure(
+            "closeness",
+            "are cropped tighter, or taken from nearer",
+            further,
+            float(np.median(values)),
+        ),
+    )
+    return [
+        Reading(measures, values, Precedence.FRAMING, test_edits=(reframed,), remeasure=closeness)
+    ]
+
+
+CUE = Cue(
+    name="framing",
+    summary="One class is cropped tighter, or photographed from nearer",
+    noun="the framing",
+    advice="Crop all classes by one rule, or train with random crops and padding.",
+    measure=measure,
+    needs="a backbone",
+    on_request=True,
+    explains=(Precedence.QUALITY, Precedence.FILE_SHAPE),  # A crop is smaller, or was enlarged.
+)
