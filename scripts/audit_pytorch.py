@@ -2,7 +2,7 @@
 
 It needs the demo and onnx extras, and: pip install torch onnxscript
 
-usage: python scripts/audit_pytorch.py FOLDER > results/tutorial-pytorch.json
+usage: python scripts/audit_pytorch.py FOLDER
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Writes docs/flags.md and docs/api.md from the settings and the docstrings.
+"""Writes flags.md and api.md in docs/reference from the settings and the docstrings.
 
 usage: python scripts/write_references.py
 """
@@ -16,10 +16,12 @@ import divine_tf.cli
 import shortcut_core
 import shortcut_tools.cli
 from shortcut_core.config.presets import as_flag
+from shortcut_core.cues.cue import Cue
 from shortcut_core.methods.method import Method
+from shortcut_core.methods.repair import Candidate, Repair
 from shortcut_core.runs.cli import VERB_FLAGS, Verb
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 NOTE = "`python scripts/write_references.py` writes this page from the code."
 
 
@@ -28,39 +30,47 @@ def _owner(kind: type, name: str) -> type:
     return next(c for c in reversed(kind.__mro__) if name in vars(c).get("__annotations__", {}))
 
 
-def _row(field: dataclasses.Field[Any]) -> str:
+def _entry(field: dataclasses.Field[Any]) -> str:
     default = as_flag(field.metadata["unset"] if field.default is None else field.default)
     choices = ", ".join(f"`{choice}`" for choice in field.metadata["choices"])
     text = field.metadata["description"] + (f" From: {choices}." if choices else "")
-    shown = f"`{default}`".replace(",", "`, `") if default else ""
-    return f"| `--{field.name}` | {shown} | {text} |"
+    return f"- `--{field.name}{f'={default}' if default else ''}`: {text}"
+
+
+def _verbs_section(verbs: dict[str, Verb]) -> list[str]:
+    """A verb that several commands share is listed once."""
+    titles: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for title, verb in verbs.items():
+        titles[verb.usage, verb.summary].append(title)
+    lines = []
+    for (usage, summary), (first, *others) in titles.items():
+        also = f" Also {', '.join(f'`{title}`' for title in others)}." if others else ""
+        lines.append(f"- `{first} {usage}`: {summary}{also}")
+    return [*lines, "", *(f"- `--{name}`: {text}" for name, text in VERB_FLAGS.items())]
 
 
 def flags_page() -> str:
-    """Each verb, then each configuration's flags under the verbs that take them."""
+    """Each verb, then each configuration's flags under the verbs that take any of them."""
     commands = (shortcut_tools.cli.command(), divine_tf.cli.COMMAND, diffdiv_tf.cli.COMMAND)
     verbs: dict[str, Verb] = {f"{c.name} {n}": v for c in commands for n, v in c.verbs.items()}
-    rows: dict[type, dict[str, str]] = defaultdict(dict)
+    entries: dict[type, dict[str, str]] = defaultdict(dict)
     takers: dict[type, list[str]] = defaultdict(list)
     for title, verb in verbs.items():
+        command, name = title.split()
         for kind in verb.kinds:
             for field in dataclasses.fields(kind):
                 if field.name in kind.unused:
                     continue
                 owner = _owner(kind, field.name)
-                rows[owner].setdefault(field.name, _row(field))
-                takers[owner].append(title if title.startswith("shortcut") else title.split()[0])
+                entries[owner].setdefault(field.name, _entry(field))
+                takers[owner].append(name if command == "shortcut" else command)
     lines = ["# Flags", "", f"{NOTE} A preset overrides the defaults shown."]
-    lines += ["", "| Command | Does |", "|---|---|"]
-    for title, verb in verbs.items():
-        usage = verb.usage.replace("|", "\\|")
-        lines.append(f"| `{title} {usage}` | {verb.summary} |")
-    lines += ["", *(f"- `--{name}`: {text}" for name, text in VERB_FLAGS.items())]
-    for owner, own in rows.items():
+    lines.append("Some verbs take only a part of a section: `--help` lists each verb's own.")
+    lines += ["", *_verbs_section(verbs)]
+    for owner, own in entries.items():
         names = ", ".join(f"`{name}`" for name in dict.fromkeys(takers[owner]))
         summary = inspect.cleandoc(owner.__doc__ or "").splitlines()[0]
-        lines += ["", f"## {owner.__name__}", "", f"{summary} For {names}.", ""]
-        lines += ["| Flag | Default | Meaning |", "|---|---|---|", *own.values()]
+        lines += ["", f"## {owner.__name__}", "", f"{summary} For {names}.", "", *own.values()]
     return "\n".join(lines) + "\n"
 
 
@@ -68,17 +78,20 @@ def _markdown(docstring: str) -> str:
     """Turns a docstring's sections into lists, and its example into a block of code."""
     text, _, example = docstring.partition("\nExample:\n")
     text = re.sub(r"\n {4,}", " ", text)
+    text = re.sub(r"\nRaises:\n.*|\n  \*\*settings: Any flag[^\n]*", "", text, flags=re.DOTALL)
     text = re.sub(r"^  ([\w.*]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
-    text = re.sub(r"^(Args|Attributes|Raises):$", r"\1:\n", text, flags=re.MULTILINE).strip()
+    text = re.sub(r"^(Args|Attributes):\n?", "", text, flags=re.MULTILINE).strip()
     return f"{text}\n\n```python\n{textwrap.dedent(example)}\n```" if example else text
 
 
 def api_page() -> str:
-    """Every name that the four packages offer, and Method."""
+    """Every name that the four packages offer, and the classes that extensions are made of."""
     packages = (shortcut_tools, divine_tf, diffdiv_tf, shortcut_core)
     offered = {f"{p.__name__}.{name}": getattr(p, name) for p in packages for name in p.__all__}
-    lines = ["# Python API", "", f"{NOTE} Every [flag](flags.md) is a keyword."]
-    for name, value in (offered | {f"{Method.__module__}.Method": Method}).items():
+    offered |= {f"{c.__module__}.{c.__name__}": c for c in (Cue, Method, Repair, Candidate)}
+    lines = ["# Python API", "", NOTE]
+    lines.append("`**settings` are the verb's [flags](flags.md). Mistakes raise `UserError`.")
+    for name, value in offered.items():
         lines += ["", f"## {name}", ""]
         if inspect.isfunction(value):
             signature = inspect.signature(value)

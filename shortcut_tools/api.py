@@ -130,7 +130,7 @@ def predict(model: Any, paths: Any, **settings: Any) -> list[Prediction]:
     """Labels image files.
 
     Args:
-      model: RUN/models/NAME, a model's file, a Keras model or a function; see docs/models.md.
+      model: RUN/models/NAME, a model's file, a Keras model or a function (docs/guides/models.md).
       paths: A file or a folder, or several.
       **settings: Any flag of `shortcut predict`, such as `top`.
 

@@ -1,4 +1,4 @@
-"""The manual: its examples run, its links lead somewhere, and its references are current."""
+"""The manual: its examples run, its links lead somewhere, and its generated parts are current."""
 
 import re
 import runpy
@@ -13,6 +13,7 @@ from shortcut_core.config import presets
 from shortcut_tools.cli import main as shortcut
 
 COMMANDS = {"shortcut": shortcut, "divine": divine, "diffdiv": diffdiv}
+PACKAGES = ("shortcut_core", "shortcut_tools", "divine_tf", "diffdiv_tf")
 INSTALL = ("python3", "pip", "pytest")  # .ci/run does these.
 
 
@@ -48,17 +49,17 @@ def run_block(language, code):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_every_command_and_example_runs(page, photos, capsys):
+def test_every_command_and_example_runs(page, photos, capsys, without_saved_models):
     pytest.importorskip("mlxtend", reason="needs the demo extra")
     for language, code in blocks(page):
         run_block(language, code)
-    assert (photos / "runs/fix/models/fixed/saved_model").is_dir()
+    assert (photos / "runs/fix/models/fixed/model.keras").is_file()
     assert "path,label,probability\nphotos/cat/" in capsys.readouterr().out
 
 
 def test_the_python_of_the_reference_pages_runs(photos, capsys):
     shortcut(["train", "photos/", "--out=run"])
-    for page in ("docs/usage.md", "docs/run-folder.md"):
+    for page in ("docs/reference/commands.md", "docs/reference/run-folder.md"):
         for language, code in blocks(page):
             run_block(language, code)
     printed = capsys.readouterr().out
@@ -75,13 +76,20 @@ def test_ci_runs_the_readme_s_test_command():
 def test_the_references_are_what_the_code_gives():
     writer = runpy.run_path(str(ROOT / "scripts/write_references.py"))
     for page, write in (("flags.md", "flags_page"), ("api.md", "api_page")):
-        stored = (ROOT / "docs" / page).read_text(encoding="utf-8")
+        stored = (ROOT / "docs/reference" / page).read_text(encoding="utf-8")
         assert stored == writer[write](), "run python scripts/write_references.py"
+
+
+def test_every_page_that_the_source_cites_exists():
+    sources = [path for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
+    texts = (path.read_text(encoding="utf-8") for path in sources)
+    cited = {page for text in texts for page in re.findall(r"docs/[\w/-]+\.md", text)}
+    assert cited and [page for page in cited if not (ROOT / page).exists()] == []
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
         for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             path = page.parent / target if target else page
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M) if anchor else []

@@ -23,7 +23,9 @@ class UserModelConfig(Config):
     """How to read a model that the user brings."""
 
     input_range: str = setting(
-        "auto", "What a model of yours takes as input; see docs/models.md.", choices=INPUT_RANGES
+        "auto",
+        "What a model of yours takes as input; see docs/guides/models.md.",
+        choices=INPUT_RANGES,
     )
     classes: tuple[str, ...] = setting((), "A model of yours: its class names, in output order.")
 

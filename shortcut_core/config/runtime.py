@@ -25,7 +25,7 @@ class RuntimeConfig(Config):
         "auto", "Trains in bfloat16. auto: on GPUs that have it.", choices=SWITCH
     )
     deterministic: bool = execution(False, "Uses only deterministic kernels, which are slower.")
-    onednn: bool = execution(True, "Uses oneDNN's CPU kernels. See docs/performance.md.")
+    onednn: bool = execution(True, "Uses oneDNN's CPU kernels. See docs/results/performance.md.")
     check_memory: bool = execution(True, "Refuses a run that is estimated not to fit.")
     checkpoint_seconds: float = execution(60.0, "Time between checkpoints.", low=0)
     stage_dir: str = execution("", "A folder of finished stages that several runs share.")

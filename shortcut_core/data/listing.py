@@ -86,7 +86,9 @@ def read_listing(
     kept = [entry for entry in listing.entries if entry.path not in decoded.broken]
     if not kept:
         first = "".join(f" {i['path']}: {i['reason']}." for i in [*broken, *listing.skipped][:1])
-        raise UserError(f"{name} holds no readable image.{first} See docs/data.md for the layouts.")
+        raise UserError(
+            f"{name} holds no readable image.{first} See docs/guides/data.md for the layouts."
+        )
     paths = [entry.path for entry in kept]
     attributes = {
         key: [entry.attributes[position] for entry in kept]

@@ -137,7 +137,7 @@ def _check_classes(dataset: Dataset) -> None:
     if len(dataset.classes) < 2:
         raise UserError(
             f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
-            "A classifier needs two; docs/data.md has the layouts that give them."
+            "A classifier needs two; docs/guides/data.md has the layouts that give them."
         )
     train = dataset.splits.get("train")
     if train is not None and len(np.unique(train.labels)) == 1:

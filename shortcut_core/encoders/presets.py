@@ -28,7 +28,8 @@ def preset_family(name: str, preset: str) -> Family:
         reason = f"it is a {kind}, whose output is not known to be an image's features."
     raise UserError(
         f"--backbone={name} cannot be used: {reason}\n"
-        "Give a name from `shortcut list backbones`, or see docs/backbones.md for the families."
+        "Give a name from `shortcut list backbones`, or see docs/guides/backbones.md for the "
+        "families."
     )
 
 

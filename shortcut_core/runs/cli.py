@@ -23,7 +23,7 @@ from shortcut_core.runs.prediction import PredictConfig, predict_files, write_pr
 from shortcut_core.runs.results import Result
 
 VERB_FLAGS = {
-    "model": "A model: RUN/models/NAME, or a file. See docs/models.md.",
+    "model": "A model: RUN/models/NAME, or a file. See docs/guides/models.md.",
     "over": "For sweep: the flag to vary.",
     "values": "For sweep: its values, separated by commas.",
 }

@@ -229,12 +229,14 @@ def _strategy(
     names = _configure(devices, memory_growth)
     if kind == "multi_worker":
         if not os.environ.get("TF_CONFIG"):
-            raise UserError("--strategy=multi_worker needs TF_CONFIG. See docs/scaling.md.")
+            raise UserError("--strategy=multi_worker needs TF_CONFIG. See docs/guides/devices.md.")
         try:
             own = names if "GPU" in names[0] else names[:1]
             return tf.distribute.MultiWorkerMirroredStrategy(), own
         except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"TF_CONFIG is not valid: {error}. See docs/scaling.md.") from None
+            raise UserError(
+                f"TF_CONFIG is not valid: {error}. See docs/guides/devices.md."
+            ) from None
     if kind == "mirrored" or (kind == "auto" and len(names) > 1):
         return _mirrored(names), names
     return tf.distribute.get_strategy(), names[:1]

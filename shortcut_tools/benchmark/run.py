@@ -56,7 +56,7 @@ def _available(
     wanted = [known.get(name) or _own_task(name, call) for name in named]
     if not named and not call.settings.data_dir:
         raise UserError(
-            "Give --data_dir, the folder that holds the tasks' data (see docs/benchmark.md).\n"
+            "Give --data_dir, the folder that holds the tasks' data (docs/results/benchmark.md).\n"
             "--tasks=colored_digits needs none."
         )
     tasks, fingerprints, skipped = {}, {}, {}

@@ -106,8 +106,8 @@ def test_each_verb_has_its_own_help(capsys):
     assert "--top=" in printed and "--epochs=" not in printed
 
 
-def test_the_method_in_the_architecture_page_runs(tmp_path, monkeypatch):
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+def test_the_manual_s_new_method_runs(tmp_path, monkeypatch):
+    page = (ROOT / "docs/guides/extending.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(example.splitlines()) < 40
     for n, (image, label) in enumerate(zip(*bars(), strict=True)):

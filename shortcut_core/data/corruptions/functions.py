@@ -1,7 +1,7 @@
 """The 15 corruptions of Hendrycks and Dietterich (2019).
 
 Each function takes float32 images [N, H, W, C] in [0, 1], a random generator and one severity's
-constants. docs/corruptions.md says where they differ from the official sets.
+constants. docs/reference/corruptions.md says where they differ from the official sets.
 """
 
 import io

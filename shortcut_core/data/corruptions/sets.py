@@ -65,7 +65,9 @@ def open_benchmark(
         return _generated(sample(split, count, "corruptions"), settings)
     severities, read = _official(found, dataset, settings, count)
     if not severities:
-        raise UserError(f"{found} holds no corruption. See docs/corruptions.md for its layout.")
+        raise UserError(
+            f"{found} holds no corruption. See docs/reference/corruptions.md for its layout."
+        )
 
     def load(corruption: str, severity: int) -> tuple[Rows, np.ndarray]:
         return _sampled(*read(corruption, severity), count, dataset.image_shape)

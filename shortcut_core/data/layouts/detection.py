@@ -22,7 +22,7 @@ from shortcut_core.data.tables.columns import NoLabels, SeveralLabels, UnclearLa
 
 
 def list_folder(root: Path, config: DataConfig) -> Listing:
-    """Lists a folder in any of the layouts of docs/data.md.
+    """Lists a folder in any of the layouts of docs/guides/data.md.
 
     Every table or list in it is used, or is named as unused among what was skipped.
     """

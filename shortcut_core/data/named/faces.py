@@ -1,4 +1,7 @@
-"""UTKFace (Zhang, Song and Qi, 2017) and CelebA (Liu et al., 2015). See docs/faces.md."""
+"""UTKFace (Zhang, Song and Qi, 2017) and CelebA (Liu et al., 2015).
+
+See docs/reference/citations.md for their terms.
+"""
 
 import os
 import re

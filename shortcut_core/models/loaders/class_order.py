@@ -128,7 +128,7 @@ def only_guessing(logits: np.ndarray, labels: np.ndarray) -> str | None:
     return (
         f"The model was probably misread: it is right on {accuracy:.0%} of each class, which is no "
         "better than guessing. Check that this is its data, and how it takes its images "
-        f"(docs/models.md). {_OVERRIDE}"
+        f"(docs/guides/models.md). {_OVERRIDE}"
     )
 
 

@@ -16,7 +16,7 @@ def model_file(model: str | Path) -> Path:
     if path.suffix.lower() in _PICKLES and path.is_file():
         raise UserError(
             f"{path} needs its own code to load. Export the model to ONNX, or pass the Python API "
-            "a function; see docs/models.md."
+            "a function; see docs/guides/models.md."
         )
     if path.is_file():
         return path.parent if path.name == "saved_model.pb" else path

@@ -227,7 +227,7 @@ def _scaled_runner(
         except Exception as error:  # The user's model may raise anything.
             raise UserError(
                 f"The model fails on a NumPy array of {dtype} {list(given.shape)}: "
-                f"{first_line(error)}\nSee docs/models.md. --image_size sets the size."
+                f"{first_line(error)}\nSee docs/guides/models.md. --image_size sets the size."
             ) from error
 
     noise = generator("probe").integers(256, size=(4, *data.shape[1:]))

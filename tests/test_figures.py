@@ -1,0 +1,48 @@
+"""The manual's figures are those of the results files."""
+
+import importlib
+
+import pytest
+
+from helpers import ROOT
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return importlib.import_module("write_figures")
+
+
+def test_every_block_is_current_and_stands_once(script):
+    blocks, names = script.all_blocks(), []
+    for path in script.PAGES:
+        page = path.read_text(encoding="utf-8")
+        assert script.filled(page, blocks) == page, "Run python scripts/write_figures.py"
+        names += script.BLOCK.findall(page)
+    assert sorted(names) == sorted(blocks)
+
+
+def test_a_mean_is_over_the_tasks_that_all_its_entries_ran_on(script, monkeypatch):
+    figures = {
+        "tint_95": {"baseline": 0.2, "jtt": 0.3, "fix": 0.8},
+        "blur_95": {"baseline": 0.4, "jtt": 0.5, "fix": 0.6},
+        "hair_95": {"baseline": 0.9, "fix": 0.1},
+        "bar_resnet18": {"baseline": 0.7, "fix": 0.6},
+    }
+    measures = ("worst_group_accuracy", "accuracy", "validation_accuracy")
+    files = {"fix-colored-digits": {"finding": ""}}
+    for task, entries in figures.items():
+        methods = {
+            entry: dict.fromkeys(measures, value) | {"intervals": dict.fromkeys(measures)}
+            for entry, value in entries.items()
+        }
+        files[f"benchmark/{task}"] = {"tasks": {task: {"methods": methods}}}
+    monkeypatch.setattr(script.benchmark, "results", lambda name: files.get(name, {}))
+    blocks = script.benchmark.blocks()
+    assert blocks["planted"].splitlines()[-2:] == [
+        "| **mean of 3** | 50.0 |  | 50.0 |",
+        "| **mean of 2** | 30.0 | 40.0 | 70.0 |",
+    ]
+    assert "ResNet-18 | 70.0 | 60.0 |" in blocks["repair headline"]
+    assert "than the baseline on `bar_resnet18`" in blocks["repair headline"]
+    assert blocks["planted guided"] == "Not measured."
