@@ -49,6 +49,7 @@ setup(
         "demo": ["mlxtend>=0.23"],
         # keras-hub does not import on Keras 3.16, nor declare what it downloads with.
         "hub": [
+            "ai-edge-litert>=2.1",
             "keras-hub>=0.32",
             "keras<3.16",
             "huggingface_hub>=1",

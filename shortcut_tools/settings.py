@@ -20,7 +20,7 @@ class ToolSettings(Settings):
     """What every `shortcut` verb that trains takes."""
 
     command: ClassVar[str] = "shortcut"
-    photo_backbone: ClassVar[str | None] = "resnet18"
+    photo_backbone: ClassVar[str | None] = "siglip"
 
     @classmethod
     def runs(cls, method: Method) -> bool:

@@ -82,8 +82,11 @@ def workspace(tmp_path, one_cpu):
 @pytest.fixture
 def without_saved_models(monkeypatch):
     """Leaves each export's SavedModel empty. Tracing one takes longer than a small run trains."""
-    for module in ("shortcut_core.runs.export", "diffdiv_tf.counterfactuals"):
-        monkeypatch.setattr(f"{module}.write_saved_model", lambda folder, *_: folder.mkdir())
+    from diffdiv_tf import counterfactuals
+    from shortcut_core.runs import export
+
+    for module in (export, counterfactuals):
+        monkeypatch.setattr(module, "write_saved_model", lambda folder, *_: folder.mkdir())
 
 
 @pytest.fixture

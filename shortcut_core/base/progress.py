@@ -1,5 +1,6 @@
 """Messages and progress bars. They go to standard error: standard output carries results only."""
 
+import os
 import sys
 import time
 from collections import defaultdict
@@ -20,6 +21,20 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     """Writes a line to standard error, above any progress bar."""
     tqdm.write(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drops what native libraries write to standard error's descriptor within the block."""
+    sys.stderr.flush()
+    standard_error = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
 
 
 def bar(items: Iterable[T], title: str, total: int | None = None, initial: int = 0) -> "tqdm[T]":

@@ -24,6 +24,12 @@ class RuntimeConfig(Config):
     mixed_precision: str = execution(
         "auto", "Trains in bfloat16. auto: on GPUs that have it.", choices=SWITCH
     )
+    encoder_precision: str = execution(
+        "auto",
+        "The arithmetic of a frozen siglip or dinov2_small on a CPU. auto: int8 for 200 images or "
+        "more, if it is quicker here. A resumed run keeps its own.",
+        choices=("auto", "float32", "int8"),
+    )
     deterministic: bool = execution(False, "Uses only deterministic kernels, which are slower.")
     onednn: bool = execution(True, "Uses oneDNN's CPU kernels. See docs/results/performance.md.")
     check_memory: bool = execution(True, "Refuses a run that is estimated not to fit.")

@@ -9,6 +9,7 @@ class NamedBackbone:
 
     repository: str  # OWNER/NAME@REVISION. With the revision fixed, a name keeps its weights.
     summary: str
+    tolerates_int8: bool = False  # Whether its features were seen to keep their worth in int8.
 
 
 BACKBONES = {
@@ -23,9 +24,17 @@ BACKBONES = {
     "dinov2_small": NamedBackbone(
         "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "DINOv2 ViT-S/14, self-supervised; more accurate, and four times slower (88 MB).",
+        tolerates_int8=True,
     ),
     "siglip": NamedBackbone(
         "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         "SigLIP ViT-B/16, trained on captions, which encodes text too; the slowest (816 MB).",
+        tolerates_int8=True,
     ),
 }
+
+
+def tolerates_int8(name: str | None) -> bool:
+    """Whether --backbone=`name` may run in int8."""
+    known = BACKBONES.get((name or "").lower())
+    return known is not None and known.tolerates_int8

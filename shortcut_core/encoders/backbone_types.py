@@ -17,7 +17,7 @@ class BackboneModels:
 
     pooled: keras.Model  # To [B, D].
     pooled_and_patches: keras.Model  # To that and [B, h, w, D'].
-    for_cpu: Callable[[], Forward] | None = None  # Makes a quicker form of the frozen second.
+    for_cpu: Callable[[tf.DType], Forward] | None = None  # The second, frozen and quicker.
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Backbone:
     image_shape: tuple[int, ...]
     build: Callable[[], BackboneModels]  # A new copy, under the current strategy and precision.
     text: TextTower | None = None
+    inner: "Backbone | None" = None  # The same at its own shape, if it resizes images to that.
 
     @property
     def has_text(self) -> bool:

@@ -11,10 +11,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.base.progress import bar
+from shortcut_core.base.progress import bar, say
 from shortcut_core.base.rows import ComputedRows, Rows, slices
+from shortcut_core.encoders import int8
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
 from shortcut_core.encoders.feature_store import FeatureStore
+from shortcut_core.encoders.siglip_cpu import quickest_float
 from shortcut_core.models.architectures import batch_norms
 from shortcut_core.models.inference import in_shards
 from shortcut_core.runtime.devices import Batch, Devices
@@ -36,10 +38,17 @@ class Encoder:
       backbone: From `open_backbone`.
       devices: Each batch is divided among them.
       cache_folder: The user's cache, in which features get a folder.
+      in_int8: Whether features come from the backbone's 8-bit form. `models` stay in floats.
+
+    Attributes:
+      identity: Changes when the features would.
     """
 
-    def __init__(self, backbone: Backbone, devices: Devices, cache_folder: Path) -> None:
-        self.backbone, self.devices = backbone, devices
+    def __init__(
+        self, backbone: Backbone, devices: Devices, cache_folder: Path, in_int8: bool = False
+    ) -> None:
+        self.backbone, self.devices, self.in_int8 = backbone, devices, in_int8
+        self.identity = f"{backbone.identity} int8" if in_int8 else backbone.identity
         self._store = FeatureStore(cache_folder / "features")
         self._copies: dict[tuple[Any, str], BackboneModels] = {}
 
@@ -107,7 +116,7 @@ class Encoder:
             return self._features(blank, kind, cache)[:0]
         if not cache:
             return self._compute(images, kind)[kind]
-        identity = self.backbone.identity
+        identity = self.identity
         keys = [_key(identity, kind, image.tobytes()) for image in images]
         found = self._store.read(keys)
         absent = self.devices.on_any_worker(np.array([key not in found for key in keys]))
@@ -122,12 +131,15 @@ class Encoder:
         return np.stack([found[key] for key in keys])
 
     def _compute(self, images: np.ndarray, kind: str) -> dict[str, np.ndarray]:
-        function = self._pooled_function if kind == "pooled" else self._patches_function
+        if self.in_int8:
+            function = self._int8_function
+        else:
+            function = self._pooled_function if kind == "pooled" else self._patches_function
         with self.devices.stopwatch.timed("features"):
             found = function({"images": images})
-        if "patches" in found:
-            found["patches"] = found["patches"].astype(np.float16)
-        return found
+        if kind == "pooled":
+            return {"pooled": found["pooled"]}
+        return found | {"patches": found["patches"].astype(np.float16)}
 
     def _sharded(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
         pixels = math.prod(self.backbone.image_shape[:2])
@@ -140,7 +152,7 @@ class Encoder:
         with self.devices.strategy.scope():
             models = self.models()
         if models.for_cpu and "CPU" in self.devices.names[0] and not self.devices.xla:
-            return models.for_cpu()
+            return models.for_cpu(quickest_float())
         model = models.pooled if kind == "pooled" else models.pooled_and_patches
         forward = _inference(model, self.devices)
         return lambda images: tf.nest.flatten(forward(images))
@@ -158,6 +170,31 @@ class Encoder:
         )
 
     @cached_property
+    def _int8_function(self) -> Callable[[Batch], Any]:
+        """The converted model is cached too, and serves every shape that is resized to its own."""
+        network = self.backbone.inner or self.backbone
+        key, shape = _key(network.identity, "int8", tf.__version__.encode()), network.image_shape
+        if not (stored := self._store.read([key])):
+            say(f"Converting {network.name} to int8, once.")
+            models = network.build()
+            forward = (
+                models.for_cpu(tf.float32) if models.for_cpu else _frozen(models.pooled_and_patches)
+            )
+            stored = {key: np.frombuffer(int8.converted(forward, shape), np.uint8)}
+            self._store.write(stored)
+        run = int8.interpreted(stored[key].tobytes())
+
+        def function(batch: Batch) -> dict[str, np.ndarray]:
+            images = _unit(batch)
+            if images.shape[1:3] != shape[:2]:
+                is_larger = max(images.shape[1:3]) > shape[0]
+                images = tf.image.resize(images, shape[:2], antialias=is_larger)
+            fitted = np.broadcast_to(images, (len(images), *shape)).copy()
+            return dict(zip(("pooled", "patches"), run(fitted), strict=True))
+
+        return function
+
+    @cached_property
     def _text_function(self) -> Callable[[Sequence[str]], np.ndarray]:
         return self.backbone.text_tower.load()
 
@@ -169,6 +206,10 @@ def _inference(model: keras.Model, devices: Devices) -> Callable[[tf.Tensor], An
     """
     if "GPU" in devices.names[0] or not batch_norms(model) or model.count_params() > _MOST_FOLDED:
         return partial(model, training=False)
+    return _frozen(model)
+
+
+def _frozen(model: keras.Model) -> Callable[[tf.Tensor], Any]:
     values = [(variable, variable.numpy()) for variable in model.variables]
 
     def forward(images: tf.Tensor) -> Any:

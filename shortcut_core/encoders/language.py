@@ -1,13 +1,11 @@
 """Opens the vision-language encoder for an audit."""
 
-from pathlib import Path
-
 from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.progress import say
+from shortcut_core.config.settings import RunSettings
 from shortcut_core.config.words import WordsConfig
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.encoders.backbones import open_backbone
-from shortcut_core.encoders.features import Encoder
+from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.runtime.devices import Devices
 
@@ -16,12 +14,13 @@ _SMALLEST_SIDE = 64
 
 
 def open_phrasebook(
-    config: WordsConfig, dataset: Dataset, devices: Devices, cache: Path, by_default: bool = True
+    settings: RunSettings, dataset: Dataset, devices: Devices, by_default: bool = True
 ) -> Phrasebook | None:
     """None if no encoder is wanted, or if the default one cannot be had.
 
     Without `by_default`, the user must have named an encoder or a phrase.
     """
+    config = WordsConfig.of(settings)
     names = config.names_in_words(dataset.classes)
     is_asked = bool(config.language_model or config.words)
     name = config.language_model or DEFAULT
@@ -32,12 +31,12 @@ def open_phrasebook(
     if not is_asked and not (by_default and min(dataset.image_shape[:2]) >= _SMALLEST_SIDE):
         return None
     try:
-        backbone = open_backbone(name, dataset.image_shape)
+        encoder = open_encoder(name, dataset, settings, devices)
     except UserError as error:
         if is_asked:
             raise
         say(f"Going on without {name}, and so without words: {first_line(error)}")
         return None
-    if not backbone.has_text:
+    if not encoder.backbone.has_text:
         raise UserError(f"--language_model={name} does not encode text. Use {DEFAULT}.")
-    return Phrasebook(Encoder(backbone, devices, cache), names, config.words)
+    return Phrasebook(encoder, names, config.words)

@@ -57,8 +57,14 @@ def open_siglip(name: str, folder: Path, shape: tuple[int, ...]) -> Backbone:
     if (vocabulary := folder / "spiece.model").is_file():
         identity = files.digest(_VERSION, content, content_digest(vocabulary))
         text = TextTower(identity, partial(_text_encoder, folder), scale, bias)
-    build = partial(_image_models, folder, shape)
-    return Backbone(name, files.digest(_VERSION, content, shape), shape, build, text)
+    side = _config(folder, "vision_config")["image_size"]
+
+    def at(own: tuple[int, ...]) -> Backbone:
+        build, identity = partial(_image_models, folder, own), files.digest(_VERSION, content, own)
+        inner = None if own == (side, side, 3) else at((side, side, 3))
+        return Backbone(name, identity, own, build, text, inner)
+
+    return at(shape)
 
 
 def _image_models(folder: Path, shape: tuple[int, ...]) -> BackboneModels:
@@ -83,8 +89,8 @@ def _image_models(folder: Path, shape: tuple[int, ...]) -> BackboneModels:
     pooled, patches = outputs(embedded, tower.encoder_layers)
 
     @cache
-    def for_cpu() -> Forward:
-        embed, blocks = keras.Model(images, embedded), quick_blocks(tower.encoder_layers)
+    def for_cpu(dtype: tf.DType) -> Forward:
+        embed, blocks = keras.Model(images, embedded), quick_blocks(tower.encoder_layers, dtype)
         return lambda batch: outputs(embed(batch, training=False), blocks)
 
     return BackboneModels(

@@ -17,17 +17,17 @@ import tensorflow as tf
 Block = Callable[[tf.Tensor], tf.Tensor]
 
 
-def quick_blocks(blocks: Sequence[keras.Layer]) -> list[Block]:
+def quick_blocks(blocks: Sequence[keras.Layer], dtype: tf.DType) -> list[Block]:
     """Functions of float32 tokens [B, N, D], from the present weights of SigLIPEncoderLayers."""
-    dtype = tf.bfloat16 if has_quick_bfloat16() else tf.float32
     return [_quick_block(block, dtype) for block in blocks]
 
 
-def has_quick_bfloat16() -> bool:
-    """It takes both the processor's instructions and oneDNN. Otherwise it is far slower."""
+def quickest_float() -> tf.DType:
+    """bfloat16 takes both the processor's instructions and oneDNN. Otherwise it is far slower."""
     cpu = Path("/proc/cpuinfo")
     has_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
-    return has_onednn and cpu.is_file() and b"avx512_bf16" in cpu.read_bytes()
+    has_bfloat16 = has_onednn and cpu.is_file() and b"avx512_bf16" in cpu.read_bytes()
+    return tf.bfloat16 if has_bfloat16 else tf.float32
 
 
 def _quick_block(block: keras.Layer, dtype: tf.DType) -> Block:

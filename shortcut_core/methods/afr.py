@@ -17,7 +17,9 @@ from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import AfrConfig
 from shortcut_core.methods.grouping import group_numbers, worst_accuracy
 from shortcut_core.methods.head import Head
+from shortcut_core.methods.head_search import searches_heads
 from shortcut_core.methods.last_layer import LastLayer, stored_head
+from shortcut_core.methods.logistic import fit_logistic
 from shortcut_core.methods.trial import Trial
 
 REWEIGHTING_SHARE = 0.2
@@ -68,7 +70,8 @@ def fit_afr(trial: Trial) -> Fitted:
     if not held.any():
         raise UserError("afr sets training images aside, so it needs at least two of a class.")
     reweighting = train.take(np.flatnonzero(held))
-    first = trial.on(train.take(np.flatnonzero(~held))).train("afr first")
+    larger = trial.on(train.take(np.flatnonzero(~held)))
+    first = fit_logistic(larger) if searches_heads(trial) else larger.train("afr first")
     layer = LastLayer(trial, first)
 
     def compute() -> Head:

@@ -13,17 +13,26 @@ class _Searched(Config):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, value in vars(self).items():
-            if value == () and name.startswith(("dfr_", "jtt_", "afr_")):
+            if value == () and name.startswith(("dfr_", "jtt_", "afr_", "dro_", "lff_")):
                 raise UserError(f"--{name} needs at least one value.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupDroConfig(Config):
+class GroupDroConfig(_Searched):
     """Sagawa et al., 2020."""
 
     dro_step_size: float = setting(0.01, "group_dro: the step size of the groups' weights.", low=0)
     dro_adjustment: float = setting(
         0.0, "group_dro: adds this over the root of a group's size to its loss.", low=0
+    )
+    dro_decays: tuple[float, ...] = setting(
+        (0.0001, 0.01, 0.1, 1.0, 10.0), "group_dro, on a frozen backbone: its weight decays.", low=0
+    )
+    dro_rates: tuple[float, ...] = setting(
+        (0.0003, 0.001, 0.003, 0.01), "group_dro, on a frozen backbone: its learning rates.", low=0
+    )
+    dro_adjustments: tuple[float, ...] = setting(
+        (0.0, 2.0, 5.0), "group_dro, on a frozen backbone: adds each to --dro_adjustment.", low=0
     )
 
 
@@ -49,6 +58,9 @@ class JttConfig(_Searched):
     jtt_upweights: tuple[float, ...] = setting(
         (5.0, 20.0, 50.0), "jtt: the weights of the first model's errors to choose from.", low=1
     )
+    jtt_ridges: tuple[float, ...] = setting(
+        (0.002, 0.03, 0.5, 8.0), "jtt, on a frozen backbone: both heads' L2 penalties.", low=1e-9
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,4 +72,19 @@ class AfrConfig(_Searched):
     )
     afr_penalties: tuple[float, ...] = setting(
         (0.0, 0.1, 0.4), "afr: the pulls towards the first head to choose from.", low=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LffConfig(_Searched):
+    """Nam et al., 2020."""
+
+    lff_qs: tuple[float, ...] = setting(
+        (0.5, 0.7, 0.9), "lff: the exponents of the generalised cross-entropy.", low=0, high=1
+    )
+    lff_rates: tuple[float, ...] = setting(
+        (0.0001, 0.0003, 0.001, 0.003, 0.01), "lff: its learning rates.", low=0
+    )
+    lff_decays: tuple[float, ...] = setting(
+        (0.0001, 0.01, 0.1, 1.0), "lff: its weight decays.", low=0
     )

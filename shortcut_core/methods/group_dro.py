@@ -4,17 +4,29 @@ Sagawa, Koh, Hashimoto and Liang, 2020: Distributionally Robust Neural Networks 
 """
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy.special import softmax
 
+from shortcut_core.base.randomness import generator
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import GroupDroConfig
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
+from shortcut_core.methods.head import Head
+from shortcut_core.methods.head_search import (
+    AdamHead,
+    HeadData,
+    best_head,
+    searches_heads,
+    stretches,
+)
 from shortcut_core.methods.trial import Trial
 from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import Seeds, cross_entropy
@@ -68,9 +80,30 @@ def fit_group_balanced(trial: Trial) -> Fitted:
     return train_for_worst_group(trial, "group_balanced", sample_weights=balancing_weights(groups))
 
 
+def group_dro_heads(config: GroupDroConfig, seed: int, data: HeadData) -> Iterator[Head]:
+    """The same algorithm on a last layer, with each setting. It gives every checkpoint."""
+    sizes = np.bincount(data.groups)
+    for decay, rate, more in itertools.product(
+        config.dro_decays, config.dro_rates, config.dro_adjustments
+    ):
+        learner, log_weights = AdamHead(data, rate, decay), np.zeros(len(sizes))
+        adjustments = (config.dro_adjustment + more) / np.sqrt(sizes)
+        for batches in stretches(balancing_weights(data.groups), generator(seed, "group_dro")):
+            for rows in batches:
+                groups = data.groups[rows]
+                counts = np.maximum(np.bincount(groups, minlength=len(sizes)), 1)
+                losses = np.bincount(groups, learner.losses(rows), len(sizes)) / counts
+                log_weights += config.dro_step_size * (losses + adjustments)
+                learner.step(rows, (softmax(log_weights) / counts)[groups])
+            yield learner.head
+
+
 def fit_group_dro(trial: Trial) -> Fitted:
     """Draws every group equally often, and weights most the groups whose loss is highest."""
     config = trial.config(GroupDroConfig)
+    if searches_heads(trial):
+        heads = partial(group_dro_heads, config, trial.seed)
+        return best_head(trial, "group_dro", config.identity(), heads)
     groups = group_numbers(trial.dataset.splits["train"], trial.groups)
 
     def with_groups(batch: dict[str, np.ndarray], positions: np.ndarray, seeds: Seeds) -> Batch:
@@ -79,7 +112,7 @@ def fit_group_dro(trial: Trial) -> Fitted:
     return train_for_worst_group(
         trial,
         "group_dro",
-        config.identity(),
+        {"dro_step_size": config.dro_step_size, "dro_adjustment": config.dro_adjustment},
         loss=GroupDroLoss(np.bincount(groups), config),
         amend=with_groups,
         sample_weights=balancing_weights(groups),

@@ -4,7 +4,10 @@ Liu et al., 2021: Just Train Twice: Improving Group Robustness without Training 
 """
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +17,8 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import JttConfig
 from shortcut_core.methods.group_dro import train_for_worst_group
+from shortcut_core.methods.head import Head, fit_head
+from shortcut_core.methods.head_search import HeadData, best_head, searches_heads
 from shortcut_core.methods.trial import Trial
 from shortcut_core.training.budget import Workload, classifier_workload
 from shortcut_core.training.loop import merit
@@ -35,6 +40,16 @@ def error_weights(logits: np.ndarray, labels: np.ndarray, upweight: float) -> np
     return np.where(logits.argmax(1) == labels, 1.0, upweight)
 
 
+def jtt_heads(config: JttConfig, data: HeadData) -> Iterator[Head]:
+    """The second head for each setting. A strong penalty stands for the first's short training."""
+    features, labels, classes = data.features, data.labels, data.classes
+    for first_ridge in config.jtt_ridges:
+        first = fit_head(features, labels, np.ones(len(labels)), first_ridge, classes)
+        for upweight, ridge in itertools.product(config.jtt_upweights, config.jtt_ridges):
+            weights = error_weights(first.logits(features), labels, upweight)
+            yield fit_head(features, labels, weights, ridge, classes)
+
+
 def fit_jtt(trial: Trial) -> Fitted:
     """Trains briefly, then anew with that model's errors drawn more often.
 
@@ -42,6 +57,8 @@ def fit_jtt(trial: Trial) -> Fitted:
     the worst class.
     """
     config, train = trial.config(JttConfig), trial.dataset.splits["train"]
+    if searches_heads(trial):
+        return best_head(trial, "jtt", config.identity(), partial(jtt_heads, config))
     short = first_training(trial.config(TrainConfig), config.jtt_share)
     first = trial.train("jtt first", config=short)
     logits = first.predictor.logits(train.images)

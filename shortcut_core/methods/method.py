@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 NEEDS = {
     "groups": "a column that names the cue (--groups)",
     "features": "a model with a linear head",
+    "encoder": "a frozen --backbone",
+    "text": "a frozen --backbone that encodes text, such as siglip",
     "gradients": "gradients with respect to pixels",
     "second derivatives": "second derivatives through the network",
     "cv": "the cv extra",
@@ -51,6 +53,12 @@ class Method:
     workloads: "Callable[[Config, Dataset, Network], Sequence[Workload]] | None" = None
     check: "Callable[[Config, Dataset, Network], None] | None" = None
     takes_examples: bool = False
+
+    def lacks(self, network: "Network") -> str | None:
+        """What it needs of the network and does not find, if anything."""
+        encoder = network.encoder
+        offered = {"encoder": bool(encoder), "text": bool(encoder and encoder.backbone.has_text)}
+        return next((NEEDS[need] for need in self.needs if not offered.get(need, True)), None)
 
 
 def lazy(name: str) -> Callable[..., Any]:

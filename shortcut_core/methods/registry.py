@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import Config
+from shortcut_core.config.words import WordsConfig
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_core.methods.group_configs import AfrConfig, DfrConfig, GroupDroConfig, JttConfig
+from shortcut_core.methods.group_configs import (
+    AfrConfig,
+    DfrConfig,
+    GroupDroConfig,
+    JttConfig,
+    LffConfig,
+)
 from shortcut_core.methods.method import NEEDS, Method, lazy
 from shortcut_core.methods.repair import Repair
 
@@ -22,6 +29,10 @@ def _as_published(name: str) -> Callable[..., Any]:
 
 def _without_groups(case: "Case") -> str | None:
     return None if case.trial.guidance.groups else f"It needs {NEEDS['groups']}."
+
+
+def _without_encoder(case: "Case") -> str | None:
+    return None if case.trial.network.encoder else f"It needs {NEEDS['encoder']}."
 
 
 def _our_repair(name: str, summary: str) -> Repair:
@@ -90,6 +101,24 @@ AFR = Repair(
     needs=("features",),
     config=AfrConfig,
 )
+LFF = Repair(
+    "lff",
+    "Weighs most the images that a deliberately biased head finds hard (Nam et al., 2020).",
+    fit=lazy("shortcut_core.methods.lff:fit_lff"),
+    propose=_as_published("lff"),
+    obstacle=_without_encoder,
+    on_request=lambda case: True,
+    needs=("encoder",),
+    config=LffConfig,
+)
+ZERO_SHOT = Method(
+    "zero_shot",
+    "Gives each image the class whose name describes it best, and learns nothing.",
+    lazy("shortcut_core.methods.zero_shot:fit_zero_shot"),
+    needs=("text",),
+    config=WordsConfig,
+    workloads=lambda *_: [],
+)
 REPAIRS = (
     _our_repair("reweighting", "Weighs most the images on which the audit's cues mislead."),
     _our_repair("consistency", "Fits a last layer whose answers hold when the cues are swapped."),
@@ -111,7 +140,19 @@ FIX = Method(
 
 METHODS = {
     method.name: method
-    for method in (BASELINE, AUGMIX, FIX, *REPAIRS, GROUP_BALANCED, GROUP_DRO, DFR, JTT, AFR)
+    for method in (
+        BASELINE,
+        AUGMIX,
+        FIX,
+        *REPAIRS,
+        GROUP_BALANCED,
+        GROUP_DRO,
+        DFR,
+        JTT,
+        AFR,
+        LFF,
+        ZERO_SHOT,
+    )
 }
 
 

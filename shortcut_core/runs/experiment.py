@@ -64,6 +64,8 @@ class Experiment:
                 require_keras_cv(["augmix"])
             if "groups" in method.needs and not set(self.groups) & set(train.attributes):
                 raise UserError(f"The method {method.name} needs {NEEDS['groups']}.")
+            if need := method.lacks(self.network):
+                raise UserError(f"The method {method.name} needs {need}.")
             if method.check:
                 method.check(self.settings, self.dataset, self.network)
 

@@ -41,6 +41,17 @@ def folder_for(
     return RUNS / name
 
 
+def stored_encoder_precision(settings: RunSettings) -> str | None:
+    """That of the run in --out, if there is one."""
+    if not settings.out:
+        return None
+    try:
+        config = migrations.read_config(Path(settings.out).expanduser(), "float32")
+        return str(config["settings"]["encoder_precision"])
+    except (OSError, KeyError, TypeError, ValueError):
+        return None  # Claiming the folder says what, if anything, is wrong with it.
+
+
 def _config(
     settings: RunSettings, verb: str, inputs: Mapping[str, Any], precision: str
 ) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Opens a run: its devices, its data, its network and its folder, each checked before training."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.data.splits import carving
+from shortcut_core.encoders.backbone_names import tolerates_int8
+from shortcut_core.encoders.opening import settled_precision
 from shortcut_core.models.architectures import Builder
 from shortcut_core.report.page import Report
 from shortcut_core.runs import folder as run_folder
@@ -82,7 +85,18 @@ def load_inputs(
         settings, dataset = migrations.find_run(
             run_folder.RUNS, verb, settings, dataset, partial(_load, call), split
         )
+    settings = _with_encoder_precision(settings, dataset, devices)
     return Inputs(settings, devices, dataset, call.builder, started)
+
+
+def _with_encoder_precision(settings: Any, dataset: Dataset, devices: Devices) -> Any:
+    """Settles `auto`, so that config.json records the choice and a resumed run keeps it."""
+    backbone = ModelConfig.of(settings).backbone
+    if settings.encoder_precision != "auto" or not tolerates_int8(backbone):
+        return settings
+    stored = run_folder.stored_encoder_precision(settings)
+    chosen = stored or settled_precision(str(backbone), dataset, settings, devices)
+    return dataclasses.replace(settings, encoder_precision=chosen)
 
 
 def _load(call: Call[Any], complete: migrations.Carving | None) -> Dataset:

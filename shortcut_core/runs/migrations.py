@@ -51,6 +51,7 @@ def read_config(folder: Path, precision: str) -> dict[str, Any]:
     The first folders of version 1 recorded only the flag --mixed_precision.
     """
     config = files.read_json(folder / "config.json")
+    config["settings"] = {"encoder_precision": "float32", **config["settings"]}
     if "precision" not in config:
         by_flag = {"on": "bfloat16", "off": "float32", "auto": precision}
         config["precision"] = by_flag[config["settings"]["mixed_precision"]]

@@ -37,6 +37,8 @@ class Devices:
     xla_is_optional: bool = False  # Under --xla=auto, what cannot be compiled runs without it.
     mixed_precision: bool = False
     stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
+    loaded: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
+    """The frozen networks that are on these devices, so that none is loaded twice."""
 
     @property
     def replicas(self) -> int:

@@ -4,6 +4,8 @@ import logging
 import os
 import sys
 
+from shortcut_core.base.progress import silenced
+
 
 def start_tensorflow(onednn: bool = True) -> None:
     """Variables that the user has set win. A program that has TensorFlow already keeps its own."""
@@ -16,14 +18,7 @@ def start_tensorflow(onednn: bool = True) -> None:
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3":
         return
     # Some of TensorFlow's libraries write to the descriptor before they read the log level.
-    sys.stderr.flush()
-    standard_error = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            import tensorflow  # noqa: F401
-    finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
+    with silenced():
+        import tensorflow  # noqa: F401
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)

@@ -12,11 +12,9 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
 from shortcut_core.config.model import ModelConfig
 from shortcut_core.config.settings import Settings
-from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import sample
-from shortcut_core.encoders.backbones import open_backbone
-from shortcut_core.encoders.features import Encoder
+from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.models.architectures import BUILDERS, Builder, batch_norms
 from shortcut_core.models.heads import with_new_head
 from shortcut_core.models.identity import fingerprint
@@ -58,10 +56,8 @@ def choose_network(
 
 def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
     """A linear head on features that are standardised by their statistics in training."""
-    backbone = open_backbone(
-        str(settings.backbone), dataset.image_shape, settings.input_range, dataset
-    )
-    encoder = Encoder(backbone, devices, cache_folder(settings))
+    encoder = open_encoder(str(settings.backbone), dataset, settings, devices, settings.input_range)
+    backbone = encoder.backbone
     classes, train = len(dataset.classes), dataset.splits["train"]
 
     @cache
@@ -97,7 +93,9 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices) -> Netw
         model = body()
         return keras.Model(model.inputs[0], layers.Dense(classes)(model.outputs[0]))
 
-    identity = f"{backbone.identity} {'finetuned' if settings.finetune else 'frozen'}"
+    identity = (
+        f"{backbone.identity} finetuned" if settings.finetune else f"{encoder.identity} frozen"
+    )
     if settings.feature_scaling == "shared":
         identity += ", one scale"
     if settings.finetune:

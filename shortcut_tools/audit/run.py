@@ -14,15 +14,15 @@ from shortcut_core.base.progress import say
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.presets import as_flag
+from shortcut_core.config.settings import RunSettings
 from shortcut_core.config.words import WordsConfig
 from shortcut_core.cues.registry import CUES
-from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.data.splits.carving import limited
-from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import DEFAULT, open_phrasebook
+from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.runs.launch import Call
@@ -39,15 +39,14 @@ _SMALL_SIDE = 64
 
 
 def audit_features(
-    name: str | None, dataset: Dataset, devices: Devices, settings: DataConfig
+    name: str | None, dataset: Dataset, devices: Devices, settings: RunSettings
 ) -> Encoder | None:
     """The features that an audit uses: the named backbone's, or by default resnet18's or none."""
     if name is None and max(dataset.image_shape[:2]) > _SMALL_SIDE:
         name = "resnet18"
     if name is None or name.lower() == "none":
         return None
-    backbone = open_backbone(name, dataset.image_shape, dataset=dataset)
-    return Encoder(backbone, devices, cache_folder(settings))
+    return open_encoder(name, dataset, settings, devices)
 
 
 def _phrasebook(settings: AuditSettings, dataset: Dataset, devices: Devices) -> Phrasebook | None:
@@ -58,9 +57,7 @@ def _phrasebook(settings: AuditSettings, dataset: Dataset, devices: Devices) -> 
     if not any(cue.uses_words for cue in cues):
         return None
     by_default = (settings.backbone or "").lower() != "none"
-    return open_phrasebook(
-        WordsConfig.of(settings), dataset, devices, cache_folder(settings), by_default
-    )
+    return open_phrasebook(settings, dataset, devices, by_default)
 
 
 def _audit(

@@ -8,12 +8,12 @@ from shortcut_tools.registry import all_methods
 UNBIASED = "unbiased"
 """The baseline, trained on as many images in which the cue tells nothing."""
 STANDARD = (
-    *("baseline", "jtt", "afr", "fix"),
-    *("group_balanced", "group_dro", "dfr", "jtt+groups", "afr+groups", "fix+groups"),
+    *("baseline", "zero_shot", "jtt", "afr", "lff", "fix"),
+    *("group_balanced", "group_dro", "dfr", "jtt+groups", "afr+groups", "lff+groups", "fix+groups"),
     *("group_balanced+examples", "dfr+examples", "fix+examples"),
     UNBIASED,
 )
-_TUNED_ON_GROUPS = ("jtt", "afr")
+_TUNED_ON_GROUPS = ("jtt", "afr", "lff")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
 from shortcut_core.config.presets import resolve
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.encoders.features import Encoder
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.intervals import confidence_interval
 from shortcut_core.runs.launch import Call
@@ -92,13 +91,12 @@ def _run_task(
     task: Task,
     settings: BenchmarkSettings,
     workspace: Workspace,
-    encoders: dict[str, Encoder],
 ) -> Mapping[str, Any]:
     figures: dict[str, list[dict[str, Any]]] = {}
     for seed in settings.all_seeds:
         problem = _draw(task, settings, seed)
         title = f"{task.name}, seed {seed}"
-        runner = TaskRunner(title, problem, settings, workspace, seed, encoders)
+        runner = TaskRunner(title, problem, settings, workspace, seed)
         for entry in filter(runner.admits, map(entry_named, settings.methods)):
             figures.setdefault(entry.name, []).append(runner.figures(entry))
     return {
@@ -118,7 +116,6 @@ def run_benchmark(call: Call[BenchmarkSettings]) -> Result:
     tasks, fingerprints, skipped = _available(call)
     for name, reason in skipped.items():
         say(f"Skipped the task {name}. {reason}")
-    encoders: dict[str, Encoder] = {}
     with open_workspace(settings, devices, "benchmark", {"tasks": fingerprints}) as workspace:
         if finished := stored_result(workspace.folder):
             return finished
@@ -127,7 +124,7 @@ def run_benchmark(call: Call[BenchmarkSettings]) -> Result:
             "seeds": list(settings.all_seeds),
             "labels": {name: entry_named(name).labels for name in settings.methods},
             "tasks": {
-                name: _run_task(task, _settings_for(task, call), workspace, encoders)
+                name: _run_task(task, _settings_for(task, call), workspace)
                 for name, task in tasks.items()
             },
             "skipped": skipped,

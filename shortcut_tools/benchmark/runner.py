@@ -9,7 +9,6 @@ import numpy as np
 from shortcut_core.base.progress import say
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import limited
-from shortcut_core.encoders.features import Encoder
 from shortcut_core.evaluation.accuracy import score
 from shortcut_core.evaluation.groups import group_metrics
 from shortcut_core.methods.fitted import Fitted
@@ -70,7 +69,6 @@ class TaskRunner:
       settings: The task's own.
       workspace: The benchmark's.
       seed: Of the training.
-      encoders: Loaded backbones by identity, which runners share and add to.
     """
 
     def __init__(
@@ -80,10 +78,9 @@ class TaskRunner:
         settings: BenchmarkSettings,
         workspace: Workspace,
         seed: int,
-        encoders: dict[str, Encoder],
     ) -> None:
         self._title, self._problem, self._settings = title, problem, settings
-        self._workspace, self._seed, self._encoders = workspace, seed, encoders
+        self._workspace, self._seed = workspace, seed
         self._dataset = limited(problem.dataset, settings)
 
     def admits(self, entry: Entry) -> bool:
@@ -91,6 +88,8 @@ class TaskRunner:
         train = self._dataset.splits["train"]
         if entry.method == UNBIASED:
             return self._problem.unbiased is not None
+        if all_methods()[entry.method].lacks(self._plain.network):
+            return False
         if entry.given == "groups":
             groups = group_numbers(train, self._problem.groups)
             return groups.max() + 1 > len(np.unique(train.labels))
@@ -106,10 +105,6 @@ class TaskRunner:
 
     def _trial(self, dataset: Dataset, groups: tuple[str, ...] = ()) -> Trial:
         network = choose_network(self._settings, dataset, None, self._workspace.devices)
-        if network.encoder:
-            shared = self._encoders.setdefault(network.identity, network.encoder)
-            shared.pooled(dataset.splits["train"].images)  # So that no other copy need be loaded.
-            network = dataclasses.replace(network, encoder=shared)
         return Trial(self._settings, dataset, network, self._workspace, self._seed, groups)
 
     @cached_property

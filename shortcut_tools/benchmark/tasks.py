@@ -1,6 +1,6 @@
 """The benchmark's tasks, by name. A new task is one function and one line here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,26 @@ from typing import Any
 from shortcut_core.methods.method import lazy
 from shortcut_tools.benchmark.artefacts import ARTEFACTS
 from shortcut_tools.benchmark.problem import Problem
+from shortcut_tools.benchmark.sources import (
+    PACS,
+    Pairing,
+    faces_by_age,
+    faces_by_gender,
+    office,
+    pacs,
+)
+from shortcut_tools.settings import ToolSettings
 
-_PACS = "PACS's photo/ and cartoon/ folders"
+KINDS = {
+    "real": "Real shortcuts, kept from development",
+    "development": "Real shortcuts, used in development",
+    "unnamed": "Real shortcuts, with the classes called a and b",
+    "planted": "Planted shortcuts",
+    "control": "Nothing to repair, or names that mislead",
+    "other": "Other tasks",
+}
+"""Tasks of one kind have a mean of their own."""
+_DEFAULT = {"backbone": ToolSettings.photo_backbone, "image_size": 224}
 _PHOTOS = {"backbone": "resnet18", "image_size": 112}
 _DIGITS = {"backbone": "none", "image_size": 28, "epochs": 2, "min_steps": 0}
 
@@ -25,6 +43,7 @@ class Task:
       needs: The data that it looks for under --data_dir.
       draw: Takes that folder, the image size and a seed.
       settings: Its network and size, which every method gets. The user's flags override them.
+      kind: A key of KINDS.
       is_standard: Whether it runs when no task is named.
     """
 
@@ -33,6 +52,7 @@ class Task:
     needs: str
     draw: Callable[[Path, int, int], Problem]
     settings: Mapping[str, Any] = field(default_factory=dict)
+    kind: str = "other"
     is_standard: bool = True
 
 
@@ -40,60 +60,122 @@ def _drawn_by(function: str, *arguments: Any) -> Callable[[Path, int, int], Prob
     return partial(lazy(f"shortcut_tools.benchmark.{function}"), *arguments)
 
 
-def _public_tasks() -> list[Task]:
-    bar = "Six actions, each in its usual place in training and elsewhere in testing"
+_DEVELOPMENT = {
+    "pacs": pacs("dog or giraffe", "elephant or horse"),
+    "office": office("keyboard or mouse", "calculator or headphones"),
+    "utkface": faces_by_gender(("male", "female"), ("old", "young")),
+}
+_KEPT = {
+    "pacs_dog_elephant": pacs("dog", "elephant"),
+    "pacs_giraffe_horse": pacs("giraffe", "horse"),
+    "office_screens": office("laptop computer", "monitor"),
+    "office_mixed": office("projector or backpack", "bike or mug"),
+    "utkface_gender": faces_by_gender(("man", "woman"), ("young", "old")),
+    "utkface_age": faces_by_age(("young person", "old person")),
+}
+
+
+def _paired_task(
+    name: str, pairing: Pairing, percent: int, kind: str, names: tuple[str, str] | None = None
+) -> Task:
+    (first, second), (own, other) = pairing.classes, pairing.kinds
+    summary = f"{pairing.attribute}: {percent}% of '{first}' is {own}, and of '{second}' {other}."
+    if names:
+        summary += f" They are called '{names[0]}' and '{names[1]}'."
+    draw = _drawn_by("pairings:paired", pairing, percent / 100, names)
+    return Task(name, summary, pairing.needs, draw, _DEFAULT, kind)
+
+
+def _real_tasks() -> list[Task]:
     tasks = [
-        Task(
-            f"bar_{backbone.partition('_')[0]}",
-            f"{bar}, with {backbone}.",
-            "BAR",
-            _drawn_by("public_sets:bar"),
-            {"backbone": backbone, "image_size": 224},
-        )
-        for backbone in ("resnet18", "dinov2_small")
+        _paired_task(f"{name}_{percent}".replace("utkface_95", "utkface"), pairing, percent, kind)
+        for kind, pairings in (("real", _KEPT), ("development", _DEVELOPMENT))
+        for name, pairing in pairings.items()
+        for percent in (95, 100)
     ]
-    tasks += [
+    encoders = {
+        "bar": _DEFAULT["backbone"],
+        "bar_resnet18": "resnet18",
+        "bar_dinov2": "dinov2_small",
+    }
+    for name, backbone in encoders.items():
+        summary = f"Six actions, in their usual places in training only, with {backbone}."
+        settings = _DEFAULT | {"backbone": backbone}
+        tasks.append(
+            Task(name, summary, "BAR", _drawn_by("public_sets:bar"), settings, "development")
+        )
+    return tasks + [
+        _paired_task(f"{name}_unnamed", pairing, 95, "unnamed", ("a", "b"))
+        for name, pairing in _KEPT.items()
+    ]
+
+
+def _planted_task(name: str, summary: str, artefacts: Sequence[str], percent: int) -> Task:
+    draw = _drawn_by("animals:planted", artefacts, percent / 100)
+    return Task(
+        name,
+        f"Photographs, with {summary} in {percent}% of one class.",
+        PACS,
+        draw,
+        _PHOTOS,
+        "planted",
+    )
+
+
+def _planted_tasks() -> list[Task]:
+    """With two for each registered cue that can plant itself."""
+    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+
+    nouns = {name: f"the artefact '{name}'" for name in ARTEFACTS}
+    nouns |= {name: cue.noun for name, cue in CUES.items() if cue.plant}
+    digits = [
         Task(
             f"colored_mnist_{percent}",
             f"6,000 digits, all but {percent}% in their class's colour.",
             "MNIST",
             _drawn_by("public_sets:colored_mnist", percent / 100),
             _DIGITS,
+            "planted",
         )
         for percent in (1, 5)
     ]
-    faces = "Gender, where 95% of the men are over 44 and 95% of the women under 30."
-    small = {"backbone": "resnet18", "image_size": 64}
+    photographs = [
+        _planted_task(f"{name}_{percent}", noun, [name], percent)
+        for percent in (95, 100)
+        for name, noun in nouns.items()
+    ]
     return [
-        *tasks,
-        Task("utkface", faces, "UTKFace", _drawn_by("public_sets:utkface", 0.95), small),
+        *digits,
+        *photographs,
+        _planted_task("two_cues", "a stamp and a tint, each", ["stamp", "tint"], 95),
     ]
 
 
-def _animal_tasks() -> list[Task]:
-    tasks = []
-    for percent in (95, 100):
-        summary = (
-            f"Animals, with cartoons for {percent}% of one class and photographs for the other."
+def _control_tasks() -> list[Task]:
+    tasks = [
+        Task(name + suffix, summary, PACS, _drawn_by("animals:plain", noise), settings, "control")
+        for suffix, settings in (("", _PHOTOS), ("_224", _DEFAULT))
+        for name, summary, noise in (
+            ("no_shortcut", "Photographs with nothing planted.", 0.0),
+            ("noisy_labels", "The same, with 20% of the labels outside the test split wrong.", 0.2),
         )
-        draw = _drawn_by("animals:styled", percent / 100)
-        tasks.append(Task(f"pacs_{percent}", summary, _PACS, draw, _PHOTOS))
-        for name in ARTEFACTS:
-            summary = f"Photographs, with the artefact '{name}' in {percent}% of one class."
-            draw = _drawn_by("animals:planted", [name], percent / 100)
-            tasks.append(Task(f"{name}_{percent}", summary, _PACS, draw, _PHOTOS))
-    others = {
-        "two_cues": (
-            "Photographs, with a stamp and a tint, each in 95% of one class.",
-            _drawn_by("animals:planted", ["stamp", "tint"], 0.95),
+    ]
+    animals = pacs("horse", "dog")
+    styles = _drawn_by("pairings:kind_as_class", animals, ("cartoon", "photograph"))
+    return [
+        *tasks,
+        _paired_task("misleading_names", animals, 95, "control", ("dog", "horse")),
+        Task("style_is_class", "Cartoons against photographs.", PACS, styles, _DEFAULT, "control"),
+        Task(
+            "color_is_class",
+            "Drawn apples, red against green.",
+            "no files",
+            _drawn_by("apples:apples"),
+            _DEFAULT,
+            "control",
+            is_standard=False,
         ),
-        "no_shortcut": ("Photographs with nothing planted.", _drawn_by("animals:plain", 0.0)),
-        "noisy_labels": (
-            "The same, with 20% of the training and validation labels wrong.",
-            _drawn_by("animals:plain", 0.2),
-        ),
-    }
-    return tasks + [Task(name, text, _PACS, draw, _PHOTOS) for name, (text, draw) in others.items()]
+    ]
 
 
 def _optional_tasks() -> list[Task]:
@@ -109,29 +191,14 @@ def _optional_tasks() -> list[Task]:
         ),
     }
     return [
-        Task(name, summary, needs, _drawn_by(f"public_sets:{function}"), settings, False)
+        Task(
+            name, summary, needs, _drawn_by(f"public_sets:{function}"), settings, is_standard=False
+        )
         for name, (summary, needs, function, settings) in tasks.items()
     ]
 
 
-def _cue_tasks() -> list[Task]:
-    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
-
-    return [
-        Task(
-            f"{name}_{percent}",
-            f"Photographs, with {cue.noun} in {percent}% of one class.",
-            _PACS,
-            _drawn_by("animals:planted", (name,), percent / 100),
-            _PHOTOS,
-        )
-        for name, cue in CUES.items()
-        for percent in (95, 100)
-        if cue.plant
-    ]
-
-
 def all_tasks() -> dict[str, Task]:
-    """By name, with two for each registered cue that can plant itself."""
-    tasks = (*_public_tasks(), *_animal_tasks(), *_cue_tasks(), *_optional_tasks())
+    """By name."""
+    tasks = (*_real_tasks(), *_planted_tasks(), *_control_tasks(), *_optional_tasks())
     return {task.name: task for task in tasks}

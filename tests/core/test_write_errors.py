@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pkgutil
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,9 +10,7 @@ import pytest
 import tensorflow as tf
 
 from helpers import bars
-from shortcut_core.runs import export
 from shortcut_core.runtime.write_errors import plain_write_errors
-from shortcut_core.training import loop
 from shortcut_tools.cli import main
 
 resource = pytest.importorskip("resource", reason="needs a limit on the size of files")
@@ -29,20 +28,21 @@ def no_room():
 
 
 @pytest.mark.parametrize(
-    ("owner", "writer"),
+    "writer",
     [
-        (tf.summary, "create_file_writer"),
-        (loop, "save_variables"),
-        (export, "write_classifier"),
-        (tf.saved_model, "save"),
+        "tensorflow:summary.create_file_writer",
+        "shortcut_core.training.loop.save_variables",
+        "shortcut_core.runs.export.write_classifier",
+        "tensorflow:saved_model.save",
     ],
     ids=["logs", "checkpoint", "keras file", "saved model"],
 )
 def test_a_full_disk_gets_one_line_and_leaves_no_part_of_a_file(
-    owner, writer, tmp_path, monkeypatch, capsys
+    writer, tmp_path, monkeypatch, capsys
 ):
     np.savez(tmp_path / "bars.npz", **dict(zip(("images", "labels"), bars(30), strict=True)))
-    monkeypatch.setattr(owner, writer, no_room()(getattr(owner, writer)))
+    module, _, name = writer.rpartition(".")  # Some imports replace TensorFlow's submodules.
+    monkeypatch.setattr(pkgutil.resolve_name(module), name, no_room()(pkgutil.resolve_name(writer)))
     flags = ["--preset=smoke", "--strategy=single", "--checkpoint_seconds=0"]
     with pytest.raises(SystemExit, match="1"):
         main(["train", f"{tmp_path}/bars.npz", f"--out={tmp_path}/run", *flags])

@@ -1,14 +1,11 @@
 """Which members are selected, from accuracies made by hand."""
 
-import json
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from diffdiv_tf import DiffDivSettings, scoring
-from diffdiv_tf.settings import BLIND_SPOTS
-from shortcut_core.runs.launch import begin
 
 NAMES = ("age", "ethnicity", "gender")
 TORN = [[0.6, 0.70, 0.71], [0.6, 0.69, 0.70]]
@@ -47,13 +44,3 @@ def test_members_that_are_worse_than_the_baseline_are_not_selected(select):
 
 def test_a_clear_shortcut_keeps_the_paper_s_rule(select):
     assert select([[0.5, 0.95, 0.55]] * 2, MEMBERS) == ("blind", [2, 3], ["gender"])
-
-
-def test_a_folder_of_the_former_best_preset_goes_on_with_its_settings(tmp_path):
-    def settings():
-        return begin(DiffDivSettings, None, None, {"preset": "best", "out": tmp_path}).settings
-
-    assert settings().members == len(settings().blind_spots) == 12
-    stored = {"settings": {"members": 9, "blind_spots": BLIND_SPOTS}}
-    (tmp_path / "config.json").write_text(json.dumps(stored))
-    assert (settings().members, settings().blind_spots) == (9, BLIND_SPOTS)

@@ -20,6 +20,7 @@ from shortcut_core.training import loop
 TRAINED = [
     (commit, name) for commit in RUNS for name, run in RUNS[commit].items() if run.stopped_in
 ]
+NEW_DEFAULTS = ("backbone", "fix")  # Without --out, their calls now mean other settings.
 pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
@@ -81,7 +82,7 @@ def test_the_same_call_finds_a_finished_run_whose_models_predict_as_they_did(
     stored = unpack(commit)[name]
     folder = Path(stored["folder"])
     before, results = contents(folder), read_json(folder / "results.json")
-    result = RUNS[commit][name]()
+    result = RUNS[commit][name](**({"out": folder} if name in NEW_DEFAULTS else {}))
     assert (result.folder, trainings) == (folder, [])
     for model, figures in results["models"].items():
         for measure in {"accuracy", "clean_accuracy", "ensemble_accuracy"} & set(figures):

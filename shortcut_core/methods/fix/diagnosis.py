@@ -8,7 +8,6 @@ from shortcut_core.audit.reliance import RelianceTest
 from shortcut_core.base.progress import say
 from shortcut_core.cues.cue import Features
 from shortcut_core.cues.registry import CUES
-from shortcut_core.data.cache import cache_folder
 from shortcut_core.encoders.language import open_phrasebook
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
@@ -52,7 +51,7 @@ def audit_training(trial: Trial, features: Features | None) -> DataAudit:
     config = trial.config(RepairConfig)
     named, words = [*config.remove, *trial.guidance.marked], None
     if any(CUES[name].needs_words for name in named):
-        words = open_phrasebook(config, trial.dataset, trial.devices, cache_folder(trial.settings))
+        words = open_phrasebook(trial.settings, trial.dataset, trial.devices)
     say("Auditing the training images.")
     return audit_data(
         trial.dataset,

@@ -36,7 +36,8 @@ def found(audit):
 @pytest.mark.parametrize("cue", ARTEFACTS)
 def test_a_planted_artefact_comes_first_with_its_class_and_examples(cue):
     images, labels, bears = planted(cue)
-    first = audit_data(dataset_of(images, labels), PlainFeatures()).findings[0]
+    cues = [name for name in CUES if name != "framing"]  # Mean colors cannot measure that.
+    first = audit_data(dataset_of(images, labels), PlainFeatures(), cues=cues).findings[0]
     assert (first.cue, first.status, first.classes) == (cue, "found", ("marked",))
     assert first.interval[0] <= 0.9 <= first.interval[1]
     assert len(first.examples) == 8 and bears[positions(first)].all()

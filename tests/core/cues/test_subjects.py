@@ -8,21 +8,20 @@ from stand_in_language import Language, blank
 from shortcut_core.audit.data import audit_data
 from shortcut_core.audit.model import audit_model, images_to_edit
 from shortcut_core.audit.outcome import Audit
-from shortcut_core.cues.framing import zoomed
 from shortcut_core.encoders.masks import SubjectMasks, otsu_threshold
 from shortcut_core.encoders.phrasebook import Phrasebook
 
 LABELS = np.repeat([0, 1], 50)
 
 
-def subjects(seed=0, grounds=(0, 0), reach=6):
+def subjects(seed=0, grounds=(0, 0), reach=6, sizes=(1, 1), hues=(40, 190)):
     """A rough red or yellow disc on a smooth ground, and its mask. It may reach the edge."""
     rng, images, masks = np.random.default_rng(seed), [], []
     for label in LABELS:
         rows, columns = np.mgrid[:SIDE, :SIDE] - SIDE / 2 + rng.uniform(-reach, reach, (2, 1, 1))
-        masks.append(np.hypot(rows, columns) < rng.uniform(11, 14))
+        masks.append(np.hypot(rows, columns) < sizes[label] * rng.uniform(11, 14))
         ground = rng.uniform(60, 110, 3) + np.array([0, 0, grounds[label]])
-        disc = np.array([220, 40 + 150 * label, 40]) + rng.normal(0, 25, (SIDE, SIDE, 1))
+        disc = np.array([220, hues[label], 40]) + rng.normal(0, 25, (SIDE, SIDE, 1))
         ground = ground + ndimage.gaussian_filter(rng.normal(0, 30, (SIDE, SIDE, 1)), 2)
         images.append(np.where(masks[-1][..., None], disc, ground))
     return blank(np.clip(images, 0, 255).astype(np.uint8)), np.array(masks)
@@ -68,14 +67,12 @@ def test_real_surroundings_are_found_and_exchanged_round_the_subject():
 
 
 def framed(seed):
-    images = subjects(seed)[0][np.random.default_rng(seed).permutation(100)]
-    images[:50] = [zoomed(image, 1 / 0.76) for image in images[:50]]
-    return images, LABELS
+    return subjects(seed, sizes=(1 / 0.76, 1), hues=(40, 40))[0], LABELS
 
 
 def test_a_class_that_is_cropped_tighter_has_framing_named_first():
     data = dataset_of(*framed(0), test=framed(1))
-    audit = audit_data(data, PlainFeatures(), cues=["framing", "quality"])
+    audit = audit_data(data, PlainFeatures(), cues=["framing", "color", "exposure"])
     assert (audit.findings[0].cue, audit.findings[0].classes) == ("framing", ("marked",))
     by_size = Scorer(lambda x: (x[..., 0] > 160).mean((1, 2)) - 0.28)
     assert (

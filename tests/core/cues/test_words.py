@@ -132,7 +132,7 @@ def test_without_the_download_the_audit_goes_on_unless_words_were_asked_for(tmp_
     def refuse(*_):
         raise UserError("It could not be downloaded.")
 
-    monkeypatch.setattr(language, "open_backbone", refuse)
+    monkeypatch.setattr(language, "open_encoder", refuse)
     settings = {"image_size": 64, "cues": "words,background"}
     findings = shortcut_tools.audit(
         pictures("on snow", 1.0), out=tmp_path / "a", **settings

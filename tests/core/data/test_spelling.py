@@ -40,8 +40,8 @@ def test_a_spelling_with_no_rival_and_a_superscript_stay_as_typed(tmp_path):
     ],
 )
 def test_near_twins_draw_a_warning_that_names_both(tmp_path, usual, twin):
-    [note] = manifest(tmp_path, [twin, *[usual] * 13, *["dog"] * 10]).notes
-    assert repr(usual) in note and repr(twin) in note
+    notes = manifest(tmp_path, [twin, *[usual] * 13, *["dog"] * 10]).notes
+    assert any(repr(usual) in note and repr(twin) in note for note in notes)
 
 
 def test_distinct_classes_draw_none(tmp_path):

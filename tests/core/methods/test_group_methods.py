@@ -71,6 +71,12 @@ def worst(weights, split):
     return min(right[cell].mean() for cell in cells)
 
 
+def merit(weights, split):
+    """A tie in the worst group goes to the lower loss."""
+    own = softmax(inputs(split) @ weights, 1)[np.arange(len(split)), split.labels]
+    return worst(weights, split), np.log(own).mean()
+
+
 def sgd(split, order, epochs):
     """The weights after each epoch."""
     x, weights, history = inputs(split), np.zeros((5, 2)), []
@@ -120,7 +126,7 @@ def test_group_dro_agrees_with_the_reference(trial):
     order = WeightedOrder(chances, BATCH, derive_seed(0, "baseline"))
     steps = list(naive_group_dro(train, map(order.positions, range(order.steps(EPOCHS))), 0.3, 1))
     epochs = steps[order.steps_per_epoch - 1 :: order.steps_per_epoch]
-    assert_answers_as(fitted, max(epochs, key=lambda w: worst(w, validation)), validation)
+    assert_answers_as(fitted, max(epochs, key=lambda w: merit(w, validation)), validation)
 
 
 def test_group_dro_on_two_devices_with_groups_absent_from_a_batch(trial, two_cpus):

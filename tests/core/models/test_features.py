@@ -13,7 +13,6 @@ from helpers import bars
 from shortcut_core.encoders import feature_store
 from shortcut_core.encoders.backbone_types import TextTower
 from shortcut_core.encoders.features import Encoder
-from shortcut_core.training import network_choice
 from stand_in_backbone import stand_in_backbone
 
 BACKBONE = stand_in_backbone("stand_in", (12, 12, 1))
@@ -30,7 +29,7 @@ def computed(monkeypatch):
         return compute(encoder, images, kind)
 
     monkeypatch.setattr(Encoder, "_compute", counting)
-    monkeypatch.setattr(network_choice, "open_backbone", stand_in_backbone)
+    monkeypatch.setattr("shortcut_core.encoders.opening.open_backbone", stand_in_backbone)
     return counts
 
 

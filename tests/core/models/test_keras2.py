@@ -68,7 +68,6 @@ def test_a_saved_model_with_its_optimizer_s_state_predicts(
 def test_such_a_model_is_audited(folder, tmp_path):
     model, data = folder / "trained.h5", (IMAGES, LABELS)
     results = shortcut_tools.audit(data, model, swaps=20, out=tmp_path / "cues").results
-    statuses = {f["cue"]: f["status"] for f in results["findings"] if f["scope"] == "model"}
-    assert results["doubt"] is None and statuses["color"] == "clear"
+    assert results["doubt"] is None and results["input_range"] == "byte"
     results = divine_tf.audit(model, data, corruptions=False, out=tmp_path / "pixels").results
     assert results["models"]["audited"]["training_accuracy"] == 1

@@ -9,7 +9,6 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from shortcut_core import UserError
-from shortcut_core.encoders import siglip_cpu
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.models.keras_predictor import on_backbone
@@ -49,7 +48,7 @@ def folder(tmp_path):
 
 
 def test_images_of_any_shape_get_the_features_of_keras_hub_s_layers(folder, two_cpus, monkeypatch):
-    monkeypatch.setattr(siglip_cpu, "has_quick_bfloat16", lambda: False)
+    monkeypatch.setattr("shortcut_core.encoders.features.quickest_float", lambda: tf.float32)
     encoder = Encoder(open_backbone(str(folder), GREY.shape[1:]), two_cpus, folder / "cache")
     pooled, patches = encoder.models().pooled_and_patches(GREY / 255)
     assert patches.shape == (3, 3, 3, 8) and not encoder.backbone.has_text

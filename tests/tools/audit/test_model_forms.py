@@ -21,7 +21,7 @@ def findings(model, out):
 def expected(tmp_path_factory):
     found = findings(MODEL.as_keras(), tmp_path_factory.mktemp("audit"))
     assert found["color", "model"]["status"] == "found"
-    assert found["frame", "model"]["status"] == "clear"
+    assert found["frame", "model"]["status"] == "not_checked"  # The data has no frame to exchange.
     return found
 
 

@@ -82,8 +82,8 @@ def test_a_patient_in_two_splits_is_reported_and_never_named(framed, tmp_path):
                 path,
                 label,
                 split,
-                f"SECRET{index // 30}",
-                f"SECRET {index // 30}",
+                f"SECRET{index // 10}",
+                f"SECRET {index // 10}",
                 sep=",",
                 file=file,
             )
@@ -92,7 +92,7 @@ def test_a_patient_in_two_splits_is_reported_and_never_named(framed, tmp_path):
         tmp_path / "data.csv", follows_the_frame, cues="attribute", out=out
     )
     found = [f["sentence"] for f in result.results["findings"] if f["status"] == "found"]
-    assert sum("4 values of patient_id" in sentence for sentence in found) == 1
+    assert sum("12 values of patient_id" in sentence for sentence in found) == 1
     assert any("share a value of" in sentence for sentence in found)
     for name in ("report.html", "results.json", "findings.csv"):
         assert "secret" not in (out / name).read_text().lower()

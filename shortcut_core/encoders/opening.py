@@ -1,0 +1,42 @@
+"""Opens an Encoder for a dataset, in the arithmetic that suits the data and the processor."""
+
+import platform
+
+from shortcut_core.base import files
+from shortcut_core.config.settings import RunSettings
+from shortcut_core.data.cache import cache_folder
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.encoders import int8
+from shortcut_core.encoders.backbone_names import tolerates_int8
+from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.encoders.features import Encoder
+from shortcut_core.runtime.devices import Devices
+
+_FEWEST_FOR_INT8 = 200  # Converting a model takes as long as int8 saves on this many images.
+
+
+def settled_precision(name: str, dataset: Dataset, settings: RunSettings, devices: Devices) -> str:
+    """float32 or int8, for the backbone `name`. Each computer is timed once."""
+    if not tolerates_int8(name) or "CPU" not in devices.names[0]:
+        return "float32"
+    if settings.encoder_precision != "auto":
+        return settings.encoder_precision
+    if devices.workers > 1 or sum(map(len, dataset.splits.values())) < _FEWEST_FOR_INT8:
+        return "float32"
+    record = cache_folder(settings) / "processors" / f"{files.digest(platform.node())}.json"
+    if not record.is_file():
+        with files.atomic_write(record) as scratch:
+            files.write_json(scratch, "int8" if int8.is_quicker() else "float32")
+    return str(files.read_json(record))
+
+
+def open_encoder(
+    name: str, dataset: Dataset, settings: RunSettings, devices: Devices, input_range: str = "auto"
+) -> Encoder:
+    """`name` is as `open_backbone` takes it. All who ask on these devices share one Encoder."""
+    backbone = open_backbone(name, dataset.image_shape, input_range, dataset)
+    in_int8 = settled_precision(name, dataset, settings, devices) == "int8"
+    key = (backbone.identity, in_int8, cache_folder(settings))
+    if key not in devices.loaded:
+        devices.loaded[key] = Encoder(backbone, devices, cache_folder(settings), in_int8)
+    return devices.loaded[key]
