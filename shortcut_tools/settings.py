@@ -9,6 +9,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.fields import setting
 from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE, NOT_IN_INSPECT, Settings
+from shortcut_core.methods import registry as core
 from shortcut_core.methods.method import Method
 from shortcut_tools.registry import all_methods, methods_named
 
@@ -41,6 +42,13 @@ class TrainSettings(ToolSettings):
         if not self.methods:
             raise UserError("--methods is empty. `shortcut list methods` has the names.")
         object.__setattr__(self, "methods", tuple(m.name for m in methods_named(self.methods)))
+
+    @property
+    def trains_on_pixels(self) -> bool:
+        on_features = (
+            m.name in core.METHODS and "cv" not in m.needs for m in methods_named(self.methods)
+        )
+        return super().trains_on_pixels or not all(on_features)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -95,9 +95,12 @@ def _too_few(cue: Cue) -> Finding:
 
 
 def _check(
-    cue: Cue, evidence: Evidence, named: Split, positions: np.ndarray
+    cue: Cue, evidence: Evidence, named: Split, positions: np.ndarray, rivals: int
 ) -> list[Detection] | Finding:
-    """The cue's judged readings, or the finding that says why there are none."""
+    """The cue's judged readings, or the finding that says why there are none.
+
+    The audit's false alarms are shared among `rivals` cues.
+    """
     if cue.needs_encoder and evidence.features is None:
         sentence = f"Looking for {cue.noun} needs a pretrained --backbone."
         return Finding(cue.name, "data", "not_checked", sentence)
@@ -107,7 +110,7 @@ def _check(
         return Finding(cue.name, "data", "not_checked", str(reason))
     # A cue that searches class by class has tried every class, whatever it came back with.
     by_class = any(reading.about is not None for reading in readings)
-    tests = len(CUES) * (len(evidence.classes) if by_class else len(readings))
+    tests = rivals * (len(evidence.classes) if by_class else len(readings))
     judged = [verdict_on(cue, reading, evidence, named, positions, tests) for reading in readings]
     return [detection for detection in judged if detection] or _nothing_seen(cue, evidence)
 
@@ -219,12 +222,15 @@ def audit_data(
     measured: list[Detection] = []
     reported: list[Detection] = []
     others = []
-    for cue in chosen:
+    for cue in sorted(chosen, key=lambda cue: bool(cue.explains)):
         evidence, positions = (
             (pixels, sampled) if cue.in_pixels else (headers, np.arange(len(pool)))
         )
         named = everything.split.take(positions)
-        outcome = _check(cue, evidence, named, positions) if has_enough else _too_few(cue)
+        # The audit has already spoken if the cue's effect was found, so this adds no false alarm.
+        is_suspected = any(d.is_found and d.precedence in cue.explains for d in reported)
+        rivals = 1 if is_suspected else len(CUES)
+        outcome = _check(cue, evidence, named, positions, rivals) if has_enough else _too_few(cue)
         if isinstance(outcome, Finding):
             others.append(outcome)
         else:

@@ -51,3 +51,8 @@ class Detection:
     def swap(self) -> Swap | None:
         """The cue's Swap, if it has one."""
         return self.reading.swap
+
+    @property
+    def has_faithful_swap(self) -> bool:
+        """Whether a swap moves the cue and leaves the subject, so that it can judge a model."""
+        return self.swap is not None and not self.cue.swap_moves_subject

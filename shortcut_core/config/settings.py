@@ -50,6 +50,11 @@ class Settings(TrainConfig, ModelConfig, RunSettings):
             raise UserError("Give either --backbone or --pretrained, not both.")
 
     @property
+    def trains_on_pixels(self) -> bool:
+        """Whether every step would pass its images through a backbone, which must then be quick."""
+        return self.finetune or bool(self.augment)
+
+    @property
     def all_seeds(self) -> range:
         """The seeds that the run repeats with."""
         return range(self.seed, self.seed + self.seeds)

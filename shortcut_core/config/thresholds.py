@@ -82,6 +82,16 @@ CONFLICTING_COST = 0.01
 """So few images judge noisily. A repair that they choose may cost this, and their own share."""
 LEAST_GAIN = 0.02
 """The best of sixty candidates leads the baseline by about this much through chance alone."""
+NEAR_ENOUGH = 0.05
+"""If the worst real groups come this near to ordinary accuracy, swaps have nothing to add."""
+NAMES_DESCRIBE = 0.6
+"""The share of a class that its name must describe better than any empty name does. Real names
+reached 0.8 or more in development, and letters and digits stayed under a half."""
+CUE_IS_CLASS = 0.4
+"""Of the way to another class, by the class names. A swap that takes images so far has changed
+what they are, and no mere circumstance."""
+FEWEST_AGAINST = 10
+"""Real held-out images that go against a cue. With fewer, the proof rests on edited ones."""
 NOTABLE_FALL = 0.05
 """A smaller fall in one class's recall stands in the table, and does not lead the verdict."""
 FALL_P_VALUE = 0.125

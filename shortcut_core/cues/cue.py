@@ -11,10 +11,9 @@ from typing import Protocol
 
 import numpy as np
 
-from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
-from shortcut_core.encoders.masks import SubjectMasks
+from shortcut_core.encoders.masks import STUDIED_IMAGES, SubjectMasks
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.encoders.vocabulary import WITHOUT_SUBJECT
 
@@ -84,9 +83,8 @@ class Evidence:
         """None without `words`, which alone can say whether there is a subject to look for."""
         if self.words is None or not self.has_subjects:
             return None
-        return SubjectMasks(
-            self.words.encoder.patches, self.split.images, generator("masks", self.seed)
-        )
+        studied = self.split.sample_by_content(STUDIED_IMAGES)
+        return SubjectMasks(self.words.encoder.patches, studied.images)
 
     @cached_property
     def has_subjects(self) -> bool:
@@ -186,7 +184,7 @@ class Cue:
       in_pixels: Whether a model can see it. If not, it is cheap, and is handed every image.
       needs_encoder: Whether it cannot be measured without a pretrained backbone.
       uses_words: Whether it is better for a vision-language encoder, or needs one.
-      needs_words: Whether it needs one. Only then does `fix` open it.
+      needs_words: Whether it needs one.
       on_request: Whether `fix` measures and removes it only if it is named.
       may_be_subject: Whether it is often the subject itself. It is then reported after all other
         causes, and fails --fail_above only if --cues names it.

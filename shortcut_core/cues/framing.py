@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows
 from shortcut_core.cues.cue import (
     Cue,
@@ -20,6 +19,7 @@ from shortcut_core.cues.cue import (
     Precedence,
     Reading,
 )
+from shortcut_core.data.dataset import Split
 from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.images.reading import to_pillow
 
@@ -44,12 +44,27 @@ def zoomed(image: np.ndarray, factor: float) -> np.ndarray:
     )
 
 
-def _direction(encoder: Features, images: Rows, features: np.ndarray, seed: int) -> np.ndarray:
+def _randomly_framed(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+    """Crops at a random place, or for a factor under 1 repeats the edges round a random place."""
+    sides = np.array(image.shape[:2])
+    spare = np.abs(np.rint(sides / factor).astype(int) - sides)
+    before = rng.integers(spare // 4, spare - spare // 4 + 1)
+    if factor < 1:
+        padded = np.pad(image, [*zip(before, spare - before, strict=True), (0, 0)], "edge")
+        return _resized(padded, image.shape)
+    (top, left), (bottom, right) = before, before + sides - spare
+    return _resized(image[top:bottom, left:right], image.shape)
+
+
+def _direction(encoder: Features, split: Split) -> np.ndarray:
     """The discriminant of cropped images against whole ones, scaled so that a crop moves it by 1.
 
     The whole ones lose as much sharpness as enlarging costs, or blur would pass for cropping.
     """
-    some = images[np.sort(generator("framing", seed).permutation(len(features))[:_CROPPED_IMAGES])]
+    some, features = (
+        split.sample_by_content(_CROPPED_IMAGES).images[:],
+        encoder.pooled(split.images),
+    )
     smaller = middle(some[0], 1 / _ZOOM).shape
     whole = np.array([_resized(_resized(image, smaller), image.shape) for image in some])
     cropped = np.array([zoomed(image, _ZOOM) for image in some])
@@ -70,13 +85,22 @@ def measure(evidence: Evidence) -> list[Reading]:
     if not encoder:
         raise NotMeasurable("Measuring the framing needs a pretrained --backbone.")
     images = evidence.split.images
-    direction = _direction(encoder, images, encoder.pooled(images), evidence.seed)
+    direction = _direction(encoder, evidence.split)
     closeness = partial(_closeness, encoder, direction)
     values = closeness(images)
 
+    def factors(hosts: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        return np.clip(
+            _ZOOM ** (closeness(donors) - closeness(hosts))[:, 0], 1 / _MOST_ZOOM, _MOST_ZOOM
+        )
+
+    def swap(hosts: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.array(
+            list(map(partial(_randomly_framed, rng=rng), hosts, factors(hosts, donors)))
+        )
+
     def reframed(hosts: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        factors = _ZOOM ** (closeness(donors) - closeness(hosts))[:, 0]
-        return np.array(list(map(zoomed, hosts, np.clip(factors, 1 / _MOST_ZOOM, _MOST_ZOOM))))
+        return np.array(list(map(zoomed, hosts, factors(hosts, donors))))
 
     # Of two classes, one is further away only because the other is nearer.
     further = "show their subject from further away" if len(evidence.classes) > 2 else None
@@ -89,7 +113,14 @@ def measure(evidence: Evidence) -> list[Reading]:
         ),
     )
     return [
-        Reading(measures, values, Precedence.FRAMING, test_edits=(reframed,), remeasure=closeness)
+        Reading(
+            measures,
+            values,
+            Precedence.FRAMING,
+            swap=swap,
+            test_edits=(reframed,),
+            remeasure=closeness,
+        )
     ]
 
 
@@ -100,6 +131,5 @@ CUE = Cue(
     advice="Crop all classes by one rule, or train with random crops and padding.",
     measure=measure,
     needs="a backbone",
-    on_request=True,
     explains=(Precedence.QUALITY, Precedence.FILE_SHAPE),  # A crop is smaller, or was enlarged.
 )

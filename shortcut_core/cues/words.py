@@ -69,6 +69,5 @@ CUE = Cue(
     needs="a language model",
     uses_words=True,
     needs_words=True,
-    on_request=True,
     headline=_headline,
 )

@@ -90,6 +90,10 @@ class Split:
             None if self.ties is None else self.ties[positions],
         )
 
+    def sample_by_content(self, count: int) -> "Split":
+        """A sample that no seed chooses, so that runs on the same images share its features."""
+        return self.take(np.sort(np.argsort(self.digests, kind="stable")[:count]))
+
     def fingerprint(self) -> str:
         """Changes when the pixels, labels or attributes do."""
         return self._fingerprint

@@ -10,6 +10,7 @@ class NamedBackbone:
     repository: str  # OWNER/NAME@REVISION. With the revision fixed, a name keeps its weights.
     summary: str
     tolerates_int8: bool = False  # Whether its features were seen to keep their worth in int8.
+    audited_by: str | None = None  # A quicker backbone, for the many views that `fix` audits.
 
 
 BACKBONES = {
@@ -30,6 +31,7 @@ BACKBONES = {
         "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         "SigLIP ViT-B/16, trained on captions, which encodes text too; the slowest (816 MB).",
         tolerates_int8=True,
+        audited_by="resnet18",
     ),
 }
 

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage, stats
 
-from shortcut_core.base.rows import Rows, slices, subset
+from shortcut_core.base.rows import Rows, slices
 
-_STUDIED_IMAGES = 150
+STUDIED_IMAGES = 150
 _ROUNDS = 2
 _CENTRE_PULL = 0.7  # The rank among its image's patches that one at the middle of a side must beat.
 _SHRINKAGE = 30.0  # In mean variances. With less, it learns a part of the subject, such as heads.
@@ -69,16 +69,12 @@ class SubjectMasks:
 
     Args:
       patches: Gives a grid of vectors for each of some uint8 images, [N, h, w, D].
-      images: The dataset's, of which it studies a sample.
-      rng: For that sample.
+      images: A sample of the dataset's to study, of about STUDIED_IMAGES.
     """
 
-    def __init__(
-        self, patches: Callable[[Rows], Rows], images: Rows, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, patches: Callable[[Rows], Rows], images: Rows) -> None:
         self._patches = patches
-        some = np.sort(rng.permutation(images.shape[0])[:_STUDIED_IMAGES])
-        studied = patches(subset(images, some))[:].astype(np.float32)
+        studied = patches(images)[:].astype(np.float32)
         self._mean = studied.mean((0, 1, 2))
         units = _unit(studied - self._mean)
         rows = units.reshape(-1, units.shape[-1])

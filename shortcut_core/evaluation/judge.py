@@ -63,11 +63,23 @@ class Score:
       accuracy: On the images as they are.
       score: On the worst groups, real and swapped.
       cost: The accuracy that it surely gives up: the baseline's lead, less its standard error.
+      doubt: How far `score` may flatter it, for lack of conflicting images.
     """
 
     accuracy: float
     score: float
     cost: float
+    doubt: float = 0.0
+
+    @property
+    def sure_score(self) -> float:
+        """What candidates are ranked by."""
+        return self.score - self.doubt
+
+
+def doubt_after(conflicting: int) -> float:
+    """The greatest standard error of an accuracy on so many images. With none it is chance."""
+    return float(0.5 / np.sqrt(1 + conflicting))
 
 
 def sure_cost(baseline_right: np.ndarray, right: np.ndarray) -> float:
@@ -85,14 +97,16 @@ class Judge:
       swapped_labels: The classes of each set of swapped images.
       max_cost: The accuracy on real images that a winner may give up, from 0 to 1.
       least_gain: How far a winner's score must lead the baseline's.
+      doubt: That of every candidate that could have learned the shortcut.
     """
 
     groups: np.ndarray
     swapped_labels: Sequence[np.ndarray]
     max_cost: float
     least_gain: float
+    doubt: float = 0.0
 
-    def score(self, leads: np.ndarray, baseline_leads: np.ndarray) -> Score:
+    def score(self, leads: np.ndarray, baseline_leads: np.ndarray, is_blind: bool = False) -> Score:
         """From a candidate's `margins`, and the baseline's."""
         ends = np.cumsum([len(self.groups), *map(len, self.swapped_labels)])
         real, *swapped = np.split(leads, ends[:-1])
@@ -101,6 +115,7 @@ class Judge:
             accuracy=float(np.mean(real > 0)),
             score=robustness(expected_accuracies(real, self.groups), by_swap),
             cost=sure_cost(baseline_leads[: len(real)] > 0, real > 0),
+            doubt=0.0 if is_blind else self.doubt,
         )
 
     def ranking(self, scores: Sequence[Score], baseline: Score) -> list[int]:
@@ -111,9 +126,9 @@ class Judge:
         better = [
             index
             for index, one in enumerate(scores)
-            if one.cost <= self.max_cost and one.score > baseline.score
+            if one.cost <= self.max_cost and one.sure_score > baseline.sure_score
         ]
-        better.sort(key=lambda index: -scores[index].score)
-        if better and scores[better[0]].score - baseline.score >= self.least_gain:
+        better.sort(key=lambda index: -scores[index].sure_score)
+        if better and scores[better[0]].sure_score - baseline.sure_score >= self.least_gain:
             return better
         return []

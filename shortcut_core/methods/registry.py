@@ -120,7 +120,9 @@ ZERO_SHOT = Method(
     workloads=lambda *_: [],
 )
 REPAIRS = (
+    _our_repair("class_names", "Holds a last layer to what the class names say."),
     _our_repair("reweighting", "Weighs most the images on which the audit's cues mislead."),
+    _our_repair("whitening", "Does so on whitened features, where the shortcut counts for less."),
     _our_repair("consistency", "Fits a last layer whose answers hold when the cues are swapped."),
     _our_repair(
         "product_of_experts",

@@ -24,10 +24,13 @@ class Candidate:
       settings: What sets it apart from the Repair's other candidates, for the report.
       fit: Takes a mask over `case.train`, and gives a model that has learned from those images
         alone: a Head on `case.features`, or a whole Fitted model.
+      is_blind: Whether it cannot learn a cue from the labels, as it rests on outside knowledge. Its
+        score then holds for conflicting images, however few of those there are to test it on.
     """
 
     settings: Mapping[str, float]
     fit: "Callable[[np.ndarray], Head | Fitted]"
+    is_blind: bool = False
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,16 @@ from typing import Any
 import tensorflow as tf
 
 from shortcut_core.base import files
-from shortcut_core.base.errors import UserError
+from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.progress import say
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import ModelConfig
-from shortcut_core.config.settings import RunSettings
+from shortcut_core.config.settings import RunSettings, Settings
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.data.splits import carving
 from shortcut_core.encoders.backbone_names import tolerates_int8
+from shortcut_core.encoders.backbones import is_downloaded, open_backbone
 from shortcut_core.encoders.opening import settled_precision
 from shortcut_core.models.architectures import Builder
 from shortcut_core.report.page import Report
@@ -38,6 +39,7 @@ from shortcut_core.training.network import Network
 from shortcut_core.training.network_choice import choose_network, required_shape
 
 _SMALL_SIDE = 64
+_QUICK_BACKBONE = "resnet18"
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,12 @@ def load_inputs(
     else:
         dataset = _load(call, call.complete)
     side = max(dataset.image_shape[:2])
-    backbone = getattr(settings, "photo_backbone", None)
-    if backbone and settings.backbone is None and side > _SMALL_SIDE:
+    if (
+        getattr(settings, "photo_backbone", None)
+        and settings.backbone is None
+        and side > _SMALL_SIDE
+    ):
+        backbone = _default_backbone(settings, dataset)
         say(f"The images are over {_SMALL_SIDE} px, so this run takes --backbone={backbone}.")
         settings = call.settings_with(backbone=backbone)
     elif ModelConfig.of(settings).uses_backbone and side <= _SMALL_SIDE and not settings.image_size:
@@ -87,6 +93,20 @@ def load_inputs(
         )
     settings = _with_encoder_precision(settings, dataset, devices)
     return Inputs(settings, devices, dataset, call.builder, started)
+
+
+def _default_backbone(settings: Settings, dataset: Dataset) -> str:
+    """The quick one, where every step needs the backbone or only that one can be had."""
+    if settings.trains_on_pixels:
+        return _QUICK_BACKBONE
+    try:
+        open_backbone(str(settings.photo_backbone), dataset.image_shape)
+    except UserError as error:
+        if not is_downloaded(_QUICK_BACKBONE):
+            raise
+        say(first_line(error))
+        return _QUICK_BACKBONE
+    return str(settings.photo_backbone)
 
 
 def _with_encoder_precision(settings: Any, dataset: Dataset, devices: Devices) -> Any:

@@ -80,7 +80,7 @@ class FixExperiment(Experiment):
                     f"{_MOST_VALUES}. Give a column of a few kinds, such as the hospital."
                 )
         for name in self.settings.remove:
-            if CUES[name].needs_encoder and self._encoder is None:
+            if name in CUES and CUES[name].needs_encoder and self._encoder is None:
                 raise UserError(f"--remove={name} needs a frozen --backbone, such as resnet18.")
 
     def fingerprints(self) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from shortcut_core.audit.donors import Donors
 from shortcut_core.base.randomness import derive_seed
 from shortcut_core.config.thresholds import FEWEST_CONFLICTING
 from shortcut_core.data.dataset import Split
+from shortcut_core.encoders.class_names import ClassNames
+from shortcut_core.evaluation.judge import FEWEST_IN_GROUP
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.conflicting import Weighted
 from shortcut_core.methods.fix.settings import RepairConfig
@@ -53,6 +55,8 @@ class Case:
         candidates keep the baseline's features.
       is_asked: Whether the user named the shortcut, by a cue, a column or examples.
       identity: A JSON value that changes when any of this does, for naming stages.
+      names: The class names, if the backbone encodes text and the data bears them out.
+      uses_swaps: False in a first contest, which spares their features.
     """
 
     trial: Trial
@@ -62,6 +66,8 @@ class Case:
     trains_whole: bool
     is_asked: bool
     identity: object
+    names: ClassNames | None = None
+    uses_swaps: bool = True
 
     @property
     def train(self) -> Split:
@@ -86,18 +92,32 @@ class Case:
     @property
     def can_swap(self) -> bool:
         """Whether any target has a swap."""
-        return any(target.swap for target in self.targets)
+        return self.uses_swaps and any(target.swap for target in self.targets)
+
+    @property
+    def conflicting(self) -> int:
+        """How many images go against the shortcut. With known groups, those of the smallest."""
+        if self.data.conflicting is None:
+            return int(np.unique(self.data.groups, return_counts=True)[1].min())
+        return self.data.conflicting
+
+    @property
+    def swaps_can_judge(self) -> bool:
+        """Whether the main cue has a swap that leaves the subject alone."""
+        return bool(self.targets) and self.targets[0].has_faithful_swap
 
     @property
     def real_images_judge(self) -> bool:
-        """Whether the main cue's swap takes the subject along, and real images can judge instead.
+        """Whether swaps cannot judge, and there are real conflicting images to judge instead.
 
-        A candidate could pass such a swap by ignoring real evidence. A user who names the cue has
-        asked for it to go, whatever goes with it.
+        A candidate could pass a swap that takes the subject along by ignoring real evidence. A user
+        who names such a cue has asked for it to go, whatever goes with it.
         """
-        if self.is_asked or not self.targets or (self.data.conflicting or 0) < FEWEST_CONFLICTING:
+        if not self.targets or self.swaps_can_judge or self.data.conflicting is None:
             return False
-        return max(self.targets, key=lambda t: t.finding.strength).cue.swap_moves_subject
+        if self.targets[0].swap is None:
+            return self.conflicting >= FEWEST_IN_GROUP
+        return not self.is_asked and self.conflicting >= FEWEST_CONFLICTING
 
     def donors(self, target: Detection) -> Donors:
         """Those of the training split."""
@@ -106,6 +126,8 @@ class Case:
     @cached_property
     def swapped_images(self) -> list[SwappedImages]:
         """Some of `train` under each swap of each target."""
+        if not self.uses_swaps:
+            return []
         train, total = (
             self.trial.dataset.splits["train"],
             self.trial.config(RepairConfig).repair_swaps,
@@ -153,3 +175,12 @@ class Case:
             SwappedFeatures(swapped.hosts, swapped.donor_labels, self.reducer.logits(raw))
             for swapped, raw in zip(self.swapped_images, self._raw_features[1:], strict=True)
         ]
+
+    def on_features(self, weights: np.ndarray) -> np.ndarray:
+        """Weights on a frozen backbone's own features, [D, k], as weights on `features`."""
+        assert self.trial.network.encoder is not None
+        pooled = self.trial.network.encoder.pooled(self.train.images)
+        scales = pooled.std(0) / (self._raw_features[0].std(0) + 1e-12)  # The head standardises.
+        # The reducer's columns are orthogonal and equally long.
+        axes = self.reducer.weights
+        return axes.T @ (scales[:, None] * weights) / np.square(axes[:, 0]).sum()

@@ -27,6 +27,7 @@ class Weighted:
     Attributes:
       train: The training split, and then any examples that are not in it.
       weights: For `train`. Under them the cue would tell nothing of the class.
+      cue_weights: The same from the cues' measures alone, without a plain head's opinion.
       groups: For `train`: a number for each class and state of the cue.
       validation_groups: The same for the validation split, in a numbering of its own.
       conflicting: How many images of `train` go against the shortcut. None with --groups.
@@ -34,6 +35,7 @@ class Weighted:
 
     train: Split
     weights: np.ndarray
+    cue_weights: np.ndarray
     groups: np.ndarray
     validation_groups: np.ndarray
     conflicting: int | None
@@ -105,6 +107,17 @@ def _against_shortcut(examples: Examples, targets: Sequence[Detection]) -> np.nd
     return against
 
 
+def _with_examples(
+    weights: np.ndarray, labels: np.ndarray, given: np.ndarray, stressed: np.ndarray
+) -> np.ndarray:
+    """Extends the weights. A class's `stressed` examples together weigh as much as it did."""
+    longer = np.pad(weights, (0, len(labels) - len(weights)))
+    totals, own = np.bincount(labels, longer), labels[stressed]
+    longer[given] = np.median(weights)
+    longer[stressed] = np.maximum(totals[own] / np.bincount(own)[own], 1e-9)
+    return longer
+
+
 def weigh(
     dataset: Dataset,
     audit: DataAudit,
@@ -121,28 +134,28 @@ def weigh(
     train, validation = dataset.splits["train"], dataset.splits["validation"]
     if attributes:
         groups, checked = group_numbers(train, attributes), group_numbers(validation, attributes)
-        weights, conflicts = balancing_weights(groups), np.zeros(len(train), bool)
+        weights, conflicts = [balancing_weights(groups)] * 2, np.zeros(len(train), bool)
     else:
-        columns = [audit.for_pool(t, rule.scores) for t in targets for rule in t.rules]
-        scores = np.column_stack([np.empty((len(audit.pool), 0)), *columns])
-        features = frozen.pooled(audit.pool.images) if frozen and columns else None
-        weights, conflicts = from_cue_alone(scores, audit.pool.labels, features, audit.pool.sources)
-        groups, checked = np.split(2 * audit.pool.labels + conflicts, [len(train)])
-        weights = weights[: len(train)] * balancing_weights(train.labels)
+        pool, columns = audit.pool, [audit.for_pool(t, r.scores) for t in targets for r in t.rules]
+        scores = np.column_stack([np.empty((len(pool), 0)), *columns])
+        features = frozen.pooled(pool.images) if frozen and columns else None
+        both, conflicts = from_cue_alone(scores, pool.labels, features, pool.sources)
+        groups, checked = np.split(2 * pool.labels + conflicts, [len(train)])
+        weights = [
+            own[: len(train)] * balancing_weights(train.labels)
+            for own in (both, from_cue_alone(scores, pool.labels)[0])
+        ]
         conflicts = conflicts[: len(train)]
     if examples is not None:
         against = _against_shortcut(examples, targets)
         new = examples.split.take(np.flatnonzero(~np.isin(examples.split.digests, train.digests)))
-        class_totals = np.bincount(train.labels, weights, len(dataset.classes))
         train = Split.joined([train, new])
         given = np.isin(train.digests, examples.split.digests)
         stressed = np.isin(train.digests, examples.split.digests[against])
-        weights = np.concatenate([weights, np.zeros(len(new))])
-        weights[given] = np.median(weights[: len(groups)])
-        labels = train.labels[stressed]
-        weights[stressed] = np.maximum(class_totals[labels] / np.bincount(labels)[labels], 1e-9)
+        weights = [_with_examples(own, train.labels, given, stressed) for own in weights]
         groups = np.concatenate([groups, np.zeros(len(new), int)])
         groups[given] = groups.max() + 1 + 2 * train.labels[given] + stressed[given]
         conflicts = np.where(given, stressed, np.pad(conflicts, (0, len(new))))
     count = None if attributes else int(conflicts.sum())
-    return Weighted(train, weights / weights.mean(), groups, checked, count)
+    both, alone = (own / own.mean() for own in weights)
+    return Weighted(train, both, alone, groups, checked, count)

@@ -2,22 +2,31 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from shortcut_core.audit.data import DataAudit, audit_data
 from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.donors import Donors
 from shortcut_core.audit.reliance import RelianceTest
 from shortcut_core.base.progress import say
-from shortcut_core.cues.cue import Features
-from shortcut_core.cues.registry import CUES
+from shortcut_core.config.thresholds import CUE_IS_CLASS
+from shortcut_core.encoders.backbone_names import BACKBONES
+from shortcut_core.encoders.class_names import ClassNames
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import open_phrasebook
+from shortcut_core.encoders.opening import open_encoder
+from shortcut_core.encoders.phrasebook import Language
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.fix.conflicting import weigh
 from shortcut_core.methods.fix.settings import RepairConfig
+from shortcut_core.methods.fix.swapped import swap_cue
 from shortcut_core.methods.fix.targets import Plan, choose_targets, cues_to_audit
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.wording import listed
 
 _CHECKED_IMAGES = 100
+_NAMED_SWAPS = 16
 
 
 @dataclass(frozen=True)
@@ -46,12 +55,15 @@ class Diagnosis:
         return reason
 
 
-def audit_training(trial: Trial, features: Features | None) -> DataAudit:
+def audit_training(trial: Trial, features: Encoder | None) -> DataAudit:
     """The data audit of the training and validation images."""
     config = trial.config(RepairConfig)
-    named, words = [*config.remove, *trial.guidance.marked], None
-    if any(CUES[name].needs_words for name in named):
-        words = open_phrasebook(trial.settings, trial.dataset, trial.devices)
+    named = [*config.remove, *trial.guidance.marked]
+    by_default = (trial.settings.backbone or "").lower() != "none"
+    words = open_phrasebook(trial.settings, trial.dataset, trial.devices, by_default)
+    known = BACKBONES.get(features.backbone.name.lower()) if features else None
+    if known and known.audited_by:
+        features = open_encoder(known.audited_by, trial.dataset, trial.settings, trial.devices)
     say("Auditing the training images.")
     return audit_data(
         trial.dataset,
@@ -64,6 +76,27 @@ def audit_training(trial: Trial, features: Features | None) -> DataAudit:
     )
 
 
+def _class_names(trial: Trial, audit: DataAudit, encoder: Language) -> ClassNames | None:
+    """None unless the audited images bear them out."""
+    names = ClassNames(encoder, trial.config(RepairConfig).names_in_words(audit.classes))
+    audited = audit.pool.take(audit.sampled)
+    return names if names.are_borne_out(audited.images, audited.labels) else None
+
+
+def changes_class(detection: Detection, names: ClassNames, seed: int) -> bool:
+    """Whether the cue's swap turns images into the donors' class, as the class names judge it."""
+    if detection.swap is None or detection.cue.swap_moves_subject:
+        return False
+    split = detection.split
+    swapped = swap_cue(split, detection, detection.swap, Donors(detection), _NAMED_SWAPS, seed)
+    rows, own = np.arange(len(swapped.hosts)), split.labels[swapped.hosts]
+    before, after = (
+        np.mean(scores[rows, own] - scores[rows, swapped.donor_labels])
+        for scores in map(names.scores, (split.images[swapped.hosts], swapped.images[:]))
+    )
+    return bool(before - after >= CUE_IS_CLASS * 2 * before > 0)
+
+
 def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: bool) -> Diagnosis:
     """Chooses the targets among the audit's findings, and weighs the images against them."""
     config, guidance, splits = trial.config(RepairConfig), trial.guidance, trial.dataset.splits
@@ -72,19 +105,28 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
         test = RelianceTest(detection, audit, splits["validation"], _CHECKED_IMAGES, trial.seed)
         return test.measure(baseline.predictor).status == "found"
 
-    plan = choose_targets(audit, config, guidance.marked, is_followed if trains_whole else None)
+    frozen = trial.network.encoder
+    reads_text = frozen is not None and frozen.backbone.has_text
+    language = frozen if reads_text else audit.words and audit.words.encoder
+    names = _class_names(trial, audit, language) if language else None
+    plan = choose_targets(
+        audit,
+        config,
+        guidance.marked,
+        is_followed if trains_whole else None,
+        lambda detection: names is not None and changes_class(detection, names, trial.seed),
+    )
     if not (plan.targets or guidance.groups or guidance.examples):
         return Diagnosis(audit, plan, None)
-    frozen = trial.network.encoder
     data = weigh(trial.dataset, audit, plan.targets, guidance.groups, guidance.examples, frozen)
     identity = [
         config.identity(),
-        [[target.finding.cue, target.finding.classes] for target in plan.targets],
+        [[t.finding.cue, t.finding.classes, t.reading.phrase] for t in plan.targets],
         list(guidance.groups),
         guidance.examples and guidance.examples.fingerprint(),
         [trial.seed, splits["train"].fingerprint()],
     ]
     is_asked = bool(config.remove or guidance.groups or guidance.examples)
-    return Diagnosis(
-        audit, plan, Case(trial, baseline, plan.targets, data, trains_whole, is_asked, identity)
-    )
+    usable = names if reads_text else None
+    case = Case(trial, baseline, plan.targets, data, trains_whole, is_asked, identity, usable)
+    return Diagnosis(audit, plan, case)

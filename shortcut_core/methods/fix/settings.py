@@ -13,9 +13,12 @@ class RepairConfig(WordsConfig):
     """What is repaired, and at what cost."""
 
     remove: tuple[str, ...] = setting(
-        (), "Removes just these cues. Default: those that the audit finds."
+        (),
+        "Removes just these cues, or phrases such as 'a cartoon'. Default: those that are found.",
     )
-    allow: tuple[str, ...] = setting((), "Cues that are fair to use, and are left alone.")
+    allow: tuple[str, ...] = setting(
+        (), "Cues or phrases that are fair to use, and are left alone."
+    )
     repairs: tuple[str, ...] = setting(
         (), "The repairs that compete, from `shortcut list methods`. Default: all that apply."
     )
@@ -42,12 +45,21 @@ class RepairConfig(WordsConfig):
     def _check_cues(self) -> None:
         from shortcut_core.audit.checks import checks_named
         from shortcut_core.cues.registry import CUES
+        from shortcut_core.encoders.vocabulary import FAMILIES
+        from shortcut_core.leaks.registry import LEAKS
 
+        known = {phrase for family in FAMILIES for phrase in family.phrases}
+        known |= {phrase.lower() for phrase in self.words} - {*CUES}
         for flag in ("remove", "allow"):
-            object.__setattr__(self, flag, checks_named(getattr(self, flag)))
+            items = [" ".join(item.lower().split()) for item in getattr(self, flag)]
+            phrases = [item for item in items if " " in item or item in known]
+            cues = checks_named([item for item in items if item not in phrases])
+            object.__setattr__(self, flag, (*cues, *dict.fromkeys(phrases)))
         if both := sorted(set(self.remove) & set(self.allow)):
             raise UserError(f"{both[0]} is in both --remove and --allow. Keep it in one.")
-        if leaks := [name for name in self.remove if name not in CUES]:
+        if leaks := [name for name in self.remove if name in LEAKS and name not in CUES]:
             raise UserError(
                 f"No training removes {leaks[0]}. Delete the images that `shortcut audit` lists."
             )
+        words = {phrase.lower(): phrase for phrase in (*self.remove, *self.words)}
+        object.__setattr__(self, "words", tuple(w for w in words.values() if w not in CUES))

@@ -1,12 +1,13 @@
 """Decides which of the audit's findings to remove, and says why the others stay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.sentences import noun_of
 from shortcut_core.config import thresholds
 from shortcut_core.cues.registry import CUES
 from shortcut_core.methods.fix.settings import RepairConfig
@@ -24,6 +25,11 @@ class Plan:
         """The names of the targets' cues."""
         return list(dict.fromkeys(target.finding.cue for target in self.targets))
 
+    @property
+    def phrases(self) -> list[str]:
+        """Those of the targets that are phrases."""
+        return [target.reading.phrase for target in self.targets if target.reading.phrase]
+
 
 def cues_to_audit(named: Sequence[str]) -> list[str]:
     """Those that `fix` looks at by itself, and any that the user has named."""
@@ -31,15 +37,21 @@ def cues_to_audit(named: Sequence[str]) -> list[str]:
 
 
 def _named_plan(audit: DataAudit, named: Sequence[str], found: Sequence[Detection]) -> Plan:
-    """A named cue is removed even if the audit did not find it, as long as it can be swapped."""
+    """What is named goes even if the audit did not find it, if it is a phrase or has a swap."""
     # Weights need each class's main phrase. Others that go with it would only blur them.
     targets = [
         d
         for d in found
         if d.cue.name in named and not (d.finding.phrase and d.finding.explained_by == d.cue.name)
     ]
-    left = {d.finding.cue: "It is not in --remove." for d in found if d.finding.cue not in named}
-    for cue in (cue for cue in named if all(d.finding.cue != cue for d in found)):
+    targets += [
+        d
+        for d in audit.detections
+        if (d.reading.phrase or "").lower() in named and all(d is not t for t in targets)
+    ]
+    aimed_at = {target.cue.name for target in targets}
+    left = {d.cue.name: "It is not in --remove." for d in found if d.cue.name not in aimed_at}
+    for cue in (cue for cue in named if cue in CUES and cue not in aimed_at):
         measured = [d for d in audit.detections if d.finding.cue == cue and d.swap]
         targets += measured[:1]
         if not measured:
@@ -47,12 +59,17 @@ def _named_plan(audit: DataAudit, named: Sequence[str], found: Sequence[Detectio
     return Plan(tuple(targets), left)
 
 
-def _allowed(detection: Detection, allow: Sequence[str]) -> str | None:
-    finding = detection.finding
-    if finding.cue in allow:
-        return "It is in --allow."
-    if finding.explained_by in allow:
-        return f"It goes with {CUES[str(finding.explained_by)].noun}, which is in --allow."
+def _allowed(
+    detection: Detection, found: Sequence[Detection], allow: Mapping[str, str]
+) -> str | None:
+    """`allow` has the reason for each cue or phrase that is to stay."""
+    finding, phrase = detection.finding, (detection.reading.phrase or "").lower()
+    if reason := allow.get(finding.cue) or allow.get(phrase):
+        return reason
+    for cause in found:
+        is_allowed = {cause.cue.name, (cause.reading.phrase or "").lower()} & set(allow)
+        if is_allowed and finding.explained_by == cause.cue.name and not cause.finding.explained_by:
+            return f"It goes with {noun_of(cause.cue, cause.finding.phrase)}, which is left too."
     return None
 
 
@@ -60,7 +77,7 @@ def _unsuitable(detection: Detection, marked: Sequence[str]) -> str | None:
     finding = detection.finding
     if finding.cue in marked:
         return None
-    if detection.swap is None:
+    if not detection.cue.in_pixels:
         return "Left: a model sees it only as far as it shows in the pixels."
     if finding.strength < thresholds.WEAKEST_TARGET:
         return "Left: it is weak, and may be a real feature."
@@ -68,12 +85,18 @@ def _unsuitable(detection: Detection, marked: Sequence[str]) -> str | None:
 
 
 def _secondary(
-    detection: Detection, strongest: float, is_followed: Callable[[Detection], bool] | None
+    detection: Detection,
+    suitable: Sequence[Detection],
+    is_followed: Callable[[Detection], bool] | None,
 ) -> str | None:
     """Swapping a cue that only echoes another takes real evidence away, and gains nothing."""
-    finding = detection.finding
+    finding, strongest = detection.finding, max(d.finding.strength for d in suitable)
     is_cause, share = finding.explained_by is None, finding.strength / strongest
-    if is_followed is None:
+    if detection is suitable[0]:
+        stays = False
+    elif detection.swap is None:  # It gives only weights, which would blur those of a plainer cue.
+        stays = not is_cause or suitable[0].has_faithful_swap
+    elif is_followed is None:
         stays = share < thresholds.ABOUT_AS_STRONG and (
             not is_cause or detection.cue.swap_moves_subject
         )
@@ -91,6 +114,7 @@ def choose_targets(
     config: RepairConfig,
     marked: Sequence[str] = (),
     is_followed: Callable[[Detection], bool] | None = None,
+    is_class: Callable[[Detection], bool] = lambda detection: False,
 ) -> Plan:
     """The cues in --remove, or else the strong ones that are not allowed.
 
@@ -100,18 +124,23 @@ def choose_targets(
       marked: The cues that the user marked on the audit's page.
       is_followed: Whether the baseline follows a cue. Give it if the whole network is to be
         trained: every image then takes every swap, so fewer are chosen.
+      is_class: Whether a cue is what the class names mean, as the color of a red apple is.
     """
     found = [d for d in audit.detections if d.is_found]
     if config.remove:
         return _named_plan(audit, config.remove, found)
-    reasons = [_allowed(d, config.allow) or _unsuitable(d, marked) for d in found]
-    strengths = [d.finding.strength for d, why in zip(found, reasons, strict=True) if not why]
+    allow = dict.fromkeys(config.allow, "It is in --allow.")
+    for cause in (d for d in found if not (d.finding.explained_by or _unsuitable(d, marked))):
+        if cause.cue.name not in (*allow, *marked) and is_class(cause):
+            allow[cause.cue.name] = "Left: by the class names, it is the class itself."
+    reasons = [_allowed(d, found, allow) or _unsuitable(d, marked) for d in found]
+    suitable = [d for d, why in zip(found, reasons, strict=True) if not why]
     targets = []
     left: dict[str, str] = {}
     for detection, why in zip(found, reasons, strict=True):
         cue = detection.finding.cue
         if not why and cue not in marked:
-            why = _secondary(detection, max(strengths), is_followed)
+            why = _secondary(detection, suitable, is_followed)
         if why:
             left.setdefault(cue, why)
         else:

@@ -40,7 +40,8 @@ def propose(case: Case) -> list[Candidate]:
         return Head(head.weights - scale * biased.weights, head.bias - scale * biased.bias)
 
     names = ("exponent", "penalty", "ridge", "share")
-    grid = itertools.product(EXPONENTS, (0.0, *PENALTIES), (WEAKEST_RIDGE, *RIDGES), SHARES)
+    penalties = (0.0, *PENALTIES) if case.can_swap else (0.0,)
+    grid = itertools.product(EXPONENTS, penalties, (WEAKEST_RIDGE, *RIDGES), SHARES)
     return [
         Candidate(dict(zip(names, entry, strict=True)), partial(fit, *entry))
         for entry in grid

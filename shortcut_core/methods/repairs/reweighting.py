@@ -17,9 +17,8 @@ EXPONENTS = (0.0, 0.5, 1.0, 1.5)
 RIDGES = (0.002, 0.03, 0.5)
 
 
-def _head(case: Case, exponent: float, ridge: float, known: np.ndarray) -> Head:
-    weights = case.weights[known] ** exponent
-    return fit_head(case.features[known], case.labels[known], weights, ridge, case.classes)
+def _head(case: Case, weights: np.ndarray, ridge: float, known: np.ndarray) -> Head:
+    return fit_head(case.features[known], case.labels[known], weights[known], ridge, case.classes)
 
 
 def _network(case: Case, known: np.ndarray) -> Fitted:
@@ -37,7 +36,8 @@ def _network(case: Case, known: np.ndarray) -> Fitted:
 
 def plain_heads(case: Case) -> list[Candidate]:
     """Heads that resist nothing."""
-    return [Candidate({"ridge": ridge}, partial(_head, case, 0.0, ridge)) for ridge in RIDGES]
+    equal = np.ones(len(case.train))
+    return [Candidate({"ridge": ridge}, partial(_head, case, equal, ridge)) for ridge in RIDGES]
 
 
 def obstacle(case: Case) -> str | None:
@@ -53,7 +53,12 @@ def propose(case: Case) -> list[Candidate]:
     """Heads for each strength of the weights and of the ridge, or one whole network."""
     if case.trains_whole:
         return [Candidate({"exponent": 1.0}, partial(_network, case))]
+    kinds = [case.weights, case.data.cue_weights][: 1 + case.real_images_judge]
     return [
-        Candidate({"exponent": exponent, "ridge": ridge}, partial(_head, case, exponent, ridge))
+        Candidate(
+            {"exponent": exponent, "ridge": ridge, "cue_alone": cue_alone},
+            partial(_head, case, weights**exponent, ridge),
+        )
+        for cue_alone, weights in enumerate(kinds)
         for exponent, ridge in itertools.product(EXPONENTS[1:], RIDGES)
     ]

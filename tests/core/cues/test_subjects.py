@@ -42,7 +42,7 @@ def test_otsu_s_cut_leaves_the_least_variance_within_its_sides():
 
 def test_a_mask_follows_the_subject_wherever_it_lies():
     images, truth = subjects(reach=12)
-    masks = SubjectMasks(PlainFeatures().patches, images, np.random.default_rng(0))(images)
+    masks = SubjectMasks(PlainFeatures().patches, images)(images)
     assert np.median((masks & truth).sum((1, 2)) / (masks | truth).sum((1, 2))) > 0.65
 
 

@@ -92,7 +92,7 @@ def two_feature_problem():
     moved[:, 1] += 6 * (1 - 2 * labels[:100])  # The swap carries only half of the cue.
     x, moved = np.repeat(x, 2, axis=1), np.repeat(moved, 2, axis=1)
     split = Split(x, labels, np.arange(300, dtype=np.uint64), {})
-    data = Weighted(split, np.ones(300), labels, labels, 0)
+    data = Weighted(split, np.ones(300), np.ones(300), labels, labels, 0)
     return x, data, SwappedImages(np.arange(100), 1 - labels[:100], moved)
 
 
@@ -148,7 +148,8 @@ def test_real_conflicting_images_overrule_a_swap_that_takes_the_subject_along():
     moved = x[100:200].copy()
     moved[:, :4] = x[101:201, :4]  # The donor's subject comes with its cue.
     swapped = SwappedImages(np.arange(100, 200), 1 - labels[100:200], moved)
-    data = Weighted(data.train, np.where(conflicts, 18.0, 1), 2 * labels + conflicts, None, 16)
+    weights = np.where(conflicts, 18.0, 1)
+    data = Weighted(data.train, weights, weights, 2 * labels + conflicts, None, 16)
     by_swaps, by_real = (
         np.mean(
             contest(case_of(data, swapped, [cue], max_cost=100))[1].logits(x).argmax(1) == labels
