@@ -85,7 +85,8 @@ def fix(
 
     Args:
       data: As for `train`.
-      model: A Keras model to repair, or its path. It is then the baseline. Default: one is trained.
+      model: As for `audit`. A Keras model is the baseline, and is repaired. Any other is scored as
+        `original`, beside two new models. Default: a baseline is trained.
       examples: A few labelled images of the kind that goes wrong, in any form that `data` takes,
         or the path of the marks that the audit's page saves.
       build_network: As for `train`.

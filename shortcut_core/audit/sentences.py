@@ -31,16 +31,24 @@ def noun_of(cue: Cue, phrase: str | None) -> str:
     return f"being shown {shown(phrase)}" if phrase else cue.noun
 
 
+def count_to_collect(images: int, share: float) -> int:
+    """Enough images without a cue for them to be _COLLECTED_SHARE of a class, as a round number.
+
+    The class has so many `images`, of which `share` have the cue.
+    """
+    missing = images * (_COLLECTED_SHARE - (1 - share)) / (1 - _COLLECTED_SHARE)
+    return max(_FEWEST_COLLECTED, int(float(f"{round(missing, -1):.2g}")))
+
+
 def what_to_collect(reading: Reading, name: str, images: int, share: float) -> str | None:
-    """Enough images without a phrase for them to be _COLLECTED_SHARE of a class of this size."""
+    """A sentence on what a class lacks, if the reading is of a phrase."""
     if reading.phrase is None:
         return None
-    missing = images * (_COLLECTED_SHARE - (1 - share)) / (1 - _COLLECTED_SHARE)
-    count = max(_FEWEST_COLLECTED, int(float(f"{round(missing, -1):.2g}")))
+    count = count_to_collect(images, share)
     words = shown(reading.phrase)
     instead = f" ({shown(reading.instead)}, for instance)" if reading.instead else ""
     others = f"about {count:,} images of the other classes shown {words}"
-    if missing <= 0:
+    if 1 - share >= _COLLECTED_SHARE:
         return f"Collect {others}."
     own = f"about {count:,} images of {name!r} that are not shown {words}{instead}"
     return f"Collect {own}, and {others}."

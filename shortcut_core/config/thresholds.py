@@ -90,6 +90,11 @@ reached 0.8 or more in development, and letters and digits stayed under a half."
 CUE_IS_CLASS = 0.4
 """Of the way to another class, by the class names. A swap that takes images so far has changed
 what they are, and no mere circumstance."""
+GOES_AGAINST = 0.5
+"""An image goes against a cue that makes its class less than half as likely as another."""
+PARTLY_REPAIRED = 0.1
+"""Images that go against a cue are also unusual, and so a little harder for any model. A gap in
+accuracy that is surely wider than this is what is left of the shortcut."""
 FEWEST_AGAINST = 10
 """Real held-out images that go against a cue. With fewer, the proof rests on edited ones."""
 NOTABLE_FALL = 0.05

@@ -159,4 +159,5 @@ CUE = Cue(
     measure=measure,
     uses_words=True,
     swap_moves_subject=True,
+    hides_subject=True,
 )

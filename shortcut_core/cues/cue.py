@@ -194,6 +194,7 @@ class Cue:
       swap_moves_subject: Whether its swap takes parts of the subject along. Real images then
         judge a repair, where there are enough of them.
       swap_keeps_layout: Whether its swap leaves everything in its place, and so costs little.
+      hides_subject: Whether its reading's `view` is the picture without the subject.
       plant: Gives a uint8 image an example of the cue. It makes the benchmark's tasks NAME_95
         and NAME_100.
     """
@@ -215,4 +216,5 @@ class Cue:
     headline: Callable[[Claim], str | None] | None = None
     swap_moves_subject: bool = False
     swap_keeps_layout: bool = False
+    hides_subject: bool = False
     plant: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None

@@ -20,7 +20,19 @@ class Scores:
     worst_class_accuracy: float
     calibration_error: float
     class_recall: Mapping[str, float | None]  # None for a class with no image.
+    class_specificity: Mapping[str, float | None]  # The share of the others that it turns away.
+    class_auc: Mapping[str, float | None]  # Of its probability, against all other classes.
     confusion: Sequence[Sequence[int]]  # Rows are labels, and columns are answers.
+
+
+def _specificity(answers: np.ndarray, labels: np.ndarray, label: int) -> float | None:
+    others = answers[labels != label]
+    return float(np.mean(others != label)) if len(others) else None
+
+
+def _auc(probabilities: np.ndarray, own: np.ndarray) -> float | None:
+    is_defined = 0 < own.sum() < len(own) and np.isfinite(probabilities).all()
+    return float(metrics.roc_auc_score(own, probabilities)) if is_defined else None
 
 
 def score(
@@ -49,6 +61,13 @@ def score(
         class_recall={
             name: None if np.isnan(recall) else float(recall)
             for name, recall in zip(classes, recalls, strict=True)
+        },
+        class_specificity={
+            name: _specificity(answers, labels, label) for label, name in enumerate(classes)
+        },
+        class_auc={
+            name: _auc(probabilities[:, label], labels == label)
+            for label, name in enumerate(classes)
         },
         confusion=metrics.confusion_matrix(labels, answers, labels=every).tolist(),
     )

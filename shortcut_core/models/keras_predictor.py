@@ -31,7 +31,9 @@ class KerasPredictor(Predictor):
 
     @cached_property
     def _features(self) -> Callable[[Batch], Any]:
-        body = without_head(self.model)
+        parts = {layer.name: layer for layer in self.model.layers}
+        is_frozen = {"backbone", "head"} <= parts.keys() and not parts["backbone"].trainable
+        body = parts["backbone"] if is_frozen else without_head(self.model)
         seen = body.outputs[0]
         mean = keras.layers.GlobalAveragePooling1D()(seen) if seen.ndim == 3 else pooled(seen)
         model = keras.Model(body.inputs[0], mean)

@@ -224,7 +224,7 @@ def predict_verb() -> Verb:
         write_predictions(predict_files(model, paths, PredictConfig(**chosen)), sys.stdout)
 
     return Verb(
-        "--model=MODEL [--classes=A,B] [--top=K] IMAGE...",
+        "--model=MODEL [--classes=A,B] [--top=K] [--mark_unfamiliar] IMAGE...",
         "Prints each image's class as CSV.",
         predict,
         (PredictConfig,),

@@ -40,6 +40,11 @@ class Experiment:
 
     verb = "train"
 
+    @property
+    def records_familiar(self) -> bool:
+        """Whether the exports can serve `predict --mark_unfamiliar`. The papers' runs skip that."""
+        return bool(getattr(self.settings, "photo_backbone", None))
+
     def __init__(
         self, inputs: Inputs, methods: Sequence[Method], dataset: Dataset | None = None
     ) -> None:
@@ -93,6 +98,13 @@ class Experiment:
             return rows[:]
 
         return Answers(probabilities(self.dataset.splits["validation"]), probabilities(self.scored))
+
+    def common_metrics(self, answers: Answers) -> dict[str, Any]:
+        """The figures that every model gets."""
+        classes, least = self.dataset.classes, self.settings.min_group_size
+        right = answers.validation.argmax(1) == self.dataset.splits["validation"].labels
+        common = split_metrics(answers.scored, self.scored, classes, self.groups, least)
+        return common | {"validation_accuracy": float(right.mean())}
 
     def measure(
         self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]
@@ -157,13 +169,13 @@ def _run_method(
     experiment: Experiment, trial: Trial, method: Method
 ) -> tuple[dict[str, Any], list[dict[str, float]]]:
     """The model is let go on return, since a large ensemble takes most of the memory."""
-    settings, classes, scored = experiment.settings, experiment.dataset.classes, experiment.scored
     fitted = trial.fit(method)
     answers = experiment.answer(trial, method.name, fitted)
-    if trial.seed == settings.seed:
-        export_classifier(trial.workspace, method.name, fitted.key, fitted.build, trial.dataset)
+    if trial.seed == experiment.settings.seed:
+        described = fitted.predictor if experiment.records_familiar else None
+        export_classifier(
+            trial.workspace, method.name, fitted.key, fitted.build, trial.dataset, described
+        )
         experiment.answers[method.name] = answers
-    right = answers.validation.argmax(1) == trial.dataset.splits["validation"].labels
-    common = split_metrics(answers.scored, scored, classes, trial.groups, settings.min_group_size)
-    common["validation_accuracy"] = float(right.mean())
+    common = experiment.common_metrics(answers)
     return common | experiment.measure(trial, method.name, fitted, common), list(fitted.history)

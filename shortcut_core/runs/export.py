@@ -7,17 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from shortcut_core.base import files
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.images.deep_grey import GreyRanges
+from shortcut_core.data.splits.carving import sample
+from shortcut_core.models import familiarity
+from shortcut_core.models.familiarity import Familiar
+from shortcut_core.models.predictor import Predictor
 from shortcut_core.runs import serving
 from shortcut_core.runs.model_ranges import write_grey_ranges
 from shortcut_core.runtime.stages import Workspace
 
 Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
 _SOURCE = ".source"
+_FAMILIAR_IMAGES = 2000
 
 
 def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, Endpoint]) -> None:
@@ -54,15 +60,33 @@ def export_classifier(
     key: str,
     build: Callable[[], keras.Model],
     dataset: Dataset,
+    predictor: Predictor | None = None,
 ) -> None:
-    """Writes models/NAME. `build` gives the trained model outside any strategy."""
+    """Writes models/NAME. `build` gives the trained model outside any strategy.
+
+    Given the model's `predictor`, it adds a record of what the training images were like.
+    """
     folder, ranges = workspace.folder / "models" / name, dataset.grey_ranges
-    export_once(
-        workspace,
-        folder,
-        files.digest(key, dict(ranges)) if ranges else key,
-        lambda path: write_classifier(path, build(), dataset.classes, ranges),
+    # Every worker takes part in a pass over images, though only the chief writes.
+    familiar = predictor and _familiar(predictor, dataset)
+
+    def write(path: Path) -> None:
+        write_classifier(path, build(), dataset.classes, ranges)
+        if familiar:
+            familiar.save(path / familiarity.FILE)
+
+    export_once(workspace, folder, files.digest(key, dict(ranges)) if ranges else key, write)
+
+
+def _familiar(predictor: Predictor, dataset: Dataset) -> Familiar | None:
+    train, validation = (
+        sample(dataset.splits[name], _FAMILIAR_IMAGES, "familiar").images
+        for name in ("train", "validation")
     )
+    features, held_out = predictor.features(train), predictor.features(validation)
+    if features is None or held_out is None or not np.isfinite(features).all():
+        return None
+    return Familiar.fit(features, train, held_out)
 
 
 def write_classifier(

@@ -7,7 +7,7 @@ from typing import Any
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.images.deep_grey import GreyRanges
-from shortcut_core.models.loaders.model_paths import model_file
+from shortcut_core.models.loaders.model_paths import beside_export
 from shortcut_core.runs.migrations import stored_grey_ranges
 
 _RECORD = "grey_ranges.json"
@@ -20,12 +20,9 @@ def write_grey_ranges(folder: Path, ranges: GreyRanges) -> None:
 
 def trained_grey_ranges(model: Any) -> GreyRanges:
     """The ranges that --model was trained with. Empty unless it is the path of an export."""
-    if not isinstance(model, str | Path):
+    record = beside_export(model, _RECORD)
+    if record is None:
         return {}
-    path = model_file(model)
-    if path.name not in ("model.keras", "saved_model"):
-        return {}
-    record = path.absolute().with_name(_RECORD)
     if not record.is_file():
         return stored_grey_ranges(record.parent) or {}
     try:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
@@ -24,10 +24,15 @@ from shortcut_core.data.images.decoding import common_size
 from shortcut_core.data.images.deep_grey import GreyRanges, grey_ranges, range_for_model
 from shortcut_core.data.images.reading import BrokenImage, FileFacts
 from shortcut_core.data.paths.walking import files_below, may_be_image
+from shortcut_core.models.loaders.model_paths import beside_export
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.report.cells import as_text
+from shortcut_core.runs.model_card import warning_of
 from shortcut_core.runs.model_ranges import trained_grey_ranges
 from shortcut_core.runtime.startup import start_tensorflow
+
+if TYPE_CHECKING:
+    from shortcut_core.models.familiarity import Familiar
 
 Shape = tuple[int, int, int]
 
@@ -47,6 +52,9 @@ class PredictConfig(UserModelConfig, RuntimeConfig):
     """The settings of `predict`."""
 
     top: int = setting(1, "For predict: how many of the likeliest classes to give.", low=1)
+    mark_unfamiliar: bool = setting(
+        False, "For predict: adds a column that marks images unlike any in training."
+    )
     image_size: int | None = _as_in(DataConfig, "image_size")
     white_level: float | None = _as_in(DataConfig, "white_level")
 
@@ -59,6 +67,7 @@ class Prediction:
     labels: tuple[str, ...] = ()
     probabilities: tuple[float, ...] = ()
     problem: str | None = None
+    unfamiliar: bool | None = None  # With --mark_unfamiliar.
 
 
 def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterator[Prediction]:
@@ -69,11 +78,17 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
     """
     config = PredictConfig.of(settings)
     trained = trained_grey_ranges(model)
+    if warning := warning_of(model):
+        say(f"The card of this model says: {warning}")
     start_tensorflow(config.onednn)
+    from shortcut_core.models import familiarity
     from shortcut_core.models.loaders.loading import open_without_labels
     from shortcut_core.models.loaders.user_model import load_user_model
     from shortcut_core.runtime.devices import open_devices
 
+    familiar = None
+    if config.mark_unfamiliar:
+        familiar = familiarity.Familiar.load(beside_export(model, familiarity.FILE))
     devices = open_devices(config)
     loaded = load_user_model(model, devices, config.image_size)
     classes: Sequence[str] = config.classes
@@ -105,7 +120,7 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
 
     paths = [file for given in paths for file in _images_at(given)]
     for part in slices(len(paths), _BATCH):
-        yield from _predict_batch(paths[part], read, open_at, config.top)
+        yield from _predict_batch(paths[part], read, open_at, config.top, familiar)
 
 
 def _predict_batch(
@@ -113,6 +128,7 @@ def _predict_batch(
     read: Callable[[str], np.ndarray],
     open_at: Callable[[Shape], Predictor],
     top: int,
+    familiar: "Familiar | None",
 ) -> list[Prediction]:
     """The files' predictions, in order. Images of one shape go through the model together."""
     found: dict[str, Prediction] = {}
@@ -125,13 +141,20 @@ def _predict_batch(
         except BrokenImage as problem:
             found[path] = Prediction(path, problem=str(problem))
     for shape, images in by_shape.items():
-        predictor = open_at(shape)
-        probabilities = predictor.probabilities(np.stack(list(images.values())))
-        for path, row in zip(images, probabilities, strict=True):
+        predictor, pixels = open_at(shape), np.stack(list(images.values()))
+        marks = _marks(familiar, predictor, pixels) if familiar else [None] * len(pixels)
+        for path, row, mark in zip(images, predictor.probabilities(pixels), marks, strict=True):
             likeliest = np.argsort(-row, kind="stable")[:top]
             labels = tuple(predictor.classes[output] for output in likeliest)
-            found[path] = Prediction(path, labels, tuple(row[likeliest].tolist()))
+            found[path] = Prediction(path, labels, tuple(row[likeliest].tolist()), None, mark)
     return [found[path] for path in paths]
+
+
+def _marks(familiar: "Familiar", predictor: Predictor, pixels: np.ndarray) -> list[bool | None]:
+    features = predictor.features(pixels)
+    if features is None or features.shape[1:] != familiar.mean.shape:
+        raise UserError("--mark_unfamiliar needs the model's features. Give RUN/models/NAME.")
+    return familiar.marks(features, pixels).tolist()
 
 
 def _shapes_for(
@@ -186,10 +209,13 @@ def write_predictions(predictions: Iterator[Prediction], out: TextIO) -> None:
             say(f"Skipped {prediction.path}: {prediction.problem}")
             continue
         if not written:
-            table.writerow(_header(len(prediction.labels)))
+            marked = [] if prediction.unfamiliar is None else ["unfamiliar"]
+            table.writerow([*_header(len(prediction.labels)), *marked])
         row = [as_text(prediction.path)]
         for label, probability in zip(prediction.labels, prediction.probabilities, strict=True):
             row += [as_text(label), f"{probability:.6f}"]
+        if prediction.unfamiliar is not None:
+            row.append("yes" if prediction.unfamiliar else "no")
         table.writerow(row)
         written += 1
     if not written:

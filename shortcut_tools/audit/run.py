@@ -24,7 +24,6 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import DEFAULT, open_phrasebook
 from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.encoders.phrasebook import Phrasebook
-from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
@@ -94,20 +93,13 @@ def _reading_flags(settings: AuditSettings) -> dict[str, Any]:
     return chosen | ({"data_dir": settings.data_dir} if settings.data_dir else {})
 
 
-def _fix_words(call: Call[AuditSettings], source: Any, model: OpenedModel | None) -> list[str]:
-    """The start of the repair's command. What was given in memory is left for the user to name.
-
-    Only a Keras model can be repaired. In place of any other, `fix` trains a new one.
-    """
+def _fix_words(call: Call[AuditSettings], source: Any) -> list[str]:
+    """The start of the repair's command. What was given in memory is left for the user to name."""
     settings = call.settings
-    is_repairable = model is not None and model.keras_model is not None
     chosen = _reading_flags(settings)
     chosen.pop("groups", None)  # The page's reader ticks these.
-    if is_repairable:
+    if source is not None:
         chosen["model"] = source if isinstance(source, str) else "MODEL"
-    else:
-        for name in UserModelConfig.of(settings).changes():
-            del chosen[name]
     chosen |= WordsConfig.of(settings).changes()
     if settings.backbone:
         chosen["backbone"] = settings.backbone
@@ -160,6 +152,6 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
         results["language_model"] = (settings.language_model or DEFAULT) if words else "none"
         if model:
             results |= {"input_range": model.input_range, "doubt": model.doubt}
-        page = render_page(audit, dataset, _fix_words(call, source, model), _flags(used))
+        page = render_page(audit, dataset, _fix_words(call, source), _flags(used))
         result = publish(workspace, results, AuditReport.of(audit, dataset, page), started)
     return dataclasses.replace(result, exit_status=_exit_status(settings, audit))

@@ -14,8 +14,8 @@ from shortcut_core.methods.trial import Trial
 from shortcut_core.models.cost import network_cost
 from shortcut_core.models.loaders.adapter import own_copy
 from shortcut_core.runs.launch import Call
-from shortcut_core.runs.lifecycle import Inputs
-from shortcut_core.runs.users_model import open_users_model
+from shortcut_core.runs.lifecycle import Inputs, load_inputs
+from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import open_devices
 from shortcut_core.training.network import Network
 from shortcut_tools.audit.run import audit_features
@@ -54,28 +54,30 @@ def _fit_original(trial: Trial) -> Fitted:
 ORIGINAL = Method("baseline", "The user's model, as it is.", _fit_original, workloads=lambda *_: [])
 
 
-def load_own_model(call: Call[FixSettings], source: Any) -> OwnModelInputs:
-    """Opens a model in any form that `open_model` takes, with the data on the model's terms."""
+def load_own_model(call: Call[FixSettings], source: Any) -> tuple[Inputs, UsersModel]:
+    """Opens a model in any form that `open_model` takes, with the data on the model's terms.
+
+    Only a Keras model can be trained. For any other, the run trains new ones to compare with it.
+    """
     started, settings = time.monotonic(), call.settings
     if settings.pretrained or call.builder or "network" in call.chosen:
         raise UserError("--model is itself repaired. Leave out --pretrained and --network.")
     devices = open_devices(settings)
-    opened = open_users_model(call, source, devices.unreplicated()).opened
-    if (model := opened.keras_model) is None:
-        raise UserError(
-            "Only a Keras model (.keras, .h5 or RUN/models/NAME) can be trained, and so repaired.\n"
-            "`shortcut audit` checks this one; without --model, `fix` trains a new one."
-        )
-    if len(model.output_shape) != 2:
-        raise UserError("An ensemble cannot be repaired. Give one model, or leave out --model.")
+    users = open_users_model(call, source, devices.unreplicated())
+    opened, model = users.opened, users.opened.keras_model
     if opened.doubt:
         raise UserError(opened.doubt)
+    if model is None:
+        return load_inputs(call, Inputs(settings, devices, opened.dataset, None, started)), users
+    if len(model.output_shape) != 2:
+        raise UserError("An ensemble cannot be repaired. Give one model, or leave out --model.")
     is_small = network_cost(model).flops < _SMALL_FLOPS
     if not is_small and "backbone_rate" not in call.chosen:
         settings = dataclasses.replace(settings, backbone_rate=_FINETUNING_RATE)
     network = Network(lambda: own_copy(model), opened.fingerprint)
     is_small = is_small and bool(model.trainable_variables)
     features = audit_features(settings.backbone, opened.dataset, devices, settings)
-    return OwnModelInputs(
+    inputs = OwnModelInputs(
         settings, devices, opened.dataset, None, started, network, is_small, features
     )
+    return inputs, users

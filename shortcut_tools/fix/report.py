@@ -11,17 +11,15 @@ from shortcut_core.data.splits.carving import leak_sentences, unscored_sentences
 from shortcut_core.methods.fix.choice import Decision
 from shortcut_core.methods.fix.diagnosis import Diagnosis
 from shortcut_core.methods.registry import METHODS
-from shortcut_core.report.cells import cell
 from shortcut_core.report.page import Block, Report, Section, Sheet, Table
 from shortcut_core.report.plots import image_grid
 from shortcut_core.report.wording import listed
 from shortcut_core.runs import sections
 from shortcut_core.runs.sections import Results
+from shortcut_tools.fix import tables
+from shortcut_tools.fix.advice import Advice
 from shortcut_tools.fix.settings import FixSettings
-from shortcut_tools.fix.verdict import ClassFall, verdict
-
-_MODELS = ("baseline", "fixed")
-_CLASS_ROWS = 10  # The section on classes has them all.
+from shortcut_tools.fix.verdict import ClassFall, Verdict
 
 
 @dataclass(frozen=True)
@@ -32,30 +30,22 @@ class Shown:
     decision: Decision
     sheets: Sequence[Sheet]
     falls: Sequence[ClassFall]
+    advice: Advice
+    verdict: Verdict
 
 
-def _before_and_after(results: Results, shown: Shown, split: str) -> Table:
-    """A row for each class, as the worst class may be another one after the repair."""
-    fixed = results["models"]["fixed"]
-    measures: dict[str, tuple[str, ...]] = {f"{split} images": ("accuracy",)}
-    recalls = {name: r for name, r in fixed["class_recall"].items() if r is not None}
-    if len(recalls) > _CLASS_ROWS:
-        worst_first = [
-            *(fall.name for fall in shown.falls),
-            *sorted(recalls, key=recalls.__getitem__),
-        ]
-        recalls = dict.fromkeys(worst_first[:_CLASS_ROWS])
-    measures |= {f"class {name}": ("class_recall", name) for name in recalls}
-    if "worst_group_accuracy" in fixed:
-        measures["worst group"] = ("worst_group_accuracy",)
-    if split != "validation":
-        measures["ordinary validation images"] = ("validation_accuracy",)
-    for cue in shown.decision.removed:
-        if (reliance := fixed["reliance"].get(cue, {})).get("with_other_cue") is not None:
-            name = f"edited: {cue} of another class" if reliance["edited"] else f"against the {cue}"
-            measures[name] = ("reliance", cue, "with_other_cue")
-    rows = [[name, *(cell(results, m, *path) for m in _MODELS)] for name, path in measures.items()]
-    return Table(f"Accuracy (%), {sections.seeds_phrase(results)}", ["", *_MODELS], rows)
+def _before_and_after(results: Results, shown: Shown, split: str) -> Section:
+    removed, falls = shown.decision.removed, shown.falls
+    blocks: list[Block] = [tables.before_and_after(results, removed, falls, split)]
+    if groups := results["seeds"][0]["models"]["fixed"]["real_groups"]:
+        blocks.append(tables.real_groups(results, shown.advice.nouns[groups["cue"]], falls))
+    blocks += [*shown.sheets, tables.class_measures(results, falls)]
+    if results["models"]["fixed"]["subject_hidden"]:
+        blocks.append(
+            "With the subject hidden, a model that needs the subject falls towards chance. Parts "
+            "of the subject that the mask missed count too."
+        )
+    return Section("Before and after", blocks)
 
 
 def _reliance_cell(reliance: Mapping[str, Any] | None) -> str:
@@ -68,6 +58,7 @@ def _reliance_cell(reliance: Mapping[str, Any] | None) -> str:
 
 def _findings(results: Results, shown: Shown) -> Section:
     decision, models = shown.decision, results["seeds"][0]["models"]
+    names = tables.model_names(results)
     found = [finding for finding in shown.diagnosis.audit.findings if finding.status == "found"]
     cues = dict.fromkeys([*decision.removed, *(finding.cue for finding in found), *decision.left])
     action = (
@@ -79,22 +70,22 @@ def _findings(results: Results, shown: Shown) -> Section:
         [
             cue,
             decision.left.get(cue, action),
-            *(_reliance_cell(models[name]["reliance"].get(cue)) for name in _MODELS),
+            *(_reliance_cell(models[name]["reliance"].get(cue)) for name in names),
         ]
         for cue in cues
     ]
     blocks: list[Block] = []
     if rows:
         caption = (
-            "Points of accuracy lost when held-out images get another class's cue and not their "
+            "Points of accuracy lost when held-out images have another class's cue and not their "
             "own class's, with the 95% interval"
         )
-        blocks.append(Table(caption, ["cue", "what was done", *_MODELS], rows, 2))
+        blocks.append(Table(caption, ["cue", "what was done", *names], rows, 2))
         blocks.append(
-            "These are edits that the repair did not train on, and only images in which the cue's "
-            "own measures show that it moved. The data cannot tell a shortcut from a real "
-            "feature: if a cue will hold "
-            "in use, name it in --allow. To remove one that was left, name it in --remove."
+            "A phrase is tested on real images. Other cues are tested by edits that the repair did "
+            "not train on, where the cue's own measures show that it moved. The data cannot tell "
+            "a shortcut from a real feature: if a cue will hold in use, name it in --allow. To "
+            "remove one that was left, name it in --remove."
         )
     unproved = [r for r in models["fixed"]["reliance"].values() if r["status"] == "not_checked"]
     blocks += [f"The fixed model: {reliance['sentence']}" for reliance in unproved]
@@ -173,9 +164,9 @@ def _what_was_done(decision: Decision) -> Section:
 
 def fix_report(results: Results, shown: Shown, dataset: Dataset, settings: FixSettings) -> Report:
     """The page. With several seeds, its sentences are about the first."""
-    first, decision, split = results["seeds"][0], shown.decision, settings.evaluate_on
+    decision, split = shown.decision, settings.evaluate_on
     parts = [
-        Section("Before and after", [_before_and_after(results, shown, split), *shown.sheets]),
+        _before_and_after(results, shown, split),
         _findings(results, shown),
         _what_was_done(decision),
         *sections.group_section(results),
@@ -184,7 +175,7 @@ def fix_report(results: Results, shown: Shown, dataset: Dataset, settings: FixSe
     ]
     sentences = [
         *sections.missed_class_sentences(results, ["fixed"], dataset.classes),
-        verdict(first["models"], first["repair"], settings.remove, split, shown.falls),
+        shown.verdict.text,
         *leak_sentences(dataset, split),
         *unscored_sentences(dataset, split),
     ]

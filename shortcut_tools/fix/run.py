@@ -1,6 +1,7 @@
 """The `fix` verb: the baseline and its repair in the one loop, with the proof beside each."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,20 +17,30 @@ from shortcut_core.methods.fix.choice import Decision, choose
 from shortcut_core.methods.fix.diagnosis import Diagnosis, audit_training, diagnose
 from shortcut_core.methods.registry import BASELINE, FIX
 from shortcut_core.methods.trial import Trial
+from shortcut_core.models.loaders.loading import OpenedModel
+from shortcut_core.models.predictor import Predictor
 from shortcut_core.report.page import Report
+from shortcut_core.runs import model_card
+from shortcut_core.runs.answers import Answers
 from shortcut_core.runs.experiment import Experiment, run_experiment
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import Inputs, load_inputs
 from shortcut_core.runs.results import Result
+from shortcut_core.runs.users_model import UsersModel
 from shortcut_core.training.budget import Workload, classifier_workload
+from shortcut_tools.fix.advice import advise
 from shortcut_tools.fix.examples import read_examples
 from shortcut_tools.fix.own_model import ORIGINAL, OwnModelInputs, load_own_model
 from shortcut_tools.fix.proof import Proof
 from shortcut_tools.fix.report import Shown, fix_report
 from shortcut_tools.fix.settings import FixSettings
-from shortcut_tools.fix.verdict import class_falls
+from shortcut_tools.fix.verdict import class_falls, verdict
 
 _MOST_VALUES = 100
+_MAY_HAVE_SEEN = (
+    "The data has no split that your model is known not to have seen, so its figures may be those "
+    "of its own training images: give a test folder."
+)
 
 
 def _record(diagnosis: Diagnosis, decision: Decision) -> dict[str, Any]:
@@ -43,9 +54,10 @@ class FixExperiment(Experiment):
     verb = "fix"
     settings: FixSettings
 
-    def __init__(self, inputs: Inputs, examples: Any) -> None:
-        """`examples` is data in any form, or None."""
+    def __init__(self, inputs: Inputs, examples: Any, users: UsersModel | None = None) -> None:
+        """`examples` is data in any form, or None. `users` is --model."""
         own = inputs if isinstance(inputs, OwnModelInputs) else None
+        self._users, self._untrainable = users, users.opened if users and not own else None
         self._baseline = ORIGINAL if own else BASELINE
         baseline = dataclasses.replace(
             self._baseline, fit=lambda trial: trial.shared(self._start)[1]
@@ -56,7 +68,7 @@ class FixExperiment(Experiment):
             fit=lambda trial: trial.shared(self._choose)[0],
             workloads=self._fixed_workloads,
         )
-        dataset = inputs.dataset if own else limited(inputs.dataset, inputs.settings)
+        dataset = inputs.dataset if users else limited(inputs.dataset, inputs.settings)
         super().__init__(inputs, [baseline, fixed], dataset)
         if examples is not None:
             read = read_examples(examples, dataset, self.settings)
@@ -85,7 +97,10 @@ class FixExperiment(Experiment):
 
     def fingerprints(self) -> dict[str, Any]:
         examples = self.guidance.examples
-        return super().fingerprints() | {"examples": examples and examples.fingerprint()}
+        own = {"examples": examples and examples.fingerprint()}
+        if self._untrainable:
+            own["original"] = self._untrainable.fingerprint
+        return super().fingerprints() | own
 
     def _fixed_workloads(self, *_: object) -> list[Workload]:
         if not self._trains_whole:
@@ -110,20 +125,63 @@ class FixExperiment(Experiment):
     def measure(
         self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]
     ) -> dict[str, Any]:
+        return self._prove(trial, fitted.key, fitted.predictor)
+
+    def _prove(self, trial: Trial, key: str, predictor: Predictor) -> dict[str, Any]:
         proof = trial.shared(self._proof)
-        stage = trial.stage("reliance", fitted.key, proof.identity, version=FIX.version)
-        return {"reliance": stage.json("reliance.json", lambda: proof.measure(fitted.predictor))}
+        stage = trial.stage("proof", key, proof.identity, version=FIX.version)
+        return stage.json("proof.json", lambda: proof.measure(predictor))
+
+    def _score_original(self, trial: Trial, model: OpenedModel) -> dict[str, Any]:
+        splits = (self.dataset.splits["validation"], self.scored)
+        answers = Answers(*(model.predictor.probabilities(split.images) for split in splits))
+        return self.common_metrics(answers) | self._prove(trial, model.fingerprint, model.predictor)
 
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
-        diagnosis, (fixed, decision) = trial.shared(self._diagnose), trial.shared(self._choose)
+        diagnosis, decision = trial.shared(self._diagnose), trial.shared(self._choose)[1]
+        models = dict(seed["models"])
+        if self._untrainable:
+            models["original"] = self._score_original(trial, self._untrainable)
         if trial.seed == self.settings.seed:
-            models = {"baseline": trial.shared(self._start)[1], "fixed": fixed}
-            before, after = (self.answers[name].scored.argmax(1) for name in models)
-            falls = class_falls(before, after, self.scored.labels, self.dataset.classes)
-            self._shown = Shown(
-                diagnosis, decision, trial.shared(self._proof).sheets(models), falls
-            )
-        return _record(diagnosis, decision)
+            self._shown = self._show(trial, models)
+            self._write_card(trial, models["fixed"], self._shown)
+        return _record(diagnosis, decision) | {"models": models}
+
+    def _show(self, trial: Trial, metrics: Mapping[str, Any]) -> Shown:
+        diagnosis, (fixed, decision) = trial.shared(self._diagnose), trial.shared(self._choose)
+        models = {"baseline": trial.shared(self._start)[1], "fixed": fixed}
+        before, after = (self.answers[name].scored.argmax(1) for name in models)
+        falls = class_falls(before, after, self.scored.labels, self.dataset.classes)
+        frozen, settings = self.network.encoder, self.settings
+        data = settings.dataset if os.path.exists(settings.dataset) else "DATA"
+        advice = advise(diagnosis, data, bool(frozen and frozen.backbone.has_text))
+        said = verdict(
+            metrics,
+            dataclasses.asdict(decision),
+            settings.remove,
+            settings.evaluate_on,
+            advice,
+            falls,
+        )
+        if self._users and self._users.unseen != settings.evaluate_on:
+            said = dataclasses.replace(said, text=f"{said.text} {_MAY_HAVE_SEEN}")
+        sheets = trial.shared(self._proof).sheets(models)
+        return Shown(diagnosis, decision, sheets, falls, advice, said)
+
+    def _write_card(self, trial: Trial, metrics: Mapping[str, Any], shown: Shown) -> None:
+        facts = {
+            "classes": list(self.dataset.classes),
+            "training_images": len(self.dataset.splits["train"]),
+            "repair": shown.decision.method,
+            "aimed_at": list(shown.advice.nouns.values()),
+            "scored_on": self.settings.evaluate_on,
+            **{key: metrics[key] for key in ("accuracy", "accuracy_interval", "class_recall")},
+        }
+        path = trial.workspace.folder / "models" / "fixed" / model_card.NAME
+        # A model travels, so its card leaves out the next steps, which name the user's folders.
+        text = shown.verdict.text.replace(f" {shown.advice.next_steps}", "")
+        with trial.workspace.writing(path) as scratch:
+            model_card.write_card(scratch, text, shown.verdict.warning, facts)
 
     def describe_run(self) -> dict[str, Any]:
         assert self._shown is not None
@@ -136,5 +194,7 @@ class FixExperiment(Experiment):
 
 def run_fix(call: Call[FixSettings], model: Any, examples: Any) -> Result:
     """Repairs `model`, or if that is None, a baseline that it trains."""
-    inputs = load_inputs(call, verb="fix") if model is None else load_own_model(call, model)
-    return run_experiment(FixExperiment(inputs, examples))
+    if model is None:
+        return run_experiment(FixExperiment(load_inputs(call, verb="fix"), examples))
+    inputs, users = load_own_model(call, model)
+    return run_experiment(FixExperiment(inputs, examples, users))

@@ -36,6 +36,7 @@ class Diagnosis:
     audit: DataAudit
     plan: Plan
     case: Case | None
+    names_describe: bool = False  # Whether the class names tell the classes to a language model.
 
     @property
     def why_no_case(self) -> str:
@@ -129,4 +130,4 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
     is_asked = bool(config.remove or guidance.groups or guidance.examples)
     usable = names if reads_text else None
     case = Case(trial, baseline, plan.targets, data, trains_whole, is_asked, identity, usable)
-    return Diagnosis(audit, plan, case)
+    return Diagnosis(audit, plan, case, names is not None)

@@ -46,6 +46,14 @@ def is_export(path: Path) -> bool:
     return path.name in parts and all(path.with_name(part).exists() for part in parts)
 
 
+def beside_export(model: object, name: str) -> Path | None:
+    """Where the file `name` would lie in --model's folder. None if that cannot be an export."""
+    if not isinstance(model, str | Path):
+        return None
+    path = model_file(model)
+    return path.absolute().with_name(name) if path.name in ("model.keras", "saved_model") else None
+
+
 def stored_classes(path: Path) -> list[str] | None:
     """The names in a labels.json, or a numbered labels.txt, in or beside a `model_file`."""
     for name, read in (("labels.json", _json_labels), ("labels.txt", _numbered_labels)):

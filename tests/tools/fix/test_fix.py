@@ -57,6 +57,26 @@ def test_a_head_is_repaired_when_every_image_has_the_cue(refitted):
     assert refitted.summary.startswith("The repair cut the model's reliance on the color")
 
 
+def test_the_inferred_groups_are_the_true_ones(refitted):
+    for metrics in refitted.models.values():
+        inferred = metrics["real_groups"]["by_class"]
+        sides = [side for own in inferred.values() for side in own.values()]
+        assert sorted(side["accuracy"] for side in sides) == pytest.approx(
+            sorted(metrics["group_accuracy"].values()), abs=0.06
+        )
+    assert "real held-out images that go against it" in refitted.summary
+
+
+def test_predict_marks_images_unlike_any_in_training(refitted, tmp_path):
+    usual = tinted(100, 1.0, 7)[0]
+    noise = np.random.default_rng(0).integers(256, size=usual[0].shape, dtype=np.uint8)
+    for index, image in enumerate([np.zeros_like(noise), noise, *usual]):
+        save_image(tmp_path / f"{index:03}.png", image)
+    found = shortcut_tools.predict(refitted.folder / "models/fixed", tmp_path, mark_unfamiliar=True)
+    marks = [one.unfamiliar for one in found]
+    assert marks[:2] == [True, True] and sum(marks[2:]) <= 3
+
+
 def test_both_exports_score_as_reported(refitted):
     test = tinted_data(1.0).splits["test"]
     for name, metrics in refitted.models.items():
@@ -112,11 +132,19 @@ def test_a_model_that_still_follows_the_hue_is_not_called_repaired(tmp_path):
     assert "still follows the color" in result.summary and "The repair cut" not in result.summary
 
 
-def test_an_allowed_cue_stays_and_the_report_says_what_that_costs(frozen):
+def test_an_allowed_cue_stays_and_the_report_says_what_that_costs(
+    frozen, refitted, tmp_path, capsys
+):
     result = frozen(tinted_data(1.0), allow="color,exposure,background")
     assert result.results["repair"]["left"]["color"] == "It is in --allow."
     assert result.summary.startswith("The fixed model falls from")
     assert "still followed: the color" in result.summary
+    assert "Then run `shortcut fix DATA --examples=FOLDER`" in result.summary
+    image = save_image(tmp_path / "one.png", tinted(2, 1.0, 0)[0][0])
+    for run, is_repeated in ((result, True), (refitted, False)):
+        capsys.readouterr()
+        shortcut_tools.predict(run.folder / "models/fixed", image)
+        assert ("says: The fixed model falls from" in capsys.readouterr().err) == is_repeated
 
 
 @pytest.mark.parametrize("level", ["groups", "examples"])
@@ -157,6 +185,21 @@ def test_a_users_model_is_the_baseline_and_is_repaired(tmp_path):
     assert exported_accuracy(result, "fixed", test) == pytest.approx(
         result.models["fixed"]["accuracy"]
     )
+
+
+def test_a_model_that_cannot_be_trained_is_compared_with_new_ones(frozen):
+    data = tinted_data(1.0)
+    original = Linear.fit(data.splits["train"].images[:], data.splits["train"].labels)
+    result = frozen(data, model=lambda images: original(np.rint(255 * images)))
+    test = data.splits["test"]
+    right = original(test.images[:]).argmax(1) == test.labels
+    assert result.models["original"]["accuracy"] == pytest.approx(right.mean())
+    assert result.models["original"]["reliance"]["color"]["status"] == "found"
+    assert worst_groups(result)[1] > 0.85 and "Your model cannot be trained" in result.summary
+    assert sorted(path.name for path in (result.folder / "models").iterdir()) == [
+        "baseline",
+        "fixed",
+    ]
 
 
 def test_a_large_model_keeps_its_features(tmp_path, monkeypatch):
@@ -217,7 +260,6 @@ def constant_model():
         ({"groups": "tint"}, "which the training images lack"),
         ({"examples": "nowhere"}, "--examples cannot be used: nowhere is neither"),
         ({"examples": tinted(200, 0.5, 2)[:2]}, "is a validation or test image"),
-        ({"model": lambda images: images.mean((1, 2))[:, :2]}, "Only a Keras model"),
         ({"model": "any.keras", "network": "tiny_cnn"}, "Leave out --pretrained and --network"),
     ],
 )

@@ -2,9 +2,16 @@ import numpy as np
 import pytest
 
 from shortcut_core.audit.statistics import PairedLoss
+from shortcut_tools.fix.advice import Advice
+from shortcut_tools.fix.real_groups import accuracy_record
 from shortcut_tools.fix.verdict import class_falls, verdict
 
 DECISION = {"approach": "head", "removed": ["overlay"], "left": {}, "groups": [], "examples": 0}
+ADVICE = Advice({}, "Collect about 40 images.")
+
+
+def said(before, after, falls=()):
+    return verdict({"baseline": before, "fixed": after}, DECISION, (), "test", ADVICE, falls)
 
 
 def scored(accuracy, lost, validation=None, status=None):
@@ -36,16 +43,40 @@ def scored(accuracy, lost, validation=None, status=None):
     ],
 )
 def test_the_verdict_opens_with_the_worst_news(before, after, opening):
-    text = verdict({"baseline": before, "fixed": after}, DECISION, (), "test")
+    text = said(before, after).text
     assert text.startswith(opening)
     if opening.startswith("Not"):
-        assert "collect images" in text.split(". ")[0] and "The repair cut" not in text
+        assert text.endswith(ADVICE.next_steps) and "The repair cut" not in text
 
 
 def test_a_repair_that_could_not_be_tested_is_not_said_to_have_worked():
-    models = {"baseline": scored(0.6, 150), "fixed": scored(0.9, 2, status="not_checked")}
-    text = verdict(models, DECISION, (), "test")
-    assert "cannot tell" in text and "The repair cut" not in text
+    result = said(scored(0.6, 150), scored(0.9, 2, status="not_checked"))
+    assert result.warning.startswith("Not proved") and "The repair cut" not in result.text
+
+
+def on_real_images(against, count=40):
+    """A model that edits clear, and that gets `against` of the real conflicting images right."""
+    sides = {"with": np.arange(200) < 196, "against": np.arange(count) < against}
+    groups = {name: accuracy_record(right, np.arange(len(right))) for name, right in sides.items()}
+    return scored(0.9, 2) | {"real_groups": groups | {"cue": "overlay"}}
+
+
+def test_real_images_lead_the_proof():
+    result = said(on_real_images(8), on_real_images(38))
+    assert result.warning is None and ADVICE.next_steps not in result.text
+    assert "on 40 real held-out images that go against it, accuracy went from 20% to 95%" in (
+        result.text
+    )
+
+
+def test_real_images_convict_a_model_that_edits_would_clear():
+    result = said(on_real_images(4), on_real_images(10))
+    assert result.warning.startswith("Not fully repaired: the model gets 25% of the real images")
+    assert "The repair cut" not in result.text
+
+
+def test_a_handful_of_real_images_proves_nothing():
+    assert "real held-out" not in said(on_real_images(0, 5), on_real_images(5, 5)).text
 
 
 def test_a_fall_in_one_class_leads_though_the_worst_class_rose():
@@ -54,9 +85,7 @@ def test_a_fall_in_one_class_leads_though_the_worst_class_rose():
     before[:60], before[200:202] = 1, 0  # Recalls of 70% and 92%,
     after[:20], after[200:206], after[225:227] = 1, 0, 0  # then 90% and 76%.
     falls = class_falls(before, after, labels, ["big", "small", "other"])
-    text = verdict(
-        {"baseline": scored(0.85, 150), "fixed": scored(0.93, 2)}, DECISION, (), "test", falls
-    )
+    text = said(scored(0.85, 150), scored(0.93, 2), falls).text
     assert text.startswith(
         "The repair lowered the recall of 'small' from 92.0% to 76.0%, on its 25 test images."
     )
