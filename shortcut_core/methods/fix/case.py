@@ -56,6 +56,7 @@ class Case:
       is_asked: Whether the user named the shortcut, by a cue, a column or examples.
       identity: A JSON value that changes when any of this does, for naming stages.
       names: The class names, if the backbone encodes text and the data bears them out.
+      has_style: Whether a phrase for the whole picture tells the class, as a source's look does.
       uses_swaps: False in a first contest, which spares their features.
     """
 
@@ -67,6 +68,7 @@ class Case:
     is_asked: bool
     identity: object
     names: ClassNames | None = None
+    has_style: bool = False
     uses_swaps: bool = True
 
     @property
@@ -103,8 +105,11 @@ class Case:
 
     @property
     def swaps_can_judge(self) -> bool:
-        """Whether the main cue has a swap that leaves the subject alone."""
-        return bool(self.targets) and self.targets[0].has_faithful_swap
+        """Whether the main cue has a swap that leaves the subject alone, and is the whole story.
+
+        Product pictures are brighter, but a model that ignores brightness can still tell them.
+        """
+        return bool(self.targets) and self.targets[0].has_faithful_swap and not self.has_style
 
     @property
     def real_images_judge(self) -> bool:

@@ -30,7 +30,7 @@ def max_cost_of(case: Case) -> float | None:
     if case.is_asked:
         return None
     allowed = allowed_cost(case.targets, case.classes)
-    is_style = bool(case.targets) and case.targets[0].precedence == Precedence.STYLE
+    is_style = case.has_style or any(t.precedence == Precedence.STYLE for t in case.targets[:1])
     if case.trains_whole or is_style or not case.real_images_judge:
         return allowed
     audited = min(len(case.train), config.sample_images or len(case.train))
@@ -69,7 +69,7 @@ def hold_contest(case: Case, entries: Sequence[tuple[str, Candidate]]) -> dict[s
     leads = exam.margins([candidate for _, candidate in named])
     standing = int(np.mean(leads[: len(plain), : len(exam.groups)] > 0, axis=1).argmax())
     least_gain = 0.0 if case.is_asked else thresholds.LEAST_GAIN
-    doubt = 0.0 if case.swaps_can_judge else doubt_after(case.conflicting)
+    doubt = min(doubt_after(case.conflicting), thresholds.SWAP_DOUBT if case.swaps_can_judge else 1)
     cost = 1.0 if limit is None else limit
     judge = Judge(exam.groups, exam.swapped_labels, cost, least_gain, doubt)
     scores = [

@@ -9,7 +9,8 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.donors import Donors
 from shortcut_core.audit.reliance import RelianceTest
 from shortcut_core.base.progress import say
-from shortcut_core.config.thresholds import CUE_IS_CLASS
+from shortcut_core.config.thresholds import CUE_IS_CLASS, WEAKEST_TARGET
+from shortcut_core.cues.cue import Precedence
 from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.encoders.features import Encoder
@@ -129,5 +130,11 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
     ]
     is_asked = bool(config.remove or guidance.groups or guidance.examples)
     usable = names if reads_text else None
-    case = Case(trial, baseline, plan.targets, data, trains_whole, is_asked, identity, usable)
+    has_style = not config.remove and any(
+        d.is_found and d.precedence == Precedence.STYLE and d.finding.strength >= WEAKEST_TARGET
+        for d in audit.detections
+    )
+    case = Case(
+        trial, baseline, plan.targets, data, trains_whole, is_asked, identity, usable, has_style
+    )
     return Diagnosis(audit, plan, case, names is not None)
