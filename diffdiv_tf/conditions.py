@@ -1,5 +1,7 @@
 """The conditions: what, if anything, makes an ensemble's members differ."""
 
+import math
+
 import numpy as np
 
 from diffdiv_tf.blind_spots import of_members
@@ -21,8 +23,9 @@ def fit_ood(trial: Trial) -> Fitted:
     """Members disagree on real off-diagonal images."""
     cues = cues_of(trial.dataset)
     assert cues is not None
-    count = min(len(cues.ood), trial.config(DiffDivConfig).counterfactuals)
-    real = cues.ood.take(np.arange(count))
+    config, trained = trial.config(DiffDivConfig), len(trial.dataset.splits["train"])
+    count = math.ceil(config.ood_share * trained) if config.ood_share else config.counterfactuals
+    real = cues.ood.take(np.arange(min(len(cues.ood), count)))
     return train_ensemble(trial, "ood", Unlabelled(real.images, real.fingerprint())).fitted()
 
 

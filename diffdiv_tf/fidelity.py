@@ -36,7 +36,9 @@ def trained_sampler(trial: Trial) -> Sampler:
     shape = diffusion_shape(trial.dataset.image_shape, config)
     if shape != trial.dataset.image_shape:
         train = resized_split(train, shape, trial.settings)
-    fidelities = [config.fidelity] if config.fidelity else config.fidelities
+    fidelities = [config.fidelity] if config.fidelity else []
+    if config.keep_fidelities or not config.fidelity:
+        fidelities += config.fidelities
     snapshots = train_snapshots(trial.workspace, train, config, trial.seed, fidelities)
     return Sampler(trial.workspace, snapshots, shape, config)
 

@@ -1,7 +1,9 @@
 """DiffDiv's conditions as methods. Importing this loads no TensorFlow."""
 
-from diffdiv_tf.settings import DiffDivConfig
+from diffdiv_tf.settings import DiffDivConfig, HeadsConfig
 from shortcut_core.methods.method import Method, lazy
+from shortcut_core.methods.registry import without_encoder
+from shortcut_core.methods.repair import Repair
 
 
 def _condition(name: str, summary: str) -> Method:
@@ -28,6 +30,18 @@ SELECTED = Method(
     "selected",
     "The members worth keeping, from the last condition.",
     lazy("diffdiv_tf.scoring:fit_selected"),
+    workloads=lambda *_: [],
+)
+DIFFDIV_HEADS = Repair(
+    "diffdiv_heads",
+    "Ours: heads on frozen features that disagree on a diffusion model's samples, or on "
+    "--unlabeled.",
+    fit=lazy("diffdiv_tf.heads:fit_heads"),
+    propose=lazy("diffdiv_tf.heads:propose"),
+    obstacle=without_encoder,
+    on_request=lambda case: not case.trial.guidance.unlabeled,
+    needs=("encoder",),
+    config=HeadsConfig,
     workloads=lambda *_: [],
 )
 

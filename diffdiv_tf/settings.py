@@ -34,6 +34,15 @@ BLIND_SPOTS = (
 
 
 @dataclass(frozen=True, kw_only=True)
+class HeadsConfig(Config):
+    """The settings of diffdiv_heads."""
+
+    heads: int = setting(8, "How many heads diffdiv_heads trains on its samples.", low=2, high=100)
+    heads_gamma: float = setting(5.0, "The weight of their disagreement.", low=0)
+    heads_fidelity: int = setting(300, "The training steps of its diffusion model.", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DiffDivConfig(Config):
     """The ensemble, the diffusion model, and the choice of its fidelity."""
 
@@ -82,6 +91,15 @@ class DiffDivConfig(Config):
     fidelity_unit: str = setting("steps", "What fidelities count.", choices=("steps", "epochs"))
     fidelity: int | None = setting(
         None, "The length of diffusion training to use. 0 chooses one.", low=0, unset=0
+    )
+    keep_fidelities: bool = setting(
+        False, "With --fidelity, also samples and describes each of --fidelities (Figure 3)."
+    )
+    ood_share: float | None = setting(
+        None,
+        "The real images of ood, as a share of the training set. 0: as --counterfactuals.",
+        low=0,
+        unset=0.0,
     )
     trial_members: int = setting(8, "Members of the ensembles that compare fidelities.", low=2)
     trial_steps: int = setting(250, "Their training steps.", low=1)

@@ -64,10 +64,20 @@ def dominant_pixels(gradient: tf.Tensor, count: int, excluded: tf.Tensor) -> tf.
     return tf.math.top_k(scores, count).indices
 
 
+def ranked(direction: tf.Tensor, images: tf.Tensor, ranking: str) -> tf.Tensor:
+    """What `dominant_pixels` is given under one of RANKINGS."""
+    return direction * images if ranking == "gradient_times_input" else direction
+
+
 def dominance_map(
-    model: keras.Model, images: tf.Tensor, labels: tf.Tensor, count: int, excluded: tf.Tensor
+    model: keras.Model,
+    images: tf.Tensor,
+    labels: tf.Tensor,
+    count: int,
+    excluded: tf.Tensor,
+    ranking: str = "gradient",
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Equation 6, stored sparsely: the dominant pixels [B, count], and D there, [B, count, C]."""
     direction, scale = dominance_direction(model, images, labels)
-    pixels = dominant_pixels(direction, count, excluded)
+    pixels = dominant_pixels(ranked(direction, images, ranking), count, excluded)
     return pixels, scale[:, None, None] * tf.gather(by_pixel(direction), pixels, batch_dims=1)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from divine_tf.dominance import dominance_direction, dominant_pixels
+from divine_tf.dominance import dominance_direction, dominant_pixels, ranked
 from divine_tf.rounds import Maps
+from divine_tf.settings import RANKINGS
 from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import ComputedRows, Rows
@@ -15,8 +16,6 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.runtime.devices import Batch
-
-RANKINGS = ("gradient", "gradient_times_input")
 
 
 def suppressed_accuracies(classifier: KerasPredictor, split: Split, maps: Maps) -> dict[str, float]:
@@ -48,9 +47,9 @@ def own_dominant_pixels(
 
     def rank(batch: Batch) -> tf.Tensor:
         direction, _ = dominance_direction(classifier.model, batch["images"], batch["labels"])
-        if ranking == "gradient_times_input":
-            direction *= batch["images"]
-        return dominant_pixels(direction, max(counts), batch["excluded"])
+        return dominant_pixels(
+            ranked(direction, batch["images"], ranking), max(counts), batch["excluded"]
+        )
 
     # Padding the excluded pixels gives every round the same shapes, and so one graph.
     find = classifier.devices.rowwise(rank)

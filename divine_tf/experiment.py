@@ -94,7 +94,10 @@ class DivineExperiment(Experiment):
         search, classes = trial.shared(search_features), self.dataset.classes
         maps = maps_of(trial, search, self.scored)
         self._pictures["suppression"] = [
-            *pictures.suppression_pictures(self.scored, classes, search, maps, self._predictors)
+            *pictures.suppression_pictures(self.scored, classes, search, maps, self._predictors),
+            *pictures.deciding_strokes(
+                self.scored, classes, search.models[0].keras_predictor, maps
+            ),
         ]
         if self._benchmark:
             corrupted = pictures.corrupted_picture(self._benchmark, self._predictors, classes)

@@ -61,13 +61,22 @@ def _dominance_in_training(
     return dominance, logits
 
 
-def unified_loss(model: keras.Model, batch: Batch, weight: float) -> Mapping[str, tf.Tensor]:
-    """Equation 11 for each image. A batch without `maps` gives Jacobian regularisation."""
+def unified_loss(
+    model: keras.Model, batch: Batch, weight: float, ramp: float = 0.0
+) -> Mapping[str, tf.Tensor]:
+    """Equation 11 for each image. A batch without `maps` gives Jacobian regularisation.
+
+    With a `ramp`, the weight is reached once the batch's `progress` has come that far.
+    """
     images, labels = batch["images"], batch["labels"]
     passes = dominance_matrix if _ignores_training_mode(model) else _dominance_in_training
     dominance, logits = passes(model, images, labels)
     penalty = dominance_loss(batch.get("maps", 0.0), dominance)
-    return {"loss": cross_entropy(logits, labels) + weight * penalty, "dominance_loss": penalty}
+    share = tf.minimum(batch["progress"] / ramp, 1) if ramp else 1.0
+    return {
+        "loss": cross_entropy(logits, labels) + share * weight * penalty,
+        "dominance_loss": penalty,
+    }
 
 
 def require_second_derivatives(model: keras.Model) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -40,34 +41,39 @@ def unified_config(settings: Config) -> TrainConfig:
     )
 
 
+def _train_second_order(trial: Trial, title: str, *inputs: object, **more: Any) -> Fitted:
+    own = trial.config(DivineConfig)
+    weight, ramp = own.dominance_weight, own.dominance_ramp
+    return trial.train(
+        title,
+        *inputs,
+        [weight, ramp] if ramp else weight,
+        loss=partial(unified_loss, weight=weight, ramp=ramp),
+        needs_pixels=True,
+        needs_progress=bool(ramp),
+        second_order=True,
+        **more,
+    )
+
+
 def fit_divine(trial: Trial) -> Fitted:
     """Section 3.2: one model whose dominance matrix matches the maps of all accepted rounds."""
     search, config = trial.shared(search_features), unified_config(trial.settings)
-    maps, weight = search.maps.first(search.accepted), trial.config(DivineConfig).dominance_weight
+    maps = search.maps.first(search.accepted)
     moves = [name for name in config.augment if name in GEOMETRIC]
 
     def add_maps(batch: dict[str, np.ndarray], positions: np.ndarray, seeds: Seeds) -> Batch:
         unified = maps.unified(positions, trial.dataset.image_shape)
         return batch | {"maps": augmented(unified, moves, seeds)}
 
-    return trial.train(
-        "divine",
-        search.key,
-        search.accepted,
-        weight,
-        config=config,
-        loss=partial(unified_loss, weight=weight),
-        amend=add_maps,
-        needs_pixels=True,
-        second_order=True,
+    return _train_second_order(
+        trial, "divine", search.key, search.accepted, config=config, amend=add_maps
     )
 
 
 def fit_jacobian(trial: Trial) -> Fitted:
     """The unified loss with maps of zero."""
-    weight = trial.config(DivineConfig).dominance_weight
-    loss = partial(unified_loss, weight=weight)
-    return trial.train("jacobian", weight, loss=loss, needs_pixels=True, second_order=True)
+    return _train_second_order(trial, "jacobian")
 
 
 def fit_random(trial: Trial) -> Fitted:

@@ -1,4 +1,4 @@
-"""The paper's pictures: suppressed images (Figures 3, 4) and dominance matrices (6, 7)."""
+"""The paper's pictures: suppressed images (Figures 3 to 5) and dominance matrices (6, 7)."""
 
 from collections.abc import Mapping
 
@@ -18,6 +18,7 @@ from shortcut_core.report.plots import heat, image_grid
 from shortcut_core.runtime.devices import Batch
 
 EXAMPLES = 10
+_SEARCHED = 256
 _MARK = (255, 40, 40)
 
 
@@ -82,6 +83,27 @@ def suppression_pictures(
             titles,
         ),
     ]
+
+
+def deciding_strokes(
+    split: Split, classes: tuple[str, ...], baseline: KerasPredictor, found: Maps
+) -> list[Sheet]:
+    """Figure 5: images that the baseline takes for another class once its first mask is gone."""
+    images, labels = split.images[:_SEARCHED], split.labels[:_SEARCHED]
+    pixels = found.first(1).pixels[:_SEARCHED]
+    before, after = (baseline.logits(x).argmax(1) for x in (images, suppress(images, pixels)))
+    turned = np.flatnonzero((before == labels) & (after != labels))
+    if not len(turned):
+        return []
+    shown = turned[examples(labels[turned])]
+    rows = {
+        "original": images[shown],
+        "baseline leans on": marked(images[shown], pixels[shown]),
+        "X_s1": suppress(images[shown], pixels[shown]),
+    }
+    titles = [f"{classes[labels[index]]}, then {classes[after[index]]}" for index in shown]
+    caption = "What tells two classes apart: without the red pixels, the baseline's answer changes."
+    return [image_grid(caption, rows, titles)]
 
 
 def corrupted_picture(

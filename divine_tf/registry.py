@@ -1,7 +1,9 @@
 """DIVINE's methods. Importing this loads no TensorFlow."""
 
-from divine_tf.settings import DivineConfig, PlusConfig
+from divine_tf.settings import DivineConfig, PatchesConfig, PlusConfig
 from shortcut_core.methods.method import Method, lazy
+from shortcut_core.methods.registry import without_encoder
+from shortcut_core.methods.repair import Repair
 
 DIVINE = Method(
     "divine",
@@ -42,6 +44,17 @@ DIVINE_PLUS = Method(
     needs=("gradients",),
     config=PlusConfig,
     workloads=lazy("divine_tf.workloads:divine_plus"),
+)
+DIVINE_PATCHES = Repair(
+    "divine_patches",
+    "Ours: DIVINE's rounds over a frozen backbone's patches, and one head on them all.",
+    fit=lazy("divine_tf.patches:fit_patches"),
+    propose=lazy("divine_tf.patches:propose"),
+    obstacle=without_encoder,
+    on_request=lambda case: True,
+    needs=("encoder",),
+    config=PatchesConfig,
+    workloads=lambda *_: [],
 )
 
 METHODS = {method.name: method for method in (DIVINE, JACOBIAN, RANDOM, ENSEMBLE, DIVINE_PLUS)}

@@ -82,12 +82,14 @@ def accepted_rounds(accuracies: Sequence[float], stop_ratio: float) -> tuple[int
 
 
 def _find_maps(
-    predictor: KerasPredictor, split: Split, earlier: Maps, count: int
+    predictor: KerasPredictor, split: Split, earlier: Maps, count: int, ranking: str
 ) -> Iterator[np.ndarray]:
     """Yields each image's next map, found with the pixels of earlier rounds suppressed."""
     devices, excluded = predictor.devices, earlier.pixels
     find = devices.rowwise(
-        lambda b: dominance_map(predictor.model, b["images"], b["labels"], count, b["excluded"])
+        lambda b: dominance_map(
+            predictor.model, b["images"], b["labels"], count, b["excluded"], ranking
+        )
     )
 
     def batch(part: slice) -> dict[str, np.ndarray]:
@@ -106,10 +108,18 @@ def _find_maps(
         yield maps
 
 
+def _mask_key(trial: Trial) -> int | str:
+    """What the masks depend on besides their model: k, and any ranking but the paper's."""
+    count, ranking = pixels_a_round(trial), trial.config(DivineConfig).dominance_ranking
+    return count if ranking == DivineConfig.dominance_ranking else f"{count}-{ranking}"
+
+
 def _with_next_round(trial: Trial, maps: Maps, model: Fitted, split: Split) -> Maps:
-    count, stage = pixels_a_round(trial), trial.workspace.stage_named(model.key)
-    name = f"maps-{count}-{split.fingerprint()}.npy"
-    stored = stage.rows(name, lambda: _find_maps(model.keras_predictor, split, maps, count))
+    count, ranking = pixels_a_round(trial), trial.config(DivineConfig).dominance_ranking
+    stored = trial.workspace.stage_named(model.key).rows(
+        f"maps-{_mask_key(trial)}-{split.fingerprint()}.npy",
+        lambda: _find_maps(model.keras_predictor, split, maps, count, ranking),
+    )
     return Maps(maps.count, (*maps.rounds, stored))
 
 
@@ -123,15 +133,15 @@ def maps_of(trial: Trial, search: Search, split: Split) -> Maps:
 
 def search_features(trial: Trial) -> Search:
     """Runs every round, even past the stopping rule, as each makes a suppressed test set."""
-    config, count = trial.config(DivineConfig), pixels_a_round(trial)
+    config, masks = trial.config(DivineConfig), _mask_key(trial)
     train, validation = trial.dataset.splits["train"], trial.dataset.splits["validation"]
     models = [trial.fit(BASELINE)]
     maps = _with_next_round(trial, Maps(len(train)), models[0], train)
     for number in range(2, config.rounds + 1):
         title, images = f"round {number}", suppressed_rows(train.images, maps.pixels)
-        models.append(trial.train(title, models[-1].key, count, stream=title, images=images))
+        models.append(trial.train(title, models[-1].key, masks, stream=title, images=images))
         maps = _with_next_round(trial, maps, models[-1], train)
     accuracies = [m.predictor.accuracy(validation.images, validation.labels) for m in models]
     accepted, reason = accepted_rounds(accuracies, config.stop_ratio)
     say(reason)
-    return Search(models, accuracies, accepted, reason, maps, f"{models[-1].key}-{count}")
+    return Search(models, accuracies, accepted, reason, maps, f"{models[-1].key}-{masks}")

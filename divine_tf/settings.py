@@ -10,6 +10,7 @@ from shortcut_core.config.settings import RunSettings, Settings
 from shortcut_core.config.training import OPTIMIZERS
 
 METHODS = ("baseline", "divine", "jacobian", "random", "ensemble", "augmix", "divine_plus")
+RANKINGS = ("gradient", "gradient_times_input")
 PLUS_PARTS = (
     "suppress",
     "nudge",
@@ -36,6 +37,14 @@ class DivineConfig(Config):
     dominance_weight: float = setting(
         1.0, "Weight of the dominance loss, and of the Jacobian penalty.", low=0
     )
+    dominance_ramp: float = setting(
+        0.0, "The share of the steps over which that weight rises from 0.", low=0, high=1
+    )
+    dominance_ranking: str = setting(
+        "gradient",
+        "Ranks pixels by |D|, as the paper prints it, or by |x * D|, which passes over black ones.",
+        choices=RANKINGS,
+    )
     unified_epochs: int | None = setting(
         None, "The unified model's epochs. 0: as --epochs.", low=0, unset=0
     )
@@ -56,6 +65,21 @@ class DivineConfig(Config):
             raise UserError(
                 "--rounds times --suppress_percent is over 100% of the pixels. Lower one."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PatchesConfig(Config):
+    """The settings of divine_patches."""
+
+    patches_percent: float = setting(
+        15.0, "The share of patches that a round of divine_patches suppresses.", low=0.1, high=50
+    )
+    patches_rounds: int = setting(3, "Its rounds.", low=1, high=20)
+    patches_hidden: str = setting(
+        "after",
+        "Whether it drops patches after the encoder, or hides them before it and encodes again.",
+        choices=("after", "before"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

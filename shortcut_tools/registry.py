@@ -8,6 +8,10 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.methods import registry as core
 from shortcut_core.methods.method import Method
 
+# `fix` looks for Repairs in the core's registry, which cannot import the papers.
+core.register_method(divine.DIVINE_PATCHES)
+core.register_method(diffdiv.DIFFDIV_HEADS)
+
 
 def all_methods() -> dict[str, Method]:
     """By name."""

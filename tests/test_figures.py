@@ -27,10 +27,12 @@ def test_a_mean_is_over_the_tasks_that_all_its_entries_ran_on(script, monkeypatc
         "tint_95": {"baseline": 0.2, "jtt": 0.3, "fix": 0.8},
         "blur_95": {"baseline": 0.4, "jtt": 0.5, "fix": 0.6},
         "hair_95": {"baseline": 0.9, "fix": 0.1},
+        "utkface_age_100": {"baseline": 0.2, "fix": 0.5, "unbiased": 0.8},
+        "office_mixed_100": {"baseline": 0.6, "fix": 0.8, "unbiased": 0.8},
         "bar_resnet18": {"baseline": 0.7, "fix": 0.6},
     }
     measures = ("worst_group_accuracy", "accuracy", "validation_accuracy")
-    files = {"fix-colored-digits": {"finding": ""}}
+    files = {}
     for task, entries in figures.items():
         methods = {
             entry: dict.fromkeys(measures, value) | {"intervals": dict.fromkeys(measures)}
@@ -43,6 +45,7 @@ def test_a_mean_is_over_the_tasks_that_all_its_entries_ran_on(script, monkeypatc
         "| **mean of 3** | 50.0 |  | 50.0 |",
         "| **mean of 2** | 30.0 | 40.0 | 70.0 |",
     ]
-    assert "ResNet-18 | 70.0 | 60.0 |" in blocks["repair headline"]
-    assert "than the baseline on `bar_resnet18`" in blocks["repair headline"]
-    assert blocks["planted guided"] == "Not measured."
+    assert "ResNet-18 | 1 | 70.0 | 60.0 |" in blocks["repair headline"]
+    assert "a point or more on `bar_resnet18`, `hair_95`" in blocks["repair headline"]
+    assert "| 40.0 | 65.0 | 80.0 | 62% |" in blocks["won back"]  # 0.5 of 0.8, and not 50% and 100%.
+    assert blocks["real groups"] == "Not measured."

@@ -71,9 +71,8 @@ class Bench:
         self.pacs, self.devices = pacs, open_devices(settings)
         self.features = Encoder(backbone, self.devices, cache_folder(settings))
         self.features.models()
-        self.language = Encoder(
-            open_backbone("siglip", backbone.image_shape), self.devices, cache_folder(settings)
-        )
+        siglip = open_backbone("siglip", backbone.image_shape)
+        self.language = Encoder(siglip, self.devices, cache_folder(settings), in_int8=True)
         self.datalab = None
         if datalab:
             command = [datalab, str(Path(__file__).with_name("audit_datalab.py"))]

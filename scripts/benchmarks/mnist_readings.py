@@ -3,7 +3,9 @@
 usage: python scripts/benchmarks/mnist_readings.py MNIST_FOLDER OUT.json     (about 5 minutes)
 
 The paper sets suppressed pixels "to zero" without saying how pixels are scaled, so zero may be
-black or a grey. Nor does it say whether the Jacobian is of the probability or of the logit.
+black or a grey. Nor does it give the network's widths, or say whether the Jacobian is of the
+probability or of the logit. One reading goes beyond its text, and ranks pixels by |x * D|.
+Accuracies are on validation images, as a reading is chosen by them.
 """
 
 import sys
@@ -21,6 +23,13 @@ SCALINGS = {  # What is subtracted from a pixel of 0 to 255, and what it is then
     "standardised": (33.3, 78.6),
     "-1 to 1": (127.5, 127.5),
 }
+READINGS = [  # The scaling, the factor on the widths, and what ranks the pixels.
+    ("0 to 1", 1, ("probability", "logit", "probability times input")),
+    ("0 to 1", 3, ("probability", "probability times input")),
+    ("0 to 255", 1, ("probability",)),
+    ("standardised", 1, ("probability",)),
+    ("-1 to 1", 1, ("probability",)),
+]
 TRAINING_IMAGES, TEST_IMAGES, EPOCHS, ROUNDS, PERCENT = 15_000, 2000, 4, 3, 3
 
 
@@ -39,20 +48,21 @@ def main(folder: str, out: str) -> None:
 
     data = load_dataset(Settings(dataset="mnist", data_dir=folder))
     train = sample(data.splits["train"], TRAINING_IMAGES, "readings")
-    test = sample(data.splits["test"], TEST_IMAGES, "readings")
+    test = sample(data.splits["validation"], TEST_IMAGES, "readings")
     count = pixel_count(data.image_shape, PERCENT)
 
-    def trained(images: np.ndarray, seed: int) -> keras.Model:
+    def trained(images: np.ndarray, scale: int, seed: int) -> keras.Model:
         keras.utils.set_random_seed(seed)
-        model = mnist_cnn(data.image_shape, len(data.classes))
+        model = mnist_cnn(data.image_shape, len(data.classes), scale)
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.Adam(1e-3), loss, steps_per_execution=50, jit_compile=False)
         model.fit(images, train.labels, 64, EPOCHS, verbose=0)
         return model
 
     def slope(model: keras.Model, output: str, images: tf.Tensor, labels: np.ndarray) -> tf.Tensor:
-        if output == "probability":
-            return dominance_direction(model, images, labels)[0]
+        if output.startswith("probability"):
+            direction = dominance_direction(model, images, labels)[0]
+            return direction * images if output.endswith("input") else direction
         with tf.GradientTape() as tape:
             tape.watch(images)
             logits = tf.gather(model(images), labels, batch_dims=1)
@@ -68,10 +78,11 @@ def main(folder: str, out: str) -> None:
         return np.hstack([gone, np.concatenate(found)])
 
     results: dict[str, Any] = {}
-    for scaling, (zero, unit) in SCALINGS.items():
+    for scaling, scale, outputs in READINGS:
+        zero, unit = SCALINGS[scaling]
         known, unseen = ((split.images[:].astype("f4") - zero) / unit for split in (train, test))
-        baseline = trained(known, 0)
-        for output in ("probability", "logit"):
+        baseline = trained(known, scale, 0)
+        for output in outputs:
             gone, hidden = (np.empty((len(split), 0), np.int32) for split in (train, test))
             model, sets = baseline, [unseen]
             for number in range(1, ROUNDS + 1):
@@ -79,9 +90,10 @@ def main(folder: str, out: str) -> None:
                 sets.append(suppress(unseen, hidden))
                 if number < ROUNDS:
                     gone = with_next_round(model, output, known, train.labels, gone)
-                    model = trained(suppress(known, gone), number)
+                    model = trained(suppress(known, gone), scale, number)
             scores = [float(np.mean(np.argmax(baseline(x), 1) == test.labels)) for x in sets]
-            results[f"{scaling}, {output}"] = {"accuracies": scores, "mean": np.mean(scores)}
+            reading = f"{scaling}, width {scale}, {output}"
+            results[reading] = {"accuracies": scores, "mean": np.mean(scores)}
     files.write_json(Path(out), results)
 
 

@@ -25,6 +25,7 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset
+from shortcut_core.encoders.backbone_names import tolerates_int8
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.phrasebook import Phrasebook
@@ -116,7 +117,8 @@ def draw(pairing: Pairing, share: float, folder: Path) -> Dataset:
 def encoder(name: str, shape: tuple[int, ...]) -> Encoder:
     """One of each for all cases."""
     settings = AuditSettings()
-    return Encoder(open_backbone(name, shape), open_devices(settings), cache_folder(settings))
+    backbone, devices = open_backbone(name, shape), open_devices(settings)
+    return Encoder(backbone, devices, cache_folder(settings), in_int8=tolerates_int8(name))
 
 
 def audited(dataset: Dataset, cues: Sequence[str] | None) -> DataAudit:

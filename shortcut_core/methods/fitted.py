@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from shortcut_core.models.keras_predictor import KerasPredictor
     from shortcut_core.models.predictor import Predictor
+    from shortcut_core.report.page import Block
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Fitted:
       build: Rebuilds the classifier outside any strategy, for export.
       history: Rows of `step`, `loss` and validation measures.
       notes: JSON values that say how it came about, for the benchmark's results.
+      pictures: Draws what it learned from, for the report of `train`.
     """
 
     predictor: "Predictor"
@@ -28,6 +30,7 @@ class Fitted:
     build: "Callable[[], keras.Model]"
     history: Sequence[dict[str, float]] = ()
     notes: Mapping[str, Any] = field(default_factory=dict)
+    pictures: "Callable[[], Sequence[Block]]" = tuple
 
     @property
     def keras_predictor(self) -> "KerasPredictor":

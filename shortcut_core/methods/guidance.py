@@ -34,10 +34,12 @@ class Guidance:
     Attributes:
       groups: The columns that name it.
       examples: Images of the kind that goes wrong.
+      unlabeled: Images from where the model will be used. Their labels are all 0, and mean nothing.
     """
 
     groups: Sequence[str] = ()
     examples: Examples | None = None
+    unlabeled: Split | None = None
 
     @property
     def marked(self) -> list[str]:

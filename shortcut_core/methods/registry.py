@@ -31,7 +31,8 @@ def _without_groups(case: "Case") -> str | None:
     return None if case.trial.guidance.groups else f"It needs {NEEDS['groups']}."
 
 
-def _without_encoder(case: "Case") -> str | None:
+def without_encoder(case: "Case") -> str | None:
+    """The obstacle of a Repair that needs a frozen backbone."""
     return None if case.trial.network.encoder else f"It needs {NEEDS['encoder']}."
 
 
@@ -106,7 +107,7 @@ LFF = Repair(
     "Weighs most the images that a deliberately biased head finds hard (Nam et al., 2020).",
     fit=lazy("shortcut_core.methods.lff:fit_lff"),
     propose=_as_published("lff"),
-    obstacle=_without_encoder,
+    obstacle=without_encoder,
     on_request=lambda case: True,
     needs=("encoder",),
     config=LffConfig,

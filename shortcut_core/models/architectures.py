@@ -8,18 +8,18 @@ from keras import layers
 
 Builder = Callable[[tuple[int, ...], int], keras.Model]
 """Makes a fresh classifier from an image shape (H, W, C) and a number of classes."""
+_MOMENTUM = 0.9
 
 
-def mnist_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
-    """DIVINE, section 3.6, which does not state the widths.
+def mnist_cnn(shape: tuple[int, ...], classes: int, scale: int = 1) -> keras.Model:
+    """DIVINE, section 3.6, which does not state the widths. `scale` multiplies ours.
 
     ReLU and max-pooling commute, so pooling first gives the paper's function with less work.
     """
     features = images = keras.Input(shape)
     for width in (8, 16, 32, 32, 64):
-        features = layers.Conv2D(width, 3, padding="same", kernel_initializer="he_uniform")(
-            features
-        )
+        layer = layers.Conv2D(scale * width, 3, padding="same", kernel_initializer="he_uniform")
+        features = layer(features)
         features = layers.ReLU()(layers.MaxPooling2D(padding="same")(features))
     features = layers.Flatten()(features)
     for width in (512, 64):
@@ -40,7 +40,7 @@ def tiny_cnn(shape: tuple[int, ...], classes: int, pooled: bool = False) -> kera
 
 
 def _normalized(features: keras.KerasTensor) -> keras.KerasTensor:
-    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(features)
+    return layers.BatchNormalization(momentum=_MOMENTUM, epsilon=1e-5)(features)
 
 
 def small_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
@@ -93,6 +93,9 @@ def _application(name: str, shape: tuple[int, ...], classes: int) -> keras.Model
     body = getattr(keras.applications, name)(
         include_top=False, weights=None, input_shape=(None, None, shape[2]), pooling="avg"
     )
+    for layer in batch_norms(body):
+        # Under Keras's 0.99 the moving statistics lag, and the gradients of inference vanish.
+        layer.momentum = _MOMENTUM
     features = images = keras.Input(shape)
     margins = [(max(0, 32 - side) // 2, max(0, 33 - side) // 2) for side in shape[:2]]
     if min(shape[:2]) < 32:

@@ -1,5 +1,6 @@
 """The one loop over seeds and methods: fit, export, score and report."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.guidance import Guidance
 from shortcut_core.methods.method import NEEDS, Method
 from shortcut_core.methods.trial import Trial
-from shortcut_core.report.page import Report
+from shortcut_core.report.page import Report, Section
 from shortcut_core.runs.answers import Answers, write_answers
 from shortcut_core.runs.comparison import comparison_report
 from shortcut_core.runs.export import export_classifier
@@ -36,6 +37,7 @@ class Experiment:
       groups: The attributes that define groups.
       guidance: What the user knows of the shortcut.
       answers: Each model's probabilities under the first seed, once the loop has run.
+      sections: Those of the first seed's methods that have pictures to show.
     """
 
     verb = "train"
@@ -59,6 +61,7 @@ class Experiment:
         )
         self.guidance = Guidance(self.groups if self.settings.groups else ())
         self.answers: dict[str, Answers] = {}
+        self.sections: list[Section] = []
 
     def check(self) -> None:
         """Raises UserError for what would fail later."""
@@ -122,7 +125,9 @@ class Experiment:
 
     def report(self, results: Mapping[str, Any]) -> Report:
         """The page for the finished results."""
-        return comparison_report(results, self.dataset, self.settings, self.scored, self.answers)
+        report = comparison_report(results, self.dataset, self.settings, self.scored, self.answers)
+        first, *rest = report.sections
+        return dataclasses.replace(report, sections=[first, *self.sections, *rest])
 
 
 def run_experiment(experiment: Experiment) -> Result:
@@ -177,5 +182,7 @@ def _run_method(
             trial.workspace, method.name, fitted.key, fitted.build, trial.dataset, described
         )
         experiment.answers[method.name] = answers
+        if pictures := fitted.pictures():
+            experiment.sections.append(Section(f"What {method.name} found", pictures))
     common = experiment.common_metrics(answers)
     return common | experiment.measure(trial, method.name, fitted, common), list(fitted.history)

@@ -53,6 +53,7 @@ class Procedure:
       validation_groups: For --keep_best: whether each validation image is in each group, [G, N].
       needs_pixels: Whether `loss` and `amend` need images. If not, then over a frozen backbone
         the model is the head alone, and a batch's `images` are cached features.
+      needs_progress: Whether each batch gets a column `progress`, the share of the steps taken.
       second_order: Whether `loss` differentiates a gradient.
     """
 
@@ -61,6 +62,7 @@ class Procedure:
     sample_weights: np.ndarray | None = None
     validation_groups: np.ndarray | None = None
     needs_pixels: bool = False
+    needs_progress: bool = False
     second_order: bool = False
 
 
@@ -94,6 +96,8 @@ def train_classifier(
             else:
                 inputs = features[positions]
             batch = {"images": inputs, "labels": train.labels[positions]}
+            if procedure.needs_progress:
+                batch["progress"] = np.full(len(positions), step / steps, np.float32)
             return procedure.amend(batch, positions, seeds) if procedure.amend else batch
 
         own = devices.for_second_order() if procedure.second_order else devices

@@ -8,17 +8,25 @@ from shortcut_tools.registry import all_methods
 UNBIASED = "unbiased"
 """The baseline, trained on as many images in which the cue tells nothing."""
 STANDARD = (
-    *("baseline", "zero_shot", "jtt", "afr", "lff", "fix"),
+    *("baseline", "zero_shot", "jtt", "afr", "lff", "divine_patches", "diffdiv_heads", "fix"),
     *("group_balanced", "group_dro", "dfr", "jtt+groups", "afr+groups", "lff+groups", "fix+groups"),
     *("group_balanced+examples", "dfr+examples", "fix+examples"),
+    *("diffdiv_heads+unlabeled", "fix+unlabeled"),
     UNBIASED,
 )
+GIVEN = {
+    "classes": "classes",
+    "groups": "classes and groups",
+    "examples": "classes and examples",
+    "unlabeled": "classes, unlabelled images and ten labels",
+}
+"""What an entry may be shown, and the words for it."""
 _TUNED_ON_GROUPS = ("jtt", "afr", "lff")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`given` is "classes", or besides those "groups" or "examples"."""
+    """`given` is a key of GIVEN."""
 
     name: str
     method: str
@@ -31,17 +39,17 @@ class Entry:
             return "classes, on unbiased data"
         if self.given == "groups" and self.method in _TUNED_ON_GROUPS:
             return "classes, and groups to choose its settings"
-        return "classes" if self.given == "classes" else f"classes and {self.given}"
+        return GIVEN[self.given]
 
 
 def entry_named(name: str) -> Entry:
-    """Reads METHOD, METHOD+groups or METHOD+examples. A method that needs groups gets them."""
+    """Reads METHOD or METHOD+GIVEN. A method that needs groups gets them."""
     name, methods = name.strip().lower(), all_methods()
     method, _, given = name.partition("+")
-    if method not in (*methods, UNBIASED) or given not in ("", "groups", "examples"):
+    if method not in (*methods, UNBIASED) or given not in ("", *GIVEN):
         raise UserError(
             f"--methods has no {name!r}. Choose from {', '.join([*methods, UNBIASED])}, each "
-            "with +groups or +examples if it is to see those."
+            "with +groups, +examples or +unlabeled if it is to see those."
         )
     needs_groups = method in methods and "groups" in methods[method].needs
     return Entry(name, method, given or ("groups" if needs_groups else "classes"))

@@ -100,6 +100,7 @@ def _run_task(
         for entry in filter(runner.admits, map(entry_named, settings.methods)):
             figures.setdefault(entry.name, []).append(runner.figures(entry))
     return {
+        "kind": task.kind,
         "network": settings.backbone if settings.uses_backbone else settings.network,
         "image_shape": list(problem.dataset.image_shape),
         "splits": {name: len(split) for name, split in problem.dataset.splits.items()},

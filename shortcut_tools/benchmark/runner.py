@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from diffdiv_tf.heads import Ensemble
 from shortcut_core.base.progress import say
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import limited
@@ -93,6 +94,10 @@ class TaskRunner:
         if entry.given == "groups":
             groups = group_numbers(train, self._problem.groups)
             return groups.max() + 1 > len(np.unique(train.labels))
+        if entry.given == "unlabeled" and not (
+            self._problem.unbiased and self._plain.network.encoder
+        ):
+            return False
         return entry.given == "classes" or self._problem.examples is not None
 
     def figures(self, entry: Entry) -> dict[str, Any]:
@@ -110,6 +115,14 @@ class TaskRunner:
     @cached_property
     def _plain(self) -> Trial:
         return self._trial(_for_learning(self._dataset, ()))
+
+    def _with_ten_labels(self, trial: Trial) -> Guidance:
+        """The unbiased training images without their labels, except those that `fix` asks for."""
+        assert self._problem.unbiased is not None
+        known = dataclasses.replace(self._problem.unbiased.splits["train"], attributes={})
+        unlabeled = dataclasses.replace(known, labels=np.zeros_like(known.labels))
+        asked = known.take(trial.shared(Ensemble).most_disputed(unlabeled))
+        return Guidance(examples=Examples(asked), unlabeled=unlabeled)
 
     def _fit(self, entry: Entry) -> Fitted:
         if entry.method == UNBIASED:
@@ -130,6 +143,8 @@ class TaskRunner:
                 trial = dataclasses.replace(trial, guidance=Guidance(examples=Examples(examples)))
             else:
                 trial = self._trial(_with_examples(trial.dataset, examples), (_EXAMPLE,))
+        elif entry.given == "unlabeled":
+            trial = dataclasses.replace(trial, guidance=self._with_ten_labels(trial))
         if method.check:
             method.check(self._settings, trial.dataset, trial.network)
         return trial.fit(method)

@@ -1,12 +1,14 @@
 """The benchmark's tables, made from its results.json alone."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from shortcut_core.report.page import Block, Report, Section, Table
-from shortcut_tools.benchmark.entries import UNBIASED, entry_named
+from shortcut_tools.benchmark.entries import GIVEN, UNBIASED, entry_named
+from shortcut_tools.benchmark.tasks import KINDS
 
 Results = Mapping[str, Any]
 MEASURES = {
@@ -34,23 +36,31 @@ def methods_given(results: Results, given: str) -> list[str]:
     return [e.name for e in entries if e.given == given and e.method != UNBIASED]
 
 
-def common_tasks(results: Results, methods: Sequence[str]) -> list[str]:
-    """The tasks on which all these entries ran."""
-    return [name for name, task in results["tasks"].items() if {*methods} <= {*task["methods"]}]
+def _comparisons(results: Results) -> Iterator[tuple[str, str, list[str], list[str]]]:
+    """Each kind of task and of label, with its entries and the tasks on which all those ran.
+
+    Real and planted tasks never share a mean.
+    """
+    for kind, given in itertools.product(KINDS, GIVEN):
+        ran = {n: task["methods"] for n, task in results["tasks"].items() if task["kind"] == kind}
+        methods = [m for m in methods_given(results, given) if any(m in r for r in ran.values())]
+        if methods and (tasks := [name for name, own in ran.items() if {*methods} <= {*own}]):
+            yield kind, given, methods, tasks
 
 
-def mean_table(results: Results) -> Table:
-    """Each entry's means, over the tasks that all entries with the same labels share."""
-    rows = []
-    for given in ("classes", "groups", "examples"):
-        methods = methods_given(results, given)
-        tasks = common_tasks(results, methods)
-        for method in methods if tasks else ():
+def mean_tables(results: Results) -> list[Table]:
+    """For each kind of task, each entry's means."""
+    rows: dict[str, list[list[str]]] = {}
+    for kind, _, methods, tasks in _comparisons(results):
+        for method in methods:
             means = [np.mean([figure(results, t, method, m) for t in tasks]) for m in MEASURES]
-            cells = [f"{100 * mean:.1f}" for mean in means]
-            rows.append([method, results["labels"][method], str(len(tasks)), *cells])
+            cells = [str(len(tasks)), *(f"{100 * mean:.1f}" for mean in means)]
+            rows.setdefault(kind, []).append([method, results["labels"][method], *cells])
     header = ["method", "labels seen", "tasks", *MEASURES.values()]
-    return Table("Accuracy (%), as means over tasks and seeds", header, rows, 2)
+    return [
+        Table(f"{KINDS[kind]}: accuracy (%), as means over tasks and seeds", header, own, 2)
+        for kind, own in rows.items()
+    ]
 
 
 def worst_group_table(results: Results, given: str) -> Table:
@@ -62,7 +72,9 @@ def worst_group_table(results: Results, given: str) -> Table:
         for name, task in results["tasks"].items()
         if {*methods} & {*(scores := task["methods"])}
     ]
-    return Table(f"Worst group (%) of the methods that saw {given}", ["task", *columns], rows)
+    return Table(
+        f"Worst group (%) of the methods that saw {GIVEN[given]}", ["task", *columns], rows
+    )
 
 
 def task_table(results: Results, tasks: Sequence[str]) -> Table:
@@ -92,26 +104,16 @@ def gap_table(results: Results, task: str) -> Table:
     return Table(caption, ["method", "labels seen", *cues], rows, 2)
 
 
-def won_back(results: Results, entries: Mapping[str, str]) -> float | None:
-    """The share of the worst-group accuracy that the shortcuts cost which the entries won back.
-
-    `entries` names one for each task. Gains and costs are summed over the tasks before they are
-    divided, as a task whose shortcut cost little has a wild ratio. None if they cost nothing.
-    """
-    gain = sum(figure(results, t, m) - figure(results, t, "baseline") for t, m in entries.items())
-    cost = sum(figure(results, t, UNBIASED) - figure(results, t, "baseline") for t in entries)
-    return gain / cost if cost > 0 else None
-
-
 def _finding(results: Results) -> str:
-    sentences = []
-    for given in ("classes", "groups", "examples"):
-        methods = methods_given(results, given)
-        if methods and (tasks := common_tasks(results, methods)):
+    sentences, comparisons = [], list(_comparisons(results))
+    for kind, given, methods, tasks in comparisons:
+        if given == "classes" or kind == comparisons[0][0]:
             means = {m: np.mean([figure(results, task, m) for task in tasks]) for m in methods}
             scores = [f"{m} {means[m]:.1%}" for m in sorted(means, key=lambda m: -means[m])]
             count = "one task" if len(tasks) == 1 else f"{len(tasks)} tasks"
-            sentences.append(f"Worst group with {given}, over {count}: {', '.join(scores)}.")
+            sentences.append(
+                f"{KINDS[kind]} ({count}), worst group with {GIVEN[given]}: {', '.join(scores)}."
+            )
     if results["skipped"]:
         sentences.append(f"{len(results['skipped'])} tasks were skipped for lack of data.")
     return " ".join(sentences) or "No task has the labels that these methods need."
@@ -119,7 +121,7 @@ def _finding(results: Results) -> str:
 
 def benchmark_report(results: Results) -> Report:
     """The page: means first, then every task."""
-    by_labels = [worst_group_table(results, given) for given in ("classes", "groups", "examples")]
+    by_labels = [worst_group_table(results, given) for given in GIVEN]
     gaps = [
         gap_table(results, name)
         for name, task in results["tasks"].items()
@@ -131,7 +133,7 @@ def benchmark_report(results: Results) -> Report:
         *(f"Skipped {name}. {reason}" for name, reason in results["skipped"].items()),
     ]
     sections = [
-        Section("Means", [mean_table(results), *notes]),
+        Section("Means", [*mean_tables(results), *notes]),
         Section("Worst groups", [*(table for table in by_labels if table.rows), *gaps]),
         Section("Every task", [task_table(results, list(results["tasks"]))]),
     ]

@@ -62,6 +62,13 @@ def _marks(split: Split) -> dict[str, np.ndarray]:
     return marks
 
 
+def not_held_out(split: Split, dataset: Dataset) -> np.ndarray:
+    """The positions of the images that are no copy of a validation or test image."""
+    both = Split.joined([split, dataset.splits["validation"], dataset.splits["test"]])
+    copies = find_copies(both.images, both.digests)
+    return np.flatnonzero(~np.isin(copies[: len(split)], copies[len(split) :]))
+
+
 def read_examples(source: Any, dataset: Dataset, settings: DataConfig) -> Examples:
     """Reads examples in any form that data takes, at the dataset's shape and with its classes.
 
@@ -79,10 +86,7 @@ def read_examples(source: Any, dataset: Dataset, settings: DataConfig) -> Exampl
     if tuple(split.images.shape[1:]) != dataset.image_shape:
         split = resized_split(split, dataset.image_shape, settings)
     split = Split.of(split.images, labels)
-    held_out = Split.joined([dataset.splits[name] for name in ("validation", "test")])
-    both = Split.joined([split, held_out])
-    copies = find_copies(both.images, both.digests)
-    usable = np.flatnonzero(~np.isin(copies[: len(split)], copies[len(split) :]))
+    usable = not_held_out(split, dataset)
     if not len(usable):
         raise UserError(
             "Every image of --examples is a validation or test image, so nothing would be left to "

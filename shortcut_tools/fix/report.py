@@ -32,6 +32,7 @@ class Shown:
     falls: Sequence[ClassFall]
     advice: Advice
     verdict: Verdict
+    asks: Sequence[Section]
 
 
 def _before_and_after(results: Results, shown: Shown, split: str) -> Section:
@@ -167,6 +168,7 @@ def fix_report(results: Results, shown: Shown, dataset: Dataset, settings: FixSe
     decision, split = shown.decision, settings.evaluate_on
     parts = [
         _before_and_after(results, shown, split),
+        *shown.asks,
         _findings(results, shown),
         _what_was_done(decision),
         *sections.group_section(results),

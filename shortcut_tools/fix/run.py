@@ -15,6 +15,7 @@ from shortcut_core.data.splits.carving import limited
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.choice import Decision, choose
 from shortcut_core.methods.fix.diagnosis import Diagnosis, audit_training, diagnose
+from shortcut_core.methods.method import NEEDS
 from shortcut_core.methods.registry import BASELINE, FIX
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.loaders.loading import OpenedModel
@@ -34,9 +35,11 @@ from shortcut_tools.fix.own_model import ORIGINAL, OwnModelInputs, load_own_mode
 from shortcut_tools.fix.proof import Proof
 from shortcut_tools.fix.report import Shown, fix_report
 from shortcut_tools.fix.settings import FixSettings
+from shortcut_tools.fix.unlabeled import TO_LABEL, ask_for_labels, read_unlabeled
 from shortcut_tools.fix.verdict import class_falls, verdict
 
 _MOST_VALUES = 100
+_LABELS_WANTED = f"Ten labels would put the unlabelled images to use: see {TO_LABEL}."
 _MAY_HAVE_SEEN = (
     "The data has no split that your model is known not to have seen, so its figures may be those "
     "of its own training images: give a test folder."
@@ -73,6 +76,11 @@ class FixExperiment(Experiment):
         if examples is not None:
             read = read_examples(examples, dataset, self.settings)
             self.guidance = dataclasses.replace(self.guidance, examples=read)
+        if self.settings.unlabeled:
+            if self.network.encoder is None:
+                raise UserError(f"--unlabeled needs {NEEDS['encoder']}.")
+            unlabeled = read_unlabeled(self.settings.unlabeled, dataset)
+            self.guidance = dataclasses.replace(self.guidance, unlabeled=unlabeled)
         self._encoder = own.features if own else self.network.encoder
         self._trains_whole = (own.is_small or self.settings.finetune) if own else not self._encoder
         self._shown: Shown | None = None
@@ -98,6 +106,8 @@ class FixExperiment(Experiment):
     def fingerprints(self) -> dict[str, Any]:
         examples = self.guidance.examples
         own = {"examples": examples and examples.fingerprint()}
+        if self.guidance.unlabeled:
+            own["unlabeled"] = self.guidance.unlabeled.fingerprint()
         if self._untrainable:
             own["original"] = self._untrainable.fingerprint
         return super().fingerprints() | own
@@ -166,7 +176,11 @@ class FixExperiment(Experiment):
         if self._users and self._users.unseen != settings.evaluate_on:
             said = dataclasses.replace(said, text=f"{said.text} {_MAY_HAVE_SEEN}")
         sheets = trial.shared(self._proof).sheets(models)
-        return Shown(diagnosis, decision, sheets, falls, advice, said)
+        asks = []
+        if self.guidance.unlabeled and not self.guidance.examples:
+            asks = [ask_for_labels(trial, self.guidance.unlabeled)]
+            said = dataclasses.replace(said, text=f"{said.text} {_LABELS_WANTED}")
+        return Shown(diagnosis, decision, sheets, falls, advice, said, asks)
 
     def _write_card(self, trial: Trial, metrics: Mapping[str, Any], shown: Shown) -> None:
         facts = {

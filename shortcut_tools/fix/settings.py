@@ -19,6 +19,11 @@ class FixSettings(RepairConfig, ToolSettings):
         "A few labelled images of the kind that goes wrong, or marks.csv from the audit's page.",
         changes_results=False,  # Their fingerprint stands for them, so they may move.
     )
+    unlabeled: str = setting(
+        "",
+        "A folder of images from where the model will be used. The report asks for ten labels.",
+        changes_results=False,
+    )
     proof_images: int = setting(
         EDITED_IMAGES,
         "Held-out images in which the main cue is edited. At least 30 a class are.",

@@ -104,3 +104,15 @@ def test_a_class_that_is_never_predicted_is_the_headline():
 
 def test_a_figure_that_rounds_to_zero_has_no_sign():
     assert cell({"models": {"gain": -1e-5}}, "gain") == "0.0"
+
+
+def test_specificity_and_auc_are_what_counting_gives():
+    rng = np.random.default_rng(0)
+    probabilities, labels = rng.dirichlet(np.ones(4), 60), rng.integers(3, size=60)
+    scores = score(probabilities, labels, "abcd")
+    for label, name in enumerate("abc"):
+        own, others = probabilities[labels == label, label], probabilities[labels != label]
+        pairs = [mine > theirs for mine in own for theirs in others[:, label]]
+        assert scores.class_auc[name] == pytest.approx(np.mean(pairs))
+        assert scores.class_specificity[name] == pytest.approx(np.mean(others.argmax(1) != label))
+    assert scores.class_auc["d"] is None

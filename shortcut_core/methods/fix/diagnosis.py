@@ -126,6 +126,7 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
         [[t.finding.cue, t.finding.classes, t.reading.phrase] for t in plan.targets],
         list(guidance.groups),
         guidance.examples and guidance.examples.fingerprint(),
+        guidance.unlabeled and guidance.unlabeled.fingerprint(),
         [trial.seed, splits["train"].fingerprint()],
     ]
     is_asked = bool(config.remove or guidance.groups or guidance.examples)

@@ -17,8 +17,8 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.evaluation.judge import Judge, Score, expected_accuracies
 from shortcut_core.methods import head as heads
 from shortcut_core.methods.fix import case as cases
-from shortcut_core.methods.fix.choice import hold_contest, max_cost_of
 from shortcut_core.methods.fix.conflicting import Weighted, from_cue_alone, weigh
+from shortcut_core.methods.fix.contest import hold_contest, max_cost_of
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.fix.swapped import SwappedFeatures, SwappedImages
 from shortcut_core.methods.fix.targets import allowed_cost, choose_targets

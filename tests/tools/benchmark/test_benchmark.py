@@ -1,6 +1,7 @@
 """`shortcut benchmark`: its tasks, who sees which labels, and its tables."""
 
 import csv
+import tarfile
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from shortcut_core.methods import registry
 from shortcut_core.methods.method import Method
 from shortcut_tools.benchmark.artefacts import ARTEFACTS, plant
 from shortcut_tools.benchmark.runner import cue_gaps
-from shortcut_tools.benchmark.tables import won_back
+from shortcut_tools.benchmark.tables import MEASURES, mean_tables
 from shortcut_tools.benchmark.tasks import all_tasks
 
 SMALL = {name: value for name, value in QUICK.items() if name != "proof_images"}
@@ -152,13 +153,30 @@ def test_gaps_are_by_cue():
     assert cue_gaps(first, split, ("first", "second")) == {"first": 1, "second": 0}
 
 
-def test_won_back_sums_before_it_divides():
-    def task(*figures):
-        named = zip(("baseline", "fix", "unbiased"), figures, strict=True)
-        return {"methods": {name: {"worst_group_accuracy": value} for name, value in named}}
+def test_real_and_planted_tasks_never_share_a_mean():
+    def task(kind, value):
+        return {"kind": kind, "methods": {"fix": dict.fromkeys(MEASURES, value)}}
 
-    results = {"tasks": {"a": task(0.2, 0.5, 0.8), "b": task(0.6, 0.8, 0.8)}}
-    assert won_back(results, {"a": "fix", "b": "fix"}) == pytest.approx(0.5 / 0.8)
+    tasks = {"a": task("real", 0.2), "b": task("real", 0.4), "c": task("planted", 0.9)}
+    real, planted = mean_tables({"tasks": tasks, "labels": {"fix": "classes"}})
+    assert (real.rows[0][2:4], planted.rows[0][2:4]) == (["2", "30.0"], ["1", "90.0"])
+
+
+@pytest.mark.parametrize(
+    "name", ["office_mixed_95", "utkface_age_100", "pacs_dog_elephant_unnamed"]
+)
+def test_a_pairing_holds_its_test_images_out(name, tmp_path):
+    archive = {"office": "office.tar", "utkface": "utkface-64px.tar.gz", "pacs": "pacs-animals.tar"}
+    with tarfile.open(shared(archive[name.split("_")[0]])) as packed:
+        packed.extractall(tmp_path, filter="data")
+    problem = all_tasks()[name].draw(tmp_path, 16, 0)
+    splits, [attribute] = problem.dataset.splits, problem.groups
+    learned = np.concatenate([splits["train"].digests, problem.unbiased.splits["train"].digests])
+    assert np.isin(splits["test"].digests, learned).mean() < 0.01  # The sets have a few copies.
+    assert (
+        len({*zip(splits["test"].labels, splits["test"].attributes[attribute], strict=True)}) == 4
+    )
+    assert (problem.dataset.classes == ("a", "b")) == name.endswith("unnamed")
 
 
 @pytest.mark.parametrize(

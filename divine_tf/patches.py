@@ -1,0 +1,204 @@
+"""`divine_patches`: DIVINE's rounds over a frozen encoder's patches, and one head on them all.
+
+A linear head's Jacobian is the same at every patch, so it cannot be made to match a map. The
+unified head learns from each round's suppressed views instead.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+import tensorflow as tf
+from sklearn.linear_model import Ridge
+
+from divine_tf.rounds import accepted_rounds
+from divine_tf.settings import DivineConfig, PatchesConfig
+from shortcut_core.base.rows import ComputedRows, Rows, slices
+from shortcut_core.data.balancing import turns
+from shortcut_core.data.dataset import Split
+from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fix.case import Case, reducer_of
+from shortcut_core.methods.grouping import balancing_weights
+from shortcut_core.methods.head import Head, fit_head
+from shortcut_core.methods.last_layer import LastLayer, stored_head
+from shortcut_core.methods.registry import BASELINE
+from shortcut_core.methods.repair import Candidate
+from shortcut_core.methods.repairs.reweighting import RIDGES
+from shortcut_core.methods.trial import Trial
+from shortcut_core.report.page import Sheet
+from shortcut_core.report.plots import image_grid
+
+_MOST_HOSTS = 2000
+_BLOCK = 64
+_READOUT_RIDGE = 0.1  # In the patch means' variances.
+_GREY = 128
+_SHOWN = 6
+
+
+@tf.function(reduce_retracing=True)
+def patch_dominance(
+    grid: tf.Tensor, kept: tf.Tensor, logits: tf.Tensor, readout: tf.Tensor, labels: tf.Tensor
+) -> tf.Tensor:
+    """How far the true class's log-odds rise with each patch's share of the pooling, [B, P].
+
+    `grid` is [B, P, D]. The head gives `logits` for the mean of the `kept` patches, and `readout`
+    [D, classes] says how those move with that mean.
+    """
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(kept)
+        mean = tf.einsum("bp,bpd->bd", kept, grid) / tf.reduce_sum(kept, 1, keepdims=True)
+        moved = logits + (mean - tf.stop_gradient(mean)) @ readout
+        is_own = tf.one_hot(labels, tf.shape(moved)[1], True, False)
+        others = tf.reduce_logsumexp(tf.where(is_own, moved.dtype.min, moved), 1)
+        log_odds = tf.gather(moved, labels, batch_dims=1) - others
+    return tape.gradient(log_odds, kept)
+
+
+def hidden(images: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The images with grey in place of the cells that `kept`, [N, h, w], leaves out."""
+    rows, columns = (
+        np.arange(side) * cells // side
+        for side, cells in zip(images.shape[1:3], kept.shape[1:], strict=True)
+    )
+    return np.where(kept[:, rows][:, :, columns, None], images, np.uint8(_GREY))
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """What the search found in its `hosts`, which are positions in the training split.
+
+    Attributes:
+      kept: For each round, the patches that are left after it, [hosts, h, w].
+      views: The hosts' features without the others, for each round whose head was good enough.
+    """
+
+    hosts: np.ndarray
+    kept: Sequence[np.ndarray]
+    views: Sequence[np.ndarray]
+
+
+class _Patches:
+    """The hosts' patches, and the linear map from their mean to the features that heads take.
+
+    It is exact for a network that pools by the mean, and the best imitation for any other.
+    """
+
+    def __init__(self, grids: Rows, features: np.ndarray) -> None:
+        self._grids, self._features = grids, features
+        self._parts = slices(len(features), _BLOCK)
+        self._means = self._mean_of(np.ones(grids.shape[:3], bool))
+        ridge = _READOUT_RIDGE * len(features) * self._means.var(0).mean() + 1e-12
+        self._readout = Ridge(ridge).fit(self._means, features).coef_.T.astype(np.float32)
+
+    def _flat(self, part: slice) -> np.ndarray:
+        grids = self._grids[part]
+        return grids.reshape(len(grids), -1, grids.shape[3]).astype(np.float32)
+
+    def _mean_of(self, kept: np.ndarray) -> np.ndarray:
+        shares = np.float32(kept.reshape(len(kept), 1, -1) / kept.sum((1, 2))[:, None, None])
+        return np.vstack([(shares[part] @ self._flat(part))[:, 0] for part in self._parts])
+
+    def without(self, kept: np.ndarray) -> np.ndarray:
+        return self._features + (self._mean_of(kept) - self._means) @ self._readout
+
+    def dominance(
+        self, head: Head, view: np.ndarray, kept: np.ndarray, labels: np.ndarray
+    ) -> np.ndarray:
+        gates, logits = np.float32(kept.reshape(len(kept), -1)), np.float32(head.logits(view))
+        readout = np.float32(self._readout @ head.weights)
+        return np.vstack(
+            [
+                patch_dominance(self._flat(part), gates[part], logits[part], readout, labels[part])
+                for part in self._parts
+            ]
+        )
+
+
+def search_patches(trial: Trial, layer: LastLayer, reducer: Head) -> Rounds:
+    """Fits a head, suppresses the patches that it leans on, and fits the next without them."""
+    config, encoder = trial.config(PatchesConfig), trial.network.encoder
+    assert encoder is not None
+    train, validation = (trial.dataset.splits[name] for name in ("train", "validation"))
+    hosts = np.sort(np.argsort(train.digests, kind="stable")[:_MOST_HOSTS])
+    split, classes = train.take(hosts), len(trial.dataset.classes)
+    grids = encoder.patches(split.images)
+    view, checked = (reducer.logits(layer.features(s.images)) for s in (split, validation))
+    patches, kept = _Patches(grids, view), np.ones(grids.shape[:3], bool)
+    count = max(1, round(kept[0].size * config.patches_percent / 100))
+    masks, views, accuracies = [], [], []
+    for _ in range(min(config.patches_rounds, (kept[0].size - 1) // count)):
+        head = fit_head(view, split.labels, balancing_weights(split.labels), RIDGES[1], classes)
+        accuracies.append(float(np.mean(head.logits(checked).argmax(1) == validation.labels)))
+        scores = patches.dominance(head, view, kept, split.labels)
+        scores[~kept.reshape(scores.shape)] = -np.inf
+        kept = kept.copy()
+        np.put_along_axis(kept.reshape(scores.shape), np.argsort(-scores)[:, :count], False, 1)
+        if config.patches_hidden == "after":
+            view = patches.without(kept)
+        else:
+            view = reducer.logits(layer.features(_hidden_rows(split, kept)))
+        masks.append(kept)
+        views.append(view)
+    accepted = accepted_rounds(accuracies, DivineConfig.stop_ratio)[0] if accuracies else 0
+    return Rounds(hosts, masks, views[:accepted])
+
+
+def _hidden_rows(split: Split, kept: np.ndarray) -> Rows:
+    return ComputedRows(split.images.shape, lambda asked: hidden(split.images[asked], kept[asked]))
+
+
+def unified_head(
+    features: np.ndarray,
+    labels: np.ndarray,
+    rounds: Rounds,
+    classes: int,
+    ridge: float,
+    known: np.ndarray,
+) -> Head:
+    """Learns from the `known` images, as they are and in each round's view."""
+    used = known[rounds.hosts]
+    rows = np.vstack([features[known], *(view[used] for view in rounds.views)])
+    every = np.concatenate([labels[known], *[labels[rounds.hosts[used]]] * len(rounds.views)])
+    return fit_head(rows, every, balancing_weights(every), ridge, classes)
+
+
+def _sheet(train: Split, classes: Sequence[str], rounds: Rounds) -> list[Sheet]:
+    labels = train.labels[rounds.hosts]
+    shown = np.sort(np.argsort(turns(labels, None), kind="stable")[:_SHOWN])
+    images = train.images[rounds.hosts[shown]]
+    rows, before = {"as it is": images}, True
+    for number, kept in enumerate(rounds.kept, 1):
+        rows[f"round {number}"] = hidden(images, before & ~kept[shown])
+        before = kept[shown]
+    caption = "The patches that each round's head leaned on most, once earlier rounds' were gone."
+    return [image_grid(caption, rows, [classes[label] for label in labels[shown]])]
+
+
+def fit_patches(trial: Trial) -> Fitted:
+    """The unified head, under the ridge that does best on the validation images."""
+    baseline, classes = trial.fit(BASELINE), trial.dataset.classes
+    train, validation = (trial.dataset.splits[name] for name in ("train", "validation"))
+    layer = LastLayer(trial, baseline)
+    raw = layer.features(train.images)
+    reducer = reducer_of(raw, [], trial.seed)
+    search = cache(partial(search_patches, trial, layer, reducer))
+
+    def compute() -> Head:
+        fit = partial(unified_head, reducer.logits(raw), train.labels, search(), len(classes))
+        heads = [fit(ridge, np.ones(len(train), bool)) for ridge in RIDGES]
+        checked = reducer.logits(layer.features(validation.images))
+        head = max(heads, key=lambda h: np.mean(h.logits(checked).argmax(1) == validation.labels))
+        return Head(reducer.weights @ head.weights, head.logits(reducer.bias))
+
+    stage = trial.stage("divine patches", baseline.key, trial.config(PatchesConfig).identity())
+    fitted = layer.replaced(stored_head(stage, compute), stage.key)
+    return dataclasses.replace(fitted, pictures=lambda: _sheet(train, classes, search()))
+
+
+def propose(case: Case) -> list[Candidate]:
+    """The unified head, under each ridge."""
+    rounds = search_patches(case.trial, case.layer, case.reducer)
+    fit = partial(unified_head, case.features, case.labels, rounds, case.classes)
+    return [Candidate({"ridge": ridge}, partial(fit, ridge)) for ridge in RIDGES]
