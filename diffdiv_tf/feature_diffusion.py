@@ -28,7 +28,7 @@ def build_denoiser(axes: int) -> keras.Model:
     noise_rates = layers.Reshape((1, 1, 1))(keras.ops.sin(0.5 * np.pi * times))
     hidden = layers.Concatenate()([noisy, signal_rates, noise_rates])
     for _ in range(2):
-        hidden = layers.Dense(_WIDTH, "silu")(hidden)
+        hidden = layers.Dense(_WIDTH, "relu", kernel_initializer="he_normal")(hidden)
     correction = layers.Dense(axes, kernel_initializer="zeros")(hidden)
     return keras.Model([noisy, times], signal_rates * noisy + noise_rates * correction)
 

@@ -10,6 +10,7 @@ from tinted import tinted_data
 
 from helpers import save_image
 from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.detection import Detection
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
 from shortcut_core.cues.registry import CUES
@@ -99,7 +100,12 @@ def two_feature_problem():
 def case_of(data, swapped, cues=("color",), is_asked=False, **config):
     """A Case whose images are their own features."""
     dataset = SimpleNamespace(classes="ab")
-    trial = SimpleNamespace(seed=0, dataset=dataset, config=lambda _: RepairConfig(**config))
+    trial = SimpleNamespace(
+        seed=0,
+        dataset=dataset,
+        network=SimpleNamespace(encoder=None),
+        config=lambda _: RepairConfig(**config),
+    )
     targets = [detection(cue, 1 - 0.01 * index) for index, cue in enumerate(cues)]
     case = cases.Case(trial, None, targets, data, False, is_asked, None)
     vars(case).update(
@@ -172,9 +178,8 @@ def test_real_images_judge_only_if_there_are_enough_and_the_main_swap_moves_the_
 def detection(cue, strength, explained_by=None, swap=True):
     rule = SimpleNamespace(label=0, contrast=SimpleNamespace(difference=strength))
     finding = Finding(cue, "data", "found", "", strength, explained_by=explained_by)
-    return SimpleNamespace(
-        cue=CUES[cue], finding=finding, is_found=True, rules=(rule,), swap=swap or None
-    )
+    reading = SimpleNamespace(swap=swap or None, phrase=None)
+    return Detection(CUES[cue], finding, reading, None, None, (rule,), None, None)
 
 
 FOUND = [
