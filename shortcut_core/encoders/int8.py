@@ -19,7 +19,6 @@ from shortcut_core.encoders.siglip_cpu import quickest_float
 
 _MOST_INTERPRETERS = 4  # Each holds a copy of the weights. More cores become their threads.
 _PRODUCT = (196, 768, 3072)  # The largest in a ViT-B.
-_LEAST_SPEEDUP = 1.3
 
 
 def converted(forward: Forward, shape: tuple[int, ...]) -> bytes:
@@ -62,7 +61,10 @@ def interpreted(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
 
 
 def is_quicker() -> bool:
-    """Times one large product both ways. The gain depends on the processor's instructions."""
+    """Times one large product both ways. The gain depends on the processor's instructions.
+
+    Any gain will do, as LiteRT is also quicker between the products.
+    """
     tokens, width, hidden = _PRODUCT
     kernel = tf.constant(np.random.default_rng(0).normal(size=(width, hidden)), tf.float32)
     rows = np.ones((8, tokens, width), np.float32)
@@ -73,4 +75,4 @@ def is_quicker() -> bool:
         min(timeit.repeat(work, number=1, repeat=5))
         for work in (lambda: quantized(rows), lambda: tf.reduce_max(flat @ weights, 1).numpy())
     )
-    return usual > _LEAST_SPEEDUP * int8
+    return usual > int8
