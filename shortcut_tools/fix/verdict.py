@@ -155,7 +155,7 @@ def _on_real_images(before: Metrics, after: Metrics, advice: Advice) -> tuple[bo
         f"{old['accuracy']:.0%} to {new['accuracy']:.0%} (95% interval {new['interval'][0]:.0%} "
         f"to {new['interval'][1]:.0%})"
     )
-    if new["interval"][0] > old["accuracy"]:
+    if new["interval"][0] > old["interval"][1]:
         return True, f"The repair cut the model's reliance on {noun}: on {figures}."
     return False, f"The repair was aimed at {noun}: on {figures}."
 

@@ -28,9 +28,14 @@ def rehearse(count, folder, *names):
     assert (notes["compiled_steps"] > 0) == notes["xla"]
 
 
+def whole_network_methods():
+    """The others fit heads on a frozen backbone's features."""
+    return [n for n, method in all_methods().items() if not {"encoder", "text"} & {*method.needs}]
+
+
 def test_every_method_under_the_settings_of_one_gpu(tmp_path):
     """AugMix changes only the batches, on the CPU."""
-    rehearse(1, tmp_path, *(name for name in all_methods() if name != "augmix"), "ood")
+    rehearse(1, tmp_path, *(name for name in whole_network_methods() if name != "augmix"), "ood")
 
 
 def test_each_kind_of_step_under_the_settings_of_two_gpus(tmp_path):
@@ -42,7 +47,7 @@ def test_each_kind_of_step_under_the_settings_of_two_gpus(tmp_path):
 @pytest.mark.parametrize("count", [1, 2])
 def test_every_method_and_backbone_under_the_settings_of_gpus(count, tmp_path):
     pytest.importorskip("keras_cv", reason="needs the cv extra")
-    rehearse(count, tmp_path, *all_methods(), "ood", *map(pretrained, BACKBONES))
+    rehearse(count, tmp_path, *whole_network_methods(), "ood", *map(pretrained, BACKBONES))
 
 
 def test_an_older_gpu_keeps_float32_and_a_cpu_keeps_both_off():

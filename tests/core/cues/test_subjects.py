@@ -72,7 +72,7 @@ def framed(seed):
 
 def test_a_class_that_is_cropped_tighter_has_framing_named_first():
     data = dataset_of(*framed(0), test=framed(1))
-    audit = audit_data(data, PlainFeatures(), cues=["framing", "color", "exposure"])
+    audit = audit_data(data, PlainFeatures(), cues=["framing", "quality"])
     assert (audit.findings[0].cue, audit.findings[0].classes) == ("framing", ("marked",))
     by_size = Scorer(lambda x: (x[..., 0] > 160).mean((1, 2)) - 0.28)
     assert (

@@ -60,10 +60,8 @@ def test_a_phrase_that_both_classes_share_is_not_named():
 
 def test_what_the_class_names_say_is_no_finding():
     assert audited("a cartoon", 1.0)[0].findings[0].phrase == "a cartoon"
-    assert (
-        audited("a cartoon", 1.0, names=("cartoons", "photographs"))[0].findings[0].status
-        == "clear"
-    )
+    findings = audited("a cartoon", 1.0, names=("cartoons", "photographs"))[0].findings
+    assert "a cartoon" not in [finding.phrase for finding in findings]
 
 
 @pytest.mark.parametrize(("share", "status"), [(0.9, "found"), (0.5, "clear")])

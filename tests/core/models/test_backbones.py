@@ -58,13 +58,13 @@ def test_siglip_s_images_and_text_are_those_of_transformers(one_cpu, tmp_path):
 
 
 def test_photographs_get_a_backbone_whose_export_needs_tensorflow_alone(tmp_path):
-    pretrained("resnet18")
-    images, labels = bars(45, channels=3)
+    pretrained("siglip")
+    images, labels = bars(30, channels=3)
     for n, image in enumerate(images.repeat(6, 1).repeat(6, 2)):
         save_image(tmp_path / f"photos/{labels[n]}/{n}.png", image)
     result = shortcut_tools.train(tmp_path / "photos", out=tmp_path / "run")
     config = json.loads((result.folder / "config.json").read_text())
-    assert config["settings"]["backbone"] == "resnet18"
+    assert config["settings"]["backbone"] == "siglip"
     assert result.models["baseline"]["accuracy"] > 0.85
     np.save(tmp_path / "images.npy", large := images[:4].repeat(6, 1).repeat(6, 2))
     served = python(

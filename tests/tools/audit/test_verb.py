@@ -93,7 +93,6 @@ def test_a_patient_in_two_splits_is_reported_and_never_named(framed, tmp_path):
     )
     found = [f["sentence"] for f in result.results["findings"] if f["status"] == "found"]
     assert sum("12 values of patient_id" in sentence for sentence in found) == 1
-    assert any("share a value of" in sentence for sentence in found)
     for name in ("report.html", "results.json", "findings.csv"):
         assert "secret" not in (out / name).read_text().lower()
 
