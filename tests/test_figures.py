@@ -32,14 +32,14 @@ def test_a_mean_is_over_the_tasks_that_all_its_entries_ran_on(script, monkeypatc
         "bar_resnet18": {"baseline": 0.7, "fix": 0.6},
     }
     measures = ("worst_group_accuracy", "accuracy", "validation_accuracy")
-    files = {}
-    for task, entries in figures.items():
-        methods = {
+    ran = {
+        task: {
             entry: dict.fromkeys(measures, value) | {"intervals": dict.fromkeys(measures)}
             for entry, value in entries.items()
         }
-        files[f"benchmark/{task}"] = {"tasks": {task: {"methods": methods}}}
-    monkeypatch.setattr(script.benchmark, "results", lambda name: files.get(name, {}))
+        for task, entries in figures.items()
+    }
+    monkeypatch.setattr(script.benchmark, "all_run", lambda: ran)
     blocks = script.benchmark.blocks()
     assert blocks["planted"].splitlines()[-2:] == [
         "| **mean of 3** | 50.0 |  | 50.0 |",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from figures.tables import Record, figure, results, table
+from figures.tables import RESULTS, Record, figure, results, table
 from shortcut_tools.benchmark.entries import STANDARD, UNBIASED, entry_named
 from shortcut_tools.benchmark.tasks import KINDS, all_tasks
 
@@ -13,11 +13,17 @@ COMPARED = ("baseline", "fix")
 BAR = {"bar": "SigLIP, the default", "bar_dinov2": "DINOv2-small", "bar_resnet18": "ResNet-18"}
 
 
+def all_run() -> Tasks:
+    """Every task of the files in results/benchmark."""
+    runs = (results(f"benchmark/{path.stem}") for path in (RESULTS / "benchmark").glob("*.json"))
+    return {name: task["methods"] for run in runs for name, task in run["tasks"].items()}
+
+
 def tasks_of(kind: str, ending: str = "") -> Tasks:
     """The tasks of one kind that have been run, with their entries."""
     names = [n for n, task in all_tasks().items() if task.kind == kind and n.endswith(ending)]
-    runs = {name: results(f"benchmark/{name}") for name in names}
-    return {name: run["tasks"][name]["methods"] for name, run in runs.items() if run}
+    ran = all_run()
+    return {name: ran[name] for name in names if name in ran}
 
 
 def _having(tasks: Tasks, entries: Sequence[str]) -> Tasks:
