@@ -165,7 +165,7 @@ def _told(findings: tuple[Finding, ...]) -> str | None:
     if plain := [f for f in leading or _causes(tuple(found)) if not f.headline]:
         clause = f"the class can be told from {_nouns(plain)}"
         clauses.insert(len(clauses) if leading and leading[0].headline else 0, clause)
-    return f"in the data, {listed(clauses)}" if clauses else None
+    return f"in the data, {'; '.join(clauses)}" if clauses else None
 
 
 def _data_clause(findings: tuple[Finding, ...]) -> str:
