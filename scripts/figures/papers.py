@@ -1,5 +1,9 @@
 """Our figures for DIVINE and DiffDiv, beside those that the papers print."""
 
+from collections.abc import Sequence
+from statistics import fmean
+
+from figures.benchmark import mean, tasks_of
 from figures.tables import figure, metric, results, table
 
 DIVINE_RUNS = {
@@ -143,9 +147,64 @@ def _backbone() -> str:
     return table(["command", "test accuracy"], rows, 2)
 
 
+def _photographs() -> str:
+    entries = ("baseline", "divine_patches", "diffdiv_heads", "diffdiv_heads+unlabeled", "unbiased")
+    sets = {"all": "", "the cue in 95% of a class": "_95", "in all of it": "_100"}
+    rows = [
+        [title, *(mean(tasks_of("real", ending), entry) for entry in entries)]
+        for title, ending in sets.items()
+    ]
+    return table(["tasks", *entries], rows)
+
+
+def _claim(words: str, pair: Sequence[str], printed: Sequence[float]) -> list[str]:
+    """A claim held if we find at least half of the paper's difference, and in part if any of it."""
+    ours, theirs = float(pair[1]) - float(pair[0]), printed[1] - printed[0]
+    share = ours / theirs
+    held = "yes" if share >= 0.5 else "in part" if share > 0 else "no"
+    return [words, f"{printed[0]} to {printed[1]}", f"{pair[0]} to {pair[1]}", held]
+
+
+def _claims() -> str:
+    def divine(words: str, title: str, key: str, other: str = "baseline") -> list[str]:
+        run, column = results(DIVINE_RUNS[title]), list(DIVINE_MEASURES.values()).index(key)
+        printed = [(*DIVINE_PRINTED[title][model], 100.0)[column] for model in (other, "divine")]
+        return _claim(words, [metric(run, model, key) for model in (other, "divine")], printed)
+
+    def diffdiv(words: str, data: str, cue: str, condition: str) -> list[str]:
+        runs, printed = results(f"diffdiv-{data}-objectives")["runs"], DIFFDIV_PRINTED[data]
+        models = ("baseline", condition)
+        ours = [fmean(run["models"][m]["cue_share"][cue] for run in runs.values()) for m in models]
+        theirs = [round(fmean(share for share, _ in printed[model]), 2) for model in models]
+        return _claim(words, [f"{share:.2f}" for share in ours], theirs)
+
+    mnist, accuracy = "MNIST, `paper`", "mean_accuracy"
+    rows = [
+        divine("DIVINE raises the mean accuracy under suppression: MNIST", mnist, accuracy),
+        *(
+            divine(f"The same on {d}", d, accuracy)
+            for d in ("CIFAR-10", "CIFAR-100", "Tiny-ImageNet")
+        ),
+        divine("It beats a Jacobian penalty: MNIST", mnist, accuracy, "jacobian"),
+        divine("It beats random suppression: CIFAR-10", "CIFAR-10", accuracy, "random"),
+        divine("It lowers relative mCE: CIFAR-10", "CIFAR-10", "relative_mce"),
+        diffdiv(
+            "Real images lower the share of members on the shortcut: sprites",
+            "sprites",
+            "color",
+            "ood",
+        ),
+        diffdiv("DiffDiv's samples do so too: sprites", "sprites", "color", "diffusion"),
+        diffdiv("The same on faces", "utkface", "ethnicity", "diffusion"),
+    ]
+    return table(["claim", "the paper", "ours", "held"], rows)
+
+
 def blocks() -> dict[str, str]:
     """By name."""
     return {
+        "claims": _claims(),
+        "photographs": _photographs(),
         "divine": _divine(),
         "percent": _percent(),
         "readings": _readings(),
