@@ -97,7 +97,8 @@ class _Patches:
         return grids.reshape(len(grids), -1, grids.shape[3]).astype(np.float32)
 
     def _mean_of(self, kept: np.ndarray) -> np.ndarray:
-        shares = np.float32(kept.reshape(len(kept), 1, -1) / kept.sum((1, 2))[:, None, None])
+        shares = kept.reshape(len(kept), 1, -1).astype(np.float32)
+        shares /= shares.sum(2, keepdims=True)
         return np.vstack([(shares[part] @ self._flat(part))[:, 0] for part in self._parts])
 
     def without(self, kept: np.ndarray) -> np.ndarray:
@@ -106,8 +107,14 @@ class _Patches:
     def dominance(
         self, head: Head, view: np.ndarray, kept: np.ndarray, labels: np.ndarray
     ) -> np.ndarray:
-        gates, logits = np.float32(kept.reshape(len(kept), -1)), np.float32(head.logits(view))
-        readout = np.float32(self._readout @ head.weights)
+        gates, logits, readout = (
+            array.astype(np.float32)
+            for array in (
+                kept.reshape(len(kept), -1),
+                head.logits(view),
+                self._readout @ head.weights,
+            )
+        )
         return np.vstack(
             [
                 patch_dominance(self._flat(part), gates[part], logits[part], readout, labels[part])
@@ -168,7 +175,7 @@ def _sheet(train: Split, classes: Sequence[str], rounds: Rounds) -> list[Sheet]:
     labels = train.labels[rounds.hosts]
     shown = np.sort(np.argsort(turns(labels, None), kind="stable")[:_SHOWN])
     images = train.images[rounds.hosts[shown]]
-    rows, before = {"as it is": images}, True
+    rows, before = {"as it is": images}, np.ones(1, bool)
     for number, kept in enumerate(rounds.kept, 1):
         rows[f"round {number}"] = hidden(images, before & ~kept[shown])
         before = kept[shown]

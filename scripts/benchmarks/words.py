@@ -80,7 +80,8 @@ def pairings(root: Path) -> dict[str, Pairing]:
         for name, objects in kinds.items()
     }
     found["source"] = Pairing(files, (("a product picture",), ("a webcam picture",)), 40)
-    faces = [(path, *map(int, path.name.split("_")[:2])) for path in _listed(root / "UTKFace")]
+    fields = {path: path.name.split("_") for path in _listed(root / "UTKFace")}
+    faces = [(path, int(age), int(gender)) for path, (age, gender, *_) in fields.items()]
     files = {
         name: (
             [path for path, age, gender in faces if gender == code and age >= 45],

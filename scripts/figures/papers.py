@@ -160,9 +160,9 @@ def _photographs() -> str:
 def _claim(words: str, pair: Sequence[str], printed: Sequence[float]) -> list[str]:
     """A claim held if we find at least half of the paper's difference, and in part if any of it."""
     ours, theirs = float(pair[1]) - float(pair[0]), printed[1] - printed[0]
-    share = ours / theirs
+    share, digits = ours / theirs, len(pair[0].partition(".")[2])
     held = "yes" if share >= 0.5 else "in part" if share > 0 else "no"
-    return [words, f"{printed[0]} to {printed[1]}", f"{pair[0]} to {pair[1]}", held]
+    return [words, " to ".join(f"{value:.{digits}f}" for value in printed), " to ".join(pair), held]
 
 
 def _claims() -> str:
@@ -189,7 +189,7 @@ def _claims() -> str:
         divine("It beats random suppression: CIFAR-10", "CIFAR-10", accuracy, "random"),
         divine("It lowers relative mCE: CIFAR-10", "CIFAR-10", "relative_mce"),
         diffdiv(
-            "Real images lower the share of members on the shortcut: sprites",
+            "Real images take members off the shortcut: sprites",
             "sprites",
             "color",
             "ood",

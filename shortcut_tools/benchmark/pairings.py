@@ -94,11 +94,11 @@ def kind_as_class(
     pairing: Pairing, names: tuple[str, str], root: Path, size: int, seed: int
 ) -> Problem:
     """The kinds are the classes, so what looks like a shortcut is the task."""
-    pool, test = (
-        Split(
-            s.images, np.int32(s.attributes[pairing.attribute] == pairing.kinds[1]), s.digests, {}
-        )
-        for s in _read(pairing, root, size)
-    )
+
+    def relabelled(split: Split) -> Split:
+        is_second = split.attributes[pairing.attribute] == pairing.kinds[1]
+        return Split(split.images, is_second.astype(np.int32), split.digests, {})
+
+    pool, test = map(relabelled, _read(pairing, root, size))
     splits = {name: pool.take(part) for name, part in train_and_validation(pool, seed).items()}
     return Problem(Dataset(pairing.attribute, names, splits | {"test": test}))

@@ -105,7 +105,7 @@ class FixExperiment(Experiment):
 
     def fingerprints(self) -> dict[str, Any]:
         examples = self.guidance.examples
-        own = {"examples": examples and examples.fingerprint()}
+        own: dict[str, Any] = {"examples": examples and examples.fingerprint()}
         if self.guidance.unlabeled:
             own["unlabeled"] = self.guidance.unlabeled.fingerprint()
         if self._untrainable:

@@ -42,8 +42,8 @@ def read_unlabeled(folder: Any, dataset: Dataset) -> Split:
             say(f"Skipped {name}: {problem}")
     usable: Any = []
     if images:
-        pixels, names = np.stack(list(images.values())), np.array(list(images), object)
-        split = Split.of(pixels, np.zeros(len(pixels), np.int32), names=names)
+        pixels = np.stack(list(images.values()))
+        split = Split.of(pixels, np.zeros(len(pixels), np.int32), names=list(images))
         usable = not_held_out(split, dataset)
     if len(usable) < _FEWEST_IMAGES:
         raise UserError(

@@ -21,7 +21,7 @@ def features(labels, styles, seed):
 
 
 class Language:
-    """An image is its own features. A caption means its last word, or else nothing in particular."""
+    """An image is its own features. A caption means its last word, or else nothing."""
 
     def pooled(self, images):
         return images
