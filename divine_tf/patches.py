@@ -107,14 +107,9 @@ class _Patches:
     def dominance(
         self, head: Head, view: np.ndarray, kept: np.ndarray, labels: np.ndarray
     ) -> np.ndarray:
-        gates, logits, readout = (
-            array.astype(np.float32)
-            for array in (
-                kept.reshape(len(kept), -1),
-                head.logits(view),
-                self._readout @ head.weights,
-            )
-        )
+        gates = kept.reshape(len(kept), -1).astype(np.float32)
+        logits = head.logits(view).astype(np.float32)
+        readout = (self._readout @ head.weights).astype(np.float32)
         return np.vstack(
             [
                 patch_dominance(self._flat(part), gates[part], logits[part], readout, labels[part])
