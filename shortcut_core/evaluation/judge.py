@@ -44,6 +44,16 @@ def worst_groups_score(accuracies: np.ndarray) -> float:
     return float(np.sort(accuracies)[:count].mean())
 
 
+def with_whole_cue(leads: np.ndarray, host_leads: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Margins on swapped images, were the swap to move only half of the cue.
+
+    It moves what was measured and no more, so each class's mean loss of margin counts twice.
+    """
+    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    shifts = np.bincount(codes, leads - host_leads) / counts
+    return leads + np.minimum(shifts, 0)[codes]
+
+
 def robustness(real: np.ndarray, swapped: Sequence[np.ndarray]) -> float:
     """One score from the expected accuracies of real groups, and of each swap's classes.
 
@@ -98,6 +108,7 @@ class Judge:
       max_cost: The accuracy on real images that a winner may give up, from 0 to 1.
       least_gain: How far a winner's score must lead the baseline's.
       doubt: That of every candidate that could have learned the shortcut.
+      hosts: For each set of swapped images, the real image that each was made from.
     """
 
     groups: np.ndarray
@@ -105,12 +116,16 @@ class Judge:
     max_cost: float
     least_gain: float
     doubt: float = 0.0
+    hosts: Sequence[np.ndarray] = ()
 
     def score(self, leads: np.ndarray, baseline_leads: np.ndarray, is_blind: bool = False) -> Score:
         """From a candidate's `margins`, and the baseline's."""
         ends = np.cumsum([len(self.groups), *map(len, self.swapped_labels)])
         real, *swapped = np.split(leads, ends[:-1])
-        by_swap = list(map(expected_accuracies, swapped, self.swapped_labels))
+        by_swap = [
+            expected_accuracies(with_whole_cue(own, real[hosts], labels), labels)
+            for own, hosts, labels in zip(swapped, self.hosts, self.swapped_labels, strict=True)
+        ]
         return Score(
             accuracy=float(np.mean(real > 0)),
             score=robustness(expected_accuracies(real, self.groups), by_swap),

@@ -71,7 +71,7 @@ def hold_contest(case: Case, entries: Sequence[tuple[str, Candidate]]) -> dict[s
     least_gain = 0.0 if case.is_asked else thresholds.LEAST_GAIN
     doubt = min(doubt_after(case.conflicting), thresholds.SWAP_DOUBT if case.swaps_can_judge else 1)
     cost = 1.0 if limit is None else limit
-    judge = Judge(exam.groups, exam.swapped_labels, cost, least_gain, doubt)
+    judge = Judge(exam.groups, exam.swapped_labels, cost, least_gain, doubt, exam.hosts)
     scores = [
         judge.score(own, leads[standing], candidate.is_blind)
         for own, (_, candidate) in zip(leads, named, strict=True)

@@ -41,6 +41,7 @@ class Exam:
       labels: Every row's class.
       groups: Of the real images.
       swapped_labels: The classes in each set of swapped images.
+      hosts: For each of those sets, the rows of the real images that it was made from.
       folds: Together they answer every row once.
     """
 
@@ -49,6 +50,7 @@ class Exam:
     labels: np.ndarray
     groups: np.ndarray
     swapped_labels: Sequence[np.ndarray]
+    hosts: Sequence[np.ndarray]
     folds: Sequence[Fold]
 
     def logits(self, model: Head | Fitted, fold: Fold) -> np.ndarray:
@@ -103,6 +105,7 @@ def _cross_validation(case: Case) -> Exam:
         labels=case.labels[sources],
         groups=groups,
         swapped_labels=[case.labels[some] for some in hosts[1:]],
+        hosts=[np.searchsorted(hosts[0], some) for some in hosts[1:]],
         folds=[
             Fold(searched & (folds != f), folds[sources] == f) for f in np.unique(folds[scored])
         ],
@@ -128,6 +131,7 @@ def _validation(case: Case) -> Exam:
         labels=labels,
         groups=case.data.validation_groups[taken],
         swapped_labels=swapped_labels,
+        hosts=[one.hosts for one in swapped],
         folds=[Fold(np.ones(len(case.train), bool), np.ones(len(labels), bool))],
     )
 

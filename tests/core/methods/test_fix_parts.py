@@ -15,7 +15,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Split
-from shortcut_core.evaluation.judge import Judge, Score, expected_accuracies
+from shortcut_core.evaluation.judge import Judge, Score, expected_accuracies, with_whole_cue
 from shortcut_core.methods import head as heads
 from shortcut_core.methods.fix import case as cases
 from shortcut_core.methods.fix.conflicting import Weighted, from_cue_alone, weigh
@@ -60,6 +60,12 @@ def test_expected_accuracy_is_the_accuracy_of_normal_margins():
     leads = np.random.default_rng(0).normal(np.array([1.0, -0.5, -9])[groups], 2)
     counted = [np.mean(leads[groups == group] > 0) for group in (0, 1)]
     np.testing.assert_allclose(expected_accuracies(leads, groups), counted, atol=0.01)
+
+
+def test_a_class_s_mean_loss_to_a_swap_counts_twice_and_a_gain_once():
+    before, labels = np.array([3.0, 5, 2, 2]), np.array([0, 0, 4, 4])
+    after = with_whole_cue(before + np.array([-1, -3, 2, 0]), before, labels)
+    np.testing.assert_allclose(after, [0, 0, 4, 2])
 
 
 @pytest.mark.parametrize("sampled", [1.0, 0.25])
