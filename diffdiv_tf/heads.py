@@ -173,8 +173,7 @@ def fit_heads(trial: Trial) -> Fitted:
         if guidance.examples and guidance.unlabeled:
             split, members = guidance.examples.split, [head, *ensemble.pairs(guidance.unlabeled)]
             head = best_member(members, ensemble.features(split), split.labels, np.ones(len(split)))
-        reducer = ensemble.reducer
-        return Head(reducer.weights @ head.weights, head.logits(reducer.bias))
+        return head.after(ensemble.reducer)
 
     given = [one and one.fingerprint() for one in (guidance.examples, guidance.unlabeled)]
     stage = trial.stage(

@@ -192,7 +192,7 @@ def fit_patches(trial: Trial) -> Fitted:
         heads = [fit(ridge, np.ones(len(train), bool)) for ridge in RIDGES]
         checked = reducer.logits(layer.features(validation.images))
         head = max(heads, key=lambda h: np.mean(h.logits(checked).argmax(1) == validation.labels))
-        return Head(reducer.weights @ head.weights, head.logits(reducer.bias))
+        return head.after(reducer)
 
     stage = trial.stage("divine patches", baseline.key, trial.config(PatchesConfig).identity())
     fitted = layer.replaced(stored_head(stage, compute), stage.key)

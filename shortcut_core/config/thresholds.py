@@ -87,8 +87,7 @@ SWAP_DOUBT = 0.05
 NEAR_ENOUGH = 0.05
 """If the worst real groups come this near to ordinary accuracy, swaps have nothing to add."""
 NAMES_DESCRIBE = 0.6
-"""The share of a class that its name must describe better than any empty name does. Real names
-reached 0.8 or more in development, and letters and digits stayed under a half."""
+"""The share of a class that its name must describe better than any empty name does."""
 CUE_IS_CLASS = 0.4
 """Of the way to another class, by the class names. A swap that takes images so far has changed
 what they are, and no mere circumstance."""

@@ -41,9 +41,9 @@ class ClassNames:
 
         Any two names may rank two styles apart by chance, so the second alone is not enough.
         """
-        scores, counts = self.scores(images), np.bincount(labels)
-        weights = 1 / counts[labels]
-        empty = self._encoder.pooled(images) @ name_vectors(self._encoder, _EMPTY_NAMES).T
+        features, counts = self._encoder.pooled(images), np.bincount(labels)
+        scores, weights = features @ self.vectors.T, 1 / counts[labels]
+        empty = features @ name_vectors(self._encoder, _EMPTY_NAMES).T
         describes = scores[np.arange(len(labels)), labels] > empty.max(1) + _ROUNDING
         tells = (scores - np.average(scores, 0, weights)).argmax(1) == labels
         halfway = (1 + 1 / np.count_nonzero(counts)) / 2

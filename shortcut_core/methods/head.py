@@ -21,6 +21,10 @@ class Head:
         """[N, classes]"""
         return features @ self.weights + self.bias
 
+    def after(self, first: "Head") -> "Head":
+        """One head that gives this one's logits for `first`'s."""
+        return Head(first.weights @ self.weights, self.logits(first.bias))
+
     def spread(self, features: np.ndarray) -> float:
         """The deviation of its logits over these images."""
         return float(self.logits(features).std(0).mean()) + 1e-9

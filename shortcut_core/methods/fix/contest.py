@@ -49,8 +49,8 @@ def _one_head(case: Case, exam: Exam, best: Sequence[Candidate]) -> Head | None:
         return None
     real = fold.rows & (np.arange(len(fold.rows)) < len(exam.groups))
     scale = best_scale(averaged(fold.known).logits(exam.features()[real]), exam.labels[real])
-    head = averaged(everything)
-    return Head(scale * case.reducer.weights @ head.weights, scale * head.logits(case.reducer.bias))
+    head = averaged(everything).after(case.reducer)
+    return Head(scale * head.weights, scale * head.bias)
 
 
 def sure_score(record: Mapping[str, Any]) -> float:
