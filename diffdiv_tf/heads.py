@@ -21,6 +21,7 @@ from shortcut_core.methods.fix.case import Case, reducer_of
 from shortcut_core.methods.grouping import balancing_weights
 from shortcut_core.methods.head import Head
 from shortcut_core.methods.last_layer import LastLayer, stored_head
+from shortcut_core.methods.logistic import best_ridge
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.repair import Candidate
 from shortcut_core.methods.trial import Trial
@@ -111,10 +112,15 @@ class Labelled:
         matrix = _train(inputs, labels, others, batches, *numbers).numpy()
         return [Head(matrix[:-1, member], matrix[-1, member]) for member in range(size)]
 
-    def mean_on_samples(self, samples: np.ndarray, config: HeadsConfig, seed: int) -> Head:
-        """The mean of the logits of a team that disagrees on a diffusion model's samples."""
-        rng = generator(seed, "heads")
-        team = self.team(samples, config.heads, config.heads_gamma, _SAMPLES_RIDGE, rng)
+    def mean_on_samples(
+        self, samples: np.ndarray, config: HeadsConfig, plain_ridge: float, seed: int
+    ) -> Head:
+        """The mean of the logits of a team that disagrees on a diffusion model's samples.
+
+        Under less than the ridge that suits a plain head, it would learn wrong labels by heart.
+        """
+        rng, ridge = generator(seed, "heads"), max(_SAMPLES_RIDGE, plain_ridge)
+        team = self.team(samples, config.heads, config.heads_gamma, ridge, rng)
         return Head(np.mean([h.weights for h in team], 0), np.mean([h.bias for h in team], 0))
 
     def pairs_on(self, unlabeled: np.ndarray, seed: int) -> list[Head]:
@@ -169,7 +175,9 @@ def fit_heads(trial: Trial) -> Fitted:
     ensemble, config, guidance = trial.shared(Ensemble), trial.config(HeadsConfig), trial.guidance
 
     def compute() -> Head:
-        head = ensemble.data.mean_on_samples(ensemble.samples(), config, trial.seed)
+        data, train = ensemble.data, trial.dataset.splits["train"]
+        ridge = best_ridge(data.features, train, data.classes, trial.seed)
+        head = data.mean_on_samples(ensemble.samples(), config, ridge, trial.seed)
         if guidance.examples and guidance.unlabeled:
             split, members = guidance.examples.split, [head, *ensemble.pairs(guidance.unlabeled)]
             head = best_member(members, ensemble.features(split), split.labels, np.ones(len(split)))
@@ -190,11 +198,13 @@ def propose(case: Case) -> list[Candidate]:
         lambda: sample_features(case.features, config.heads_fidelity, _SAMPLES, trial.seed)
     )
 
+    ridge = best_ridge(case.features, case.train, case.classes, trial.seed)
+
     def labelled(rows: np.ndarray) -> Labelled:
         return Labelled(case.features[rows], case.labels[rows], case.classes)
 
     def mean(known: np.ndarray) -> Head:
-        return labelled(known).mean_on_samples(samples(), config, trial.seed)
+        return labelled(known).mean_on_samples(samples(), config, ridge, trial.seed)
 
     def member(unlabeled: np.ndarray, known: np.ndarray) -> Head:
         members = labelled(known & ~is_example).pairs_on(unlabeled, trial.seed)

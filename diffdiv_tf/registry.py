@@ -42,6 +42,7 @@ DIFFDIV_HEADS = Repair(
     on_request=lambda case: not case.trial.guidance.unlabeled,
     needs=("encoder",),
     config=HeadsConfig,
+    version=2,
     workloads=lambda *_: [],
 )
 

@@ -23,6 +23,7 @@ from shortcut_core.methods.fix.case import Case, reducer_of
 from shortcut_core.methods.grouping import balancing_weights
 from shortcut_core.methods.head import Head, fit_head
 from shortcut_core.methods.last_layer import LastLayer, stored_head
+from shortcut_core.methods.logistic import best_ridge
 from shortcut_core.methods.registry import BASELINE
 from shortcut_core.methods.repair import Candidate
 from shortcut_core.methods.repairs.reweighting import RIDGES
@@ -123,7 +124,7 @@ def search_patches(trial: Trial, layer: LastLayer, reducer: Head) -> Rounds:
     config, encoder = trial.config(PatchesConfig), trial.network.encoder
     assert encoder is not None
     train, validation = (trial.dataset.splits[name] for name in ("train", "validation"))
-    hosts = np.sort(np.argsort(train.digests, kind="stable")[:_MOST_HOSTS])
+    hosts = train.positions_by_content(_MOST_HOSTS)
     split, classes = train.take(hosts), len(trial.dataset.classes)
     grids = encoder.patches(split.images)
     view, checked = (reducer.logits(layer.features(s.images)) for s in (split, validation))
@@ -179,19 +180,18 @@ def _sheet(train: Split, classes: Sequence[str], rounds: Rounds) -> list[Sheet]:
 
 
 def fit_patches(trial: Trial) -> Fitted:
-    """The unified head, under the ridge that does best on the validation images."""
+    """The unified head, under the ridge that suits a plain one."""
     baseline, classes = trial.fit(BASELINE), trial.dataset.classes
-    train, validation = (trial.dataset.splits[name] for name in ("train", "validation"))
+    train = trial.dataset.splits["train"]
     layer = LastLayer(trial, baseline)
     raw = layer.features(train.images)
     reducer = reducer_of(raw, [], trial.seed)
     search = cache(partial(search_patches, trial, layer, reducer))
 
     def compute() -> Head:
-        fit = partial(unified_head, reducer.logits(raw), train.labels, search(), len(classes))
-        heads = [fit(ridge, np.ones(len(train), bool)) for ridge in RIDGES]
-        checked = reducer.logits(layer.features(validation.images))
-        head = max(heads, key=lambda h: np.mean(h.logits(checked).argmax(1) == validation.labels))
+        features, everything = reducer.logits(raw), np.ones(len(train), bool)
+        ridge = best_ridge(features, train, len(classes), trial.seed)
+        head = unified_head(features, train.labels, search(), len(classes), ridge, everything)
         return head.after(reducer)
 
     stage = trial.stage("divine patches", baseline.key, trial.config(PatchesConfig).identity())

@@ -54,6 +54,7 @@ DIVINE_PATCHES = Repair(
     on_request=lambda case: True,
     needs=("encoder",),
     config=PatchesConfig,
+    version=2,
     workloads=lambda *_: [],
 )
 

@@ -41,6 +41,7 @@ def shows(images, phrase):
 
 
 class Language(PlainFeatures):
+    identity = "stand-in"
     logit_scale = 100.0
 
     def texts(self, sentences):

@@ -1,6 +1,6 @@
 """How far DIVINE's baseline falls on MNIST, under each reading that the paper's text allows.
 
-usage: python scripts/benchmarks/mnist_readings.py MNIST_FOLDER OUT.json     (about 5 minutes)
+usage: python scripts/benchmarks/mnist_readings.py MNIST_FOLDER OUT.json     (about 10 minutes)
 
 The paper sets suppressed pixels "to zero" without saying how pixels are scaled, so zero may be
 black or a grey. Nor does it give the network's widths, or say whether the Jacobian is of the
@@ -24,17 +24,17 @@ SCALINGS = {  # What is subtracted from a pixel of 0 to 255, and what it is then
     "-1 to 1": (127.5, 127.5),
 }
 READINGS = [  # The scaling, the factor on the widths, and what ranks the pixels.
-    ("0 to 1", 1, ("probability", "logit", "probability times input")),
-    ("0 to 1", 3, ("probability", "probability times input")),
+    ("0 to 1", 1, ("probability times input", "probability", "logit")),
+    ("0 to 1", 3, ("probability times input",)),
     ("0 to 255", 1, ("probability",)),
     ("standardised", 1, ("probability",)),
     ("-1 to 1", 1, ("probability",)),
 ]
-TRAINING_IMAGES, TEST_IMAGES, EPOCHS, ROUNDS, PERCENT = 15_000, 2000, 4, 3, 3
+TRAINING_IMAGES, TEST_IMAGES, EPOCHS, ROUNDS, PERCENT = 10_000, 1000, 3, 3, 3
 
 
 def main(folder: str, out: str) -> None:
-    start_tensorflow()
+    start_tensorflow(onednn=False)  # It is several times slower here without AVX-512.
     import keras
     import tensorflow as tf
 
@@ -94,7 +94,7 @@ def main(folder: str, out: str) -> None:
             scores = [float(np.mean(np.argmax(baseline(x), 1) == test.labels)) for x in sets]
             reading = f"{scaling}, width {scale}, {output}"
             results[reading] = {"accuracies": scores, "mean": np.mean(scores)}
-    files.write_json(Path(out), results)
+            files.write_json(Path(out), results)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 usage: python scripts/benchmarks/speed.py OUT.json JPEG_FOLDER [PEERS_PYTHON [WORKLOAD...]]
 
-The peers need torch, timm, transformers and diffusers, in this Python or in PEERS_PYTHON. It takes
-about 6 minutes. Workloads that are already in OUT.json and not named are kept.
+The peers need torch, timm, transformers, diffusers, onnx, onnxruntime and openvino, in this Python
+or in PEERS_PYTHON. It takes about 12 minutes. Workloads that are already in OUT.json and not named
+are kept.
 """
 
 import json
@@ -21,7 +22,8 @@ PEERS = {
     "ensemble": ("loop", "loop_channels_last", "vmap"),
     "sampling": ("diffusers", "diffusers_channels_last"),
 }
-LOADER_WORKERS = ("0", "2")
+FLOAT_PEERS = ("float32", "float32, 2 workers")
+OTHER_RUNTIMES = {"siglip": ("int8", "onnxruntime int8", "openvino")}
 VERSIONS = """
 import json, sys, importlib.metadata as m
 print(json.dumps({name: m.version(name) for name in sys.argv[1:]}))
@@ -32,7 +34,7 @@ def measure(python: str, script: str, *arguments: str) -> dict[str, Any]:
     """Each side gets a process of its own, with its default of one thread a core."""
     command = [python, script, *arguments]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=Path(__file__).parent)
-    return json.loads(done.stdout)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def steps(workload: str, python: str) -> dict[str, Any]:
@@ -44,17 +46,19 @@ def steps(workload: str, python: str) -> dict[str, Any]:
 
 
 def features(backbone: str, folder: str, python: str) -> dict[str, Any]:
+    """Each side's time, and the least cosine of its features with those of PyTorch in float32."""
     with tempfile.TemporaryDirectory() as scratch:
-        paths = [f"{scratch}/{side}.npy" for side in ("ours", "peer")]
-        ours = measure(sys.executable, "feature_ours.py", backbone, folder, paths[0])
-        peers = {
-            f"{count} workers": measure(
-                python, "feature_peer.py", backbone, folder, count, paths[1]
-            )
-            for count in LOADER_WORKERS
-        }
-        a, b = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in map(np.load, paths))
-    return {"ours": ours, "peers": peers, "least_cosine": float((a * b).sum(1).min())}
+        path = f"{scratch}/features.npy"
+        sides = {"ours": measure(sys.executable, "feature_ours.py", backbone, folder, path)}
+        rows = {"ours": np.load(path)}
+        for name in (*FLOAT_PEERS, *OTHER_RUNTIMES.get(backbone, ())):
+            sides[name] = measure(python, "feature_peer.py", backbone, folder, name, path)
+            rows[name] = np.load(path)
+    units = {name: own / np.linalg.norm(own, axis=1, keepdims=True) for name, own in rows.items()}
+    for name, side in sides.items():
+        side["least_cosine"] = float((units[name] * units["float32"]).sum(1).min())
+    ours, peers = sides.pop("ours"), {name: sides.pop(name) for name in FLOAT_PEERS}
+    return {"ours": ours, "peers": peers, "other_runtimes": sides}
 
 
 def main(out: str, folder: str, python: str = sys.executable, *workloads: str) -> None:
@@ -72,7 +76,11 @@ def main(out: str, folder: str, python: str = sys.executable, *workloads: str) -
         fastest = min(peers, key=lambda name: peers[name]["seconds"])
         ratio = peers[fastest]["seconds"] / ours["seconds"]
         share = ours["flops"] / ours["seconds"] / ours["peak"]
-        results[workload] = found | {"ratio": ratio, "share_of_peak": share}
+        results[workload] = found | {
+            "ratio": ratio,
+            "share_of_peak": share,
+            "processor": w.processor(),
+        }
         print(
             f"{workload}: {1000 * ours['seconds']:.1f} ms, {ratio:.2f} times as fast as {fastest}, "
             f"at {share:.0%} of peak",

@@ -10,6 +10,8 @@ import numpy as np
 from shortcut_core.audit.causes import causes_first
 from shortcut_core.audit.checks import checks_named
 from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.memory import NO_MEMORY, Memory
+from shortcut_core.audit.recall import is_own, readings_of
 from shortcut_core.audit.sampling import deal_folds, sample_by_class
 from shortcut_core.audit.statistics import wilson
 from shortcut_core.audit.verdicts import checked_labels, verdict_on
@@ -23,6 +25,7 @@ from shortcut_core.cues.cue import Cue, Evidence, Features, NotMeasurable
 from shortcut_core.cues.overlay import STUDIED_IMAGES
 from shortcut_core.cues.registry import CUES
 from shortcut_core.cues.templates import FEWEST_MEMBERS
+from shortcut_core.data.cache import file_stamp
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.copies import find_copies
 from shortcut_core.encoders.phrasebook import Phrasebook
@@ -51,6 +54,7 @@ class DataAudit:
       sampled: The positions in the pool of the images whose pixels were checked.
       measured: Every judged reading, of which `detections` are the ones worth reporting.
       words: What named the shortcuts, if anything did.
+      memory: For what follows from this audit alone.
     """
 
     findings: tuple[Finding, ...]
@@ -63,6 +67,7 @@ class DataAudit:
     sampled: np.ndarray
     measured: tuple[Detection, ...]
     words: Phrasebook | None = None
+    memory: Memory = NO_MEMORY
 
     def for_pool(self, detection: Detection, values: np.ndarray) -> np.ndarray:
         """Spreads one row for each of a detection's images over the pool, as floats.
@@ -95,7 +100,7 @@ def _too_few(cue: Cue) -> Finding:
 
 
 def _check(
-    cue: Cue, evidence: Evidence, named: Split, positions: np.ndarray, rivals: int
+    cue: Cue, evidence: Evidence, named: Split, positions: np.ndarray, rivals: int, memory: Memory
 ) -> list[Detection] | Finding:
     """The cue's judged readings, or the finding that says why there are none.
 
@@ -105,7 +110,7 @@ def _check(
         sentence = f"Looking for {cue.noun} needs a pretrained --backbone."
         return Finding(cue.name, "data", "not_checked", sentence)
     try:
-        readings = cue.measure(evidence)
+        readings = readings_of(cue, evidence, memory)
     except NotMeasurable as reason:
         return Finding(cue.name, "data", "not_checked", str(reason))
     # A cue that searches class by class has tried every class, whatever it came back with.
@@ -176,6 +181,22 @@ def _all_images(dataset: Dataset, trained: Sequence[str]) -> tuple[AllImages, np
     return AllImages(dataset, Split.joined([split for _, split in parts]), origins), splits
 
 
+def trained_splits(dataset: Dataset) -> list[str]:
+    """The names of the training split, and of those that were carved from it."""
+    return ["train", *(name for name in dataset.splits if name in dataset.carved)]
+
+
+def _identity(evidence: Evidence) -> list[object]:
+    """A JSON value for all that the cues are handed, but the encoders. Some read the files."""
+    split = evidence.split
+    return [
+        split.fingerprint(),
+        split.sources.tolist(),
+        split.names is not None and file_stamp(list(map(str, split.names))),
+        [evidence.classes, evidence.seed, dict(evidence.grey_ranges)],
+    ]
+
+
 def audit_data(
     dataset: Dataset,
     features: Features | None,
@@ -185,6 +206,7 @@ def audit_data(
     cues: Sequence[str] | None = None,
     images: int = SAMPLED_IMAGES,
     seed: int = 0,
+    memory: Memory = NO_MEMORY,
 ) -> DataAudit:
     """Checks whether any cue alone tells the class of the training images, and looks for leaks.
 
@@ -197,6 +219,7 @@ def audit_data(
       cues: The names of the cues and leaks to check. None checks all.
       images: How many images to sample for the cues that look at pixels. 0 takes all.
       seed: For the sample and the folds.
+      memory: From `open_memory`, for `features` and the encoder of `words`.
     """
     names = checks_named(cues)
     chosen = [CUES[name] for name in names if name in CUES]
@@ -204,7 +227,7 @@ def audit_data(
         dataset = dataclasses.replace(
             dataset, splits={n: dataset.splits[n] for n in only}, leaked={}
         )
-    trained = only or ["train", *(name for name in dataset.splits if name in dataset.carved)]
+    trained = only or trained_splits(dataset)
     everything, splits = _all_images(dataset, trained)
     pool = Split.joined([dataset.splits[name] for name in trained])
     sampled = sample_by_class(pool.labels, pool.copies, images, seed)
@@ -218,6 +241,7 @@ def audit_data(
         )
 
     pixels, headers = evidence_of(sampled), evidence_of(np.arange(len(pool)))
+    memory = memory.about(_identity(pixels))
     has_enough = len(checked_labels(pool.labels[sampled])) >= 2
     measured: list[Detection] = []
     reported: list[Detection] = []
@@ -230,7 +254,9 @@ def audit_data(
         # The audit has already spoken if the cue's effect was found, so this adds no false alarm.
         is_suspected = any(d.is_found and d.precedence in cue.explains for d in reported)
         rivals = 1 if is_suspected else len(CUES)
-        outcome = _check(cue, evidence, named, positions, rivals) if has_enough else _too_few(cue)
+        outcome = (
+            _check(cue, evidence, named, positions, rivals, memory) if has_enough else _too_few(cue)
+        )
         if isinstance(outcome, Finding):
             others.append(outcome)
         else:
@@ -261,4 +287,5 @@ def audit_data(
         sampled=sampled,
         measured=tuple(measured),
         words=words if any(d.reading.phrase for d in measured) else None,
+        memory=memory if all(map(is_own, chosen)) else NO_MEMORY,
     )

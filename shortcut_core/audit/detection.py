@@ -1,10 +1,12 @@
 """A finding about the data, with what is needed to show it, test a model on it, or repair it."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from shortcut_core.audit.rules import Rule
+from shortcut_core.base import files
 from shortcut_core.cues.cue import Cue, Precedence, Reading, Swap
 from shortcut_core.data.dataset import Split
 from shortcut_core.report.finding import Finding
@@ -36,6 +38,13 @@ class Detection:
     shown: np.ndarray
     precedence: Precedence
     mirror: "Detection | None" = None
+
+    @property
+    def identity(self) -> str:
+        """Tells it from other detections on the same images, for keys."""
+        reading, labels = self.reading, [int(rule.label) for rule in self.rules]
+        values = hashlib.sha256(reading.values.tobytes()).hexdigest()
+        return files.digest(self.cue.name, reading.phrase, labels, values)
 
     @property
     def is_found(self) -> bool:

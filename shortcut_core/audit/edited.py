@@ -7,6 +7,7 @@ import numpy as np
 
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.donors import Donors
+from shortcut_core.audit.memory import NO_MEMORY, Arrays, Memory
 from shortcut_core.base.progress import bar
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import slices
@@ -84,7 +85,12 @@ class EditedImages:
 
 
 def edit_images(
-    detection: Detection, held_out: Split, count: int, seed: int, kept: Sequence[Swap] = ()
+    detection: Detection,
+    held_out: Split,
+    count: int,
+    seed: int,
+    kept: Sequence[Swap] = (),
+    memory: Memory = NO_MEMORY,
 ) -> EditedImages:
     """Tries the cue's test edits on up to `count` independent images, as many from each class.
 
@@ -94,11 +100,28 @@ def edit_images(
       count: How many to try.
       seed: For the choice of images and donors.
       kept: The swaps of other cues, which put back what the edit has carried along.
+      memory: About the detection and `kept`.
     """
+    memory = memory.about(held_out.fingerprint(), held_out.sources.tolist(), count, seed)
+    made = memory.arrays(lambda: _edits(detection, held_out, count, seed, kept))
+    return EditedImages(
+        held_out.take(made["hosts"]),
+        made["with_other"],
+        made["with_own"],
+        made["donors"],
+        tuple(made["unmoved"].tolist()),
+    )
+
+
+def _edits(
+    detection: Detection, held_out: Split, count: int, seed: int, kept: Sequence[Swap]
+) -> Arrays:
+    """The fields of EditedImages, with the hosts as positions in `held_out`."""
     rng, donors = generator("edits", seed, detection.cue.name), Donors(detection)
     distinct = one_of_each(held_out.labels, held_out.sources)
     distinct = distinct[np.isin(held_out.labels[distinct], list(donors.usual))]
-    hosts = held_out.take(distinct[evenly(held_out.labels[distinct], count, rng)])
+    positions = distinct[evenly(held_out.labels[distinct], count, rng)]
+    hosts = held_out.take(positions)
     progress, images = Progress(detection, donors, rng), hosts.images[:]
     with_other, with_own, givers = images.copy(), images.copy(), np.full(len(hosts), -1)
 
@@ -126,9 +149,13 @@ def edit_images(
     labels = np.unique(hosts.labels).tolist()
     unmoved = [c for c in labels if np.mean(givers[hosts.labels == c] >= 0) < MOVABLE_SHARE]
     used = np.flatnonzero((givers >= 0) & ~np.isin(hosts.labels, unmoved))
-    return EditedImages(
-        hosts.take(used), with_other[used], with_own[used], givers[used], tuple(unmoved)
-    )
+    return {
+        "hosts": positions[used],
+        "with_other": with_other[used],
+        "with_own": with_own[used],
+        "donors": givers[used],
+        "unmoved": np.array(unmoved, int),
+    }
 
 
 def _change(before: np.ndarray, after: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from shortcut_core.audit.edited import EditedImages, edit_images, large_controls
 from shortcut_core.audit.statistics import PairedLoss
 from shortcut_core.base.rows import ComputedRows, Rows
 from shortcut_core.config import thresholds
-from shortcut_core.cues.cue import Precedence, Swap
+from shortcut_core.cues.cue import Precedence
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images.reading import fit, to_pillow
@@ -72,10 +72,10 @@ def _is_found(loss: PairedLoss, tests: int) -> bool:
     return is_large and loss.p_value * tests < thresholds.FALSE_ALARM_RATE
 
 
-def _marks_before(detection: Detection, audit: DataAudit) -> list[Swap]:
+def _marks_before(detection: Detection, audit: DataAudit) -> list[Detection]:
     """A donor's surroundings would bring its frame or logo along, so the host's is put back."""
     return [
-        other.swap
+        other
         for other in audit.detections
         if other.is_found
         and other.swap
@@ -111,8 +111,10 @@ class RelianceTest:
         """The images of the test. None if there can be none."""
         if self._obstacle:
             return None
-        kept = _marks_before(self.detection, self._audit)
-        edited = edit_images(self.detection, self._held_out, self._count, self._seed, kept)
+        detection, marks = self.detection, _marks_before(self.detection, self._audit)
+        memory = self._audit.memory.about("edits", [one.identity for one in (detection, *marks)])
+        kept = [mark.swap for mark in marks if mark.swap]
+        edited = edit_images(detection, self._held_out, self._count, self._seed, kept, memory)
         return edited if len(edited.hosts) else None
 
     @property

@@ -84,8 +84,6 @@ LEAST_GAIN = 0.02
 """The best of sixty candidates leads the baseline by about this much through chance alone."""
 SWAP_DOUBT = 0.05
 """A swap moves only what was measured, so a score on swapped images may flatter by this much."""
-NEAR_ENOUGH = 0.05
-"""If the worst real groups come this near to ordinary accuracy, swaps have nothing to add."""
 NAMES_DESCRIBE = 0.6
 """The share of a class that its name must describe better than any empty name does."""
 CUE_IS_CLASS = 0.4

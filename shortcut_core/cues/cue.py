@@ -89,9 +89,10 @@ class Evidence:
     @cached_property
     def has_subjects(self) -> bool:
         """False for landscapes, textures, scans and the like, if `words` can tell."""
-        return self.words is None or bool(
-            self.words.share_of(WITHOUT_SUBJECT, self.split.images).mean() < 0.5
-        )
+        if self.words is None:
+            return True
+        self.words.encoder.patches(self.split.images)  # Masks need these, and one pass gives both.
+        return bool(self.words.share_of(WITHOUT_SUBJECT, self.split.images).mean() < 0.5)
 
 
 @dataclass(frozen=True)

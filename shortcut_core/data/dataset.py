@@ -92,7 +92,11 @@ class Split:
 
     def sample_by_content(self, count: int) -> "Split":
         """A sample that no seed chooses, so that runs on the same images share its features."""
-        return self.take(np.sort(np.argsort(self.digests, kind="stable")[:count]))
+        return self.take(self.positions_by_content(count))
+
+    def positions_by_content(self, count: int) -> np.ndarray:
+        """Those of the images in that sample."""
+        return np.sort(np.argsort(self.digests, kind="stable")[:count])
 
     def fingerprint(self) -> str:
         """Changes when the pixels, labels or attributes do."""

@@ -26,6 +26,7 @@ BACKBONES = {
         "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "DINOv2 ViT-S/14, self-supervised; more accurate, and four times slower (88 MB).",
         tolerates_int8=True,
+        audited_by="resnet18",
     ),
     "siglip": NamedBackbone(
         "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",

@@ -1,8 +1,10 @@
 """A frozen backbone's features, computed once for each image and cached across runs."""
 
+import dataclasses
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,8 @@ from shortcut_core.runtime.devices import Batch, Devices
 
 _STORED_TOGETHER = 64  # An interrupted extraction loses this many images at most.
 _SENTENCES_TOGETHER = 16
+_FEWEST_FORECAST = 300
+_TIMED_IMAGES = 8
 _BATCH_PIXELS = 16 * 224**2
 _SHARD_PIXELS = 4 * 224**2
 _MOST_FOLDED = 100_000_000  # Weights. A graph holds 2 GB at most.
@@ -106,6 +110,25 @@ class Encoder:
             found |= new
         return np.stack([found[key] for key in keys])
 
+    def expect(self, images: Rows, derived: int = 0) -> None:
+        """Tells the forecast that these images are to be encoded, and `derived` edits of them.
+
+        A sample shows what share the cache lacks, and how long an image takes.
+        """
+        some = images[np.unique(np.linspace(0, images.shape[0] - 1, _STORED_TOGETHER).astype(int))]
+        keys = [_key(self.identity, "pooled", image.tobytes()) for image in some]
+        share = self._absent(keys, self._store.read(keys)).mean()
+        counts = round(share * images.shape[0]), round(share * derived)
+        if sum(counts) < _FEWEST_FORECAST:
+            return
+        self._compute(some[:1], "pooled")  # The first call is slow.
+        self.devices.forecast.expect_images(self.identity, *counts)
+        self._compute(some[:_TIMED_IMAGES], "pooled")
+
+    def _absent(self, keys: Sequence[bytes], found: Container[bytes]) -> np.ndarray:
+        """Workers may have caches of their own, and all must encode the same images together."""
+        return self.devices.on_any_worker(np.array([key not in found for key in keys]))
+
     def _parts(self, images: Rows) -> Any:
         parts = slices(images.shape[0], _STORED_TOGETHER)
         return bar(parts, f"{self.backbone.name} features") if len(parts) > 1 else parts
@@ -119,7 +142,7 @@ class Encoder:
         identity = self.identity
         keys = [_key(identity, kind, image.tobytes()) for image in images]
         found = self._store.read(keys)
-        absent = self.devices.on_any_worker(np.array([key not in found for key in keys]))
+        absent = self._absent(keys, found)
         # Copies of an image have one key, and so are computed once.
         missing = {keys[index]: images[index] for index in np.flatnonzero(absent)}
         if missing:
@@ -135,8 +158,10 @@ class Encoder:
             function = self._int8_function
         else:
             function = self._pooled_function if kind == "pooled" else self._patches_function
+        start = time.monotonic()
         with self.devices.stopwatch.timed("features"):
             found = function({"images": images})
+        self.devices.forecast.encoded(self.identity, len(images), time.monotonic() - start)
         if kind == "pooled":
             return {"pooled": found["pooled"]}
         return found | {"patches": found["patches"].astype(np.float16)}
@@ -184,15 +209,19 @@ class Encoder:
             self._store.write(stored)
         run = int8.interpreted(stored[key].tobytes())
 
-        def function(batch: Batch) -> dict[str, np.ndarray]:
+        def function(batch: Batch) -> dict[str, tf.Tensor]:
             images = _unit(batch)
             if images.shape[1:3] != shape[:2]:
                 is_larger = max(images.shape[1:3]) > shape[0]
                 images = tf.image.resize(images, shape[:2], antialias=is_larger)
-            fitted = np.broadcast_to(images, (len(images), *shape)).copy()
-            return dict(zip(("pooled", "patches"), run(fitted), strict=True))
+            fitted = tf.broadcast_to(images, (tf.shape(images)[0], *shape))
+            pooled, patches = tf.numpy_function(run, [fitted], [tf.float32] * 2)
+            return {
+                "pooled": tf.ensure_shape(pooled, [None] * 2),
+                "patches": tf.ensure_shape(patches, [None] * 4),
+            }
 
-        return function
+        return dataclasses.replace(self.devices, xla=False).rowwise(function)
 
     @cached_property
     def _text_function(self) -> Callable[[Sequence[str]], np.ndarray]:

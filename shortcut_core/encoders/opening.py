@@ -2,6 +2,8 @@
 
 import platform
 
+import numpy as np
+
 from shortcut_core.base import files
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.cache import cache_folder
@@ -16,18 +18,19 @@ _FEWEST_FOR_INT8 = 200  # Converting a model takes as long as int8 saves on this
 
 
 def settled_precision(name: str, dataset: Dataset, settings: RunSettings, devices: Devices) -> str:
-    """float32 or int8, for the backbone `name`. Each computer is timed once."""
+    """float32 or int8, for the backbone `name`. Each computer is timed once, and all agree."""
     if not tolerates_int8(name) or "CPU" not in devices.names[0]:
         return "float32"
     if settings.encoder_precision != "auto":
         return settings.encoder_precision
-    if devices.workers > 1 or sum(map(len, dataset.splits.values())) < _FEWEST_FOR_INT8:
+    if sum(map(len, dataset.splits.values())) < _FEWEST_FOR_INT8:
         return "float32"
     record = cache_folder(settings) / "processors" / f"{files.digest(platform.node())}.json"
     if not record.is_file():
         with files.atomic_write(record) as scratch:
             files.write_json(scratch, "int8" if int8.is_quicker() else "float32")
-    return str(files.read_json(record))
+    is_slower = devices.on_any_worker(np.array([files.read_json(record) != "int8"]))[0]
+    return "float32" if is_slower else "int8"
 
 
 def open_encoder(

@@ -19,6 +19,8 @@ _SAME_MEANING = 0.5  # The share of a phrase's direction that lies among the cla
 class Language(Protocol):
     """An encoder whose pooled features share a space with text."""
 
+    identity: str  # Changes when its features would.
+
     @property
     def logit_scale(self) -> float:
         """The factor that makes log-odds of a cosine."""
@@ -109,7 +111,6 @@ class Phrasebook:
         return list(self._offered.values())
 
     def _features(self, images: Rows) -> np.ndarray:
-        self.encoder.patches(images)  # The subject's mask needs these, and one pass gives both.
         return self.encoder.logit_scale * self.encoder.pooled(images)
 
     def probabilities(self, images: Rows) -> np.ndarray:

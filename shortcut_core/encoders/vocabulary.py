@@ -129,6 +129,15 @@ FAMILIES = (
         pervades=True,
     ),
     Family(
+        "gender",
+        {
+            "a man": ("a photo of a man", "a photo of a male face"),
+            "a woman": ("a photo of a woman", "a photo of a female face"),
+        },
+        _NOBODY,
+        pervades=True,
+    ),
+    Family(
         "dress",
         {
             f"a person {words}": (f"a photo of a person {words}", f"a photo of a face {words}")

@@ -1,13 +1,17 @@
 """A trained model's last layer: what it is given, and the same model under another one."""
 
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import keras
 import numpy as np
 from keras import layers
 
+from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
-from shortcut_core.base.rows import Rows
+from shortcut_core.base.rows import DiskRows, Rows, slices, subset, write_rows
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.head import Head
 from shortcut_core.methods.trial import Trial, trained_part
@@ -15,6 +19,8 @@ from shortcut_core.models.architectures import all_layers
 from shortcut_core.models.heads import pooled, without_head
 from shortcut_core.models.inference import map_rows
 from shortcut_core.runtime.stages import Stage
+
+_HELD_IMAGES = 16_384
 
 
 def stored_head(stage: Stage, compute: Callable[[], Head]) -> Head:
@@ -46,6 +52,19 @@ class LastLayer:
         """What the last layer is given for uint8 images, [N, D]."""
         inputs = self._trial.network.inputs(images)
         return map_rows(self._trial.devices, self._forward, inputs).astype(np.float32)
+
+    @contextmanager
+    def streamed(self, images: Rows) -> Iterator[Rows]:
+        """Those features for the block. If they are many, they lie in a file in the run folder."""
+        parts = slices(images.shape[0], _HELD_IMAGES)
+        if len(parts) == 1:
+            yield self.features(images)
+            return
+        folder, positions = self._trial.workspace.folder, np.arange(images.shape[0])
+        with tempfile.TemporaryDirectory(prefix=files.UNFINISHED, dir=folder) as scratch:
+            path = Path(scratch, "features.npy")
+            write_rows(path, (self.features(subset(images, positions[part])) for part in parts))
+            yield DiskRows(path)
 
     def head(self) -> Head:
         """The layer as it was trained."""

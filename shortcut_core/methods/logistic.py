@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
 from shortcut_core.audit.sampling import deal_folds
+from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits.carving import sample_positions
 from shortcut_core.methods.fitted import Fitted
@@ -20,18 +21,18 @@ _SEARCHED_IMAGES = 3000
 _SEARCHED_A_CLASS = 10
 
 
-def best_ridge(features: np.ndarray, split: Split, classes: int, seed: int) -> float:
+def best_ridge(features: Rows, split: Split, classes: int, seed: int) -> float:
     """The one of RIDGES with the lowest cross-validated loss, scaled up from a sample's size."""
     some = sample_positions(split.labels, max(_SEARCHED_IMAGES, _SEARCHED_A_CLASS * classes), seed)
-    features, labels = features[some], split.labels[some]
+    searched, labels = features[some], split.labels[some]
     folds = deal_folds(labels, split.sources[some], seed)
 
     def loss(ridge: float) -> float:
         total = 0.0
         for fold in np.unique(folds):
             known, held = folds != fold, folds == fold
-            head = fit_head(features[known], labels[known], np.ones(known.sum()), ridge, classes)
-            logs = log_softmax(head.logits(features[held]), 1)[np.arange(held.sum()), labels[held]]
+            head = fit_head(searched[known], labels[known], np.ones(known.sum()), ridge, classes)
+            logs = log_softmax(head.logits(searched[held]), 1)[np.arange(held.sum()), labels[held]]
             total -= logs[np.isin(labels[held], labels[known])].sum()
         return total
 
@@ -49,9 +50,9 @@ def fit_logistic(trial: Trial) -> Fitted:
     layer = LastLayer(trial, blank)
 
     def compute() -> Head:
-        features = layer.features(train.images)
-        ridge = best_ridge(features, train, len(classes), trial.seed)
-        return fit_head(features, train.labels, np.ones(len(train)), ridge, len(classes))
+        with layer.streamed(train.images) as features:
+            ridge = best_ridge(features, train, len(classes), trial.seed)
+            return fit_head(features, train.labels, np.ones(len(train)), ridge, len(classes))
 
     stage = trial.stage("logistic", train.fingerprint(), network.identity, trial.seed)
     return layer.replaced(stored_head(stage, compute), stage.key)

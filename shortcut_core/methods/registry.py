@@ -125,17 +125,13 @@ REPAIRS = (
     _our_repair("reweighting", "Weighs most the images on which the audit's cues mislead."),
     _our_repair("whitening", "Does so on whitened features, where the shortcut counts for less."),
     _our_repair("consistency", "Fits a last layer whose answers hold when the cues are swapped."),
-    _our_repair(
-        "product_of_experts",
-        "Takes from a last layer the answers of one that follows the shortcut.",
-    ),
     _our_repair("swap_training", "Trains the whole network with the cues swapped between images."),
 )
 FIX = Method(
     "fix",
     "Audits the data, and keeps the best candidate of all the repairs that apply.",
     lazy("shortcut_core.methods.fix.choice:fit_fix"),
-    version=5,  # Also when a change to a cue's measures or swaps alters a repair.
+    version=6,  # Also when a change to a cue's measures or swaps alters a repair.
     config=RepairConfig,
     check=lambda settings, *_: _check_fix(settings),
     takes_examples=True,

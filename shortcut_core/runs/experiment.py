@@ -41,6 +41,7 @@ class Experiment:
     """
 
     verb = "train"
+    edited_images = 0  # About how many a frozen backbone will see, besides the data's own.
 
     @property
     def records_familiar(self) -> bool:
@@ -87,6 +88,12 @@ class Experiment:
             else:
                 found += classifier_workload(method.name, config, self.dataset, self.network)
         return found
+
+    def expect_features(self) -> None:
+        """Starts the forecast, if a frozen backbone's features are nearly all of the work."""
+        if self.network.encoder and not self.workloads():
+            used = [*(self.dataset.splits[name] for name in ("train", "validation")), self.scored]
+            self.network.encoder.expect(Split.joined(used).images, self.edited_images)
 
     def fingerprints(self) -> dict[str, Any]:
         """The inputs that a run folder is tied to, besides the settings."""
@@ -142,6 +149,7 @@ def run_experiment(experiment: Experiment) -> Result:
             return finished
         if not (workspace.folder / "results.json").exists():
             budget.say_duration()
+            experiment.expect_features()
         results = run_methods(experiment, workspace)
         return publish(workspace, results, experiment.report(results), experiment.inputs.started)
 

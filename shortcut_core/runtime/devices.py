@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.base.errors import UserError
+from shortcut_core.base.forecast import Forecast
 from shortcut_core.base.progress import Stopwatch, say
 from shortcut_core.config.runtime import RuntimeConfig
 
@@ -37,6 +38,7 @@ class Devices:
     xla_is_optional: bool = False  # Under --xla=auto, what cannot be compiled runs without it.
     mixed_precision: bool = False
     stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
+    forecast: Forecast = dataclasses.field(default_factory=Forecast)
     loaded: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
     """The frozen networks that are on these devices, so that none is loaded twice."""
 

@@ -13,6 +13,7 @@ import psutil
 import tensorflow as tf
 
 from shortcut_core.base.errors import UserError
+from shortcut_core.base.forecast import in_words
 from shortcut_core.base.progress import say
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
@@ -119,8 +120,7 @@ class Budget:
         seconds = sum(
             w.steps * timed(w.build, w.batch_size, w.through_frozen) for w in self._workloads
         )
-        minutes = self._seeds * seconds / 60
-        duration = f"{max(1, minutes):.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"
+        duration = in_words(self._seeds * seconds)
         say(f"Training will take about {duration}, going by timed steps. Scoring comes after it.")
 
     def _bytes(self, workload: Workload) -> float:

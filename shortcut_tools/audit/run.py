@@ -5,7 +5,7 @@ import os
 import time
 from typing import Any
 
-from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.cached import cached_audit
 from shortcut_core.audit.model import audit_model, images_to_edit, no_verdict
 from shortcut_core.audit.outcome import Audit
 from shortcut_core.audit.slices import score_held_out
@@ -65,9 +65,12 @@ def _audit(
     features: Encoder | None,
     words: Phrasebook | None,
     users: UsersModel | None,
+    devices: Devices,
 ) -> Audit:
     cues, images, seed = settings.cues or None, settings.sample_images, settings.seed
-    data = audit_data(dataset, features, words=words, cues=cues, images=images, seed=seed)
+    data = cached_audit(
+        dataset, features, words, settings, devices, cues=cues, images=images, seed=seed
+    )
     if users is None:
         return Audit(data)
     model = users.opened
@@ -145,7 +148,7 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
     if model:
         used |= {"swaps": settings.swaps, "input_range": model.input_range}
     with open_workspace(settings, devices, "audit", fingerprints) as workspace:
-        audit = _audit(settings, dataset, features, words, users)
+        audit = _audit(settings, dataset, features, words, users, devices)
         with workspace.writing(workspace.folder / "findings.csv") as scratch:
             write_findings(scratch, audit.data)
         results = audit.record() | {"backbone": used["backbone"], "data": dataset.describe()}

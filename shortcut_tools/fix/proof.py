@@ -65,7 +65,8 @@ class Proof:
 
     @cached_property
     def _real(self) -> RealGroups | None:
-        return RealGroups.infer(self._diagnosis.plan.targets, self._held_out, self._seed)
+        targets, memory = self._diagnosis.plan.targets, self._diagnosis.audit.memory
+        return RealGroups.infer(targets, self._held_out, self._seed, memory)
 
     @cached_property
     def _without_subject(self) -> tuple[Split, np.ndarray] | None:
@@ -76,7 +77,12 @@ class Proof:
             return None
         rng = generator(self._seed, "hidden")
         split = self._held_out.take(evenly(self._held_out.labels, _HIDDEN_IMAGES, rng))
-        return split, view(split.images[:])
+        memory = self._diagnosis.audit.memory.about("hidden", split.fingerprint())
+        return split, memory.array(lambda: view(split.images[:]))
+
+    def edit(self) -> None:
+        """Makes the edited images. Their masks' pass through an encoder serves the answers too."""
+        _ = self._real, self._without_subject, [test.edited for test in self._tests.values()]
 
     def _with_subject_hidden(self, predictor: Predictor) -> dict[str, Any] | None:
         if self._without_subject is None:

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from shortcut_core.audit.detection import Detection
+from shortcut_core.audit.memory import NO_MEMORY, Memory
 from shortcut_core.audit.sampling import sample_by_class
 from shortcut_core.base.rows import chunks
 from shortcut_core.config.thresholds import GOES_AGAINST, SAMPLED_IMAGES
@@ -49,7 +50,9 @@ class RealGroups:
     against: np.ndarray
 
     @classmethod
-    def infer(cls, targets: Sequence[Detection], held_out: Split, seed: int) -> "RealGroups | None":
+    def infer(
+        cls, targets: Sequence[Detection], held_out: Split, seed: int, memory: Memory = NO_MEMORY
+    ) -> "RealGroups | None":
         """By all the readings of the first target's cue. None if it cannot measure new images."""
         main = [target for target in targets if target.cue is targets[0].cue]
         functions = [t.reading.remeasure for t in main if t.reading.remeasure and t.is_found]
@@ -63,7 +66,10 @@ class RealGroups:
         known = main[0].split.sample_by_content(_FITTED_IMAGES)
         every = np.arange(len(held_out))
         split = held_out.take(sample_by_class(held_out.labels, every, SAMPLED_IMAGES, seed))
-        against = goes_against(measures(known), known.labels, measures(split), split.labels)
+        memory = memory.about("against", [t.identity for t in main], split.fingerprint())
+        against = memory.array(
+            lambda: goes_against(measures(known), known.labels, measures(split), split.labels)
+        )
         return cls(main[0].cue.name, split, against)
 
     def answers(self, predictor: Predictor) -> np.ndarray:

@@ -39,6 +39,7 @@ from shortcut_tools.fix.unlabeled import TO_LABEL, ask_for_labels, read_unlabele
 from shortcut_tools.fix.verdict import class_falls, verdict
 
 _MOST_VALUES = 100
+_SECONDS_AFTER_AUDIT = 90  # For heads, edits and exports, on a core of 2021.
 _LABELS_WANTED = f"Ten labels would put the unlabelled images to use: see {TO_LABEL}."
 _MAY_HAVE_SEEN = (
     "The data has no split that your model is known not to have seen, so its figures may be those "
@@ -55,6 +56,7 @@ class FixExperiment(Experiment):
     """Two models for each seed: `baseline`, and `fixed`."""
 
     verb = "fix"
+    edited_images = 800
     settings: FixSettings
 
     def __init__(self, inputs: Inputs, examples: Any, users: UsersModel | None = None) -> None:
@@ -120,6 +122,8 @@ class FixExperiment(Experiment):
         )
 
     def _start(self, trial: Trial) -> tuple[DataAudit, Fitted]:
+        if self.network.encoder:
+            trial.devices.forecast.expect_step("repair and proof", _SECONDS_AFTER_AUDIT)
         return audit_training(trial, self._encoder), trial.fit(self._baseline)
 
     def _diagnose(self, trial: Trial) -> Diagnosis:
@@ -131,6 +135,10 @@ class FixExperiment(Experiment):
 
     def _proof(self, trial: Trial) -> Proof:
         return Proof(trial, trial.shared(self._diagnose), self.scored, self.settings.proof_images)
+
+    def answer(self, trial: Trial, name: str, fitted: Fitted) -> Answers:
+        trial.shared(self._proof).edit()
+        return super().answer(trial, name, fitted)
 
     def measure(
         self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]

@@ -1,6 +1,7 @@
 """Whole runs, through the Python API and the command line."""
 
 import json
+import math
 
 import keras
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow as tf
 from scipy.special import softmax
 
 import diffdiv_tf
-from diffdiv_tf import counterfactuals, scoring
+from diffdiv_tf import conditions, counterfactuals, scoring
 from diffdiv_tf.cli import main
 from helpers import bars, rendered, save_image, shallow_denoiser, smooth_network
 from shortcut_core import UserError, from_arrays
@@ -138,3 +139,24 @@ def test_pretrained_members_share_a_body_and_differ_in_their_heads(tmp_path):
     first, second = np.array(result.load_model("baseline").get_weights(), object).reshape(2, 4)
     np.testing.assert_allclose([first[0], second[0]], [pretrained.get_weights()[0]] * 2, atol=1e-6)
     assert not np.allclose(first[2], second[2], atol=1e-3)
+
+
+def test_ood_share_counts_the_real_images_and_other_fidelities_are_kept(tmp_path, monkeypatch):
+    counts, train_ensemble = {}, conditions.train_ensemble
+
+    def counting(trial, title, unlabelled=None):
+        counts[title] = unlabelled and unlabelled.images.shape[0]
+        counts["train"] = len(trial.dataset.splits["train"])
+        return train_ensemble(trial, title, unlabelled)
+
+    monkeypatch.setattr(conditions, "train_ensemble", counting)
+    data = from_arrays(*bars(320, classes=2), {"side": np.arange(320) // 2 % 2})
+    settings = {"cues": "label,side", "ood_share": 0.3, "members": 2}
+    settings |= {"fidelity": 3, "fidelities": "2,4", "keep_fidelities": True}
+    result = diffdiv_tf.train(data, smooth_network, **QUICK, out=tmp_path, **settings)
+    assert counts["ood"] == math.ceil(0.3 * counts["train"])
+    fidelity = result.results["seeds"][0]["fidelity"]
+    assert (fidelity["chosen"], [row["fidelity"] for row in fidelity["snapshots"]]) == (
+        3,
+        [2, 3, 4],
+    )

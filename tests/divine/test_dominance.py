@@ -175,3 +175,24 @@ def test_a_network_that_would_lose_the_loss_is_refused(position):
     with pytest.raises(UserError, match="no gradient"):
         require_second_derivatives(keras.Sequential([keras.Input((6, 6, 1)), *body]))
     require_second_derivatives(mnist_cnn((28, 28, 1), 10))
+
+
+def test_ranking_by_gradient_times_input_passes_over_black_pixels(problem):
+    model, images, _ = problem
+    images[:, :3] = 0
+    dominance = dominance_matrix(model, tf.constant(images), LABELS)[0].numpy()
+    nothing = np.empty((3, 0), np.int32)
+    pixels, values = dominance_map(
+        model, tf.constant(images), LABELS, 4, nothing, "gradient_times_input"
+    )
+    expected = np.argsort(-np.abs(dominance * images).sum(3).reshape(3, 25))[:, :4]
+    assert pixels.numpy().tolist() == expected.tolist() and expected.min() >= 15
+    np.testing.assert_allclose(values, dominance.reshape(3, 25, 2)[np.arange(3)[:, None], expected])
+
+
+@pytest.mark.parametrize(("progress", "weight"), [(0.0, 0.0), (0.1, 1.0), (0.9, 4.0)])
+def test_a_ramp_raises_the_weight_in_proportion_and_then_holds_it(float64, progress, weight):
+    model, images = smooth_network(SHAPE, 3), tf.random.uniform((3, *SHAPE), dtype=tf.float64)
+    batch = {"images": images, "labels": LABELS, "maps": images, "progress": np.full(3, progress)}
+    ramped, plain = unified_loss(model, batch, 4.0, ramp=0.4), unified_loss(model, batch, weight)
+    np.testing.assert_allclose(ramped["loss"], plain["loss"])

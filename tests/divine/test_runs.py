@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 import divine_tf
 from divine_tf.cli import main
+from divine_tf.settings import RANKINGS
 from helpers import bars, python, rendered, save_image
 from shortcut_core import UserError, from_arrays
 
@@ -160,3 +161,12 @@ def test_the_augmix_method_trains_another_model_than_the_baseline(tmp_path, with
     result = divine_tf.train(bars(), **QUICK, methods="augmix", out=tmp_path)
     baseline, augmix = (result.load_model(name).get_weights()[0] for name in result.models)
     assert not np.allclose(baseline, augmix)
+
+
+def test_the_ranking_and_the_ramp_each_train_a_model_of_their_own(tmp_path, without_saved_models):
+    kernels = set()
+    for name, value in [("seed", 0), ("dominance_ramp", 1), ("dominance_ranking", RANKINGS[1])]:
+        folders = {"out": tmp_path / name, "stage_dir": tmp_path / "stages"}
+        result = divine_tf.train(bars(), own_network, **QUICK, **folders, **{name: value})
+        kernels.add(result.load_model("divine").get_weights()[0].tobytes())
+    assert len(kernels) == 3

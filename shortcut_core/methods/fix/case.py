@@ -55,6 +55,7 @@ class Case:
         candidates keep the baseline's features.
       is_asked: Whether the user named the shortcut, by a cue, a column or examples.
       identity: A JSON value that changes when any of this does, for naming stages.
+      audited_train: How many images the training split had in the audit, before any sampling.
       names: The class names, if the backbone encodes text and the data bears them out.
       has_style: Whether a phrase for the whole picture tells the class, as a source's look does.
       uses_swaps: False in a first contest, which spares their features.
@@ -67,13 +68,14 @@ class Case:
     trains_whole: bool
     is_asked: bool
     identity: object
+    audited_train: float = np.inf
     names: ClassNames | None = None
     has_style: bool = False
     uses_swaps: bool = True
 
     @property
     def train(self) -> Split:
-        """The training split, and then any examples that are not in it."""
+        """The training split, or a sample of a large one, and then any examples not in it."""
         return self.data.train
 
     @property
@@ -126,7 +128,7 @@ class Case:
 
     def donors(self, target: Detection) -> Donors:
         """Those of the training split."""
-        return Donors(target, len(self.trial.dataset.splits["train"]))
+        return Donors(target, self.audited_train)
 
     @cached_property
     def swapped_images(self) -> list[SwappedImages]:

@@ -1,5 +1,6 @@
 """Finds the bias-conflicting images, and weights them so that the shortcut stops paying."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,13 +12,16 @@ from threadpoolctl import threadpool_limits
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.sampling import FOLDS, deal_folds
+from shortcut_core.base.rows import ComputedRows, Rows, subset
 from shortcut_core.cues.cue import Features
 from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.splits.carving import sample_positions
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
 from shortcut_core.methods.guidance import Examples
 
 _LEAST_PROBABILITY = 0.02
 _OUTLIER = 3.0
+_HEAVY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,28 @@ class Weighted:
     validation_groups: np.ndarray
     conflicting: int | None
 
+    def thinned(self, count: int, first: int, seed: int) -> tuple["Weighted", np.ndarray]:
+        """The same with `count` of its `first` images, and the positions of those.
+
+        The heaviest are all kept. A sample of the others takes on the weight of those left out.
+        """
+        labels, order = self.train.labels, np.argsort(-self.weights[:first], kind="stable")
+        heavy, others = np.split(order, [round(_HEAVY_SHARE * count)])
+        drawn = others[sample_positions(self.groups[others], count - len(heavy), seed, "thinned")]
+        factors = np.ones(len(labels))
+        factors[drawn] = len(others) / len(drawn)
+        chosen = np.union1d(heavy, drawn)
+        kept = np.concatenate([chosen, np.arange(first, len(labels))])
+        both, alone = ((factors * own)[kept] for own in (self.weights, self.cue_weights))
+        thinned = dataclasses.replace(
+            self,
+            train=self.train.take(kept),
+            weights=both / both.mean(),
+            cue_weights=alone / alone.mean(),
+            groups=self.groups[kept],
+        )
+        return thinned, chosen
+
 
 def _plain_probabilities(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """A plain head's probabilities for each image, when it was fitted to other images."""
@@ -55,7 +81,7 @@ def _plain_probabilities(features: np.ndarray, labels: np.ndarray, folds: np.nda
 def from_cue_alone(
     scores: np.ndarray,
     labels: np.ndarray,
-    features: np.ndarray | None = None,
+    features: Rows | None = None,
     sources: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weight 1 / p(class | cue) of each image, and whether the cue points to another class.
@@ -82,7 +108,7 @@ def from_cue_alone(
         len(np.unique(folds[seen_labels == label])) == FOLDS for label in model.classes_
     )
     if features is not None and is_spread:
-        plain = _plain_probabilities(features[measured], seen_labels, folds)
+        plain = _plain_probabilities(features[np.flatnonzero(measured)], seen_labels, folds)
         probabilities = np.sqrt(probabilities * plain) + 1e-12
         probabilities /= probabilities.sum(1, keepdims=True)
     own = probabilities[model.classes_ == seen_labels[:, None]]
@@ -118,6 +144,11 @@ def _with_examples(
     return longer
 
 
+def _when_asked(encoder: Features, images: Rows) -> Rows:
+    """The images' features, of which only the audited ones will be read."""
+    return ComputedRows(images.shape[:1], lambda asked: encoder.pooled(subset(images, asked)))
+
+
 def weigh(
     dataset: Dataset,
     audit: DataAudit,
@@ -138,7 +169,7 @@ def weigh(
     else:
         pool, columns = audit.pool, [audit.for_pool(t, r.scores) for t in targets for r in t.rules]
         scores = np.column_stack([np.empty((len(pool), 0)), *columns])
-        features = frozen.pooled(pool.images) if frozen and columns else None
+        features = _when_asked(frozen, pool.images) if frozen else None
         both, conflicts = from_cue_alone(scores, pool.labels, features, pool.sources)
         groups, checked = np.split(2 * pool.labels + conflicts, [len(train)])
         weights = [

@@ -107,15 +107,15 @@ class Outcome:
 
     @property
     def is_settled(self) -> bool:
-        """Whether the best model does about as well against the shortcut as with it."""
+        """Whether swaps have nothing to add: real images judged, or the winner saw no cue.
+
+        A few real images cannot tell which of the many heads that swaps would add is the best.
+        """
         if self.search is None:
             return False
         winner = self.search["winner"]
-        if winner is not None and self.entries[winner][1].is_blind:
-            return True
-        best = (self.search["chosen"] or [self.search["plain"]])[0]
-        is_near = best["score"] >= best["accuracy"] - thresholds.NEAR_ENOUGH
-        return self.case.real_images_judge and is_near
+        is_blind = winner is not None and self.entries[winner][1].is_blind
+        return is_blind or self.case.real_images_judge
 
 
 def _contest(case: Case, repairs: Sequence[Repair], is_named: bool) -> Outcome:

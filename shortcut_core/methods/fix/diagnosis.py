@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortcut_core.audit.data import DataAudit, audit_data
+from shortcut_core.audit.cached import cached_audit
+from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.donors import Donors
 from shortcut_core.audit.reliance import RelianceTest
@@ -67,10 +68,12 @@ def audit_training(trial: Trial, features: Encoder | None) -> DataAudit:
     if known and known.audited_by:
         features = open_encoder(known.audited_by, trial.dataset, trial.settings, trial.devices)
     say("Auditing the training images.")
-    return audit_data(
+    return cached_audit(
         trial.dataset,
         features,
-        words=words,
+        words,
+        trial.settings,
+        trial.devices,
         only=("train", "validation"),
         cues=cues_to_audit(named),
         images=config.sample_images,
@@ -135,7 +138,20 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
         d.is_found and d.precedence == Precedence.STYLE and d.finding.strength >= WEAKEST_TARGET
         for d in audit.detections
     )
+    whole = len(splits["train"])
+    if not trains_whole and 0 < config.repair_images < whole:
+        data, chosen = data.thinned(config.repair_images, whole, trial.seed)
+        trial = trial.on(splits["train"].take(chosen))
     case = Case(
-        trial, baseline, plan.targets, data, trains_whole, is_asked, identity, usable, has_style
+        trial,
+        baseline,
+        plan.targets,
+        data,
+        trains_whole,
+        is_asked,
+        identity,
+        whole,
+        usable,
+        has_style,
     )
     return Diagnosis(audit, plan, case, names is not None)

@@ -33,6 +33,12 @@ class RepairConfig(WordsConfig):
     sample_images: int = setting(
         SAMPLED_IMAGES, "How many training images are audited. 0 takes all.", low=0
     )
+    repair_images: int = setting(
+        30_000,
+        "The most training images that a repaired last layer learns from. Those that go against "
+        "the shortcut come first. 0 takes all.",
+        low=0,
+    )
     repair_swaps: int = setting(
         400, "Images with a cue swapped that a new last layer learns from.", low=10
     )

@@ -42,27 +42,24 @@ def movement(
 class ConsistentHeads:
     """Fits weighted logistic regressions with the consistency penalty w'Mw.
 
-    On the eigenvectors of M the penalty is one number a feature. Those, and the heads, are kept
-    for as long as the same images are asked for.
+    On the eigenvectors of M the penalty is one number a feature. Those are kept for as long as
+    the same images are asked for.
     """
 
     def __init__(self, case: Case) -> None:
         self._case, self._known = case, np.zeros(0, bool)
-        self._heads: dict[tuple[float, float, float], Head] = {}
 
     def fit(self, exponent: float, penalty: float, ridge: float, known: np.ndarray) -> Head:
         """A head from the `known` images and their swaps alone."""
-        case, settings = self._case, (exponent, penalty, ridge)
+        case = self._case
         if not np.array_equal(known, self._known):
             swaps = [swap.take(known[swap.hosts]) for swap in case.swaps]
             moved, self._axes = np.linalg.eigh(movement(case.features, case.labels, swaps))
             self._moved, self._turned = np.maximum(moved, 0), case.features[known] @ self._axes
-            self._known, self._heads = known, {}
-        if settings not in self._heads:
-            weights, penalties = case.weights[known] ** exponent, penalty * self._moved + ridge
-            head = fit_head(self._turned, case.labels[known], weights, penalties, case.classes)
-            self._heads[settings] = Head(self._axes @ head.weights, head.bias)
-        return self._heads[settings]
+            self._known = known
+        weights, penalties = case.weights[known] ** exponent, penalty * self._moved + ridge
+        head = fit_head(self._turned, case.labels[known], weights, penalties, case.classes)
+        return Head(self._axes @ head.weights, head.bias)
 
 
 def obstacle(case: Case) -> str | None:

@@ -55,6 +55,18 @@ def test_the_head_minimises_its_stated_loss(seed, monkeypatch):
     assert ahead == pytest.approx(behind, abs=1e-7)
 
 
+def test_thinning_keeps_the_conflicting_images_the_examples_and_each_group_s_weight():
+    labels, conflicts = np.arange(1004) % 2, np.arange(1004) % 100 < 2
+    weights, groups = np.where(conflicts, 49.0, 1.0), 2 * labels + conflicts
+    split = Split(np.arange(1004), labels, np.arange(1004, dtype=np.uint64), {})
+    data = Weighted(split, weights, weights, groups, groups[:0], int(conflicts.sum()))
+    thinned, chosen = data.thinned(200, 1000, seed=0)
+    assert thinned.train.images[:].tolist() == [*chosen, *range(1000, 1004)] and len(chosen) == 200
+    assert {*np.flatnonzero(conflicts[:1000])} <= {*chosen}
+    shares = [np.bincount(d.groups, d.weights) / d.weights.sum() for d in (data, thinned)]
+    np.testing.assert_allclose(*shares, atol=0.005)
+
+
 def test_expected_accuracy_is_the_accuracy_of_normal_margins():
     groups = np.repeat([0, 1, 2], [20000, 20000, 2])
     leads = np.random.default_rng(0).normal(np.array([1.0, -0.5, -9])[groups], 2)

@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from tinted import save_backbone, tinted_data
 
 import shortcut_tools
+from shortcut_core.base.rows import ComputedRows
 from shortcut_core.config.presets import resolve
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.head import fit_head
@@ -23,6 +24,17 @@ def test_the_head_is_scikit_learns():
     head = fit_head(features, split.labels, np.ones(150), 0.01, 3)
     reference = LogisticRegression(C=1 / (2 * 0.01 * 150), tol=1e-8).fit(features, split.labels)
     np.testing.assert_allclose(head.weights, reference.coef_.T, atol=5e-3)
+
+
+def test_features_read_in_parts_give_the_same_head(monkeypatch):
+    monkeypatch.setattr("shortcut_core.methods.head._STREAMED_ROWS", 64)
+    features, split = clouds(0.3)
+    weights = np.random.default_rng(0).random(150)
+    whole, streamed = (
+        fit_head(rows, split.labels, weights, 0.01, 3)
+        for rows in (features, ComputedRows(features.shape, lambda asked: features[asked]))
+    )
+    np.testing.assert_allclose(streamed.logits(features), whole.logits(features), atol=1e-6)
 
 
 def test_wrong_labels_call_for_a_stronger_ridge():

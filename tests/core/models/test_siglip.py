@@ -57,7 +57,7 @@ def test_images_of_any_shape_get_the_features_of_keras_hub_s_layers(folder, two_
     np.testing.assert_allclose(np.linalg.norm(pooled, axis=1), 1, atol=1e-5)
 
 
-def test_int8_features_are_near_the_floats_and_cached_apart(folder, one_cpu, monkeypatch):
+def test_int8_features_are_near_the_floats_and_cached_apart(folder, one_cpu, two_cpus, monkeypatch):
     pytest.importorskip("ai_edge_litert", reason="needs the hub extra")
     monkeypatch.setattr("shortcut_core.encoders.features.quickest_float", lambda: tf.float32)
     backbone = open_backbone(str(folder), GREY.shape[1:])
@@ -65,6 +65,8 @@ def test_int8_features_are_near_the_floats_and_cached_apart(folder, one_cpu, mon
     assert np.sum(floats.pooled(GREY) * quantized.pooled(GREY), 1).min() > 0.99
     np.testing.assert_array_equal(quantized.pooled(GREY[1:], False), quantized.pooled(GREY)[1:])
     assert quantized.patches(GREY).shape == (3, 3, 3, 8) and quantized.identity != floats.identity
+    shared = Encoder(backbone, two_cpus, folder / "cache", True)
+    np.testing.assert_array_equal(shared.pooled(GREY, False), quantized.pooled(GREY))
 
 
 def test_a_classifier_on_it_is_saved_in_both_forms(folder):

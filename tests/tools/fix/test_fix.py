@@ -92,6 +92,14 @@ def test_other_test_images_change_nothing_in_the_repair(frozen, refitted):
         np.testing.assert_array_equal(ours.numpy(), theirs.numpy())
 
 
+def test_streamed_features_and_a_sample_of_the_images_repair_as_well(frozen, refitted, monkeypatch):
+    monkeypatch.setattr("shortcut_core.methods.last_layer._HELD_IMAGES", 150)
+    result = frozen(tinted_data(1.0), repair_images=200)
+    before, after = worst_groups(result)
+    assert before == pytest.approx(worst_groups(refitted)[0], abs=0.03) and after > 0.8
+    assert not list(result.folder.rglob("features.npy"))
+
+
 def test_with_no_shortcut_the_fixed_model_is_the_baseline(frozen):
     result = frozen(tinted_data(0.5))
     assert result.results["repair"]["approach"] == "none"

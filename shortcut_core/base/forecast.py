@@ -1,0 +1,68 @@
+"""Says how long a whole command has left, where encoding images is most of its work."""
+
+import time
+from dataclasses import dataclass
+
+from shortcut_core.base.progress import say
+
+_SHORTEST = 60.0  # Seconds. A command with less left says nothing.
+_PAUSE = 60.0  # The least time between two messages.
+_PAUSE_SHARE = 0.1  # Of the time so far, so that a run of days fills no log.
+
+
+def in_words(seconds: float) -> str:
+    """Such as "12 min" or "3 h"."""
+    minutes = seconds / 60
+    return f"{max(1, minutes):.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"
+
+
+@dataclass
+class _Encoding:
+    originals: int = 0
+    derived: int = 0
+    done: int = 0
+    seconds: float = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        left = max(0, self.originals + self.derived - self.done)
+        return left * self.seconds / max(1, self.done)
+
+
+class Forecast:
+    """The images that each encoder has yet to see, at its measured rate, and the other steps."""
+
+    def __init__(self) -> None:
+        self._encodings: dict[str, _Encoding] = {}
+        self._steps: dict[str, float] = {}
+        self._started = time.monotonic()
+        self._next_message = self._started + _PAUSE  # By then every step has been announced.
+
+    def expect_images(self, encoder: str, originals: int, derived: int) -> None:
+        """The encoder of this identity is to see some of the data's images, and edits of them.
+
+        The steps of a command share the originals, so the largest count of those stands.
+        """
+        encoding = self._encodings.setdefault(encoder, _Encoding())
+        encoding.originals = max(encoding.originals, originals)
+        encoding.derived += derived
+
+    def expect_step(self, name: str, seconds: float) -> None:
+        """Other work will take about so long. Give 0 once it is done."""
+        self._steps[name] = seconds
+
+    @property
+    def seconds_left(self) -> float:
+        """Of all that is expected."""
+        return sum(one.seconds_left for one in self._encodings.values()) + sum(self._steps.values())
+
+    def encoded(self, encoder: str, count: int, seconds: float) -> None:
+        """Counts some images as done, and from time to time says what is left."""
+        if not (encoding := self._encodings.get(encoder)):
+            return
+        now = time.monotonic()
+        encoding.done += count
+        encoding.seconds += seconds
+        if now >= self._next_message and self.seconds_left >= _SHORTEST:
+            say(f"The whole command has about {in_words(self.seconds_left)} left.")
+            self._next_message = now + max(_PAUSE, _PAUSE_SHARE * (now - self._started))
