@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from divine_tf.dominance import dominance_direction, dominant_pixels, ranked
+from divine_tf.dominance import dominance_direction, dominance_matrix, dominant_pixels, ranked
 from divine_tf.rounds import Maps
 from divine_tf.settings import RANKINGS
 from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
@@ -16,6 +16,8 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.runtime.devices import Batch
+
+_DOMINANCE_IMAGES = 256
 
 
 def suppressed_accuracies(classifier: KerasPredictor, split: Split, maps: Maps) -> dict[str, float]:
@@ -76,3 +78,16 @@ def own_gradient_metrics(
         "own_gradient_accuracy": min(accuracies.values()),
         "own_gradient_by_ranking": accuracies,
     }
+
+
+def dominance_parts(classifier: KerasPredictor, train: Split, maps: Maps) -> dict[str, float]:
+    """The terms of Equation 10 on some training images: it is `maps` + `own` - 2 `product`."""
+    positions = train.positions_by_content(_DOMINANCE_IMAGES)
+    split = train.take(positions)
+    find = classifier.devices.rowwise(
+        lambda batch: dominance_matrix(classifier.model, batch["images"], batch["labels"])[0]
+    )
+    own = map_images(classifier.devices, find, split.images, labels=split.labels)
+    wanted = maps.unified(positions, own.shape[1:])
+    products = {"maps": wanted * wanted, "own": own * own, "product": wanted * own}
+    return {name: float(terms.sum() / len(split)) for name, terms in products.items()}

@@ -54,6 +54,9 @@ class DivineExperiment(Experiment):
         scores = stage.json("scores.json", partial(self._suppressed_scores, trial, fitted))
         accuracies = [common["accuracy"], *scores["suppressed_accuracy"].values()]
         scores |= {"clean_accuracy": accuracies[0], "mean_accuracy": float(np.mean(accuracies))}
+        if name in ("baseline", "divine"):
+            train, maps = self.dataset.splits["train"], search.maps.first(search.accepted)
+            scores["dominance"] = evaluation.dominance_parts(fitted.keras_predictor, train, maps)
         if self._benchmark:
             stage = trial.workspace.stage("corruption scores", fitted.key, self._benchmark.key)
             self._errors[name] = stage.json(

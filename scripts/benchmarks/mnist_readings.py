@@ -3,9 +3,9 @@
 usage: python scripts/benchmarks/mnist_readings.py MNIST_FOLDER OUT.json     (about 10 minutes)
 
 The paper sets suppressed pixels "to zero" without saying how pixels are scaled, so zero may be
-black or a grey. Nor does it give the network's widths, or say whether the Jacobian is of the
-probability or of the logit. One reading goes beyond its text, and ranks pixels by |x * D|.
-Accuracies are on validation images, as a reading is chosen by them.
+black or a grey. Nor does it give the network's widths and initial weights, or say whether the
+Jacobian is of the probability or of the logit. One reading goes beyond its text, and ranks pixels
+by |x * D|. Accuracies are on validation images, as a reading is chosen by them.
 """
 
 import sys
@@ -23,12 +23,15 @@ SCALINGS = {  # What is subtracted from a pixel of 0 to 255, and what it is then
     "standardised": (33.3, 78.6),
     "-1 to 1": (127.5, 127.5),
 }
-READINGS = [  # The scaling, the factor on the widths, and what ranks the pixels.
-    ("0 to 1", 1, ("probability times input", "probability", "logit")),
-    ("0 to 1", 3, ("probability times input",)),
-    ("0 to 255", 1, ("probability",)),
-    ("standardised", 1, ("probability",)),
-    ("-1 to 1", 1, ("probability",)),
+BOTH = ("probability times input", "probability")
+READINGS = [  # The scaling, the factor on the widths, the initial weights, and what ranks pixels.
+    ("0 to 1", 1, "glorot", BOTH),
+    ("0 to 1", 2, "glorot", BOTH),
+    ("0 to 1", 1, "he", (*BOTH, "logit")),
+    ("0 to 1", 3, "he", BOTH[:1]),
+    ("0 to 255", 1, "he", ("probability",)),
+    ("standardised", 1, "he", ("probability",)),
+    ("-1 to 1", 1, "he", ("probability",)),
 ]
 TRAINING_IMAGES, TEST_IMAGES, EPOCHS, ROUNDS, PERCENT = 10_000, 1000, 3, 3, 3
 
@@ -51,9 +54,9 @@ def main(folder: str, out: str) -> None:
     test = sample(data.splits["validation"], TEST_IMAGES, "readings")
     count = pixel_count(data.image_shape, PERCENT)
 
-    def trained(images: np.ndarray, scale: int, seed: int) -> keras.Model:
+    def trained(images: np.ndarray, scale: int, start: str, seed: int) -> keras.Model:
         keras.utils.set_random_seed(seed)
-        model = mnist_cnn(data.image_shape, len(data.classes), scale)
+        model = mnist_cnn(data.image_shape, len(data.classes), scale, f"{start}_uniform")
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.Adam(1e-3), loss, steps_per_execution=50, jit_compile=False)
         model.fit(images, train.labels, 64, EPOCHS, verbose=0)
@@ -78,10 +81,10 @@ def main(folder: str, out: str) -> None:
         return np.hstack([gone, np.concatenate(found)])
 
     results: dict[str, Any] = {}
-    for scaling, scale, outputs in READINGS:
+    for scaling, scale, start, outputs in READINGS:
         zero, unit = SCALINGS[scaling]
         known, unseen = ((split.images[:].astype("f4") - zero) / unit for split in (train, test))
-        baseline = trained(known, scale, 0)
+        baseline = trained(known, scale, start, 0)
         for output in outputs:
             gone, hidden = (np.empty((len(split), 0), np.int32) for split in (train, test))
             model, sets = baseline, [unseen]
@@ -90,9 +93,9 @@ def main(folder: str, out: str) -> None:
                 sets.append(suppress(unseen, hidden))
                 if number < ROUNDS:
                     gone = with_next_round(model, output, known, train.labels, gone)
-                    model = trained(suppress(known, gone), scale, number)
+                    model = trained(suppress(known, gone), scale, start, number)
             scores = [float(np.mean(np.argmax(baseline(x), 1) == test.labels)) for x in sets]
-            reading = f"{scaling}, width {scale}, {output}"
+            reading = f"{scaling}, width {scale}, {start}, {output}"
             results[reading] = {"accuracies": scores, "mean": np.mean(scores)}
             files.write_json(Path(out), results)
 

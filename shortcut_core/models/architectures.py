@@ -11,14 +11,16 @@ Builder = Callable[[tuple[int, ...], int], keras.Model]
 _MOMENTUM = 0.9
 
 
-def mnist_cnn(shape: tuple[int, ...], classes: int, scale: int = 1) -> keras.Model:
-    """DIVINE, section 3.6, which does not state the widths. `scale` multiplies ours.
+def mnist_cnn(
+    shape: tuple[int, ...], classes: int, scale: int = 1, initializer: str = "he_uniform"
+) -> keras.Model:
+    """DIVINE, section 3.6, which states no widths or initial weights. `scale` multiplies ours.
 
     ReLU and max-pooling commute, so pooling first gives the paper's function with less work.
     """
     features = images = keras.Input(shape)
     for width in (8, 16, 32, 32, 64):
-        layer = layers.Conv2D(scale * width, 3, padding="same", kernel_initializer="he_uniform")
+        layer = layers.Conv2D(scale * width, 3, padding="same", kernel_initializer=initializer)
         features = layer(features)
         features = layers.ReLU()(layers.MaxPooling2D(padding="same")(features))
     features = layers.Flatten()(features)

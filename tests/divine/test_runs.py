@@ -170,3 +170,13 @@ def test_the_ranking_and_the_ramp_each_train_a_model_of_their_own(tmp_path, with
         result = divine_tf.train(bars(), own_network, **QUICK, **folders, **{name: value})
         kernels.add(result.load_model("divine").get_weights()[0].tobytes())
     assert len(kernels) == 3
+
+
+def test_after_one_round_the_baseline_s_product_with_the_maps_is_their_own_square(
+    tmp_path, without_saved_models
+):
+    """The maps are then the baseline's D at its dominant pixels, and 0 elsewhere."""
+    parts = divine_tf.train(bars(), own_network, **QUICK, out=tmp_path).models["baseline"][
+        "dominance"
+    ]
+    assert parts["own"] > parts["maps"] == pytest.approx(parts["product"], rel=1e-3)
