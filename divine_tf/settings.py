@@ -74,7 +74,7 @@ class PatchesConfig(Config):
     patches_percent: float = setting(
         15.0, "The share of patches that a round of divine_patches suppresses.", low=0.1, high=50
     )
-    patches_rounds: int = setting(3, "Its rounds.", low=1, high=20)
+    patches_rounds: int = setting(6, "Its rounds.", low=1, high=20)
     patches_hidden: str = setting(
         "after",
         "Whether it drops patches after the encoder, or hides them before it and encodes again.",

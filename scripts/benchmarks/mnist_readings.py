@@ -37,7 +37,7 @@ TRAINING_IMAGES, TEST_IMAGES, EPOCHS, ROUNDS, PERCENT = 10_000, 1000, 3, 3, 3
 
 
 def main(folder: str, out: str) -> None:
-    start_tensorflow(onednn=False)  # It is several times slower here without AVX-512.
+    start_tensorflow()
     import keras
     import tensorflow as tf
 

@@ -6,6 +6,7 @@ from shortcut_core.config.fields import Config, setting
 
 NETWORKS = (
     "mnist_cnn",
+    "mnist_glorot_cnn",
     "small_cnn",
     "tiny_cnn",
     "pooled_cnn",

@@ -107,6 +107,7 @@ def _application(name: str, shape: tuple[int, ...], classes: int) -> keras.Model
 
 BUILDERS: dict[str, Builder] = {
     "mnist_cnn": mnist_cnn,
+    "mnist_glorot_cnn": partial(mnist_cnn, initializer="glorot_uniform"),
     "small_cnn": small_cnn,
     "tiny_cnn": tiny_cnn,
     "pooled_cnn": partial(tiny_cnn, pooled=True),

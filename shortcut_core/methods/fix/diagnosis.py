@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from shortcut_core.audit.cached import cached_audit
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
-from shortcut_core.audit.donors import Donors
 from shortcut_core.audit.reliance import RelianceTest
 from shortcut_core.base.progress import say
-from shortcut_core.config.thresholds import CUE_IS_CLASS, WEAKEST_TARGET
+from shortcut_core.config.thresholds import WEAKEST_TARGET
 from shortcut_core.cues.cue import Precedence
 from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.encoders.class_names import ClassNames
@@ -20,15 +17,14 @@ from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.encoders.phrasebook import Language
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
+from shortcut_core.methods.fix.class_itself import why_class_itself
 from shortcut_core.methods.fix.conflicting import weigh
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_core.methods.fix.swapped import swap_cue
 from shortcut_core.methods.fix.targets import Plan, choose_targets, cues_to_audit
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.wording import listed
 
 _CHECKED_IMAGES = 100
-_NAMED_SWAPS = 16
 
 
 @dataclass(frozen=True)
@@ -88,20 +84,6 @@ def _class_names(trial: Trial, audit: DataAudit, encoder: Language) -> ClassName
     return names if names.are_borne_out(audited.images, audited.labels) else None
 
 
-def changes_class(detection: Detection, names: ClassNames, seed: int) -> bool:
-    """Whether the cue's swap turns images into the donors' class, as the class names judge it."""
-    if detection.swap is None or detection.cue.swap_moves_subject:
-        return False
-    split = detection.split
-    swapped = swap_cue(split, detection, detection.swap, Donors(detection), _NAMED_SWAPS, seed)
-    rows, own = np.arange(len(swapped.hosts)), split.labels[swapped.hosts]
-    before, after = (
-        np.mean(scores[rows, own] - scores[rows, swapped.donor_labels])
-        for scores in map(names.scores, (split.images[swapped.hosts], swapped.images[:]))
-    )
-    return bool(before - after >= CUE_IS_CLASS * 2 * before > 0)
-
-
 def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: bool) -> Diagnosis:
     """Chooses the targets among the audit's findings, and weighs the images against them."""
     config, guidance, splits = trial.config(RepairConfig), trial.guidance, trial.dataset.splits
@@ -119,7 +101,7 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
         config,
         guidance.marked,
         is_followed if trains_whole else None,
-        lambda detection: names is not None and changes_class(detection, names, trial.seed),
+        lambda detection: why_class_itself(detection, names, language, trial.seed),
     )
     if not (plan.targets or guidance.groups or guidance.examples):
         return Diagnosis(audit, plan, None)

@@ -9,7 +9,9 @@ from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.sentences import noun_of
 from shortcut_core.config import thresholds
+from shortcut_core.cues.cue import Precedence
 from shortcut_core.cues.registry import CUES
+from shortcut_core.encoders.vocabulary import FAMILIES
 from shortcut_core.methods.fix.settings import RepairConfig
 
 
@@ -59,6 +61,12 @@ def _named_plan(audit: DataAudit, named: Sequence[str], found: Sequence[Detectio
     return Plan(tuple(targets), left)
 
 
+def _are_unrelated(cause: Detection, effect: Detection) -> bool:
+    """Pervading phrases of two families: an age may go with a gender, but is no effect of it."""
+    phrases = {cause.reading.phrase, effect.reading.phrase}
+    return sum(family.pervades and bool(phrases & {*family.phrases}) for family in FAMILIES) == 2
+
+
 def _allowed(
     detection: Detection, found: Sequence[Detection], allow: Mapping[str, str]
 ) -> str | None:
@@ -66,7 +74,7 @@ def _allowed(
     finding, phrase = detection.finding, (detection.reading.phrase or "").lower()
     if reason := allow.get(finding.cue) or allow.get(phrase):
         return reason
-    for cause in found:
+    for cause in (cause for cause in found if not _are_unrelated(cause, detection)):
         is_allowed = {cause.cue.name, (cause.reading.phrase or "").lower()} & set(allow)
         if is_allowed and finding.explained_by == cause.cue.name and not cause.finding.explained_by:
             return f"It goes with {noun_of(cause.cue, cause.finding.phrase)}, which is left too."
@@ -114,7 +122,7 @@ def choose_targets(
     config: RepairConfig,
     marked: Sequence[str] = (),
     is_followed: Callable[[Detection], bool] | None = None,
-    is_class: Callable[[Detection], bool] = lambda detection: False,
+    why_class: Callable[[Detection], str | None] = lambda detection: None,
 ) -> Plan:
     """The cues in --remove, or else the strong ones that are not allowed.
 
@@ -124,15 +132,17 @@ def choose_targets(
       marked: The cues that the user marked on the audit's page.
       is_followed: Whether the baseline follows a cue. Give it if the whole network is to be
         trained: every image then takes every swap, so fewer are chosen.
-      is_class: Whether a cue is what the class names mean, as the color of a red apple is.
+      why_class: The reason to leave a cue that is the class itself, as a red apple's color is.
     """
     found = [d for d in audit.detections if d.is_found]
     if config.remove:
         return _named_plan(audit, config.remove, found)
     allow = dict.fromkeys(config.allow, "It is in --allow.")
-    for cause in (d for d in found if not (d.finding.explained_by or _unsuitable(d, marked))):
-        if cause.cue.name not in (*allow, *marked) and is_class(cause):
-            allow[cause.cue.name] = "Left: by the class names, it is the class itself."
+    for one in found:
+        is_own_cause = not one.finding.explained_by or one.precedence == Precedence.STYLE
+        is_open = one.cue.name not in (*allow, *marked) and not _unsuitable(one, marked)
+        if is_own_cause and is_open and (reason := why_class(one)):
+            allow[(one.reading.phrase or one.cue.name).lower()] = reason
     reasons = [_allowed(d, found, allow) or _unsuitable(d, marked) for d in found]
     suitable = [d for d, why in zip(found, reasons, strict=True) if not why]
     targets = []

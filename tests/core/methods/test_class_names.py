@@ -1,11 +1,15 @@
 """The repair from class names, on features whose meaning is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from shortcut_core.data.dataset import Split
 from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.evaluation.judge import Judge, doubt_after
+from shortcut_core.methods.fix.class_itself import why_class_itself
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.repairs.class_names import held_head, name_directions, whitened
 
@@ -77,3 +81,16 @@ def test_remove_takes_a_phrase_as_it_takes_a_cue():
     config = RepairConfig(remove="color,A  Cartoon,with a kite", allow="underwater")
     assert config.remove == ("color", "a cartoon", "with a kite")
     assert config.words == ("a cartoon", "with a kite") and config.allow == ("underwater",)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("is_class", [False, True])
+def test_without_names_a_phrase_is_the_class_if_only_wrong_labels_go_against_it(is_class, seed):
+    labels, differs = np.arange(400) % 2, np.arange(400) % 40 < 2
+    styles = labels ^ differs
+    shown = features(0 * labels if is_class else labels, styles, seed)
+    detection = SimpleNamespace(
+        split=Split(shown, labels, np.arange(400, dtype=np.uint64), {}),
+        reading=SimpleNamespace(values=styles[:, None].astype(float), phrase="a cartoon"),
+    )
+    assert bool(why_class_itself(detection, None, Language(), seed)) == is_class

@@ -13,6 +13,7 @@ from shortcut_core.audit.data import audit_data
 from shortcut_core.audit.detection import Detection
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
+from shortcut_core.cues.cue import Precedence
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Split
 from shortcut_core.evaluation.judge import Judge, Score, expected_accuracies, with_whole_cue
@@ -225,6 +226,20 @@ def test_targets_and_a_reason_for_every_other_finding(config, is_followed, remov
     plan = choose_targets(audit, RepairConfig(**config), (), is_followed)
     assert plan.cues == removed
     assert {*plan.left} == {d.finding.cue for d in FOUND} - {*removed}
+
+
+def test_a_phrase_that_is_the_class_is_left_with_its_effects_but_not_with_another_family():
+    found = [detection("color", 0.8, "words")]
+    for phrase, cause in (("an older person", "words"), ("a woman", "words"), ("a man", None)):
+        one = detection("words", 0.9, cause, swap=False)
+        one.reading.phrase = phrase
+        found.insert(0, dataclasses.replace(one, precedence=Precedence.STYLE))
+    plan = choose_targets(
+        SimpleNamespace(detections=found),
+        RepairConfig(),
+        why_class=lambda one: "It is the class." if one.reading.phrase == "a man" else None,
+    )
+    assert plan.phrases == ["an older person"] and [*plan.left] == ["color"]
 
 
 def test_a_doubtful_cue_is_worth_half_a_point():
