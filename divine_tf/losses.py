@@ -26,8 +26,9 @@ def _ignores_training_mode(model: keras.Model) -> bool:
             return False
         if isinstance(layer, keras.layers.BatchNormalization):
             return not layer.trainable
-        is_container = isinstance(layer, keras.Model)
-        return is_container or "training" not in inspect.signature(layer.call).parameters
+        if isinstance(layer, (keras.Model, keras.layers.Dense, keras.layers.EinsumDense)):
+            return True  # These take the argument, and at most pass it on.
+        return "training" not in inspect.signature(layer.call).parameters
 
     return all(map(ignores, [model, *all_layers(model)]))
 

@@ -1,9 +1,14 @@
 """Times one of the project's own steps. Run through speed.py."""
 
+import json
+import re
 import sys
+import tempfile
 import timeit
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import workloads as w
@@ -19,6 +24,28 @@ def matmul_rate(side: int) -> float:
     matrix = tf.random.normal((side, side))
     seconds = min(timeit.repeat(lambda: (matrix @ matrix).numpy(), number=1, repeat=5))
     return 2 * side**3 / seconds
+
+
+def operation_shares(step: Callable[[], object]) -> dict[str, float]:
+    """The share of the time in kernels that each type of operation takes, for those over 1%."""
+    import tensorflow as tf
+    from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
+
+    step()
+    with tempfile.TemporaryDirectory() as folder:
+        with tf.profiler.experimental.Profile(folder):
+            for _ in range(3):
+                step()
+        profile = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
+    times: Counter[str] = Counter()
+    for plane in profile.planes:
+        for event in (event for line in plane.lines for event in line.events):
+            if kernel := re.fullmatch(
+                r"[^: ]+:(\w+)", plane.event_metadata[event.metadata_id].name
+            ):
+                times[kernel[1]] += event.duration_ps
+    shares = {name: time / times.total() for name, time in times.most_common()}
+    return {name: share for name, share in shares.items() if share > 0.01}
 
 
 def main(workload: str) -> None:
@@ -57,7 +84,9 @@ def main(workload: str) -> None:
         model, passes = build_unet(w.SHAPE, "small"), w.DDIM_STEPS
         step = partial(image_drawer(model, devices, w.DDIM_STEPS), 0, np.arange(w.BATCH))
     flops = passes * w.BATCH * network_cost(model).flops
-    w.report(step, flops=flops, peak=matmul_rate(2048), weights=model.count_params())
+    seconds = w.timed(step)
+    facts = {"flops": flops, "peak": matmul_rate(2048), "weights": model.count_params()}
+    print(json.dumps(seconds | facts | {"operations": operation_shares(step)}))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -152,7 +153,8 @@ def main(workload: str, variant: str) -> None:
     step, model = {"dominance": dominance, "ensemble": ensemble, "sampling": sampling}[workload](
         variant, layout
     )
-    w.report(step, weights=sum(parameter.numel() for parameter in model.parameters()))
+    weights = sum(parameter.numel() for parameter in model.parameters())
+    print(json.dumps(w.timed(step) | {"weights": weights}))
 
 
 if __name__ == "__main__":

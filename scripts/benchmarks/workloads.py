@@ -1,6 +1,5 @@
 """What the speed benchmark runs, and how it is timed. Both sides import this."""
 
-import json
 import statistics
 import time
 from collections.abc import Callable
@@ -37,11 +36,11 @@ def processor() -> str:
     return ", ".join([name, *instructions[:1]])
 
 
-def report(step: Callable[[], object], **more: float) -> None:
-    """Prints the first call's time, and the median of those in the next few seconds, as JSON."""
+def timed(step: Callable[[], object]) -> dict[str, float]:
+    """The first call's time, and the median of those in the next few seconds."""
     times: list[float] = []
     while len(times) < 7 or sum(times[2:]) < SECONDS:
         start = time.perf_counter()
         step()
         times.append(time.perf_counter() - start)
-    print(json.dumps({"first": times[0], "seconds": statistics.median(times[2:]), **more}))
+    return {"first": times[0], "seconds": statistics.median(times[2:])}

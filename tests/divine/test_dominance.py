@@ -196,3 +196,12 @@ def test_a_ramp_raises_the_weight_in_proportion_and_then_holds_it(float64, progr
     batch = {"images": images, "labels": LABELS, "maps": images, "progress": np.full(3, progress)}
     ramped, plain = unified_loss(model, batch, 4.0, ramp=0.4), unified_loss(model, batch, weight)
     np.testing.assert_allclose(ramped["loss"], plain["loss"])
+
+
+@pytest.mark.parametrize(("middle", "passes"), [([], 1), ([keras.layers.Dropout(0.5)], 2)])
+def test_the_loss_takes_a_second_pass_only_where_training_mode_differs(middle, passes):
+    body = [keras.layers.Conv2D(2, 3), *middle, keras.layers.Flatten(), keras.layers.Dense(3)]
+    model = keras.Sequential([keras.Input(SHAPE), *body])
+    loss = tf.function(lambda x: unified_loss(model, {"images": x, "labels": LABELS}, 1.0))
+    graph = loss.get_concrete_function(tf.TensorSpec((3, *SHAPE))).graph
+    assert [op.type for op in graph.get_operations()].count("Conv2D") == passes
