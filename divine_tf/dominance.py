@@ -64,9 +64,17 @@ def dominant_pixels(gradient: tf.Tensor, count: int, excluded: tf.Tensor) -> tf.
     return tf.math.top_k(scores, count).indices
 
 
-def ranked(direction: tf.Tensor, images: tf.Tensor, ranking: str) -> tf.Tensor:
-    """What `dominant_pixels` is given under one of RANKINGS."""
-    return direction * images if ranking == "gradient_times_input" else direction
+def logit_slope(model: keras.Model, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """The gradient of the true class's logit, [B, H, W, C], which ignores the other classes."""
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(images)
+        logits = tf.gather(class_logits(model, images), labels, batch_dims=1)
+    return tape.gradient(logits, images)
+
+
+def ranked(slope: tf.Tensor, images: tf.Tensor, ranking: str) -> tf.Tensor:
+    """What `dominant_pixels` is given under a value of --dominance_ranking."""
+    return slope * images if ranking.endswith("_times_input") else slope
 
 
 def dominance_map(
@@ -79,5 +87,6 @@ def dominance_map(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Equation 6, stored sparsely: the dominant pixels [B, count], and D there, [B, count, C]."""
     direction, scale = dominance_direction(model, images, labels)
-    pixels = dominant_pixels(ranked(direction, images, ranking), count, excluded)
+    slope = logit_slope(model, images, labels) if ranking == "logit_times_input" else direction
+    pixels = dominant_pixels(ranked(slope, images, ranking), count, excluded)
     return pixels, scale[:, None, None] * tf.gather(by_pixel(direction), pixels, batch_dims=1)

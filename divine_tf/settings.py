@@ -42,8 +42,9 @@ class DivineConfig(Config):
     )
     dominance_ranking: str = setting(
         "gradient",
-        "Ranks pixels by |D|, as the paper prints it, or by |x * D|, which passes over black ones.",
-        choices=RANKINGS,
+        "Ranks pixels by |D|, as the paper prints it; by |x * D|, which passes over black ones; or "
+        "by the same with the logit's gradient for D.",
+        choices=(*RANKINGS, "logit_times_input"),
     )
     unified_epochs: int | None = setting(
         None, "The unified model's epochs. 0: as --epochs.", low=0, unset=0

@@ -23,12 +23,11 @@ SCALINGS = {  # What is subtracted from a pixel of 0 to 255, and what it is then
     "standardised": (33.3, 78.6),
     "-1 to 1": (127.5, 127.5),
 }
-BOTH = ("probability times input", "probability")
+RANKINGS = ("logit times input", "logit", "probability times input", "probability")
 READINGS = [  # The scaling, the factor on the widths, the initial weights, and what ranks pixels.
-    ("0 to 1", 1, "glorot", BOTH),
-    ("0 to 1", 2, "glorot", BOTH),
-    ("0 to 1", 1, "he", (*BOTH, "logit")),
-    ("0 to 1", 3, "he", BOTH[:1]),
+    ("0 to 1", 1, "glorot", RANKINGS),
+    ("0 to 1", 2, "glorot", RANKINGS[2:]),
+    ("0 to 1", 1, "he", RANKINGS[1:]),
     ("0 to 255", 1, "he", ("probability",)),
     ("standardised", 1, "he", ("probability",)),
     ("-1 to 1", 1, "he", ("probability",)),
@@ -41,7 +40,7 @@ def main(folder: str, out: str) -> None:
     import keras
     import tensorflow as tf
 
-    from divine_tf.dominance import dominance_direction, dominant_pixels
+    from divine_tf.dominance import dominance_direction, dominant_pixels, logit_slope
     from divine_tf.suppression import pixel_count, suppress
     from shortcut_core.base.rows import slices
     from shortcut_core.config.settings import Settings
@@ -65,11 +64,9 @@ def main(folder: str, out: str) -> None:
     def slope(model: keras.Model, output: str, images: tf.Tensor, labels: np.ndarray) -> tf.Tensor:
         if output.startswith("probability"):
             direction = dominance_direction(model, images, labels)[0]
-            return direction * images if output.endswith("input") else direction
-        with tf.GradientTape() as tape:
-            tape.watch(images)
-            logits = tf.gather(model(images), labels, batch_dims=1)
-        return tape.gradient(logits, images)
+        else:
+            direction = logit_slope(model, images, labels)
+        return direction * images if output.endswith("input") else direction
 
     def with_next_round(
         model: keras.Model, output: str, images: np.ndarray, labels: np.ndarray, gone: np.ndarray

@@ -190,6 +190,18 @@ def test_ranking_by_gradient_times_input_passes_over_black_pixels(problem):
     np.testing.assert_allclose(values, dominance.reshape(3, 25, 2)[np.arange(3)[:, None], expected])
 
 
+def test_ranking_by_the_logit_uses_its_gradient_times_the_input(problem):
+    model, images, _ = problem
+    nothing, forward = np.empty((1, 0), np.int32), tf.function(model)
+    image = tf.constant(images[:1])
+    pixels, _ = dominance_map(model, image, LABELS[:1], 4, nothing, "logit_times_input")
+    slope = finite_differences(lambda x: float(forward(x[None])[0, LABELS[0]]), images[0])
+    assert (
+        pixels[0].numpy().tolist()
+        == np.argsort(-np.abs(slope * images[0]).sum(2), None)[:4].tolist()
+    )
+
+
 @pytest.mark.parametrize(("progress", "weight"), [(0.0, 0.0), (0.1, 1.0), (0.9, 4.0)])
 def test_a_ramp_raises_the_weight_in_proportion_and_then_holds_it(float64, progress, weight):
     model, images = smooth_network(SHAPE, 3), tf.random.uniform((3, *SHAPE), dtype=tf.float64)
