@@ -64,7 +64,7 @@ def copies_found(images: Path, cache: Path) -> int:
 
 def measure(verb: str, root: Path, count: int) -> dict[str, Any]:
     out, cache = root / f"{verb}-{count}", root / f"cache-{verb}-{count}"
-    flags = [f"--backbone={root}/backbone.keras", "--input_range=unit", f"--cache_dir={cache}"]
+    flags = [f"--backbone={root}/backbone.keras", f"--cache_dir={cache}"]
     command = [sys.executable, COMMAND, verb, root / "images", f"--out={out}", *flags]
     subprocess.run(command, check=True, stdout=sys.stderr)
     results = json.loads((out / "results.json").read_text())

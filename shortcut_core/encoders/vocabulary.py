@@ -146,6 +146,8 @@ FAMILIES = (
         (*_NOBODY, _A_PERSON, ("a portrait",)),
     ),
 )
+PERVADING = {phrase: one.name for one in FAMILIES if one.pervades for phrase in one.phrases}
+"""The family of each phrase that changes the whole picture."""
 
 WITHOUT_SUBJECT = Family(
     "kind",

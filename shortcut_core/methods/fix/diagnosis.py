@@ -17,7 +17,7 @@ from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.encoders.phrasebook import Language
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
-from shortcut_core.methods.fix.class_itself import why_class_itself
+from shortcut_core.methods.fix.class_itself import MAY_BE_CLASS, why_class_itself
 from shortcut_core.methods.fix.conflicting import weigh
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.fix.targets import Plan, choose_targets, cues_to_audit
@@ -42,6 +42,11 @@ class Diagnosis:
         findings = self.audit.findings
         if all(finding.status == "not_checked" for finding in findings):
             return "there are too few images to check any cue, so a shortcut may remain"
+        if MAY_BE_CLASS in self.plan.left.values():
+            return (
+                "what tells the classes apart may be a shortcut or the class itself; give "
+                "--class_names, or --examples that go against it"
+            )
         reason = "the audit found no cue to remove"
         unchecked = dict.fromkeys(
             c for f in findings if f.status == "not_checked" for c in f.classes
@@ -101,7 +106,7 @@ def diagnose(trial: Trial, baseline: Fitted, audit: DataAudit, trains_whole: boo
         config,
         guidance.marked,
         is_followed if trains_whole else None,
-        lambda detection: why_class_itself(detection, names, language, trial.seed),
+        lambda detection: why_class_itself(detection, audit, names, trial),
     )
     if not (plan.targets or guidance.groups or guidance.examples):
         return Diagnosis(audit, plan, None)

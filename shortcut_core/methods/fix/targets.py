@@ -11,7 +11,7 @@ from shortcut_core.audit.sentences import noun_of
 from shortcut_core.config import thresholds
 from shortcut_core.cues.cue import Precedence
 from shortcut_core.cues.registry import CUES
-from shortcut_core.encoders.vocabulary import FAMILIES
+from shortcut_core.encoders.vocabulary import PERVADING
 from shortcut_core.methods.fix.settings import RepairConfig
 
 
@@ -63,8 +63,8 @@ def _named_plan(audit: DataAudit, named: Sequence[str], found: Sequence[Detectio
 
 def _are_unrelated(cause: Detection, effect: Detection) -> bool:
     """Pervading phrases of two families: an age may go with a gender, but is no effect of it."""
-    phrases = {cause.reading.phrase, effect.reading.phrase}
-    return sum(family.pervades and bool(phrases & {*family.phrases}) for family in FAMILIES) == 2
+    families = {PERVADING.get(one.reading.phrase or "") for one in (cause, effect)}
+    return len(families - {None}) == 2
 
 
 def _allowed(

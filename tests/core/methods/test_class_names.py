@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from shortcut_core.data.dataset import Split
 from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.evaluation.judge import Judge, doubt_after
-from shortcut_core.methods.fix.class_itself import why_class_itself
+from shortcut_core.methods.fix.class_itself import leads_rivals, restates_class
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.repairs.class_names import held_head, name_directions, whitened
 
@@ -84,13 +84,35 @@ def test_remove_takes_a_phrase_as_it_takes_a_cue():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("is_class", [False, True])
-def test_without_names_a_phrase_is_the_class_if_only_wrong_labels_go_against_it(is_class, seed):
+@pytest.mark.parametrize("against", ["real images", "wrong labels", "missed phrases"])
+def test_without_names_a_phrase_is_a_shortcut_only_if_real_images_go_against_it(against, seed):
     labels, differs = np.arange(400) % 2, np.arange(400) % 40 < 2
-    styles = labels ^ differs
+    styles = labels if against == "missed phrases" else labels ^ differs
+    said = styles & ~differs if against == "missed phrases" else styles
+    is_class = against != "real images"
     shown = features(0 * labels if is_class else labels, styles, seed)
     detection = SimpleNamespace(
         split=Split(shown, labels, np.arange(400, dtype=np.uint64), {}),
-        reading=SimpleNamespace(values=styles[:, None].astype(float), phrase="a cartoon"),
+        reading=SimpleNamespace(values=said[:, None].astype(float), phrase="a cartoon"),
     )
-    assert bool(why_class_itself(detection, None, Language(), seed)) == is_class
+    assert restates_class(detection, Language(), seed) == is_class
+
+
+@pytest.mark.parametrize(
+    ("strengths", "leading"),
+    [
+        ({"a man": 0.9, "a woman": 0.7, "a child": 0.65}, ["a man", "a woman"]),
+        ({"a man": 0.8, "a child": 0.78}, ["a man", "a child"]),
+        ({"a man": 0.9, "a child": 0.3, "on snow": 0.9}, []),
+    ],
+)
+def test_of_several_pervading_families_the_strongest_may_be_the_class(strengths, leading):
+    found = [
+        SimpleNamespace(
+            is_found=True,
+            reading=SimpleNamespace(phrase=phrase),
+            finding=SimpleNamespace(strength=strength),
+        )
+        for phrase, strength in strengths.items()
+    ]
+    assert [one.reading.phrase for one in found if leads_rivals(one, found)] == leading
