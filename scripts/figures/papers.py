@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from figures.benchmark import mean, tasks_of
-from figures.tables import figure, metric, results, table
+from figures.benchmark import WORST, mean, tasks_of
+from figures.tables import Record, figure, metric, results, table
 
 DIVINE_RUNS = {
     "MNIST, `paper`": "divine-mnist-paper",
     "MNIST": "divine-mnist-cpu",
     "CIFAR-10": "divine-cifar10-cpu",
     "CIFAR-10, DenseNet121": "divine-cifar10-densenet",
+    "CIFAR-10, from ImageNet": "divine-cifar10-imagenet",
     "CIFAR-100": "divine-cifar100-cpu",
     "Tiny-ImageNet": "divine-tiny-imagenet-32px",
 }
@@ -47,6 +48,21 @@ DIVINE_PRINTED: dict[str, dict[str, tuple[float, ...]]] = {
         "jacobian": (49.1, 36.9),
         "random": (51.7, 39.3),
     },
+}
+TABLE_1 = {
+    "clean": "clean_accuracy",
+    **{f"X_s{number}": f"suppressed_accuracy.{number}" for number in (1, 2, 3)},
+    "mean": "mean_accuracy",
+}
+DOMINANCE_TERMS = ("maps", "own", "product")
+MNIST_READINGS = {
+    "nearest: Glorot, logit times input": "divine-mnist-logit",
+    "Glorot, D times input": "divine-mnist-input",
+    "literal: He, D": "divine-mnist-paper",
+}
+MNIST_PRINTED = {
+    "baseline": (99.2, 66.5, 51.0, 40.9, 64.4),
+    "divine": (97.3, 91.4, 85.0, 75.2, 87.2),
 }
 OBJECTIVES = ("cross", "div", "kl", "l1", "l2")
 # The share of members on the shortcut, and their validation accuracy, from the paper's Table 2.
@@ -86,11 +102,38 @@ def _percent() -> str:
 
 
 def _readings() -> str:
-    means = [reading["mean"] for reading in results("divine-mnist-readings").values()]
-    return (
-        f"Under {len(means)} readings, the baseline's mean runs from {figure(min(means))} to "
-        f"{figure(max(means))}."
-    )
+    rows = [
+        [name, *map(figure, [*reading["accuracies"], reading["mean"]])]
+        for name, reading in results("divine-mnist-readings").items()
+    ]
+    return table(["reading", *TABLE_1], rows)
+
+
+def _mnist() -> str:
+    rows: list[list[object]] = [["the paper", name, *row] for name, row in MNIST_PRINTED.items()]
+    for title, name in MNIST_READINGS.items():
+        for model in ("baseline", "divine", "jacobian"):
+            cells = [metric(results(name), model, key) for key in TABLE_1.values()]
+            rows.append([title if model == "baseline" else "", model, *cells])
+    return table(["reading", "method", *TABLE_1], rows, 2)
+
+
+def _batch_norm() -> str:
+    def row(title: str, run: Record, model: str) -> list[str]:
+        keys = list(TABLE_1.values())[:2]
+        terms = (metric(run, model, f"dominance.{t}", percent=False) for t in DOMINANCE_TERMS)
+        return [title, *(metric(run, model, key, spread=True) for key in keys), *terms]
+
+    sweeps = {"": results("divine-cifar10-weight"), ", ramped": results("divine-cifar10-ramp")}
+    rows = [row("validation: baseline", sweeps[""]["runs"]["1"], "baseline")]
+    rows += [
+        row(f"weight {weight}{ramp}", run, "divine")
+        for ramp, sweep in sweeps.items()
+        for weight, run in sweep["runs"].items()
+    ]
+    test = results("divine-cifar10-gentle")
+    rows += [row("test: baseline", test, "baseline"), row("weight 0.1, ramped", test, "divine")]
+    return table(["model", "clean", "X_s1", *DOMINANCE_TERMS], rows)
 
 
 def _diffdiv(data: str, shortcut: str, other: str) -> str:
@@ -157,6 +200,28 @@ def _photographs() -> str:
     return table(["tasks", *entries], rows)
 
 
+def _on_bar() -> str:
+    rows = []
+    for name in ("divine_patches", "diffdiv_heads"):
+        run = results(f"bar-{name}")
+        scores = run["tasks"]["bar"]["methods"][name]
+        rows.append([name, figure(scores["accuracy"]), f"{run['cost']['seconds']['total']:.0f}"])
+    return table(["on BAR, one seed", "test accuracy", "seconds"], rows)
+
+
+def _hidden() -> str:
+    runs = {where: results(f"patches-{where}")["tasks"] for where in ("after", "before")}
+    rows = [
+        [
+            task,
+            figure(entries["methods"]["baseline"][WORST]),
+            *(figure(run[task]["methods"]["divine_patches"][WORST]) for run in runs.values()),
+        ]
+        for task, entries in runs["after"].items()
+    ]
+    return table(["one seed", "baseline", "dropped after", "hidden before"], rows)
+
+
 def _claim(words: str, pair: Sequence[str], printed: Sequence[float]) -> list[str]:
     """A claim held if we find at least half of the paper's difference, and in part if any of it."""
     ours, theirs = float(pair[1]) - float(pair[0]), printed[1] - printed[0]
@@ -166,8 +231,10 @@ def _claim(words: str, pair: Sequence[str], printed: Sequence[float]) -> list[st
 
 
 def _claims() -> str:
-    def divine(words: str, title: str, key: str, other: str = "baseline") -> list[str]:
-        run, column = results(DIVINE_RUNS[title]), list(DIVINE_MEASURES.values()).index(key)
+    def divine(
+        words: str, title: str, key: str, other: str = "baseline", name: str = ""
+    ) -> list[str]:
+        run, column = results(name or DIVINE_RUNS[title]), list(DIVINE_MEASURES.values()).index(key)
         printed = [(*DIVINE_PRINTED[title][model], 100.0)[column] for model in (other, "divine")]
         return _claim(words, [metric(run, model, key) for model in (other, "divine")], printed)
 
@@ -181,6 +248,7 @@ def _claims() -> str:
     mnist, accuracy = "MNIST, `paper`", "mean_accuracy"
     rows = [
         divine("DIVINE raises the mean accuracy under suppression: MNIST", mnist, accuracy),
+        divine("The same under the nearest reading", mnist, accuracy, name="divine-mnist-logit"),
         *(
             divine(f"The same on {d}", d, accuracy)
             for d in ("CIFAR-10", "CIFAR-100", "Tiny-ImageNet")
@@ -205,9 +273,13 @@ def blocks() -> dict[str, str]:
     return {
         "claims": _claims(),
         "photographs": _photographs(),
+        "on bar": _on_bar(),
+        "hidden": _hidden(),
         "divine": _divine(),
         "percent": _percent(),
         "readings": _readings(),
+        "mnist": _mnist(),
+        "batch norm": _batch_norm(),
         "sprites": _diffdiv("sprites", "color", "scale"),
         "faces": _diffdiv("utkface", "ethnicity", "gender"),
         "sweeps": _sweeps(),

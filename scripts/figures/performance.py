@@ -1,12 +1,13 @@
 """The figures of time and memory."""
 
-from figures.tables import results, table
+from figures.tables import figure, results, table
 
 WORK = {
     "dominance": "A step of the dominance loss, `mnist_cnn`",
     "ensemble": "A step of 100 `tiny_cnn` members",
     "sampling": "15 DDIM steps, small U-Net",
-    "resnet18": "A JPEG file to ResNet-18 features, 224 px",
+    "siglip": "A JPEG file to SigLIP features, 224 px",
+    "resnet18": "The same with ResNet-18",
     "dinov2_small": "The same with DINOv2-small",
 }
 RUNS = {
@@ -22,8 +23,81 @@ def _speed() -> str:
     for name, title in WORK.items():
         case = results("speed")[name]
         ours, peer = case["ours"]["seconds"], min(p["seconds"] for p in case["peers"].values())
-        rows.append([title, f"{1000 * ours:.0f}", f"{1000 * peer:.0f}"])
-    return table(["work", "ours (ms)", "peer (ms)"], rows)
+        rows.append([title, f"{1000 * ours:.0f}", f"{1000 * peer:.0f}", f"{case['ratio']:.2f}"])
+    return table(["work", "ours (ms)", "peer (ms)", "ratio"], rows)
+
+
+def _runtimes() -> str:
+    case = results("speed")["siglip"]
+    sides = {"ours, LiteRT int8": case["ours"], **case["peers"], **case["other_runtimes"]}
+    rows = [
+        [name, f"{1000 * side['seconds']:.0f}", f"{side['least_cosine']:.3f}"]
+        for name, side in sides.items()
+    ]
+    return table(["SigLIP", "an image (ms)", "least cosine with float32"], rows)
+
+
+def _profile() -> str:
+    rows = []
+    for name in ("dominance", "ensemble"):
+        case = results("speed")[name]
+        shares = [
+            sum(share for kernel, share in case["ours"]["operations"].items() if word in kernel)
+            for word in ("Conv", "Pool", "MatMul")
+        ]
+        rows.append([name, *(f"{share:.0%}" for share in (*shares, case["share_of_peak"]))])
+    return table(["step", "convolutions", "pooling", "products", "of the processor's peak"], rows)
+
+
+def _waiting() -> str:
+    waiting, rows = results("waiting"), []
+    for name, run in waiting["runs"].items():
+        seconds = run["seconds"]
+        errors = [
+            one["total"] / seconds - 1 for one in run["forecasts"] if one["at"] > seconds / 10
+        ]
+        cells = [
+            f"{seconds:.0f}",
+            f"{seconds / waiting['peer_seconds']:.2f}",
+            f"{run['cost']['peak_memory_gb']:.1f}",
+            f"{min(errors):+.0%} to {max(errors):+.0%}" if errors else "",
+        ]
+        rows.append([name, *cells])
+    header = ["command", "seconds", "of PyTorch's pass", "peak memory (GB)", "forecast's error"]
+    return (
+        f"{table(header, rows)}\n\nPyTorch's pass takes {waiting['peer_seconds']:.0f} s. The fixed "
+        f"model's test accuracy is {figure(waiting['runs']['fix']['accuracy']['fixed'])} on int8 "
+        f"features, and {figure(waiting['float32_accuracy'])} as exported, in float32."
+    )
+
+
+def _growth() -> str:
+    growth = results("growth")
+    rows = [
+        [
+            f"`{verb}`",
+            f"{int(count):,}",
+            f"{run['seconds']:.0f}",
+            f"{run['peak_memory_gb']:.2f}",
+            f"{run['copies_found']} of {growth['copies']}",
+        ]
+        for verb, runs in growth["runs"].items()
+        for count, run in runs.items()
+    ]
+    return table(["command", "images", "seconds", "peak memory (GB)", "copies found"], rows)
+
+
+def _workers() -> str:
+    titles = {"two": "Two workers", "killed": "Two, one killed, both started again"}
+    rows = []
+    for name, title in titles.items():
+        run = results("workers")[name]
+        is_same = run["same_proof"] and all(a == b for a, b in run["accuracy"].values())
+        cells = [run["vectors_missing"], f"{run['largest_difference']:.1g}"]
+        rows.append([title, *cells, "yes" if is_same else "no"])
+    return table(
+        ["against one worker", "vectors missing", "largest difference", "same figures"], rows
+    )
 
 
 def _solvers() -> str:
@@ -50,4 +124,13 @@ def _runs() -> str:
 
 def blocks() -> dict[str, str]:
     """By name."""
-    return {"speed": _speed(), "solvers": _solvers(), "runs": _runs()}
+    return {
+        "waiting": _waiting(),
+        "growth": _growth(),
+        "workers": _workers(),
+        "speed": _speed(),
+        "runtimes": _runtimes(),
+        "profile": _profile(),
+        "solvers": _solvers(),
+        "runs": _runs(),
+    }

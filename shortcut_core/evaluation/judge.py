@@ -92,10 +92,10 @@ def doubt_after(conflicting: int) -> float:
     return float(0.5 / np.sqrt(1 + conflicting))
 
 
-def sure_cost(baseline_right: np.ndarray, right: np.ndarray) -> float:
-    """The fall in accuracy on the same images, less its standard error."""
+def sure_cost(baseline_right: np.ndarray, right: np.ndarray, errors: float = 1.0) -> float:
+    """The fall in accuracy on the same images, less so many of its standard errors."""
     losses = baseline_right.astype(float) - right
-    return float(losses.mean() - losses.std() / np.sqrt(len(losses)))
+    return float(losses.mean() - errors * losses.std() / np.sqrt(len(losses)))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.donors import Donors
 from shortcut_core.base.randomness import derive_seed
-from shortcut_core.config.thresholds import FEWEST_CONFLICTING
+from shortcut_core.config.thresholds import ABOUT_AS_STRONG, FEWEST_CONFLICTING
 from shortcut_core.data.dataset import Split
 from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.evaluation.judge import FEWEST_IN_GROUP
@@ -109,9 +109,14 @@ class Case:
     def swaps_can_judge(self) -> bool:
         """Whether the main cue has a swap that leaves the subject alone, and is the whole story.
 
-        Product pictures are brighter, but a model that ignores brightness can still tell them.
+        Product pictures are brighter, but a model that ignores brightness can still tell them. A
+        phrase for a part of the picture has no swap, and yields to an equal cue that has one.
         """
-        return bool(self.targets) and self.targets[0].has_faithful_swap and not self.has_style
+        if not self.targets or self.has_style:
+            return False
+        least = ABOUT_AS_STRONG * self.targets[0].finding.strength
+        movable = [one for one in self.targets if one.swap and one.finding.strength >= least]
+        return bool(movable) and movable[0].has_faithful_swap
 
     @property
     def real_images_judge(self) -> bool:

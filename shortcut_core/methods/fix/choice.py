@@ -74,7 +74,10 @@ def _too_costly(cost: float, limit: float) -> str:
 
 
 def _cost_on_validation(case: Case, fixed: Fitted, limit: float | None) -> str | None:
-    """A last check of the finished model against the real baseline."""
+    """A last check of the finished model against the real baseline.
+
+    The Judge has allowed its cost, mostly on far more images, so only a clear excess overrules it.
+    """
     split = sample(case.trial.dataset.splits["validation"], _COST_IMAGES, "cost")
     if limit is None or not len(split):
         return None
@@ -84,7 +87,7 @@ def _cost_on_validation(case: Case, fixed: Fitted, limit: float | None) -> str |
     )
     return (
         _too_costly(before.mean() - after.mean(), limit)
-        if sure_cost(before, after) > limit
+        if sure_cost(before, after, errors=2) > limit
         else None
     )
 

@@ -190,6 +190,10 @@ def test_real_images_judge_only_if_there_are_enough_and_the_main_swap_moves_the_
     assert case_of(many, swapped, ["background"]).real_images_judge
     assert not case_of(few, swapped, ["background"]).real_images_judge
     assert not case_of(many, swapped, ["frame", "background"]).real_images_judge
+    for cue, judges in (("frame", True), ("background", False)):
+        targets = [detection("words", 0.9, swap=False), detection(cue, 0.85)]
+        case = dataclasses.replace(case_of(many, swapped, [cue]), targets=targets)
+        assert case.swaps_can_judge == judges != case.real_images_judge
     assert max_cost_of(case_of(many, swapped, ["background"])) == pytest.approx(0.06)
     assert max_cost_of(case_of(many, swapped, ["background"], max_cost=25)) == 0.25
 
