@@ -53,13 +53,18 @@ def in_int8(model: Pooled, example: Any) -> Forward:
     return torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
 
 
+def exported(model: Pooled, example: Any, folder: str) -> str:
+    path = f"{folder}/float32.onnx"
+    torch.onnx.export(model, (example,), path, input_names=["images"], dynamo=False)
+    return path
+
+
 def in_onnxruntime(model: Pooled, example: Any) -> Forward:
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
 
     with tempfile.TemporaryDirectory() as folder:
-        paths = f"{folder}/float32.onnx", f"{folder}/int8.onnx"
-        torch.onnx.export(model, (example,), paths[0], input_names=["images"], dynamo=False)
+        paths = exported(model, example, folder), f"{folder}/int8.onnx"
         quantize_dynamic(
             *paths, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
         )
@@ -71,8 +76,8 @@ def in_openvino(model: Pooled, example: Any) -> Forward:
     """In the precision that it picks for the processor: bfloat16 where there is that."""
     import openvino
 
-    converted = openvino.convert_model(model, example_input=example, input=list(example.shape))
-    compiled = openvino.compile_model(converted, "CPU")
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = openvino.compile_model(exported(model, example, folder), "CPU")
     return lambda images: compiled(images.contiguous().numpy())[0].copy()
 
 
