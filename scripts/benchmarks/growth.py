@@ -23,7 +23,7 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.runtime.startup import start_tensorflow
 
-COMMAND = Path(__file__).parents[1] / "shortcut_main.py"
+COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
 COUNTS = (20_000, 200_000)
 COPIES = 90
 SIDE = 32
@@ -65,7 +65,7 @@ def copies_found(images: Path, cache: Path) -> int:
 def measure(verb: str, root: Path, count: int) -> dict[str, Any]:
     out, cache = root / f"{verb}-{count}", root / f"cache-{verb}-{count}"
     flags = [f"--backbone={root}/backbone.keras", f"--cache_dir={cache}"]
-    command = [sys.executable, COMMAND, verb, root / "images", f"--out={out}", *flags]
+    command = [sys.executable, COMMAND, verb, f"{root}/images", f"--out={out}", *flags]
     subprocess.run(command, check=True, stdout=sys.stderr)
     results = json.loads((out / "results.json").read_text())
     return {

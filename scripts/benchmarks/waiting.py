@@ -18,7 +18,7 @@ from typing import Any
 import speed
 import workloads as w
 
-COMMAND = Path(__file__).parents[1] / "shortcut_main.py"
+COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
 RUNS = {  # The verb, its cache and its flags.
     "audit": ("audit", "first"),
     "fix": ("fix", "second"),

@@ -22,7 +22,7 @@ import workloads as w
 
 from shortcut_core.encoders.feature_store import FeatureStore
 
-COMMAND = Path(__file__).parents[1] / "shortcut_main.py"
+COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
 
 
 def start(words: list[str], folder: Path, count: int) -> list[subprocess.Popen[bytes]]:

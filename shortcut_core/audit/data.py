@@ -219,7 +219,7 @@ def audit_data(
       cues: The names of the cues and leaks to check. None checks all.
       images: How many images to sample for the cues that look at pixels. 0 takes all.
       seed: For the sample and the folds.
-      memory: From `open_memory`, for `features` and the encoder of `words`.
+      memory: Must be about `features` and the encoder of `words`.
     """
     names = checks_named(cues)
     chosen = [CUES[name] for name in names if name in CUES]

@@ -1,20 +1,13 @@
 """Keeps an audit's measures and edited images in the cache, for later runs on the same data."""
 
-import hashlib
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from shortcut_core.base import files
-from shortcut_core.config.settings import RunSettings
-from shortcut_core.data.cache import cache_folder
 from shortcut_core.encoders.feature_store import FeatureStore
-from shortcut_core.encoders.phrasebook import Language
-from shortcut_core.runtime.devices import Devices
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -48,21 +41,3 @@ class Memory:
 
 
 NO_MEMORY = Memory()
-
-
-@cache
-def _source_digest() -> str:
-    """Any change to the package, released or not, sets aside all that was kept."""
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-
-
-def open_memory(settings: RunSettings, devices: Devices, *encoders: Language | None) -> Memory:
-    """For measures made with these `encoders`.
-
-    Several workers keep none: one that recalled a measure would miss the others' passes.
-    """
-    if devices.workers > 1:
-        return NO_MEMORY
-    store = FeatureStore(cache_folder(settings) / "features")
-    return Memory(store).about(_source_digest(), [one and one.identity for one in encoders])

@@ -21,7 +21,8 @@ _PLAIN = ("column", "is_captioned", "phrase", "instead", "is_asked")
 
 
 def _stored(readings: Sequence[Reading]) -> Arrays:
-    arrays, records = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    records = []
     for index, reading in enumerate(readings):
         fields = vars(reading)
         arrays |= {f"{index} {name}": fields[name] for name in _ARRAYS if fields[name] is not None}

@@ -45,7 +45,7 @@ def changes_class(detection: Detection, names: ClassNames, seed: int) -> bool:
 
 
 def restates_class(detection: Detection, encoder: Language, seed: int) -> bool:
-    """Whether no image is seen to have a phrase, and yet another class than the phrase points to.
+    """Whether a phrase may be the class, as no real images are seen to go against it.
 
     Against a shortcut, images still show their class. Those with wrong labels do not, so even a
     head that stresses them does worse than chance on the ones that it has not seen. An image that
@@ -54,12 +54,10 @@ def restates_class(detection: Detection, encoder: Language, seed: int) -> bool:
     split, values = detection.split, detection.reading.values
     weights, conflicts = from_cue_alone(values, split.labels)
     conflicts &= values[:, 0] > HAS_PHRASE
-    classes = len(np.unique(split.labels))
-    pooled, labels = encoder.pooled(split.images), np.unique(split.labels, return_inverse=True)[1]
-    features, folds = (
-        reducer_of(pooled, [], seed).logits(pooled),
-        deal_folds(labels, split.sources, seed),
-    )
+    present, labels = np.unique(split.labels, return_inverse=True)
+    classes, pooled = len(present), encoder.pooled(split.images)
+    features = reducer_of(pooled, [], seed).logits(pooled)
+    folds = deal_folds(labels, split.sources, seed)
     is_right = np.zeros(len(labels), bool)
     for fold in np.unique(folds[conflicts]):
         known, held = folds != fold, folds == fold
