@@ -5,8 +5,6 @@ Each verb of the `shortcut` command is a function here.
 
 from typing import TYPE_CHECKING, Any
 
-# Importing a subpackage binds its name in this module, once. `api` imports those that share a
-# verb's name before this line binds the functions, so the functions keep the names.
 from shortcut_core.methods.registry import register_method
 from shortcut_tools.api import (
     audit,

@@ -10,9 +10,9 @@ from shortcut_core.config.presets import resolve
 from shortcut_core.runs.launch import begin, data_in_memory
 from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_files
 from shortcut_core.runs.results import Result
-from shortcut_tools.audit.settings import AuditSettings
-from shortcut_tools.benchmark.settings import BenchmarkSettings
-from shortcut_tools.fix.settings import FixSettings
+from shortcut_tools.auditing.settings import AuditSettings
+from shortcut_tools.benchmarking.settings import BenchmarkSettings
+from shortcut_tools.fixing.settings import FixSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.registry import methods_named
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
@@ -67,7 +67,7 @@ def audit(data: Any = None, model: Any = None, **settings: Any) -> Result:
           print(finding["status"], finding["sentence"])
     """
     call = begin(AuditSettings, data, None, settings)
-    from shortcut_tools.audit.run import run_audit
+    from shortcut_tools.auditing.run import run_audit
 
     return run_audit(call, model)
 
@@ -104,7 +104,7 @@ def fix(
         settings["examples"] = os.fspath(examples)
         examples = None
     call = begin(with_method_configs(FixSettings), data, build_network, settings)
-    from shortcut_tools.fix.run import run_fix
+    from shortcut_tools.fixing.run import run_fix
 
     return run_fix(call, model, (call.settings.examples or None) if examples is None else examples)
 
@@ -123,7 +123,7 @@ def benchmark(**settings: Any) -> Result:
       print(result.results["tasks"]["colored_digits"]["methods"]["fix"]["worst_group_accuracy"])
     """
     call = begin(with_method_configs(BenchmarkSettings), None, None, settings)
-    from shortcut_tools.benchmark.run import run_benchmark
+    from shortcut_tools.benchmarking.run import run_benchmark
 
     return run_benchmark(call)
 

@@ -2,9 +2,9 @@
 
 from shortcut_core.runs import cli
 from shortcut_tools import api
-from shortcut_tools.audit.settings import AuditSettings
-from shortcut_tools.benchmark.settings import BenchmarkSettings
-from shortcut_tools.fix.settings import FixSettings
+from shortcut_tools.auditing.settings import AuditSettings
+from shortcut_tools.benchmarking.settings import BenchmarkSettings
+from shortcut_tools.fixing.settings import FixSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
 

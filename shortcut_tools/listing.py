@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.methods.method import NEEDS
-from shortcut_tools.benchmark.tasks import all_tasks
+from shortcut_tools.benchmarking.tasks import all_tasks
 from shortcut_tools.registry import all_methods
 
 

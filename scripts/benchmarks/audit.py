@@ -37,7 +37,7 @@ from shortcut_core.models.predictor import Predictor
 from shortcut_core.runs.machine import describe_machine
 from shortcut_core.runtime.devices import open_devices
 from shortcut_tools import train
-from shortcut_tools.audit.settings import AuditSettings
+from shortcut_tools.auditing.settings import AuditSettings
 
 ANIMALS = ("dog", "elephant", "giraffe", "horse")
 SHARES = (0.9, 0.3)

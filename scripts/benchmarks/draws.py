@@ -27,9 +27,9 @@ from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images.pixels import to_bytes
 from shortcut_core.runtime.startup import start_tensorflow
-from shortcut_tools.benchmark import expert_sources, sources
-from shortcut_tools.benchmark.experts import read_groups
-from shortcut_tools.benchmark.pairings import read_pairing
+from shortcut_tools.benchmarking import expert_sources, sources
+from shortcut_tools.benchmarking.experts import read_groups
+from shortcut_tools.benchmarking.pairings import read_pairing
 
 _MOST_IN_GROUP = 250
 _MOST_IN_CLASS = 150  # Of one draw.

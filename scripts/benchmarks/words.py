@@ -31,7 +31,7 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.runs.machine import describe_machine
 from shortcut_core.runtime.devices import open_devices
-from shortcut_tools.audit.settings import AuditSettings
+from shortcut_tools.auditing.settings import AuditSettings
 
 Record = dict[str, Any]
 PLACES = {  # Nam et al. (2020) name each action's place.

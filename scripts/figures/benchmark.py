@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from figures.tables import RESULTS, Record, figure, results, table
-from shortcut_tools.benchmark.entries import STANDARD, UNBIASED, entry_named
-from shortcut_tools.benchmark.tasks import KINDS, all_tasks
+from shortcut_tools.benchmarking.entries import STANDARD, UNBIASED, entry_named
+from shortcut_tools.benchmarking.tasks import KINDS, all_tasks
 
 Tasks = Mapping[str, Record]  # Each task's entries, and each entry's scores.
 WORST = "worst_group_accuracy"

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from figures.benchmark import Tasks, mean, partly_biased_experts, tasks_of, won_back
 from figures.tables import NOT_MEASURED, figure, results, table
-from shortcut_tools.benchmark.tasks import all_tasks
+from shortcut_tools.benchmarking.tasks import all_tasks
 
 _ENTRIES = (
     "baseline",

@@ -14,8 +14,8 @@ from shortcut_core.audit.outcome import Audit
 from shortcut_core.cues.places import place_of
 from shortcut_core.encoders.feature_store import FeatureStore
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_tools.audit.page import render_page
-from shortcut_tools.audit.spreadsheet import write_findings
+from shortcut_tools.auditing.page import render_page
+from shortcut_tools.auditing.spreadsheet import write_findings
 
 LABELS = np.repeat([0, 1], 100)
 KIND_ROW, CLASS_ROW = 20, 28

@@ -17,7 +17,7 @@ from shortcut_core.config.words import WordsConfig
 from shortcut_core.encoders import language
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.encoders.vocabulary import FAMILIES
-from shortcut_tools.audit import run
+from shortcut_tools.auditing import run
 
 LABELS = np.repeat([0, 1], 80)
 

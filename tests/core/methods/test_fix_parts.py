@@ -30,7 +30,7 @@ from shortcut_core.methods.repair import Candidate
 from shortcut_core.methods.repairs import adjustment
 from shortcut_core.methods.repairs.consistency import SYSTEMATIC, movement
 from shortcut_core.methods.repairs.self_training import posteriors
-from shortcut_tools.fix.examples import read_examples
+from shortcut_tools.fixing.examples import read_examples
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -14,7 +14,7 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import open_phrasebook
 from shortcut_core.models.keras_predictor import on_backbone
 from shortcut_core.runs.export import write_saved_model
-from shortcut_tools.audit.settings import AuditSettings
+from shortcut_tools.auditing.settings import AuditSettings
 
 pytest.importorskip("keras_hub", reason="needs the hub extra")
 

@@ -13,10 +13,10 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods import registry
 from shortcut_core.methods.method import Method
-from shortcut_tools.benchmark.artefacts import ARTEFACTS, plant
-from shortcut_tools.benchmark.runner import agreement, cue_gaps
-from shortcut_tools.benchmark.tables import MEASURES, mean_tables
-from shortcut_tools.benchmark.tasks import all_tasks
+from shortcut_tools.benchmarking.artefacts import ARTEFACTS, plant
+from shortcut_tools.benchmarking.runner import agreement, cue_gaps
+from shortcut_tools.benchmarking.tables import MEASURES, mean_tables
+from shortcut_tools.benchmarking.tasks import all_tasks
 
 SMALL = {name: value for name, value in QUICK.items() if name != "proof_images"}
 

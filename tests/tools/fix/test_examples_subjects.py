@@ -8,7 +8,7 @@ from helpers import bars, save_image
 from shortcut_core import from_arrays
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.loading import load_dataset
-from shortcut_tools.fix.examples import read_examples
+from shortcut_tools.fixing.examples import read_examples
 
 NEW, NEW_LABELS = bars(30, seed=1)
 

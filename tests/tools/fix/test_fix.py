@@ -21,7 +21,7 @@ from shortcut_core import from_arrays
 from shortcut_core.base.errors import UserError
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, TextTower
 from shortcut_tools import cli
-from shortcut_tools.fix.own_model import load_own_model
+from shortcut_tools.fixing.own_model import load_own_model
 
 
 def worst_groups(result):

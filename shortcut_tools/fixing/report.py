@@ -13,11 +13,11 @@ from shortcut_core.report.wording import listed
 from shortcut_core.runs import sections
 from shortcut_core.runs.left_out import left_out_sentences
 from shortcut_core.runs.sections import Results
-from shortcut_tools.fix import tables
-from shortcut_tools.fix.outcome import Outcome
-from shortcut_tools.fix.picture import groups_picture, groups_table
-from shortcut_tools.fix.settings import FixSettings
-from shortcut_tools.fix.verdict import Verdict
+from shortcut_tools.fixing import tables
+from shortcut_tools.fixing.outcome import Outcome
+from shortcut_tools.fixing.picture import groups_picture, groups_table
+from shortcut_tools.fixing.settings import FixSettings
+from shortcut_tools.fixing.verdict import Verdict
 
 _EVIDENCE = {
     "user": "you said that it is not part of the class",

@@ -5,7 +5,7 @@ import numpy as np
 from shortcut_core.methods.fix.comparison import Comparison, Side
 from shortcut_core.report.page import Cell, Grid, Table
 from shortcut_core.report.plots import image_url
-from shortcut_tools.fix.outcome import Outcome
+from shortcut_tools.fixing.outcome import Outcome
 
 _MOST_CLASSES = 12
 _IN_A_ROW = 8  # Images, over all conditions.

@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_tools.benchmark.pairings import train_and_validation
-from shortcut_tools.benchmark.problem import Problem
+from shortcut_tools.benchmarking.pairings import train_and_validation
+from shortcut_tools.benchmarking.problem import Problem
 
 _HUES = (0.0, 0.26)
 _A_CLASS = {"pool": 80, "test": 50}

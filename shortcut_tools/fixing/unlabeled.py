@@ -17,8 +17,8 @@ from shortcut_core.methods.trial import Trial
 from shortcut_core.report.cells import as_text
 from shortcut_core.report.page import Block, Command, Labeller, Section
 from shortcut_core.report.plots import image_url
-from shortcut_tools.fix.advice import Rerun
-from shortcut_tools.fix.examples import not_held_out
+from shortcut_tools.fixing.advice import Rerun
+from shortcut_tools.fixing.examples import not_held_out
 
 TO_LABEL = "to_label.csv"
 _MOST_IMAGES = 2000

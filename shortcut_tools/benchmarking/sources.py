@@ -8,7 +8,7 @@ from pathlib import Path
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.data.paths.walking import files_below, find_folder
-from shortcut_tools.benchmark.problem import MissingData
+from shortcut_tools.benchmarking.problem import MissingData
 
 PACS = "PACS's photo/ and cartoon/ folders"
 OFFICE = "Office's amazon/, webcam/ and dslr/ folders"

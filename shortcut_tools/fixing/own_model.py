@@ -28,8 +28,8 @@ from shortcut_core.runs.results import DROP_IN
 from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import open_devices
 from shortcut_core.training.network import Network
-from shortcut_tools.audit.run import audit_features
-from shortcut_tools.fix.settings import FixSettings
+from shortcut_tools.auditing.run import audit_features
+from shortcut_tools.fixing.settings import FixSettings
 
 _SMALL_FLOPS = 3e8  # For one image. Such a network trains in minutes on a CPU.
 _FINETUNING_RATE = 0.02

@@ -11,8 +11,8 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import read_dataset
 from shortcut_core.data.named import colored_digits
 from shortcut_core.data.splits import carving
-from shortcut_tools.benchmark.problem import Problem
-from shortcut_tools.benchmark.sources import located
+from shortcut_tools.benchmarking.problem import Problem
+from shortcut_tools.benchmarking.sources import located
 
 _DIGITS = {"train": 6000, "validation": 1000}
 

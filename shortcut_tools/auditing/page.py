@@ -20,8 +20,8 @@ from shortcut_core.report.cells import as_text
 from shortcut_core.report.finding import Finding
 from shortcut_core.report.page import Report
 from shortcut_core.report.plots import image_url
-from shortcut_tools.audit.kind_sheets import kind_sheets, mislabelled_sheet
-from shortcut_tools.audit.sheets import (
+from shortcut_tools.auditing.kind_sheets import kind_sheets, mislabelled_sheet
+from shortcut_tools.auditing.sheets import (
     Sheet,
     data_sheets,
     leak_sheets,

@@ -13,10 +13,15 @@ import numpy as np
 
 from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_tools.benchmark.artefacts import CUE_OF_ARTEFACT, plant
-from shortcut_tools.benchmark.pairings import UNBIASED, carriers, read_cells, train_and_validation
-from shortcut_tools.benchmark.problem import Problem
-from shortcut_tools.benchmark.sources import animal_cell
+from shortcut_tools.benchmarking.artefacts import CUE_OF_ARTEFACT, plant
+from shortcut_tools.benchmarking.pairings import (
+    UNBIASED,
+    carriers,
+    read_cells,
+    train_and_validation,
+)
+from shortcut_tools.benchmarking.problem import Problem
+from shortcut_tools.benchmarking.sources import animal_cell
 
 CLASSES = ("dog or giraffe", "elephant or horse")
 

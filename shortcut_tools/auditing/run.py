@@ -33,9 +33,9 @@ from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
 from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import Devices, open_devices
-from shortcut_tools.audit.page import AuditReport, render_page
-from shortcut_tools.audit.settings import AuditSettings
-from shortcut_tools.audit.spreadsheet import write_findings
+from shortcut_tools.auditing.page import AuditReport, render_page
+from shortcut_tools.auditing.settings import AuditSettings
+from shortcut_tools.auditing.spreadsheet import write_findings
 
 FAILED = 3  # The exit status under --fail_above. A user's mistake gives 2.
 _SMALL_SIDE = 64

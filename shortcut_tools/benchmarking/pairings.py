@@ -14,8 +14,8 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.reading import read_image
 from shortcut_core.data.splits.carving import held_out, sample_positions
-from shortcut_tools.benchmark.problem import Problem
-from shortcut_tools.benchmark.sources import Cell, Pairing
+from shortcut_tools.benchmarking.problem import Problem
+from shortcut_tools.benchmarking.sources import Cell, Pairing
 
 EXAMPLES = 20
 UNBIASED = 0.5

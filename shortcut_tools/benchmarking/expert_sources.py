@@ -7,7 +7,7 @@ from pathlib import Path
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.data.paths.walking import files_below
-from shortcut_tools.benchmark.sources import OFFICE, Cell, located
+from shortcut_tools.benchmarking.sources import OFFICE, Cell, located
 
 ELPV = "ELPV's labels.csv beside its images/ folder"
 LEAVES = "PlantVillage's leaves as potato/CLASS and tomato/CLASS"

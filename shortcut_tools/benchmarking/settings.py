@@ -6,8 +6,8 @@ from pathlib import Path
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import setting
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_tools.benchmark.entries import STANDARD, entry_named
-from shortcut_tools.benchmark.tasks import all_tasks
+from shortcut_tools.benchmarking.entries import STANDARD, entry_named
+from shortcut_tools.benchmarking.tasks import all_tasks
 from shortcut_tools.settings import ToolSettings
 
 

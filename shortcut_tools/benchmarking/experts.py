@@ -12,9 +12,9 @@ import numpy as np
 from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.reading import read_image
-from shortcut_tools.benchmark.expert_sources import ExpertData
-from shortcut_tools.benchmark.pairings import EXAMPLES, train_and_validation
-from shortcut_tools.benchmark.problem import Problem
+from shortcut_tools.benchmarking.expert_sources import ExpertData
+from shortcut_tools.benchmarking.pairings import EXAMPLES, train_and_validation
+from shortcut_tools.benchmarking.problem import Problem
 
 UNLABELED = 200
 RARE_SHARE = 0.2

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from shortcut_core.methods.method import lazy
-from shortcut_tools.benchmark import expert_sources
-from shortcut_tools.benchmark.artefacts import ARTEFACTS
-from shortcut_tools.benchmark.problem import Problem
-from shortcut_tools.benchmark.sources import (
+from shortcut_tools.benchmarking import expert_sources
+from shortcut_tools.benchmarking.artefacts import ARTEFACTS
+from shortcut_tools.benchmarking.problem import Problem
+from shortcut_tools.benchmarking.sources import (
     PACS,
     Pairing,
     faces_by_age,
@@ -61,7 +61,7 @@ class Task:
 
 
 def _drawn_by(function: str, *arguments: Any) -> Callable[[Path, int, int], Problem]:
-    return partial(lazy(f"shortcut_tools.benchmark.{function}"), *arguments)
+    return partial(lazy(f"shortcut_tools.benchmarking.{function}"), *arguments)
 
 
 _EXPERT_DATA = {

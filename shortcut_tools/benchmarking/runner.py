@@ -25,9 +25,9 @@ from shortcut_core.methods.registry import BASELINE, FIX
 from shortcut_core.methods.trial import Trial
 from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training.network_choice import choose_network
-from shortcut_tools.benchmark.entries import UNBIASED, Entry
-from shortcut_tools.benchmark.problem import Problem
-from shortcut_tools.benchmark.settings import BenchmarkSettings
+from shortcut_tools.benchmarking.entries import UNBIASED, Entry
+from shortcut_tools.benchmarking.problem import Problem
+from shortcut_tools.benchmarking.settings import BenchmarkSettings
 from shortcut_tools.registry import all_methods
 
 _EXAMPLE = "example"

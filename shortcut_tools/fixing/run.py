@@ -31,15 +31,15 @@ from shortcut_core.runs.lifecycle import Inputs, load_inputs
 from shortcut_core.runs.results import Result
 from shortcut_core.runs.users_model import UsersModel
 from shortcut_core.training.budget import Workload, classifier_workload
-from shortcut_tools.fix import advice
-from shortcut_tools.fix.examples import read_examples
-from shortcut_tools.fix.outcome import Outcome
-from shortcut_tools.fix.own_model import ORIGINAL, OwnModelInputs, load_own_model
-from shortcut_tools.fix.proof import Proof
-from shortcut_tools.fix.report import Shown, fix_report
-from shortcut_tools.fix.settings import FixSettings
-from shortcut_tools.fix.unlabeled import ask_for_labels, read_unlabeled
-from shortcut_tools.fix.verdict import verdict
+from shortcut_tools.fixing import advice
+from shortcut_tools.fixing.examples import read_examples
+from shortcut_tools.fixing.outcome import Outcome
+from shortcut_tools.fixing.own_model import ORIGINAL, OwnModelInputs, load_own_model
+from shortcut_tools.fixing.proof import Proof
+from shortcut_tools.fixing.report import Shown, fix_report
+from shortcut_tools.fixing.settings import FixSettings
+from shortcut_tools.fixing.unlabeled import ask_for_labels, read_unlabeled
+from shortcut_tools.fixing.verdict import verdict
 
 _MOST_VALUES = 100
 _SECONDS_AFTER_AUDIT = 90  # For heads, edits and exports, on a core of 2021.

@@ -8,8 +8,8 @@ from shortcut_core.cues.registry import CUES
 from shortcut_core.methods.fix.status import Status
 from shortcut_core.methods.fix.suspects import CLUSTER, Suspect
 from shortcut_core.report.wording import listed, percent
-from shortcut_tools.fix.advice import images_to_collect, question_about
-from shortcut_tools.fix.outcome import Outcome
+from shortcut_tools.fixing.advice import images_to_collect, question_about
+from shortcut_tools.fixing.outcome import Outcome
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 _GOOD_ENOUGH = 0.95  # On images that go against the shortcut. More of them would add little.

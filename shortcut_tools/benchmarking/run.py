@@ -17,12 +17,12 @@ from shortcut_core.runs.migrations import stored_result
 from shortcut_core.runs.results import Result
 from shortcut_core.runtime.devices import open_devices
 from shortcut_core.runtime.stages import Workspace
-from shortcut_tools.benchmark.entries import entry_named
-from shortcut_tools.benchmark.problem import MissingData, Problem
-from shortcut_tools.benchmark.runner import TaskRunner
-from shortcut_tools.benchmark.settings import BenchmarkSettings
-from shortcut_tools.benchmark.tables import MEASURES, benchmark_report
-from shortcut_tools.benchmark.tasks import Task, all_tasks
+from shortcut_tools.benchmarking.entries import entry_named
+from shortcut_tools.benchmarking.problem import MissingData, Problem
+from shortcut_tools.benchmarking.runner import TaskRunner
+from shortcut_tools.benchmarking.settings import BenchmarkSettings
+from shortcut_tools.benchmarking.tables import MEASURES, benchmark_report
+from shortcut_tools.benchmarking.tasks import Task, all_tasks
 
 _SMALL_SIDE = 64
 

@@ -11,7 +11,7 @@ from shortcut_core.audit.sentences import count_to_collect
 from shortcut_core.config.presets import as_flag
 from shortcut_core.methods.fix.suspects import CLUSTER, Suspect
 from shortcut_core.report.page import Command
-from shortcut_tools.fix.outcome import Outcome
+from shortcut_tools.fixing.outcome import Outcome
 
 _FEWEST_COLLECTED = 20
 

@@ -6,7 +6,7 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.kinds import lead_of
 from shortcut_core.cues.cluster import kind_name
 from shortcut_core.report.wording import percent
-from shortcut_tools.audit.sheets import Card, Sheet, enlarged
+from shortcut_tools.auditing.sheets import Card, Sheet, enlarged
 
 _ROW = 6
 _MOST_CLASSES = 6

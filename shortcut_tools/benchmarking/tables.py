@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shortcut_core.report.page import Block, Report, Section, Table
-from shortcut_tools.benchmark.entries import GIVEN, UNBIASED, entry_named
-from shortcut_tools.benchmark.tasks import KINDS
+from shortcut_tools.benchmarking.entries import GIVEN, UNBIASED, entry_named
+from shortcut_tools.benchmarking.tasks import KINDS
 
 Results = Mapping[str, Any]
 MEASURES = {
