@@ -39,7 +39,9 @@ class Verb:
       action: Takes any words that follow the verb, and every given flag as a keyword.
       kinds: The configurations that give it its flags. It refuses all others.
       needs: The flags of VERB_FLAGS that it must have.
-      allows: Those that it may have.
+      allows: The flags of VERB_FLAGS that it may have.
+      repeats: Those of `needs` and `allows` that may be given several times. The action gets
+        each of them as a list, in the order given.
       words: What it needs after its name, such as "at least one image".
       takes_data: Whether DATA may follow its name, in place of --dataset.
     """
@@ -52,6 +54,7 @@ class Verb:
     allows: tuple[str, ...] = ()
     words: str | None = None
     takes_data: bool = False
+    repeats: tuple[str, ...] = ()
 
     @property
     def flags(self) -> list[str]:
@@ -139,8 +142,13 @@ def _parser(command: Command) -> _Parser:
 def _registry(verbs: Sequence[Verb]) -> flags.FlagValues:
     """The verbs' flags. One that several share has the default and the help of the last."""
     registry = presets.define_flags(*(kind for verb in verbs for kind in verb.kinds))
+    where: dict[str, Any] = {"flag_values": registry, "module_name": sys.argv[0]}
     for name in sorted(VERB_FLAGS.keys() - set(registry)):
-        flags.DEFINE_string(name, "", VERB_FLAGS[name], registry, module_name=sys.argv[0])
+        if name in verbs[-1].repeats:
+            description = f"{VERB_FLAGS[name]} Repeat the flag to give several."
+            flags.DEFINE_multi_string(name, None, description, **where)
+        else:
+            flags.DEFINE_string(name, "", VERB_FLAGS[name], **where)
     registry.remove_flag_values(list(set(registry) - {n for verb in verbs for n in verb.flags}))
     return registry
 
@@ -148,7 +156,7 @@ def _registry(verbs: Sequence[Verb]) -> flags.FlagValues:
 def _flag_help(verbs: Sequence[Verb]) -> str:
     registry, lines = _registry(verbs), []
     for name in dict.fromkeys(name for verb in verbs for name in verb.flags):
-        lines.append(f"  --{name}={registry[name].default}")
+        lines.append(f"  --{name}={presets.as_flag(registry[name].default)}")
         lines.append(textwrap.indent(textwrap.fill(registry[name].help or "", 90), " " * 6))
     title = "flags (a preset overrides the defaults shown, and a flag overrides both):"
     return "\n".join([title, *lines]) if lines else ""
@@ -173,8 +181,8 @@ def _run(command: Command, words: list[str]) -> None:
     result = command.verbs[parsed.verb].action(*rest, **chosen)
     if result is not None:
         print(printable(result.summary))
-        if (report := result.folder / "report.html").exists():
-            say(f"Report: {report}")
+        if result.report.exists():
+            say(f"Report: {result.report}")
         if result.exit_status:
             sys.exit(result.exit_status)
 

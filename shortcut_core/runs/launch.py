@@ -1,5 +1,6 @@
 """The start of every API call, up to the point where TensorFlow is needed."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.arrays import from_arrays, from_tf_data
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.runs import migrations
+from shortcut_core.runs.temporary import TemporaryFolder
 from shortcut_core.runtime.startup import start_tensorflow
 
 S = TypeVar("S", bound=RunSettings)
@@ -24,8 +26,9 @@ class Call(Generic[S]):
     chosen: Mapping[str, Any]  # The settings that the user gave.
     given: Dataset | None  # Data in memory, in place of --dataset.
     builder: Callable[..., Any] | None
-    kept: Mapping[str, Any] = field(default_factory=dict)  # From the stored run that it resumes.
-    earlier_run: Path | None = None  # That run's folder.
+    kept: Mapping[str, Any] = field(default_factory=dict)  # Settings that the user did not give.
+    earlier_run: Path | None = None  # The folder of an earlier release's run that it resumes.
+    temporary: TemporaryFolder | None = None  # With out=False, where the run folder lies.
 
     def settings_with(self, **changes: Any) -> S:
         """What the settings would be, had the user given these too."""
@@ -55,8 +58,16 @@ def begin(
     has_own_network = builder is not None or chosen.get("network") or chosen.get("pretrained")
     if getattr(kind, "photo_backbone", None) and has_own_network:
         chosen = {"backbone": "none", **chosen}
-    settings = resolve(kind, chosen)
-    call = Call(settings, chosen, given, builder)
+    out, temporary, kept = chosen.pop("out", None), None, {}
+    if out is False:
+        temporary = TemporaryFolder()
+        kept = {"out": str(temporary.path / "run")}
+    elif isinstance(out, str | os.PathLike):
+        chosen["out"] = os.fspath(out)
+    elif out is not None:
+        raise UserError(f"`out` takes the path of a folder, or False to keep none, not {out!r}.")
+    settings = resolve(kind, kept | chosen)
+    call = Call(settings, chosen, given, builder, kept, temporary=temporary)
     if kept := migrations.kept_settings(settings, chosen):
         settings = resolve(kind, kept | chosen)
         call = Call(settings, chosen, given, builder, kept, Path(settings.out).expanduser())

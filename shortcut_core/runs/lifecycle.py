@@ -32,6 +32,7 @@ from shortcut_core.runs.export import Form
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.machine import describe_machine, peak_memory_gb
 from shortcut_core.runs.results import Result
+from shortcut_core.runs.temporary import owner_of
 from shortcut_core.runtime.devices import Devices, open_devices
 from shortcut_core.runtime.gpus import say_devices
 from shortcut_core.runtime.stages import Workspace
@@ -144,6 +145,9 @@ def open_workspace(
 ) -> Iterator[Workspace]:
     """Claims the run's folder for the block. `fingerprints` are of its inputs, such as the data."""
     folder = run_folder.folder_for(settings, verb, fingerprints, devices.precision)
+    is_temporary = owner_of(folder) is not None
+    if is_temporary and devices.workers > 1:
+        raise UserError("Several workers cannot run with out=False. Give a folder that all share.")
     stages = folder / "stages"
     if settings.stage_dir:
         stages = Path(settings.stage_dir).expanduser()
@@ -152,7 +156,8 @@ def open_workspace(
     try:
         with claim if devices.is_chief else contextlib.nullcontext(), plain_write_errors(folder):
             devices.barrier()
-            say(f"{'Resuming' if resumed else 'Starting'} {folder}")
+            if not is_temporary:
+                say(f"{'Resuming' if resumed else 'Starting'} {folder}")
             alias = migrations.stage_alias(folder, stages, devices.precision)
             yield Workspace(folder, stages, devices, settings.checkpoint_seconds, alias)
     except tf.errors.ResourceExhaustedError as error:

@@ -1,26 +1,36 @@
 """A finished run, and the statistics over its seeds."""
 
+import html
+import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from shortcut_core.base.errors import UserError
 from shortcut_core.evaluation.intervals import confidence_interval
+from shortcut_core.runs.temporary import TemporaryFolder, owner_of
 
 DROP_IN = "drop_in.keras"
+_REPR_CHARACTERS = 600
+# Without allow-same-origin, the report's script cannot reach the notebook or its server.
+_FRAME = (
+    '<iframe title="Report" sandbox="allow-scripts allow-forms allow-downloads" '
+    'style="width: 100%; height: 44rem; border: 1px solid #d8dee4" srcdoc="{page}"></iframe>'
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
-    """What a verb gives back.
+    """What a verb returns. As the last value of a notebook's cell, it shows its report.
 
     Attributes:
-      folder: The run folder.
-      results: The content of its results.json.
-      summary: The finding and the main table, as text.
-      exit_status: What the command line exits with.
+      folder: The run folder. With `out=False` it is temporary, and is deleted with the result.
+      results: The content of the folder's results.json.
+      summary: The main finding and the main table, as the command line prints them.
+      exit_status: The status that the command line exits with.
 
     Example:
       result = shortcut_tools.train("photos/")
@@ -31,20 +41,49 @@ class Result:
     results: Mapping[str, Any]
     summary: str
     exit_status: int = 0
+    _temporary: TemporaryFolder | None = field(default=None, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_temporary", owner_of(self.folder))
+
+    def __repr__(self) -> str:
+        place = "" if self._temporary else f" in {self.folder}"
+        opening = textwrap.shorten(self.summary.partition("\n\n")[0], _REPR_CHARACTERS)
+        return f"<{type(self).__name__}{place}: {opening}>"
+
+    def _repr_html_(self) -> str | None:
+        """The report, in a frame that keeps its styles and script apart from the notebook's."""
+        if not self.report.is_file():
+            return None
+        return _FRAME.format(page=html.escape(self.report.read_text(encoding="utf-8")))
+
+    @property
+    def report(self) -> Path:
+        """The path of report.html, which is self-contained and can be copied anywhere."""
+        return self.folder / "report.html"
 
     @property
     def models(self) -> Mapping[str, Mapping[str, Any]]:
-        """Each model's metrics, as means over seeds."""
+        """Each model's metrics by the model's name, as means over the seeds."""
         return self.results["models"]
 
-    def load_model(self, name: str, drop_in: bool = False) -> Any:
-        """The exported Keras model: float32 images in [0, 1] to logits.
+    def model_folder(self, name: str) -> Path:
+        """The folder models/NAME, which any verb takes as its `model`."""
+        names = sorted(path.parent.name for path in self.folder.glob("models/*/model.keras"))
+        if name not in names:
+            raise UserError(
+                f"This run has no model named {name!r}. It has {', '.join(names) or 'none'}."
+            )
+        return self.folder / "models" / name
 
-        With `drop_in`, the form that has the input and output of the model that `fix` was given.
+    def load_model(self, name: str, drop_in: bool = False) -> Any:
+        """Loads the Keras model of models/NAME, which maps float32 images in [0, 1] to logits.
+
+        With `drop_in`, it has instead the input and output of the model that `fix` was given.
         """
         from shortcut_core.models.loaders.adapter import load_model
 
-        return load_model(self.folder / "models" / name / (DROP_IN if drop_in else "model.keras"))
+        return load_model(self.model_folder(name) / (DROP_IN if drop_in else "model.keras"))
 
 
 def _mean(values: Sequence[Any]) -> Any:
