@@ -3,9 +3,11 @@
 import csv
 import dataclasses
 import math
+import numbers
+import os
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -114,10 +116,13 @@ def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
         if isinstance(value, Mapping):  # Going through it would give the keys alone.
             raise UserError(f"--{field.name} takes a list, not a dictionary. Give them in order.")
         items = list_items(field.name, value) if isinstance(value, str) else value
-        return tuple(_checked(field, typing.get_args(kind)[0], i) for i in items if i != "")
+        if not isinstance(items, Iterable):
+            items = () if items is None else (items,)
+        filled = (item for item in items if not isinstance(item, str) or item)
+        return tuple(_checked(field, typing.get_args(kind)[0], item) for item in filled)
     if not isinstance(kind, types.UnionType):
-        return _checked(field, kind, value)
-    if value is None or value == "":
+        return _checked(field, kind, field.default if value is None and kind is str else value)
+    if value is None or (isinstance(value, str) and not value):
         return None
     value = _checked(field, typing.get_args(kind)[0], value)
     return None if value == field.metadata["unset"] else value
@@ -126,6 +131,8 @@ def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
 def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
     """Converts one value to the field's type, and holds it to the field's limits."""
     choices, low, high = (field.metadata[key] for key in ("choices", "low", "high"))
+    if kind is str and not isinstance(value, str | os.PathLike | numbers.Number):
+        raise UserError(f"--{field.name} takes text, not a value of type {type(value).__name__}.")
     try:
         converted = kind(value)
         if kind is bool and isinstance(value, str):
