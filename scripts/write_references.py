@@ -33,7 +33,7 @@ def _owner(kind: type, name: str) -> type:
 def _entry(field: dataclasses.Field[Any]) -> str:
     default = as_flag(field.metadata["unset"] if field.default is None else field.default)
     choices = ", ".join(f"`{choice}`" for choice in field.metadata["choices"])
-    text = field.metadata["description"] + (f" From: {choices}." if choices else "")
+    text = field.metadata["description"] + (f" One of: {choices}." if choices else "")
     return f"- `--{field.name}{f'={default}' if default else ''}`: {text}"
 
 

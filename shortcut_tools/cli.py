@@ -16,11 +16,11 @@ def _list(*kinds: str) -> None:
 
 
 def command() -> cli.Command:
-    """Its verbs, with the flags of all the methods that are registered by now."""
+    """The command's verbs, with the flags of every method that has been registered so far."""
     verbs = {
         "train": cli.Verb(
             "DATA [--methods=A,B] [--backbone=NAME]",
-            "Trains the named methods on equal terms, and exports each.",
+            "Trains the named methods on the same splits and settings, and compares them.",
             api.train,
             (with_method_configs(TrainSettings),),
             takes_data=True,
@@ -35,7 +35,7 @@ def command() -> cli.Command:
         ),
         "fix": cli.Verb(
             "DATA [--model=M] [--remove=CUE,...] [--examples=DATA] [--groups=COLUMN]",
-            "Audits, repairs and measures the repair. Exports models/baseline and models/fixed.",
+            "Finds the shortcut, trains a model without it, and measures the difference.",
             api.fix,
             (with_method_configs(FixSettings),),
             allows=("model",),
@@ -43,14 +43,17 @@ def command() -> cli.Command:
         ),
         "benchmark": cli.Verb(
             "--data_dir=FOLDER [--tasks=A,B] [--methods=A,B]",
-            "Compares methods on tasks with known shortcuts, over seeds.",
+            "Compares methods over several seeds, on tasks whose shortcuts are known.",
             api.benchmark,
             (with_method_configs(BenchmarkSettings),),
         ),
         "predict": cli.predict_verb(),
         "inspect": cli.inspect_verb(InspectSettings),
         "list": cli.Verb(
-            "|".join(LISTS), "Says what each is and what it needs.", _list, words="what to list"
+            "|".join(LISTS),
+            "Lists the names that flags take, with what each is and what it needs.",
+            _list,
+            words="what to list",
         ),
     }
     summary = "Names the shortcut that an image classifier takes, and trains one without it."

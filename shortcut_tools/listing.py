@@ -9,7 +9,7 @@ from shortcut_tools.registry import all_methods
 
 
 def _cues() -> dict[str, str]:
-    from shortcut_core.cues.registry import CUES  # --help need not wait for SciPy.
+    from shortcut_core.cues.registry import CUES  # Imported late, as it loads SciPy.
     from shortcut_core.leaks.registry import LEAKS
 
     leaks = {name: f"{leak.summary}. Needs only the images." for name, leak in LEAKS.items()}
@@ -20,14 +20,16 @@ def _cues() -> dict[str, str]:
 def _methods() -> dict[str, str]:
     lines = {}
     for name, method in all_methods().items():
-        needs = " and ".join(NEEDS[need] for need in method.needs) or "only the classes"
+        needs = " and ".join(NEEDS[need] for need in method.needs) or "only the labels"
         lines[name] = f"{method.summary} Needs {needs}."
     return lines
 
 
 def _backbones() -> dict[str, str]:
     named = {name: f"{one.summary} Needs the hub extra." for name, one in BACKBONES.items()}
-    return named | {"none": "A small network from nothing; the default up to 64 px."}
+    return named | {
+        "none": "A small network trained from scratch. The default for images up to 64 px."
+    }
 
 
 def _tasks() -> dict[str, str]:

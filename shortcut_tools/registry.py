@@ -14,7 +14,7 @@ core.register_method(diffdiv.DIFFDIV_HEADS)
 
 
 def all_methods() -> dict[str, Method]:
-    """By name."""
+    """Every method by its name. One that the user registered replaces ours of the same name."""
     return core.METHODS | divine.METHODS | diffdiv.METHODS | core.METHODS
 
 

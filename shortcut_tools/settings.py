@@ -31,10 +31,10 @@ class ToolSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(ToolSettings):
-    """The settings of `train`, less those of the methods."""
+    """The settings of `train`. Each method adds its own."""
 
     methods: tuple[str, ...] = setting(
-        ("baseline",), "What to train and compare. `shortcut list methods` has the names."
+        ("baseline",), "The methods to train and compare. `shortcut list methods` has the names."
     )
 
     def __post_init__(self) -> None:
@@ -63,7 +63,10 @@ class InspectSettings(DataConfig):
 
 
 def with_method_configs(kind: type[S]) -> type[S]:
-    """`kind`, with the settings of every registered method. It refuses those that it never runs."""
+    """Extends `kind` with the settings of every registered method.
+
+    The settings of methods that the verb cannot run are marked as unused, and so are refused.
+    """
     methods = all_methods().values()
     configs = dict.fromkeys(method.config for method in methods)
     used: list[Any] = [
@@ -79,7 +82,7 @@ def with_method_configs(kind: type[S]) -> type[S]:
 
 @cache
 def _joined(unused: frozenset[str], kind: type, *configs: type) -> type:
-    # Python wants a class before those that it extends.
+    # A base that another base extends is left out, as it would break the method resolution order.
     bases = [c for c in configs if not any(o is not c and issubclass(o, c) for o in configs)]
     return dataclasses.make_dataclass(
         kind.__name__,

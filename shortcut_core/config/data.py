@@ -1,4 +1,4 @@
-"""The settings of the data: where it lies, how it is read and how it is split."""
+"""The settings of the data: where it is, how it is read and how it is split."""
 
 from dataclasses import dataclass
 
@@ -15,68 +15,83 @@ class DataConfig(PixelConfig):
 
     dataset: str = setting(
         "mnist",
-        "mnist, mnist_5k, colored_digits, drawn_plates, cifar10, cifar100, tiny_imagenet, "
-        "color_dsprites, "
-        "utkface, celeba, tfds:NAME, or the path of a folder, a .zip or .tar, a table (CSV, TSV, "
-        "JSON Lines, Parquet, .xlsx, a .txt list, or a COCO, CVAT, FiftyOne or Label Studio "
-        "export), or an .npz file.",
-        changes_results=False,  # The data's fingerprint stands for it, so data may move.
+        "The path of a folder, a .zip or .tar, an .npz file, or a table (CSV, TSV, JSON Lines, "
+        "Parquet, .xlsx, a .txt list, or a COCO, CVAT, FiftyOne or Label Studio export). Or a "
+        "name: mnist, mnist_5k, colored_digits, drawn_plates, cifar10, cifar100, tiny_imagenet, "
+        "color_dsprites, utkface, celeba or tfds:NAME.",
+        changes_results=False,  # A run identifies its data by content, so the files may move.
     )
-    data_dir: str = execution("", "Where a named dataset's files, or a manifest's images, lie.")
+    data_dir: str = execution(
+        "", "The folder that holds a named dataset's files, or the images that a table lists."
+    )
     image_size: int | None = setting(
         None,
-        "Side to resize images to. 0 keeps small images as they are.",
+        "The side in pixels that images are resized to. 0 leaves small images at their own size.",
         low=0,
         high=MAX_IMAGE_SIZE,
         unset=0,
     )
-    path_column: str = setting("path", "The manifest's column of image paths.")
-    label_column: str = setting("label", "The manifest's column of labels.")
-    split_column: str = setting("split", "The manifest's optional column of splits.")
+    path_column: str = setting("path", "The column of a table that holds the images' paths.")
+    label_column: str = setting("label", "The column of a table that holds the labels.")
+    split_column: str = setting(
+        "split", "The optional column of a table that says train, validation or test."
+    )
     class_level: int | None = setting(
         None,
         "Which level of nested folders holds the classes: 1 for cat/2024/, 2 for leeds/cat/. "
-        "0 works it out, and stops if that is not plain.",
+        "0 detects the level, and stops if it is ambiguous.",
         low=0,
         unset=0,
         changes_results=False,  # As for --dataset.
     )
     split_by: str | None = setting(
         None,
-        "What stays in one split. Default: copies of a picture, and the images of a subject or a "
-        "clip. Or a column, such as camera, that names the subjects; copies, for copies alone; or "
-        "none, which ties only equal pixels and leaves the data's own splits whole.",
+        "Which images must stay in the same split. Default: copies of a picture, and all images of "
+        "one subject or video clip. Give a column, such as camera, to say what the subjects are; "
+        "copies, to keep only copies together; or none, to keep only identical images together "
+        "and leave the data's own splits unchanged.",
         unset="",
     )
     groups: tuple[str, ...] = setting(
-        (), "Attributes for worst-group accuracy. Default: all with 2 to 20 values."
+        (),
+        "The columns, such as hospital, that define the groups for worst-group accuracy. "
+        "Default: every column with 2 to 20 values.",
     )
-    split_seed: int = setting(0, "Seed of the splits that are carved from the data.", low=0)
+    split_seed: int = setting(
+        0, "The seed that chooses the held-out images, if the data has no such splits.", low=0
+    )
     validation_fraction: float = setting(
         0.1,
-        "Share of training images held out if there is no validation split.",
+        "The share of training images that is held out if the data has no validation split.",
         low=0.01,
         high=0.5,
     )
     test_fraction: float = setting(
-        0.2, "Share of images held out if there is no test split.", low=0.01, high=0.5
+        0.2,
+        "The share of images that is held out if the data has no test split.",
+        low=0.01,
+        high=0.5,
     )
     max_train_images: int | None = setting(
-        None, "Trains on a sample of this size. 0 takes all.", low=0, unset=0
+        None, "Trains on a sample of this many images. 0 uses all.", low=0, unset=0
     )
     max_test_images: int | None = setting(
-        None, "Validates and tests on samples of this size. 0 takes all.", low=0, unset=0
+        None, "Validates and tests on samples of this many images. 0 uses all.", low=0, unset=0
     )
     evaluate_on: str = setting(
-        "test", "The split to report on. Tune on validation.", choices=("test", "validation")
+        "test",
+        "The split whose figures are reported. Use validation while you choose settings.",
+        choices=("test", "validation"),
     )
 
     cache_dir: str = execution(
-        "", "For decoded images and features. Default: ~/.cache/divine-diffdiv."
+        "", "Where decoded images and features are cached. Default: ~/.cache/divine-diffdiv."
     )
-    stream_above_mb: int = execution(200, "Decoded images past this size stream from disk.", low=0)
+    stream_above_mb: int = execution(
+        200, "Decoded images are streamed from disk if they total more than this many MB.", low=0
+    )
     max_unpacked_gb: float = execution(
-        20.0, "An archive or Parquet file that unpacks to more is refused.", low=0
+        20.0, "Refuses an archive or a Parquet file that unpacks to more than this many GB.", low=0
     )
 
     @property

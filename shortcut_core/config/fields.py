@@ -1,4 +1,4 @@
-"""Small frozen configurations. Each field is also a command-line flag, and checks its own value."""
+"""Frozen dataclasses of settings. Each field is also a command-line flag, and is validated."""
 
 import csv
 import dataclasses
@@ -29,11 +29,11 @@ def setting(
     Args:
       default: The value when neither a preset nor the user gives one.
       description: The flag's help.
-      choices: The allowed values of a text.
+      choices: The allowed values, for a setting that is text.
       low: The least allowed number.
       high: The greatest allowed number.
       unset: How None is written in flags and in config.json, such as 0.
-      changes_results: Whether the value is part of a run's identity.
+      changes_results: Whether a run folder refuses to resume with another value.
     """
     metadata = {
         "description": description,
@@ -53,10 +53,10 @@ def execution(default: Any, description: str, **limits: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The base of every configuration. It takes values as text too, as flags give them."""
+    """The base of every configuration. It also parses values that are text, as flags are."""
 
     unused: ClassVar[frozenset[str]] = frozenset()
-    """Inherited settings that would have no effect on its verb, which therefore refuses them."""
+    """Inherited settings that would have no effect on this verb, and are therefore refused."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -64,7 +64,7 @@ class Config:
 
     @classmethod
     def of(cls, settings: "Config") -> Self:
-        """This configuration's share of a larger one. A field that it lacks keeps its default."""
+        """Takes this class's fields from a larger configuration. Any that is missing is default."""
         names = [field.name for field in dataclasses.fields(cls) if hasattr(settings, field.name)]
         return cls(**{name: getattr(settings, name) for name in names})
 
@@ -95,7 +95,10 @@ class Config:
         return {f.name: values[f.name] for f in fields if f.metadata["changes_results"]}
 
     def changes(self) -> dict[str, Any]:
-        """The identity less its defaults. A new setting alters no name that is made from this."""
+        """The entries of `identity` that differ from their defaults.
+
+        Run folders and stages are named after these, so adding a setting renames none of them.
+        """
         defaults = type(self)().identity()
         return {name: value for name, value in self.identity().items() if value != defaults[name]}
 
@@ -113,7 +116,7 @@ def list_items(flag: str, text: str) -> list[str]:
 def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
     kind: Any = field.type
     if typing.get_origin(kind) is tuple:
-        if isinstance(value, Mapping):  # Going through it would give the keys alone.
+        if isinstance(value, Mapping):  # Iterating over it would silently drop its values.
             raise UserError(f"--{field.name} takes a list, not a dictionary. Give them in order.")
         items = list_items(field.name, value) if isinstance(value, str) else value
         if not isinstance(items, Iterable):
@@ -129,7 +132,7 @@ def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
 
 
 def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
-    """Converts one value to the field's type, and holds it to the field's limits."""
+    """Converts one value to the field's type, and checks it against the field's limits."""
     choices, low, high = (field.metadata[key] for key in ("choices", "low", "high"))
     if kind is str and not isinstance(value, str | os.PathLike | numbers.Number):
         raise UserError(f"--{field.name} takes text, not a value of type {type(value).__name__}.")

@@ -25,10 +25,12 @@ class UserModelConfig(Config):
 
     input_range: str = setting(
         "auto",
-        "What a model of yours takes as input; see docs/guides/models.md.",
+        "The pixel scaling that your own model expects; see docs/guides/models.md.",
         choices=INPUT_RANGES,
     )
-    classes: tuple[str, ...] = setting((), "A model of yours: its class names, in output order.")
+    classes: tuple[str, ...] = setting(
+        (), "The class names of your own model, in the order of its outputs."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,23 +41,25 @@ class ModelConfig(UserModelConfig):
     pretrained: str = setting("", "A .keras classifier to start from, in place of --network.")
     backbone: str | None = setting(
         None,
-        "A pretrained network under a new head: resnet18, resnet50, dinov2_small, siglip, a "
-        "keras-hub preset or folder, a .keras file, or none.",
+        "The pretrained network that a new head is trained on: a name from `shortcut list "
+        "backbones`, a keras-hub preset or folder, a .keras file, or none.",
     )
     finetune: bool = setting(False, "Trains the backbone too. Otherwise it is frozen.")
     feature_scaling: str = setting(
         "each",
-        "Divides a backbone's features each by its own deviation, or all by one.",
+        "Divides each of a backbone's features by its own standard deviation, or all of them by a "
+        "shared one.",
         choices=("each", "shared"),
     )
     baseline_head: str = setting(
         "trained",
-        "How the baseline's head over a frozen backbone is fitted: by the training settings, or as "
-        "a cross-validated logistic regression. Giving any training setting chooses the first.",
+        "How the baseline's head is fitted over a frozen backbone: by gradient descent with the "
+        "training settings, or as a cross-validated logistic regression. Giving any training "
+        "setting, such as --epochs, overrides a preset's choice of logistic.",
         choices=("trained", "logistic"),
     )
 
     @property
     def uses_backbone(self) -> bool:
-        """Whether --backbone names one."""
+        """Whether --backbone names a pretrained network."""
         return self.backbone is not None and self.backbone.lower() != "none"

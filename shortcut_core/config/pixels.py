@@ -14,14 +14,14 @@ class PixelConfig(Config):
 
     bands: tuple[int, ...] = setting(
         (),
-        "The bands or pages of TIFF files that are red, green and blue, counted from 1, or one for "
-        "grey. 0 reads the first page as a viewer shows it.",
+        "Which bands or pages of TIFF files to read as red, green and blue, counted from 1. A "
+        "single band is read as grey. 0 reads the first page as a viewer shows it.",
         low=0,
-        changes_results=False,  # The data's fingerprint stands for it.
+        changes_results=False,  # A run identifies its data by the pixels that were read.
     )
     white_level: float | None = setting(
         None,
-        "The value that is white in images of over 8 bits. 0 finds it from the images.",
+        "The value that is white in images of over 8 bits. 0 estimates it from the images.",
         low=0,
         unset=0,
     )
@@ -36,5 +36,5 @@ class PixelConfig(Config):
 
     @property
     def stated_range(self) -> list[float] | None:
-        """The black and the white, if the user gave them."""
+        """The black and white levels, if the user gave them."""
         return None if self.white_level is None else [self.black_level or 0, self.white_level]

@@ -1,4 +1,4 @@
-"""Resolves settings in their one order: dataclass defaults, then the preset, then the user's."""
+"""Resolves settings: a preset overrides the dataclass defaults, and the user overrides both."""
 
 import csv
 import dataclasses
@@ -32,14 +32,14 @@ class UnknownFlag(UserError):
 
 
 def define_flags(*kinds: type[Config]) -> flags.FlagValues:
-    """One absl flag a setting, in a registry of its own, so that all commands can be imported."""
+    """Defines an absl flag for each setting. A new registry keeps the commands' flags apart."""
     registry = flags.FlagValues()
     registry.set_gnu_getopt(True)
     where: dict[str, Any] = {"flag_values": registry, "module_name": sys.argv[0]}
     for field in {f.name: f for kind in kinds for f in dataclasses.fields(kind)}.values():
         description = field.metadata["description"]
         if field.metadata["choices"]:
-            description += f" From: {', '.join(field.metadata['choices'])}."
+            description += f" One of: {', '.join(field.metadata['choices'])}."
         default: Any = field.metadata["unset"] if field.default is None else field.default
         if field.type is bool:
             flags.DEFINE_bool(field.name, default, description, **where)
@@ -68,7 +68,7 @@ def parse_flags(registry: flags.FlagValues, words: list[str]) -> tuple[dict[str,
 
 
 def refuse_unknown(names: Iterable[str], kind: type[Config]) -> None:
-    """Raises UserError for a name that is not one of the flags, and suggests a near one."""
+    """Raises UserError for a name that is not one of the flags, and suggests a similar one."""
     known = kind.flag_names()
     for name in names:
         if name in kind.unused:
@@ -83,7 +83,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def _preset_files(kind: type[RunSettings], chosen: Mapping[str, Any]) -> list[Path]:
-    """The preset's general file, then any that it has for the dataset and for a backbone."""
+    """The preset's general flag file, followed by any for this dataset and for a backbone."""
     preset, dataset = (str(chosen.get(key, getattr(kind, key))) for key in ("preset", "dataset"))
     model = ModelConfig(backbone=chosen.get("backbone"), finetune=chosen.get("finetune", False))
     suffixes = ["", f".{dataset.removeprefix('tfds:')}"]
@@ -105,11 +105,11 @@ def _preset_files(kind: type[RunSettings], chosen: Mapping[str, Any]) -> list[Pa
 
 
 def resolve(kind: type[C], chosen: Mapping[str, Any]) -> C:
-    """The settings that the user's choices, their preset and the defaults make together."""
+    """Combines the defaults, the preset and the settings that the user has `chosen`."""
     refuse_unknown(chosen, kind)
     paths = _preset_files(kind, chosen) if issubclass(kind, RunSettings) else []
     from_preset = read_flag_files(kind, paths)
-    if set(chosen) & set(TrainConfig.names()):  # A solved head would ignore them.
+    if set(chosen) & set(TrainConfig.names()):  # A logistic head would ignore these settings.
         from_preset.pop("baseline_head", None)
     return kind(**{**from_preset, **chosen})
 

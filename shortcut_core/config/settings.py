@@ -1,4 +1,4 @@
-"""The flat settings of a command, made of the small configurations."""
+"""All the settings of a command, as one class that inherits from the small configurations."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -20,14 +20,18 @@ NOT_IN_INSPECT = frozenset({"evaluate_on", "max_train_images", "max_test_images"
 class RunSettings(RuntimeConfig, DataConfig):
     """What every verb that writes a run folder takes."""
 
-    unused: ClassVar[frozenset[str]] = ONLY_IN_TRAINING | {"strategy"}  # Audits take one device.
+    unused: ClassVar[frozenset[str]] = ONLY_IN_TRAINING | {"strategy"}  # Audits use one device.
     command: ClassVar[str] = ""
     preset_families: ClassVar[tuple[str, ...]] = ()
-    """How the names of its flag files begin. Later families override earlier ones."""
+    """The prefixes of the names of the verb's flag files. Later ones override earlier ones."""
 
-    preset: str = execution("cpu", "smoke, cpu, paper, best, or the path of a flag file.")
-    out: str = execution("", "The run folder. Default: under runs/, named after the settings.")
-    seed: int = setting(0, "Seed of weights, data order and noise.", low=0)
+    preset: str = execution(
+        "cpu", "A set of defaults: smoke, cpu, paper, best, or the path of a flag file."
+    )
+    out: str = execution(
+        "", "The run folder. Default: a folder under runs/ that is named after the settings."
+    )
+    seed: int = setting(0, "The seed of the initial weights, the data order and any noise.", low=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +43,13 @@ class Settings(TrainConfig, ModelConfig, RunSettings):
     photo_backbone: ClassVar[str | None] = None
     """The backbone for images over 64 px, when the user has chosen no network."""
 
-    seeds: int = setting(1, "Repeats with this many seeds, for confidence intervals.", low=1)
+    seeds: int = setting(
+        1, "Repeats the run with this many seeds, for confidence intervals.", low=1
+    )
     min_group_size: int = setting(
-        MIN_GROUP_SIZE, "A group of fewer images is listed, but is never the worst group.", low=1
+        MIN_GROUP_SIZE,
+        "A group with fewer images than this is listed, but never counts as the worst group.",
+        low=1,
     )
 
     def __post_init__(self) -> None:
@@ -51,7 +59,7 @@ class Settings(TrainConfig, ModelConfig, RunSettings):
 
     @property
     def trains_on_pixels(self) -> bool:
-        """Whether every step would pass its images through a backbone, which must then be quick."""
+        """Whether cached features cannot be used, so that every step runs the backbone."""
         return self.finetune or bool(self.augment)
 
     @property

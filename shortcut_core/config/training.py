@@ -20,8 +20,10 @@ class TrainConfig(Config):
     """How one model is trained."""
 
     epochs: int = setting(10, "Passes over the training images.", low=1)
-    min_steps: int = setting(0, "Adds epochs on small data, to reach this many steps.", low=0)
-    batch_size: int = setting(64, "Images a step, over all devices together.", low=1)
+    min_steps: int = setting(
+        0, "On a small dataset, adds epochs until training has this many steps.", low=0
+    )
+    batch_size: int = setting(64, "Images in each step, over all devices together.", low=1)
     optimizer: str = setting("adam", "The optimiser.", choices=OPTIMIZERS)
     momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=1)
     weight_decay: float = setting(
@@ -29,10 +31,15 @@ class TrainConfig(Config):
     )
     learning_rate: float = setting(1e-3, "The peak learning rate.", low=1e-12)
     backbone_rate: float = setting(
-        1.0, "The learning rate of all but the head, as a share of the head's.", low=0, high=1
+        1.0,
+        "The learning rate of the layers below the head, as a fraction of the head's.",
+        low=0,
+        high=1,
     )
     schedule: str = setting(
-        "constant", "cosine warms up, then decays to zero.", choices=("constant", "cosine")
+        "constant",
+        "The learning rate schedule. cosine warms up, then decays to zero.",
+        choices=("constant", "cosine"),
     )
     augment: tuple[str, ...] = setting(
         (),
@@ -41,11 +48,11 @@ class TrainConfig(Config):
     )
     keep_best: str | None = setting(
         None,
-        "Keeps the checkpoint that is best on validation by this measure, and of equals the one "
-        "with the lowest loss. Default: the last.",
+        "Keeps the checkpoint that is best on the validation split by this measure. Ties go to the "
+        "lowest loss. Default: the last checkpoint.",
         choices=VALIDATION_MEASURES,
     )
 
     def stage_key(self) -> dict[str, Any]:
-        """What a trained stage is named after. A setting counts once it is changed."""
+        """The part of a trained stage's cache key that comes from these settings."""
         return {"training": TrainConfig.of(self).changes()}

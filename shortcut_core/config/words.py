@@ -12,17 +12,19 @@ MOST_PHRASES = 50
 
 @dataclass(frozen=True, kw_only=True)
 class WordsConfig(Config):
-    """Which phrases are looked for, and by what."""
+    """Which phrases are looked for in the images, and by which encoder."""
 
     words: tuple[str, ...] = setting(
         (), "Phrases of your own to look for, such as 'on snow,with a ruler'."
     )
     class_names: tuple[str, ...] = setting(
-        (), "What the classes are in words: 'n02084071=dog,0=cat', or all of them in order."
+        (),
+        "What the classes are in plain words: either pairs such as 'n02084071=dog,0=cat', or a "
+        "name for every class in order.",
     )
     language_model: str | None = setting(
         None,
-        "The encoder of images and text that names shortcuts and finds the subject, or none. "
+        "The vision-language encoder that names shortcuts and locates the subject, or none. "
         "Default: siglip for images of 64 px or more, unless --backbone=none.",
     )
 
@@ -36,7 +38,7 @@ class WordsConfig(Config):
             raise UserError(f"--words has {len(self.words)} phrases; the limit is {MOST_PHRASES}.")
 
     def names_in_words(self, classes: Sequence[str]) -> list[str]:
-        """What each class is called, for the encoder."""
+        """The name of each class as it is given to the text encoder."""
         meanings = dict(zip(classes, classes, strict=True))
         if all("=" in item for item in self.class_names):
             for name, _, meaning in (item.rpartition("=") for item in self.class_names):

@@ -29,21 +29,21 @@ from shortcut_core.models.loaders.inner_scaling import inner_range
 from shortcut_core.models.loaders.model_paths import is_export
 from shortcut_core.models.logits import class_logits
 
-# What keras.applications' models take, by their names. The newer ones rescale by themselves.
+# The input ranges of keras.applications' models, by name. The newer ones rescale their own input.
 _APPLICATIONS = {
     r"vgg\d+|resnet\d+": "caffe",
     r"resnet\d+v2|mobilenet(v2)?_.*|inception_.*|xception|nasnet.*": "signed",
     r"densenet\d+": "imagenet",
 }
 _VERSION = 1
-"""Raise it when the same weights would give other features."""
+"""Increase this when a change makes the same weights give other features."""
 _TRIAL_IMAGES = 96
 
 
 def open_own_backbone(
     path: Path, shape: tuple[int, ...], input_range: str, dataset: Dataset | None
 ) -> Backbone:
-    """The file's layers up to its head, if it has one."""
+    """Makes a backbone of the model in a file, without its classification head if it has one."""
     loaded = adapter.load_model(path)
     height, width, channels = (
         declared or given
@@ -63,7 +63,7 @@ def open_own_backbone(
 
     def build() -> BackboneModels:
         model = adapter.load_model(path)
-        for layer in (model, *all_layers(model)):  # A run freezes what it wants frozen.
+        for layer in (model, *all_layers(model)):  # Each run decides what to freeze.
             layer.trainable = True
         images = keras.Input(shape)
         try:
@@ -83,7 +83,10 @@ def open_own_backbone(
 
 
 def _before_the_head(model: keras.Model) -> tuple[keras.KerasTensor, Outputs]:
-    """An input, with what the head sees of it and the last feature map: one cell, if none."""
+    """The model's input, and as outputs the head's input features and the last feature map.
+
+    For a model without a feature map, the features serve as a map of one cell.
+    """
     body = without_head(model)
     if (both := _last_map(body)) is not None:
         return both.inputs[0], (pooled(both.outputs[0]), both.outputs[1])
@@ -98,11 +101,11 @@ def _backbone_range(
     dataset: Dataset | None,
     is_described: bool,
 ) -> str:
-    """The input range of a backbone for which --input_range does not give one."""
+    """Detects the backbone's input range, for --input_range=auto."""
     if is_export(path):
         return "unit"
-    found = inner_range(adapter.front(model, shape), shape) or _by_its_answers(model, dataset)
-    found = found or ("config" if is_described else _by_its_name(model))
+    found = inner_range(adapter.front(model, shape), shape) or _range_by_accuracy(model, dataset)
+    found = found or ("config" if is_described else _range_by_name(model))
     if found is None:
         say(f"{path.name} is given pixels in [0, 1]. Set --input_range if it takes another range.")
     return found or "unit"
@@ -144,8 +147,8 @@ def _fitted(images: keras.KerasTensor, model: keras.Model) -> keras.KerasTensor:
     return images
 
 
-def _by_its_answers(model: keras.Model, dataset: Dataset | None) -> str | None:
-    """The range that fits best, if the model is a classifier of this data."""
+def _range_by_accuracy(model: keras.Model, dataset: Dataset | None) -> str | None:
+    """The input range with the best accuracy, if the model is a classifier of this data."""
     shape = model.outputs[0].shape
     if dataset is None or len(shape) != 2 or max(2, shape[1]) != len(dataset.classes):
         return None
@@ -158,6 +161,6 @@ def _by_its_answers(model: keras.Model, dataset: Dataset | None) -> str | None:
     return None if only_guessing(logits, some.labels) else best
 
 
-def _by_its_name(model: keras.Model) -> str | None:
+def _range_by_name(model: keras.Model) -> str | None:
     ranges = (found for names, found in _APPLICATIONS.items() if re.fullmatch(names, model.name))
     return next(ranges, None)

@@ -1,4 +1,4 @@
-"""Figures and names, as tables show them."""
+"""Formats figures and names for the cells of tables."""
 
 import re
 from collections.abc import Mapping

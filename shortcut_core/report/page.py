@@ -21,7 +21,7 @@ class Table:
     text_columns: int = 1
 
     def text(self) -> str:
-        """For the terminal."""
+        """The table as aligned text, for the terminal."""
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         aligns = "<" * self.text_columns + ">" * len(widths)
@@ -68,7 +68,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Command:
-    """A command to copy, after the sentence that says when."""
+    """A command for the reader to copy, after a sentence that says `when` to run it."""
 
     when: str
     command: str

@@ -47,7 +47,7 @@ def _picture(figure: Figure, caption: str) -> Picture:
 
 
 def image_url(pixels: np.ndarray) -> str:
-    """A data URL of a uint8 image [H, W, C]: every pixel of a small one, a JPEG of a photograph."""
+    """A data URL of a uint8 image [H, W, C]: a PNG if it is small, or else a reduced JPEG."""
     image, content = Image.fromarray(np.repeat(pixels, 3 // pixels.shape[2], 2)), io.BytesIO()
     if max(image.size) <= _SMALL_SIDE:
         image.save(content, "PNG")
@@ -58,13 +58,13 @@ def image_url(pixels: np.ndarray) -> str:
 
 
 def heat(maps: np.ndarray) -> np.ndarray:
-    """Colours [N, H, W] magnitudes, each map against its own largest value."""
+    """Colours [N, H, W] magnitudes, scaling each map by its own maximum."""
     peaks = np.maximum(maps.max((1, 2), keepdims=True), np.finfo(np.float32).tiny)
     return matplotlib.colormaps["inferno"](maps / peaks, bytes=True)[..., :3]
 
 
 def image_grid(caption: str, rows: Mapping[str, np.ndarray], titles: Sequence[str] = ()) -> Sheet:
-    """Named rows of uint8 images [N, H, W, C]. Of photographs it shows only the first six."""
+    """Named rows of uint8 images [N, H, W, C]. A row of large images is cut to six."""
     large = any(max(images.shape[1:3]) > _SMALL_SIDE for images in rows.values())
     shown = slice(_PHOTO_COLUMNS if large else None)
     sources = {name: [image_url(image) for image in images[shown]] for name, images in rows.items()}
@@ -74,7 +74,7 @@ def image_grid(caption: str, rows: Mapping[str, np.ndarray], titles: Sequence[st
 def line_charts(
     caption: str, x_label: str, panels: Mapping[str, Lines], joined: bool = True
 ) -> Picture:
-    """One panel a quantity. A line's name decides its colour in every panel."""
+    """Draws a panel for each quantity. Lines with the same name have the same colour."""
     names = list(dict.fromkeys(name for lines in panels.values() for name in lines))
     columns = 2 if len(panels) == 4 else min(3, len(panels))
     rows = math.ceil(len(panels) / columns)
@@ -88,7 +88,7 @@ def line_charts(
                 [handles[name]] = axes.plot(
                     x, y, "o-" if joined else "o", color=color, ms=3 if joined else 6
                 )
-            if axes.xaxis.have_units():  # The values are names, which would overlap if level.
+            if axes.xaxis.have_units():  # The values are names, which would overlap if horizontal.
                 axes.tick_params("x", labelrotation=60)
         figure.legend(handles.values(), handles, loc="outside right upper", frameon=False)
         return _picture(figure, caption)

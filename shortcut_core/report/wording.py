@@ -1,4 +1,4 @@
-"""Phrases that the audit's sentences share."""
+"""Helpers that word the sentences of reports."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _LISTED = 6
 
 
 def percent(share: float) -> str:
-    """A share in whole percent, never rounded to all or to none."""
+    """A share in whole percent, never rounded to 100% or to 0%."""
     if 0 < share < 0.005:
         return "under 1%"
     if 0.995 <= share < 1:

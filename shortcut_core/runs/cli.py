@@ -1,4 +1,4 @@
-"""The plumbing of every command line: flags, verbs and errors."""
+"""What the three commands share: parsing verbs and flags, printing help, and reporting errors."""
 
 import argparse
 import io
@@ -24,8 +24,8 @@ from shortcut_core.runs.results import Result
 
 VERB_FLAGS = {
     "model": "A model: RUN/models/NAME, or a file. See docs/guides/models.md.",
-    "over": "For sweep: the flag to vary.",
-    "values": "For sweep: its values, separated by commas.",
+    "over": "The flag that sweep varies.",
+    "values": "The values that sweep gives that flag, separated by commas.",
 }
 
 
@@ -34,15 +34,15 @@ class Verb:
     """One thing that a command does.
 
     Attributes:
-      usage: What follows its name, for --help.
-      summary: What it does, in a line.
-      action: Takes any words that follow the verb, and every given flag as a keyword.
-      kinds: The configurations that give it its flags. It refuses all others.
-      needs: The flags of VERB_FLAGS that it must have.
-      allows: The flags of VERB_FLAGS that it may have.
+      usage: What follows the verb's name, for --help.
+      summary: What the verb does, in one line.
+      action: Takes the positional arguments, and each flag that was given as a keyword.
+      kinds: The configurations whose fields are the verb's flags. Any other flag is refused.
+      needs: The flags of VERB_FLAGS that are required.
+      allows: The flags of VERB_FLAGS that are optional.
       repeats: Those of `needs` and `allows` that may be given several times. The action gets
         each of them as a list, in the order given.
-      words: What it needs after its name, such as "at least one image".
+      words: The positional arguments that it requires, such as "at least one image".
       takes_data: Whether DATA may follow its name, in place of --dataset.
     """
 
@@ -65,7 +65,7 @@ class Verb:
 
 @dataclass(frozen=True)
 class Command:
-    """A program. Given no verb it does its `default`, or if it has none, shows its help."""
+    """A program. Given no verb, it runs its `default` verb, or without one shows its help."""
 
     name: str
     summary: str
@@ -96,8 +96,8 @@ def main(command: Command, words: list[str] | None) -> None:
 class _Parser(argparse_flags.ArgumentParser):
     """Finds the verb and answers --help. The verb's flags are left to absl's own parser.
 
-    As arguments of this parser they would lose `--corruptions=false`, and the images that follow
-    a flag in `predict A --top=2 B`.
+    argparse would not understand `--corruptions=false`, and would drop the images that follow a
+    flag, as in `predict A --top=2 B`.
     """
 
     def __init__(self, **keywords: Any) -> None:
@@ -140,7 +140,7 @@ def _parser(command: Command) -> _Parser:
 
 
 def _registry(verbs: Sequence[Verb]) -> flags.FlagValues:
-    """The verbs' flags. One that several share has the default and the help of the last."""
+    """The verbs' flags. A flag that several verbs share gets the last verb's default and help."""
     registry = presets.define_flags(*(kind for verb in verbs for kind in verb.kinds))
     where: dict[str, Any] = {"flag_values": registry, "module_name": sys.argv[0]}
     for name in sorted(VERB_FLAGS.keys() - set(registry)):
@@ -163,7 +163,7 @@ def _flag_help(verbs: Sequence[Verb]) -> str:
 
 
 def _with_verb(command: Command, words: list[str]) -> list[str]:
-    """The words, after the default verb if they name none. Only --flag=VALUE may precede a verb."""
+    """Puts the default verb first if no verb is named. Only --flag=VALUE may precede a verb."""
     first = next((word for word in words if not (word.startswith("-") and "=" in word)), "-")
     if command.default and first.startswith("-") and first not in ("-h", "--help", "--helpfull"):
         return [command.default, *words]
@@ -188,7 +188,7 @@ def _run(command: Command, words: list[str]) -> None:
 
 
 def _arguments(command: Command, name: str, words: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """What a verb's action is given: the plain words, and the flags."""
+    """Parses the words into the action's positional arguments and its keywords."""
     verb = command.verbs[name]
     usage = f"Usage: {command.name} {name} {verb.usage}"
     try:
@@ -209,7 +209,7 @@ def _arguments(command: Command, name: str, words: list[str]) -> tuple[list[str]
 
 
 def inspect_verb(kind: type[Any]) -> Verb:
-    """`inspect`, with those settings of `kind` that decide how the data is read and split."""
+    """The verb `inspect`, with the settings of `kind` that affect how data is read and split."""
     used = {*DataConfig.flag_names(), "preset", "backbone", "finetune"} - NOT_IN_INSPECT
     unused = frozenset(kind.names()) - used
     own = make_dataclass(
@@ -242,6 +242,6 @@ def predict_verb() -> Verb:
 
 
 def sweep_verb(kind: type[Settings], sweep: Callable[..., Result]) -> Verb:
-    """`sweep`, with the settings of `kind`."""
+    """The verb `sweep`, with the settings of `kind`."""
     summary = "Trains once for each value of a flag, sharing the stages that do not change."
     return Verb("--over=FLAG --values=A,B,...", summary, sweep, (kind,), needs=("over", "values"))

@@ -1,4 +1,4 @@
-"""The report of methods that were trained on equal terms."""
+"""The report that compares methods trained on the same splits and settings."""
 
 from collections.abc import Mapping
 
@@ -24,7 +24,7 @@ _MISTAKES = 10
 
 
 def finding(results: Results, dataset: Dataset, scored: Split, split_name: str) -> str:
-    """The worst news first, then each model's accuracy. It picks no winner by the test split."""
+    """Any warnings, then each model's accuracy. It names no winner, as the split may be test."""
     models = results["models"]
     scores = ", ".join(f"{name} scores {m['accuracy']:.1%}" for name, m in models.items())
     sources = len(np.unique(scored.sources))
@@ -35,7 +35,7 @@ def finding(results: Results, dataset: Dataset, scored: Split, split_name: str) 
     ]
     commonest = np.bincount(scored.labels).max() / len(scored)
     if all(metrics["accuracy_interval"][0] <= commonest for metrics in models.values()):
-        sentences.append(f"Always giving one answer would score {commonest:.1%}.")
+        sentences.append(f"Always predicting the commonest class would score {commonest:.1%}.")
     name, first = next(iter(models.items()))
     worst = first.get("worst_group_interval")
     if worst and first["accuracy"] - worst[1] >= sections.FALL:
@@ -44,13 +44,15 @@ def finding(results: Results, dataset: Dataset, scored: Split, split_name: str) 
 
 
 def _mistakes(name: str, answers: Answers, scored: Split, classes: tuple[str, ...]) -> list[Sheet]:
-    given, sureness = answers.scored.argmax(1), answers.scored.max(1)
+    given, confidence = answers.scored.argmax(1), answers.scored.max(1)
     wrong = np.flatnonzero(given != scored.labels)
-    shown = wrong[np.argsort(-sureness[wrong], kind="stable")[:_MISTAKES]]
+    shown = wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]]
     if not len(shown):
         return []
     titles = [f"{classes[scored.labels[n]]} as {classes[given[n]]}" for n in shown]
-    return [image_grid(f"The surest mistakes of {name}.", {name: scored.images[shown]}, titles)]
+    return [
+        image_grid(f"The most confident mistakes of {name}.", {name: scored.images[shown]}, titles)
+    ]
 
 
 def comparison_report(

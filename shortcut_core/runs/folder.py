@@ -1,4 +1,4 @@
-"""Claims a run folder: a new one, or one that the same settings and data made."""
+"""Names and locks a run folder, which must be new or made with the same settings and data."""
 
 import platform
 import re
@@ -25,7 +25,7 @@ _ELSEWHERE = "Choose another folder with --out."
 def folder_for(
     settings: RunSettings, verb: str, inputs: Mapping[str, Any], precision: str = "float32"
 ) -> Path:
-    """--out, or a name under runs/ that all the same runs share."""
+    """--out, or a folder under runs/ whose name follows from the settings and the inputs."""
     if settings.out:
         return Path(settings.out).expanduser()
     words = [settings.command, verb, Path(settings.dataset).stem, Path(settings.preset).stem]
@@ -42,14 +42,14 @@ def folder_for(
 
 
 def stored_encoder_precision(settings: RunSettings) -> str | None:
-    """That of the run in --out, if there is one."""
+    """The --encoder_precision of the run in --out, if there is such a run."""
     if not settings.out:
         return None
     try:
         config = migrations.read_config(Path(settings.out).expanduser(), "float32")
         return str(config["settings"]["encoder_precision"])
     except (OSError, KeyError, TypeError, ValueError):
-        return None  # Claiming the folder says what, if anything, is wrong with it.
+        return None  # `claim` reports any problem with the folder.
 
 
 def _config(

@@ -1,4 +1,4 @@
-"""Shows what difference it made to leave leaked images out of a split, and which they are."""
+"""Reports the held-out images that were left out as leaks, and how that changed the figures."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import image_grid
 
 KEY = "with_left_out"
-"""Where a model's metrics have its figures on the user's whole split."""
+"""The key, in a model's metrics, of its figures on the split with the leaked images put back."""
 
 _NOTABLE_SHARE = 1 / 20
 _FIGURES = ("accuracy", "accuracy_interval", "balanced_accuracy", "worst_group_accuracy")
@@ -22,7 +22,7 @@ _PAIRS_SHOWN = 6
 def many_left_out(dataset: Dataset, name: str) -> Split | None:
     """The images that were left out of a split, if they are more than a twentieth of it."""
     leaked = dataset.leaked.get(name)
-    if leaked is None or name in dataset.carved:  # A split is carved anew if all of it leaked.
+    if leaked is None or name in dataset.carved:  # A split that leaked entirely was replaced.
         return leaked
     is_many = len(leaked) > _NOTABLE_SHARE * (len(leaked) + len(dataset.splits[name]))
     return leaked if is_many else None
@@ -46,7 +46,7 @@ def whole_split_metrics(
 
 
 def left_out_sentences(results: Mapping[str, Any], dataset: Dataset, name: str) -> list[str]:
-    """How many images of a split were left out and, if many, each model's figures both ways."""
+    """How many images of a split were left out and, if many, the figures with and without them."""
     scores = [
         f"{model} scores {_both_ways(metrics)}"
         for model, metrics in results["models"].items()
@@ -65,7 +65,7 @@ def _both_ways(metrics: Mapping[str, Any]) -> str:
 
 
 def pair_sheets(dataset: Dataset) -> list[Sheet]:
-    """For each split that lost many images, a few of them above those that they are tied to."""
+    """For each split that lost many images, a few of them above their matches in training."""
     sheets = []
     for name in dataset.leaked:
         if (leaked := many_left_out(dataset, name)) is None:
@@ -86,8 +86,9 @@ def pair_sheets(dataset: Dataset) -> list[Sheet]:
         ]
         rows = {"left out": leaked.images[tied], "in training": trained.images[np.array(partners)]}
         caption = (
-            f"Some of the {len(leaked):,} {name} images that were left out, each above the image "
-            "that it is tied to. If the pairs are unrelated, --split_by=none keeps the split whole."
+            f"Some of the {len(leaked):,} {name} images that were left out, each above the "
+            "training image that it matches. If the pairs are unrelated, --split_by=none keeps the "
+            "split whole."
         )
         titles = ["same picture" if copied else "same subject" for copied in is_copy]
         sheets.append(image_grid(caption, rows, titles))

@@ -1,4 +1,4 @@
-"""Opens a run: its devices, its data, its network and its folder, each checked before training."""
+"""Starts and finishes a run: opens its devices, data and folder, and writes its results."""
 
 import contextlib
 import dataclasses
@@ -46,7 +46,7 @@ _QUICK_BACKBONE = "resnet18"
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a run starts from. Its `settings` name the backbone, if the images called for one."""
+    """What a run starts from. `settings` includes any backbone that was chosen by default."""
 
     settings: Any
     devices: Devices
@@ -55,11 +55,11 @@ class Inputs:
     started: float
 
     def network_for(self, dataset: Dataset) -> Network:
-        """The network for the dataset, as the command has split it."""
+        """The network to train on `dataset`, which has the splits that the command made."""
         return choose_network(self.settings, dataset, self.builder, self.devices, exported=True)
 
     def other_forms(self, name: str) -> Mapping[str, Form]:
-        """More Keras files for models/NAME, by their file names."""
+        """Any further Keras files to write into models/NAME, by file name."""
         return {}
 
 
@@ -69,10 +69,10 @@ def load_inputs(
     verb: str | None = None,
     split: Callable[[Dataset, Any], Dataset] = carving.limited,
 ) -> Inputs:
-    """Opens the devices and reads the data, unless `earlier` holds the same.
+    """Opens the devices and reads the data, unless the `earlier` inputs have the same data.
 
-    Given the `verb`, and the way in which it will `split` the data, a call without --out also
-    finds its folder among those that an earlier release stored.
+    If `verb` is given and there is no --out, it also looks under runs/ for a matching run from an
+    earlier release, to resume it. `split` must then split the data as the verb will.
     """
     started, settings = time.monotonic(), call.settings
     devices = open_devices(settings)
@@ -102,7 +102,7 @@ def load_inputs(
 
 
 def _default_backbone(settings: Settings, dataset: Dataset) -> str:
-    """The quick one, where every step needs the backbone or only that one can be had."""
+    """The verb's own default, or resnet18 if every step runs the backbone or the download fails."""
     if settings.trains_on_pixels:
         return _QUICK_BACKBONE
     try:
@@ -116,7 +116,7 @@ def _default_backbone(settings: Settings, dataset: Dataset) -> str:
 
 
 def _with_encoder_precision(settings: Any, dataset: Dataset, devices: Devices) -> Any:
-    """Settles `auto`, so that config.json records the choice and a resumed run keeps it."""
+    """Resolves `auto`, so that config.json records the choice and a resumed run keeps it."""
     backbone = ModelConfig.of(settings).backbone
     if settings.encoder_precision != "auto" or not tolerates_int8(backbone):
         return settings
@@ -126,7 +126,7 @@ def _with_encoder_precision(settings: Any, dataset: Dataset, devices: Devices) -
 
 
 def _load(call: Call[Any], earlier_run: Path | None) -> Dataset:
-    """The call's data. Given the folder of an earlier release's run, as that run had it."""
+    """Reads the call's data. With an `earlier_run`, it is read and split as in that run."""
     shape = required_shape(ModelConfig.of(call.settings))
     if earlier_run is None:
         return load_dataset(call.settings, call.given, shape)
@@ -143,7 +143,7 @@ def _data_choices(settings: RunSettings) -> tuple[object, ...]:
 def open_workspace(
     settings: RunSettings, devices: Devices, verb: str, fingerprints: Mapping[str, Any]
 ) -> Iterator[Workspace]:
-    """Claims the run's folder for the block. `fingerprints` are of its inputs, such as the data."""
+    """Locks the run folder while the block runs. `fingerprints` identify the data and models."""
     folder = run_folder.folder_for(settings, verb, fingerprints, devices.precision)
     is_temporary = owner_of(folder) is not None
     if is_temporary and devices.workers > 1:
@@ -174,7 +174,7 @@ def open_workspace(
 def publish(
     workspace: Workspace, results: Mapping[str, Any], report: Report, started: float
 ) -> Result:
-    """Writes report.html, then results.json, whose presence says that the run is complete."""
+    """Writes report.html, then results.json, whose presence means that the run is complete."""
     with workspace.writing(workspace.folder / "report.html") as scratch:
         scratch.write_text(report.html(), encoding="utf-8")
     cost = {

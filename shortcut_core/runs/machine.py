@@ -1,4 +1,4 @@
-"""What a run cost, and on what hardware."""
+"""Measures a run's peak memory, and describes the hardware."""
 
 import platform
 import sys

@@ -87,7 +87,7 @@ class Result:
 
 
 def _mean(values: Sequence[Any]) -> Any:
-    """Averages matching numbers in nested dicts and lists. What one seed lacks is None."""
+    """Averages matching numbers in nested dicts and lists. A number that any seed lacks is None."""
     first = values[0]
     if all(value == first for value in values):
         return first

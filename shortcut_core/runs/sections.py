@@ -19,13 +19,13 @@ from shortcut_core.runs.left_out import left_out_sentences, pair_sheets
 
 Results = Mapping[str, Any]
 FALL = 0.1
-"""A fall from validation to test accuracy that a report leads with."""
+"""A report opens with a warning if test accuracy is this far below validation accuracy."""
 _LISTED = 200
 _MATRIX_CLASSES = 25
 
 
 def opening_sentences(results: Results, dataset: Dataset, split_name: str) -> list[str]:
-    """What a reader must know before any model's accuracy on that split, the worst news first."""
+    """The warnings that come before any accuracy on that split, the most serious first."""
     fall = fall_sentence(results) if _fall_is_beyond_chance(results, dataset) else None
     return [
         *missed_class_sentences(results, results["models"], dataset.classes),
@@ -38,7 +38,7 @@ def opening_sentences(results: Results, dataset: Dataset, split_name: str) -> li
 def missed_class_sentences(
     results: Results, models: Iterable[str], classes: tuple[str, ...]
 ) -> list[str]:
-    """Names the classes of which a model, under some seed, gets no image right."""
+    """Names the classes on which a model scores 0% with at least one seed."""
     sentences = []
     seeds = results.get("seeds", [results])
     for name in models:
@@ -69,14 +69,14 @@ def _fall_is_beyond_chance(results: Results, dataset: Dataset) -> bool:
 
 
 def fall_sentence(results: Results) -> str | None:
-    """Says so if the baseline does far worse on the scored images than on validation ones."""
+    """A warning, if the baseline does far worse on the test images than on validation images."""
     baseline = results["models"].get("baseline")
     if not baseline or baseline["validation_accuracy"] - baseline["accuracy_interval"][1] < FALL:
         return None
     return (
         f"The baseline falls from {baseline['validation_accuracy']:.1%} on validation images to "
         f"{baseline['accuracy']:.1%} on test images, so it probably relies on something that "
-        "those lack."
+        "the test images lack."
     )
 
 
@@ -87,7 +87,7 @@ def seeds_phrase(results: Results) -> str:
 
 
 def training_curves(results: Results, *measures: str) -> list[Picture]:
-    """The first seed's histories, if any model has one."""
+    """Charts of the first seed's training, if any model has a history."""
     panels = {
         measure.replace("_", " "): {
             name: ([row["step"] for row in rows], [row[measure] for row in rows])
@@ -121,7 +121,7 @@ def class_section(results: Results, dataset: Dataset) -> Section:
 def _confusion_table(model: str, confusion: list[list[int]], classes: tuple[str, ...]) -> Table:
     if len(classes) <= _MATRIX_CLASSES:
         rows = [[label, *map(str, row)] for label, row in zip(classes, confusion, strict=True)]
-        caption = f"Confusion matrix of {model}: a row for each label, a column for each answer"
+        caption = f"Confusion matrix of {model}: a row for each label, a column for each prediction"
         return Table(caption, ["label", *classes], rows)
     mistakes = np.array(confusion) * (1 - np.eye(len(classes), dtype=int))
     largest = np.argsort(-mistakes, None, kind="stable")[:_MATRIX_CLASSES]
@@ -131,7 +131,7 @@ def _confusion_table(model: str, confusion: list[list[int]], classes: tuple[str,
         if mistakes[label, answer]
     ]
     caption = f"The commonest confusions of {model}; results.json has the whole matrix"
-    return Table(caption, ["label", "answer", "images"], rows, 2)
+    return Table(caption, ["label", "prediction", "images"], rows, 2)
 
 
 def group_section(results: Results) -> list[Section]:
@@ -177,5 +177,7 @@ def provenance(dataset: Dataset, settings: RunSettings) -> Section:
     if ModelConfig.of(settings).uses_backbone:
         changes.pop("network", None)
     flags = " ".join(f"--{name}={as_flag(value)}" for name, value in changes.items())
-    blocks.append(f"config.json has every setting. Beyond the defaults: {flags or 'none'}")
+    blocks.append(
+        f"config.json has every setting. Those that differ from the defaults: {flags or 'none'}"
+    )
     return Section("Data and settings", blocks)

@@ -19,7 +19,7 @@ from shortcut_core.runs.results import Result
 
 S = TypeVar("S", bound=Settings)
 Measures = Mapping[str, tuple[str, ...]]
-"""A column's title, and its path within a model's results. The first is the main measure."""
+"""By column title, the keys of a figure in a model's results. The first is the main measure."""
 
 
 def run_sweep(

@@ -1,4 +1,4 @@
-"""Opens --model with its data. One of a run's exports gets the data as that run had it."""
+"""Opens --model and its data. For a model from a run, the data is split as it was in that run."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from shortcut_core.runs.launch import Call
 from shortcut_core.runs.model_ranges import trained_grey_ranges
 from shortcut_core.runtime.devices import Devices
 
-_CARVING = ("split_seed", "validation_fraction", "test_fraction")
+_SPLIT_SETTINGS = ("split_seed", "validation_fraction", "test_fraction")
 
 
 @dataclass(frozen=True)
 class UsersModel:
-    """A model, and the name of a split that it is known not to have been trained on, if any."""
+    """The user's model. `unseen` names a split that it is known not to have been trained on."""
 
     opened: OpenedModel
     unseen: str | None
@@ -34,22 +34,24 @@ def _run_of(source: Any) -> Path | None:
     return run if (run / "config.json").is_file() else None
 
 
-def _record_of(run: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    """How the run carved its splits, and their fingerprints. Empty for a folder that is no run."""
+def _splits_of(run: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The run's split settings and its splits' fingerprints. Both are empty if there is no run."""
     try:
         config = files.read_json(run / "config.json") if run else {}
-        return {name: config["settings"][name] for name in _CARVING}, config["fingerprints"]["data"]
+        return {name: config["settings"][name] for name in _SPLIT_SETTINGS}, config["fingerprints"][
+            "data"
+        ]
     except (KeyError, TypeError, ValueError):
         return {}, {}
 
 
 def open_users_model(call: Call[Any], source: Any, devices: Devices) -> UsersModel:
-    """See `open_model` for the forms of `source`."""
+    """Opens a model in any form that `open_model` takes, and finds a split that it never saw."""
     run = _run_of(source)
-    carved_by, fingerprints = _record_of(run)
+    split_settings, fingerprints = _splits_of(run)
     settings = dataclasses.replace(
         call.settings,
-        **{name: value for name, value in carved_by.items() if name not in call.chosen},
+        **{name: value for name, value in split_settings.items() if name not in call.chosen},
     )
     carved_for = call.earlier_run or run
     complete = migrations.carving_of(carved_for) if carved_for else carving.complete
