@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +11,11 @@ from shortcut_core.audit.checks import checks_named
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.kind_causes import one_cause_first
 from shortcut_core.audit.kinds import verdict_on_kinds
-from shortcut_core.audit.memory import NO_MEMORY, Memory
-from shortcut_core.audit.recall import is_own, readings_of
 from shortcut_core.audit.sampling import deal_folds, sample_by_class
 from shortcut_core.audit.statistics import wilson
+from shortcut_core.audit.stored import stored_array, stored_readings
 from shortcut_core.audit.verdicts import checked_labels, verdict_on
+from shortcut_core.base.rows import chunks
 from shortcut_core.config.thresholds import (
     FEWEST_IMAGES,
     PHRASES_A_CLASS,
@@ -26,7 +26,6 @@ from shortcut_core.cues.cue import Cue, Evidence, Features, NotMeasurable, Prece
 from shortcut_core.cues.overlay import STUDIED_IMAGES
 from shortcut_core.cues.registry import CUES
 from shortcut_core.cues.templates import FEWEST_MEMBERS
-from shortcut_core.data.cache import file_stamp
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.copies import find_copies
 from shortcut_core.encoders.phrasebook import Phrasebook
@@ -34,6 +33,7 @@ from shortcut_core.leaks.leak import AllImages, Spill
 from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding, as_strength
 from shortcut_core.report.wording import listed
+from shortcut_core.runtime.stages import Stage
 
 MOST_FINDINGS = 6  # Of one cue.
 STATUS_ORDER = ("found", "clear", "not_checked")
@@ -52,10 +52,11 @@ class DataAudit:
       pool: The training images: "train", and then the splits that were carved from it.
       everything: The pool and then the user's other splits, each image with a name to show.
       splits: The split of each of those.
+      given_splits: The split in which the user gave each. Carved splits count as "train".
       sampled: The positions in the pool of the images whose pixels were checked.
       measured: Every judged reading, of which `detections` are the ones worth reporting.
       words: What was asked to name the shortcuts, if anything was.
-      memory: For what follows from this audit alone.
+      stage: Where costly results that depend on this audit's sample are stored, if anywhere.
     """
 
     findings: tuple[Finding, ...]
@@ -65,15 +66,30 @@ class DataAudit:
     pool: Split
     everything: Split
     splits: np.ndarray
+    given_splits: np.ndarray
     sampled: np.ndarray
     measured: tuple[Detection, ...]
     words: Phrasebook | None = None
-    memory: Memory = NO_MEMORY
+    stage: Stage | None = None
 
     @property
     def cluster(self) -> Detection | None:
         """The detection of `cluster`, in any status, if its reading has `kinds`."""
         return next((d for d in self.detections if d.reading.kinds), None)
+
+    def stored(self, title: str, inputs: object, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """The array that `compute` returns, kept in the stage under `title` and JSON `inputs`."""
+        return stored_array(self.stage, title, inputs, compute)
+
+    def remeasured(self, detection: Detection, split: Split) -> np.ndarray:
+        """A detection's measures of any images, [N, k]. Its reading must have `remeasure`."""
+        measure = detection.reading.remeasure
+        assert measure is not None
+        return self.stored(
+            "measures",
+            [detection.identity, split.fingerprint()],
+            lambda: np.vstack([measure(part) for part in chunks(split.images)]),
+        )
 
     def for_pool(self, detection: Detection, values: np.ndarray) -> np.ndarray:
         """Spreads one row for each of a detection's images over the pool, as floats.
@@ -106,7 +122,12 @@ def _too_few(cue: Cue) -> Finding:
 
 
 def _check(
-    cue: Cue, evidence: Evidence, named: Split, positions: np.ndarray, rivals: int, memory: Memory
+    cue: Cue,
+    evidence: Evidence,
+    named: Split,
+    positions: np.ndarray,
+    rivals: int,
+    stage: Stage | None,
 ) -> list[Detection] | Finding:
     """The cue's judged readings, or the finding that says why there are none.
 
@@ -116,7 +137,7 @@ def _check(
         sentence = f"Looking for {cue.noun} needs a pretrained --backbone."
         return Finding(cue.name, "data", "not_checked", sentence)
     try:
-        readings = readings_of(cue, evidence, memory)
+        readings = stored_readings(stage, cue, evidence)
     except NotMeasurable as reason:
         return Finding(cue.name, "data", "not_checked", str(reason))
     if readings and readings[0].precedence == Precedence.KIND:
@@ -179,30 +200,39 @@ def _small_classes(dataset: Dataset, labels: np.ndarray, cues: Sequence[Cue]) ->
     return [Finding(cue.name, "data", "not_checked", sentence, classes=classes) for cue in cues]
 
 
-def _all_images(dataset: Dataset, trained: Sequence[str]) -> tuple[AllImages, np.ndarray]:
-    """The `trained` splits, the others, and the images that leaked; and each image's split."""
-    order = dict.fromkeys([*trained, *dataset.splits])
-    parts = [(name, with_names(dataset.splits[name], name)) for name in order]
-    parts += [(name, with_names(s, f"{name}, left out")) for name, s in dataset.leaked.items()]
-    splits = np.repeat(np.array([name for name, _ in parts], object), [len(s) for _, s in parts])
-    origins = np.where(np.isin(splits, trained), "train", splits)
-    return AllImages(dataset, Split.joined([split for _, split in parts]), origins), splits
-
-
 def trained_splits(dataset: Dataset) -> list[str]:
     """The names of the training split, and of those that were carved from it."""
     return ["train", *(name for name in dataset.splits if name in dataset.carved)]
 
 
-def _identity(evidence: Evidence) -> list[object]:
-    """A JSON value for all that the cues are handed, but the encoders. Some read the files."""
-    split = evidence.split
-    return [
-        split.fingerprint(),
-        split.sources.tolist(),
-        split.names is not None and file_stamp(list(map(str, split.names))),
-        [evidence.classes, evidence.seed, dict(evidence.grey_ranges)],
+def all_splits(
+    dataset: Dataset, trained: Sequence[str] | None = None
+) -> list[tuple[str, str, Split]]:
+    """The `trained` splits, then the others, then the images that were left out as leaks.
+
+    Each comes with its name, and with the name of the split in which the user gave its images.
+    """
+    trained = trained or trained_splits(dataset)
+    parts = [
+        (name, "train" if name in trained else name, with_names(dataset.splits[name], name))
+        for name in dict.fromkeys([*trained, *dataset.splits])
     ]
+    return parts + [
+        (name, name, with_names(split, f"{name}, left out"))
+        for name, split in dataset.leaked.items()
+    ]
+
+
+def _all_images(
+    dataset: Dataset, trained: Sequence[str]
+) -> tuple[AllImages, np.ndarray, np.ndarray]:
+    """The images of `all_splits` in one split, and each image's split and given split."""
+    names, given_names, parts = zip(*all_splits(dataset, trained), strict=True)
+    splits, given_splits = (
+        np.repeat(np.array(one, object), list(map(len, parts))) for one in (names, given_names)
+    )
+    origins = np.where(np.isin(splits, trained), "train", splits)
+    return AllImages(dataset, Split.joined(parts), origins), splits, given_splits
 
 
 def audit_data(
@@ -214,7 +244,7 @@ def audit_data(
     cues: Sequence[str] | None = None,
     images: int = SAMPLED_IMAGES,
     seed: int = 0,
-    memory: Memory = NO_MEMORY,
+    stage: Stage | None = None,
 ) -> DataAudit:
     """Checks whether any cue alone tells the class of the training images, and looks for leaks.
 
@@ -227,7 +257,7 @@ def audit_data(
       cues: The names of the cues and leaks to check. None checks all.
       images: How many images to sample for the cues that look at pixels. 0 takes all.
       seed: For the sample and the folds.
-      memory: Must be about `features` and the encoder of `words`.
+      stage: Keeps the costly measures. Its name must depend on the sample and the encoders.
     """
     names = checks_named(cues)
     chosen = [CUES[name] for name in names if name in CUES]
@@ -236,7 +266,7 @@ def audit_data(
             dataset, splits={n: dataset.splits[n] for n in only}, leaked={}
         )
     trained = only or trained_splits(dataset)
-    everything, splits = _all_images(dataset, trained)
+    everything, splits, given_splits = _all_images(dataset, trained)
     pool = Split.joined([dataset.splits[name] for name in trained])
     sampled = sample_by_class(pool.labels, pool.copies, images, seed)
 
@@ -249,7 +279,6 @@ def audit_data(
         )
 
     pixels, headers = evidence_of(sampled), evidence_of(np.arange(len(pool)))
-    memory = memory.about(_identity(pixels))
     has_enough = len(checked_labels(pool.labels[sampled])) >= 2
     measured: list[Detection] = []
     reported: list[Detection] = []
@@ -263,7 +292,7 @@ def audit_data(
         is_suspected = any(d.is_found and d.precedence in cue.explains for d in reported)
         rivals = 1 if is_suspected else len(CUES)
         outcome = (
-            _check(cue, evidence, named, positions, rivals, memory) if has_enough else _too_few(cue)
+            _check(cue, evidence, named, positions, rivals, stage) if has_enough else _too_few(cue)
         )
         if isinstance(outcome, Finding):
             others.append(outcome)
@@ -279,7 +308,7 @@ def audit_data(
     spills = [spill for leak in leaks for spill in leak.find(everything)]
     rest = [d for d in reported if not d.is_found]
     detections = [
-        *one_cause_first([d for d in reported if d.is_found], seed, memory),
+        *one_cause_first([d for d in reported if d.is_found], seed, stage),
         *sorted(rest, key=lambda d: (STATUS_ORDER.index(d.finding.status), -d.finding.strength)),
     ]
     findings = [*(d.finding for d in detections), *(spill.finding for spill in spills), *others]
@@ -292,8 +321,9 @@ def audit_data(
         pool=pool,
         everything=everything.split,
         splits=splits,
+        given_splits=given_splits,
         sampled=sampled,
         measured=tuple(measured),
         words=words if has_enough and any(cue.needs_words for cue in chosen) else None,
-        memory=memory if all(map(is_own, chosen)) else NO_MEMORY,
+        stage=stage,
     )

@@ -7,6 +7,8 @@ import numpy as np
 
 from shortcut_core.audit.rules import Rule
 from shortcut_core.base import files
+from shortcut_core.conditions.conditions import Conditions, one_hot
+from shortcut_core.config.thresholds import HAS_PHRASE
 from shortcut_core.cues.cue import Cue, Precedence, Reading, Swap
 from shortcut_core.data.dataset import Split
 from shortcut_core.report.finding import Finding
@@ -55,6 +57,17 @@ class Detection:
     def carriers(self) -> np.ndarray:
         """Whether each image has the cue of any class that carries it, whatever its own class."""
         return np.any([rule.flags for rule in self.rules], axis=0)
+
+    def conditions(self, classes: int) -> Conditions:
+        """Condition 1 for the images that match the finding's description, and 0 for the others."""
+        flags = self.rules[0].described[0]
+        return Conditions.from_scores(one_hot(flags, 2), self.split.labels, classes)
+
+    @property
+    def phrase_threshold(self) -> float:
+        """The least probability at which an image counts as having the reading's phrase."""
+        trait = self.rules[0].plainest
+        return trait.cut if trait and self.is_found else HAS_PHRASE
 
     @property
     def swap(self) -> Swap | None:

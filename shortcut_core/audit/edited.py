@@ -7,7 +7,7 @@ import numpy as np
 
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.donors import Donors
-from shortcut_core.audit.memory import NO_MEMORY, Arrays, Memory
+from shortcut_core.audit.stored import Arrays, stored_arrays
 from shortcut_core.base.progress import bar
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import slices
@@ -16,6 +16,7 @@ from shortcut_core.cues.background import ring
 from shortcut_core.cues.cue import Swap
 from shortcut_core.data.balancing import evenly, one_of_each
 from shortcut_core.data.dataset import Split
+from shortcut_core.runtime.stages import Stage
 
 _TYPICAL_IMAGES = 30  # Of each class.
 _DECISIVE_EFFECT = 3.0  # In deviations. Beyond it, measures tell two classes equally well.
@@ -89,8 +90,8 @@ def edit_images(
     held_out: Split,
     count: int,
     seed: int,
-    kept: Sequence[Swap] = (),
-    memory: Memory = NO_MEMORY,
+    kept: Sequence[Detection] = (),
+    stage: Stage | None = None,
 ) -> EditedImages:
     """Tries the cue's test edits on up to `count` independent images, as many from each class.
 
@@ -99,11 +100,14 @@ def edit_images(
       held_out: The images to choose from.
       count: How many to try.
       seed: For the choice of images and donors.
-      kept: The swaps of other cues, which put back what the edit has carried along.
-      memory: About the detection and `kept`.
+      kept: Other cues that the edit must not change. Their swaps restore them afterwards.
+      stage: The audit's stage, which keeps the edited images.
     """
-    memory = memory.about(held_out.fingerprint(), held_out.sources.tolist(), count, seed)
-    made = memory.arrays(lambda: _edits(detection, held_out, count, seed, kept))
+    cues, swaps = [one.identity for one in (detection, *kept)], [k.swap for k in kept if k.swap]
+    inputs = [cues, held_out.fingerprint(), held_out.sources.tolist(), count, seed]
+    made = stored_arrays(
+        stage, "edits", inputs, lambda: _edits(detection, held_out, count, seed, swaps)
+    )
     return EditedImages(
         held_out.take(made["hosts"]),
         made["with_other"],

@@ -13,13 +13,13 @@ import numpy as np
 from shortcut_core.audit.causes import causes_first, explained
 from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.kind_traits import how_kinds_differ
-from shortcut_core.audit.memory import NO_MEMORY, Memory
-from shortcut_core.audit.recall import is_own
 from shortcut_core.audit.statistics import Contrast
+from shortcut_core.audit.stored import stored_array
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.thresholds import ABOUT_AS_STRONG, CHANGES_KIND, DECLARED_CAUSE
 from shortcut_core.cues.cue import Precedence
 from shortcut_core.cues.places import place_of
+from shortcut_core.runtime.stages import Stage
 
 _SWAPPED_IMAGES = 6  # In each direction.
 _SWAPPED_CUES = 4
@@ -65,12 +65,10 @@ def _moves(candidate: Detection, cluster: Detection, seed: int) -> np.ndarray:
     return (moved / whole).reshape(2, -1)
 
 
-def _changes_kind(candidate: Detection, cluster: Detection, seed: int, memory: Memory) -> bool:
+def _changes_kind(candidate: Detection, cluster: Detection, seed: int, stage: Stage | None) -> bool:
     """One direction is enough, since a swap can blur an image and cannot make it sharp again."""
-    memory = memory.about("kinds", cluster.identity, candidate.identity)
-    moves = (memory if is_own(candidate.cue) else NO_MEMORY).array(
-        lambda: _moves(candidate, cluster, seed)
-    )
+    inputs = [cluster.identity, candidate.identity]
+    moves = stored_array(stage, "kinds", inputs, lambda: _moves(candidate, cluster, seed))
     return bool(np.median(moves, 1).max() >= CHANGES_KIND)
 
 
@@ -82,7 +80,9 @@ def _tell_all_kinds(findings: Sequence[Detection], cluster: Detection) -> bool:
     return len(marked) >= len(np.unique(conditions.usual[conditions.labels])) - 1
 
 
-def _cause(alike: Sequence[Detection], cluster: Detection, seed: int, memory: Memory) -> Detection:
+def _cause(
+    alike: Sequence[Detection], cluster: Detection, seed: int, stage: Stage | None
+) -> Detection:
     """The finding that makes or names the kinds. Failing any, it is `cluster` itself."""
     strength = cluster.finding.strength
     strong = [one for one in alike if one.finding.strength >= DECLARED_CAUSE * strength]
@@ -98,7 +98,7 @@ def _cause(alike: Sequence[Detection], cluster: Detection, seed: int, memory: Me
     ]
     swappable.sort(key=lambda one: one.precedence)
     for one in swappable[:_SWAPPED_CUES]:
-        if _changes_kind(one, cluster, seed, memory):
+        if _changes_kind(one, cluster, seed, stage):
             return one
     close = [one for one in alike if one.finding.strength >= ABOUT_AS_STRONG * strength]
     columns = [one for one in close if one.reading.column]
@@ -140,17 +140,14 @@ def _after_named(
     return [*rest, *(explained(one, cause) for one in (*filter(is_effect, others), cluster))]
 
 
-def one_cause_first(found: Sequence[Detection], seed: int, memory: Memory) -> list[Detection]:
-    """As `causes_first`, with all the findings that sort the images into the same kinds as one.
-
-    The `memory` must be about the audited images and the encoders.
-    """
+def one_cause_first(found: Sequence[Detection], seed: int, stage: Stage | None) -> list[Detection]:
+    """As `causes_first`, with all the findings that sort the images into the same kinds as one."""
     cluster = next((one for one in found if one.reading.kinds), None)
     if cluster is None:
         return causes_first(found)
     others = [one for one in found if one is not cluster]
     alike = [one for one in others if sorts_alike(one, cluster)]
-    cause = _cause(alike, cluster, seed, memory)
+    cause = _cause(alike, cluster, seed, stage)
     if cause.swap or cause.reading.phrase:
         return _after_named(cause, others, cluster)
     first = _with_sentences(cluster, [*how_kinds_differ(others, cluster), *_where(alike, cluster)])

@@ -10,7 +10,7 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.observed import Pull, observed_reliance
 from shortcut_core.audit.reliance import Reliance, probabilities
 from shortcut_core.audit.sampling import sample_by_class
-from shortcut_core.config.thresholds import HAS_PHRASE, PHRASES_A_CLASS, SAMPLED_IMAGES
+from shortcut_core.config.thresholds import PHRASES_A_CLASS, SAMPLED_IMAGES
 from shortcut_core.cues.cluster import kind_name
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Split
@@ -53,8 +53,7 @@ class Answered:
         trait, reading = detection.rules[0].plainest, detection.reading
         if reading.kinds and reading.remeasure and trait:
             return reading.remeasure(self.split.images[:]).argmax(1) == trait.column
-        cut = trait.cut if trait and detection.is_found else HAS_PHRASE
-        return self._values[str(detection.reading.phrase)] >= cut
+        return self._values[str(detection.reading.phrase)] >= detection.phrase_threshold
 
     def pull(self, detection: Detection, label: int) -> Pull:
         """Of the detection's phrase, towards one class."""

@@ -112,9 +112,9 @@ class RelianceTest:
         if self._obstacle:
             return None
         detection, marks = self.detection, _marks_before(self.detection, self._audit)
-        memory = self._audit.memory.about("edits", [one.identity for one in (detection, *marks)])
-        kept = [mark.swap for mark in marks if mark.swap]
-        edited = edit_images(detection, self._held_out, self._count, self._seed, kept, memory)
+        edited = edit_images(
+            detection, self._held_out, self._count, self._seed, marks, self._audit.stage
+        )
         return edited if len(edited.hosts) else None
 
     @property

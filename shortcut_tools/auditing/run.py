@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from shortcut_core.audit.cached import cached_audit
 from shortcut_core.audit.model import audit_model, images_to_edit, no_verdict
@@ -13,15 +14,16 @@ from shortcut_core.audit.outcome import Audit
 from shortcut_core.audit.reliance import probabilities
 from shortcut_core.audit.slices import score_held_out
 from shortcut_core.base.errors import UserError
-from shortcut_core.base.progress import say
+from shortcut_core.base.progress import say, silenced
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.presets import as_flag
 from shortcut_core.config.settings import MIN_GROUP_SIZE, RunSettings
+from shortcut_core.config.thresholds import SAMPLED_IMAGES
 from shortcut_core.config.words import WordsConfig
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.dataset import Dataset
-from shortcut_core.data.loading import load_dataset
+from shortcut_core.data.loading import load_dataset, read_dataset
 from shortcut_core.data.splits.carving import limited
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import language_model_name, open_phrasebook
@@ -30,12 +32,13 @@ from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.runs import left_out
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
-from shortcut_core.runs.results import Result
 from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import Devices, open_devices
+from shortcut_tools.auditing.groups import NOT_MEASURED, Grouping, find_grouping
 from shortcut_tools.auditing.page import AuditReport, render_page
+from shortcut_tools.auditing.result import AuditResult
 from shortcut_tools.auditing.settings import AuditSettings
-from shortcut_tools.auditing.spreadsheet import write_findings
+from shortcut_tools.auditing.table import image_table, in_given_order, write_table
 
 FAILED = 3  # The exit status under --fail_above. A user's mistake gives 2.
 _SMALL_SIDE = 64
@@ -96,6 +99,40 @@ def _audit(
         )
         return Audit(data, swapped, held_out)
     return Audit(data, swapped)
+
+
+def _grouping(
+    settings: AuditSettings, audit: Audit, features: Encoder | None, users: UsersModel | None
+) -> Grouping:
+    """Works on the encoder that `fix` would use: by default the language model's, for photos."""
+    if not settings.measure_all:
+        return NOT_MEASURED
+    data, encoder = audit.data, features
+    outside = len(data.everything) - len(data.sampled)
+    if outside > SAMPLED_IMAGES and any(one.is_found for one in data.detections):
+        say(f"Measuring the findings in {outside:,} more images. --nomeasure_all skips this.")
+    is_default = features is not None and users is None and settings.backbone is None
+    if is_default and data.words and isinstance(data.words.encoder, Encoder):
+        encoder = data.words.encoder
+    model = users.opened.predictor if users and not audit.doubt else None
+    return find_grouping(data, settings, encoder, model)
+
+
+def _images(
+    call: Call[AuditSettings], dataset: Dataset, audit: Audit, grouping: Grouping
+) -> pd.DataFrame:
+    """The image table. For arrays, in memory or in an .npz file, it has the arrays' order."""
+    settings, given = call.settings, call.given
+    table = image_table(audit.data, grouping if settings.measure_all else None)
+    if given is None and settings.dataset.lower().endswith(".npz"):
+        given = read_dataset(settings)
+    if given is None:
+        return table
+    if not np.isin(dataset.splits["train"].digests, given.splits["train"].digests).all():
+        # Rows are matched by their pixels, which a model that crops its input has changed.
+        with silenced():
+            dataset = limited(load_dataset(settings, given), settings)
+    return in_given_order(table, dataset, given)
 
 
 def _with_left_out(users: UsersModel, dataset: Dataset) -> tuple[Dataset, dict[str, Any]]:
@@ -164,7 +201,7 @@ def _exit_status(settings: AuditSettings, audit: Audit) -> int:
     return FAILED
 
 
-def run_audit(call: Call[AuditSettings], source: Any) -> Result:
+def run_audit(call: Call[AuditSettings], source: Any) -> AuditResult:
     """Audits the data, and the model `source` if it is not None. See `open_model` for its forms."""
     started, settings = time.monotonic(), call.settings
     if source is None and (stray := UserModelConfig.of(settings).changes()):
@@ -189,9 +226,12 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
         used |= {"swaps": settings.swaps, "input_range": model.input_range}
     with open_workspace(settings, devices, "audit", fingerprints) as workspace:
         audit = _audit(settings, dataset, features, words, users, devices)
+        grouping = _grouping(settings, audit, features, users)
+        table = _images(call, dataset, audit, grouping)
         with workspace.writing(workspace.folder / "findings.csv") as scratch:
-            write_findings(scratch, audit.data)
+            write_table(scratch, table)
         results = audit.record() | {"backbone": used["backbone"], "data": dataset.describe()}
+        results["weights"] = grouping.record()
         results["language_model"] = language_model_name(settings) if words else "none"
         if model:
             results |= {"input_range": model.input_range, "doubt": model.doubt}
@@ -200,4 +240,12 @@ def run_audit(call: Call[AuditSettings], source: Any) -> Result:
             results |= both_ways
         page = render_page(audit, dataset, _fix_words(call, source), _flags(used))
         result = publish(workspace, results, AuditReport.of(audit, dataset, page), started)
-    return dataclasses.replace(result, exit_status=_exit_status(settings, audit))
+    return AuditResult(
+        result.folder,
+        result.results,
+        result.summary,
+        _exit_status(settings, audit),
+        findings=tuple(audit.findings),
+        images=table,
+        weighting=grouping.sentence,
+    )

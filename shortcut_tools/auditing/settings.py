@@ -35,6 +35,11 @@ class AuditSettings(WordsConfig, UserModelConfig, RunSettings):
         "Held-out images to edit for each cue, to test a model. At least 30 a class are.",
         low=20,
     )
+    measure_all: bool = execution(
+        True,
+        "Measures the cues that were found in every image, and gives each a group and a weight. "
+        "Turn it off to check a large dataset quickly.",
+    )
     fail_above: float | None = execution(
         None,
         "Exits with status 3 if something stronger than this is found, if no cue could be checked, "

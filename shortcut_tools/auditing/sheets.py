@@ -150,8 +150,10 @@ def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
             f"Not shown {shown(reading.phrase)}" if reading.phrase else "Other images, to compare"
         )
         sheets.append(Sheet(title, _cards(detection, typical, classes, False)))
-    exceptions = _cards(detection, by_score[own & ~flagged][::-1][:_FEW], classes, False)
-    exceptions += _cards(detection, by_score[~own & flagged][:_FEW], classes, True)
+    conflicting = detection.conditions(len(classes)).is_conflicting[by_score]
+    lacking, having = (by_score[conflicting & side] for side in (own & ~flagged, ~own & flagged))
+    exceptions = _cards(detection, lacking[::-1][:_FEW], classes, False)
+    exceptions += _cards(detection, having[:_FEW], classes, True)
     title = f"Exceptions: {classes[rule.label]!r} without it, and other classes with it"
     sheets.append(Sheet(title, exceptions, is_extra=True))
     return [sheet for sheet in sheets if sheet.cards]

@@ -132,8 +132,8 @@ class Proof:
             return None
         rng = generator(self._seed, "hidden")
         split = self._scored.take(evenly(self._scored.labels, _HIDDEN_IMAGES, rng))
-        memory = self._diagnosis.audit.memory.about("hidden", split.fingerprint())
-        return split, memory.array(lambda: view(split.images[:]))
+        audit = self._diagnosis.audit
+        return split, audit.stored("hidden", split.fingerprint(), lambda: view(split.images[:]))
 
     def edit(self) -> None:
         """Makes the edited images. Their masks' pass through an encoder serves the answers too."""

@@ -19,7 +19,7 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.sampling import deal_folds
 from shortcut_core.audit.sentences import noun_of
 from shortcut_core.base.randomness import generator
-from shortcut_core.base.rows import Rows, chunks, slices, subset
+from shortcut_core.base.rows import Rows, slices, subset
 from shortcut_core.conditions.clusters import Kinds, find_kinds, kinds_from_classes
 from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.conditions.evidence import image_evidence
@@ -240,13 +240,7 @@ class CueSuspect(Suspect):
         return all(one.reading.remeasure for one in self.detections)
 
     def _remeasured(self, split: Split) -> np.ndarray:
-        functions = [one.reading.remeasure for one in self.detections if one.reading.remeasure]
-        identities = [one.identity for one in self.detections]
-        return self._audit.memory.about("measures", identities, split.fingerprint()).array(
-            lambda: np.vstack(
-                [np.hstack([f(part) for f in functions]) for part in chunks(split.images)]
-            )
-        )
+        return np.hstack([self._audit.remeasured(one, split) for one in self.detections])
 
     def _fit(self, measures: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Gives the function that scores the conditions from measures."""

@@ -1,4 +1,3 @@
-import csv
 import re
 import zlib
 
@@ -8,14 +7,12 @@ from scenes import ARTEFACTS, Scorer, dataset_of, positions, scenes
 
 from shortcut_core.audit import kind_causes
 from shortcut_core.audit.data import audit_data
-from shortcut_core.audit.memory import Memory
 from shortcut_core.audit.model import audit_model, images_to_edit
 from shortcut_core.audit.outcome import Audit
 from shortcut_core.cues.places import place_of
-from shortcut_core.encoders.feature_store import FeatureStore
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_tools.auditing.page import render_page
-from shortcut_tools.auditing.spreadsheet import write_findings
+from shortcut_tools.auditing.table import image_table
 
 LABELS = np.repeat([0, 1], 100)
 KIND_ROW, CLASS_ROW = 20, 28
@@ -90,7 +87,7 @@ def test_a_kind_that_a_whole_class_shares_cannot_be_checked():
     assert finding.status == "not_checked" and "a whole class shares" in finding.sentence
 
 
-def test_wrong_labels_are_shown_and_are_no_shortcut(tmp_path):
+def test_wrong_labels_are_shown_and_are_no_shortcut():
     images, wrong = pictures(1.0)[0], np.arange(200) % 100 < 6
     audit = audited(images, LABELS ^ wrong)
     [finding] = audit.findings
@@ -100,17 +97,15 @@ def test_wrong_labels_are_shown_and_are_no_shortcut(tmp_path):
     assert (
         "Images that look mislabelled: 12" in page and "Labelled plain, looks like marked" in page
     )
-    write_findings(tmp_path / "findings.csv", audit)
-    with (tmp_path / "findings.csv").open() as file:
-        assert [row["looks_mislabelled"] == "1" for row in csv.DictReader(file)] == wrong.tolist()
+    assert image_table(audit, None)["looks_mislabelled"].tolist() == wrong.tolist()
 
 
-def test_images_beyond_the_sample_get_a_kind_too(tmp_path):
+def test_images_beyond_the_sample_get_a_kind_too():
     images, first = pictures()
     audit = audited(images, images=160)
-    write_findings(tmp_path / "findings.csv", audit)
-    with (tmp_path / "findings.csv").open() as file:
-        assert [row["kind"] for row in csv.DictReader(file)] == np.where(first, "1", "2").tolist()
+    table = image_table(audit, None)
+    assert table["kind"].tolist() == np.where(first, 1, 2).tolist()
+    assert table["has_cluster"].tolist() == first.tolist()
     assert first[positions(audit.findings[0])].all()
 
 
@@ -151,11 +146,11 @@ def test_a_column_that_sorts_the_images_alike_names_the_finding():
     assert "the column 'site' goes with the class" in Audit(audit).verdict
 
 
-def test_a_second_audit_swaps_nothing(tmp_path, monkeypatch):
-    images, memory = pictures(artefact="frame")[0], Memory(FeatureStore(tmp_path))
-    first = audited(images, cues=["frame"], memory=memory)
+def test_a_second_audit_swaps_nothing(workspace, monkeypatch):
+    images, stage = pictures(artefact="frame")[0], workspace.stage("audit")
+    first = audited(images, cues=["frame"], stage=stage)
     monkeypatch.setattr(kind_causes, "_moves", lambda *_: pytest.fail("it swapped again"))
-    assert audited(images, cues=["frame"], memory=memory).findings == first.findings
+    assert audited(images, cues=["frame"], stage=stage).findings == first.findings
 
 
 @pytest.mark.parametrize(("row", "status"), [(KIND_ROW, "found"), (CLASS_ROW, "clear")])
