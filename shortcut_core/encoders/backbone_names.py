@@ -14,9 +14,13 @@ class NamedBackbone:
 
 
 BACKBONES = {
+    "mobilenet": NamedBackbone(
+        "timm/mobilenetv3_large_100.ra_in1k@96f46a1c52932f27492dff66c72378eb99b443a7",
+        "MobileNetV3-Large trained on ImageNet; the smallest and quickest (22 MB).",
+    ),
     "resnet18": NamedBackbone(
         "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf",
-        "ResNet-18 trained on ImageNet; the quickest (47 MB).",
+        "ResNet-18 trained on ImageNet; quick (47 MB).",
     ),
     "resnet50": NamedBackbone(
         "timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef",

@@ -10,6 +10,7 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.encoders import downloads, siglip
 from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.encoders.backbone_types import Backbone
+from shortcut_core.encoders.mobilenet import open_mobilenet
 from shortcut_core.encoders.own_backbone import open_own_backbone
 from shortcut_core.encoders.presets import open_preset, preset_family
 from shortcut_core.models.identity import content_digest
@@ -43,6 +44,8 @@ def open_backbone(
         folder = downloads.download(repository, check=partial(_check_usable, name))
     elif not folder.is_dir():
         return open_preset(name, _known_preset(name), name, image_shape)
+    if name.lower() == "mobilenet":
+        return open_mobilenet(name, folder, image_shape)
     if siglip.is_siglip(folder):
         return siglip.open_siglip(name, folder, image_shape)
     parts = sorted(p for p in folder.iterdir() if p.suffix in (".json", ".safetensors", ".h5"))
