@@ -28,6 +28,7 @@ from shortcut_core.models.loaders.class_order import Order
 from shortcut_core.models.loaders.records import Record, find_record, keep_record
 from shortcut_core.models.loaders.user_model import ScaledModel, UserModel, load_user_model
 from shortcut_core.models.predictor import Predictor
+from shortcut_core.models.threshold import Threshold
 from shortcut_core.runtime.devices import Devices
 
 _TRIAL_IMAGES = 256  # For choosing the input range.
@@ -51,6 +52,7 @@ class OpenedModel:
     fingerprint: str
     keras_model: keras.Model | None  # Our own copy, from [0, 1] to logits; only from Keras models.
     doubt: str | None  # Why the model was probably misread. With it, give no verdict.
+    threshold: Threshold | None = None  # An export's own. `threshold.decide` applies it.
 
 
 class _AnswersPredictor(Predictor):
@@ -79,8 +81,8 @@ def open_model(
     The input range and the order of classes are recorded, for `open_without_labels` to find.
 
     Args:
-      source: A path (RUN/models/NAME, .keras, .h5, a SavedModel or .onnx), a Keras model, or a
-        function from a NumPy array of images [N, H, W, C] to scores [N, classes].
+      source: A path (RUN/models/NAME, .keras, .h5, a SavedModel, .onnx or .tflite), a Keras
+        model, or a function from a NumPy array of images [N, H, W, C] to scores [N, classes].
       settings: The data's settings, and `classes` and `input_range` if it has them.
       devices: Where a Keras model runs.
       given: A dataset in memory, to use in place of --dataset.
@@ -145,6 +147,7 @@ def open_model(
         scaled.identify(),
         scaled.keras_model,
         doubt,
+        model.threshold_for(order),
     )
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from shortcut_core.base.errors import UserError
 
 EXPORT_PARTS = ("model.keras", "saved_model", "labels.json")
+_PORTABLE_NAMES = ("model.tflite", "model.int8.tflite", "model.onnx", "model.int8.onnx")
+"""What `shortcut export` may add to a model's folder."""
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib", ".bin", ".safetensors")
 
 
@@ -43,7 +45,7 @@ def keras_file(name: str) -> Path | None:
 
 def is_export(path: Path) -> bool:
     """Whether a `model_file` is one of a run's exports, whose input is known, whole or not."""
-    if path.name not in EXPORT_PARTS:
+    if path.name not in (*EXPORT_PARTS, *_PORTABLE_NAMES):
         return False
     is_marked = any(path.with_name(name).is_file() for name in (".source", "grey_ranges.json"))
     return is_marked or all(path.with_name(part).exists() for part in EXPORT_PARTS)
@@ -54,7 +56,8 @@ def beside_export(model: object, name: str) -> Path | None:
     if not isinstance(model, str | Path):
         return None
     path = model_file(model)
-    return path.absolute().with_name(name) if path.name in ("model.keras", "saved_model") else None
+    may_be_export = path.name in ("model.keras", "saved_model") or is_export(path)
+    return path.absolute().with_name(name) if may_be_export else None
 
 
 def stored_classes(path: Path) -> list[str] | None:

@@ -15,6 +15,7 @@ from shortcut_core.models.identity import content_digest
 from shortcut_core.models.input_ranges import Scaling
 from shortcut_core.models.loaders.descriptions import Description, class_names, image_size
 from shortcut_core.models.loaders.runner import Runner, image_runner
+from shortcut_core.models.portable.runtimes import onnx_session
 
 _DTYPES = {
     "tensor(float)": np.float32,
@@ -22,7 +23,6 @@ _DTYPES = {
     "tensor(double)": np.float64,
     "tensor(uint8)": np.uint8,
 }
-_FATAL_ONLY = 4
 _LONGEST_METADATA = 2_000_000  # Characters. ImageNet-21k's names take about a quarter of them.
 
 
@@ -35,7 +35,7 @@ def open_onnx(path: Path) -> tuple[Runner, Description]:
     from shortcut_core.models.loaders import onnx_graph
 
     try:
-        session = _session(path)
+        session = onnx_session(path)
         inputs = [(found.name, found.type, found.shape) for found in session.get_inputs()]
         names = [found.name for found in session.get_outputs() if found.type.startswith("tensor")]
         metadata = session.get_modelmeta().custom_metadata_map
@@ -57,7 +57,7 @@ def open_onnx(path: Path) -> tuple[Runner, Description]:
     def call_front(images: np.ndarray) -> Any:
         if front is None:
             raise ValueError("the graph has no weighted node")
-        return _session(front.SerializeToString()).run(None, {name: images})[0]
+        return onnx_session(front.SerializeToString()).run(None, {name: images})[0]
 
     axes = axes or [None] * 4
     shape = [size if isinstance(size, int) and size > 0 else None for size in axes]
@@ -72,19 +72,6 @@ def open_onnx(path: Path) -> tuple[Runner, Description]:
     dtype = np.dtype(_DTYPES[kind])
     runner = image_runner(call, call_front, shape, dtype, identity, channels_first)
     return runner, _described(path, metadata)
-
-
-def _session(model: Path | bytes) -> Any:
-    """No library of custom operators is registered, so only onnxruntime's own can run."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
-    # Spinning threads would take the cores from the work between two calls.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(
-        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
-    )
 
 
 def _described(path: Path, metadata: Mapping[str, str]) -> Description:

@@ -1,7 +1,7 @@
 """A user's model of any kind, and its logits for uint8 images under each input range."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,17 +14,25 @@ from shortcut_core.base import files
 from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices
+from shortcut_core.models import threshold as thresholds
 from shortcut_core.models.identity import content_digest, fingerprint, layers_digest
 from shortcut_core.models.input_ranges import Scaling, range_name, scaling_for, usual_ranges
 from shortcut_core.models.loaders import adapter, outputs
 from shortcut_core.models.loaders.descriptions import Description, describe, describe_export
 from shortcut_core.models.loaders.inner_scaling import inner_range
 from shortcut_core.models.loaders.keras_files import load_model
-from shortcut_core.models.loaders.model_paths import is_export, model_file, stored_classes
+from shortcut_core.models.loaders.model_paths import (
+    beside_export,
+    is_export,
+    model_file,
+    stored_classes,
+)
 from shortcut_core.models.loaders.onnx_file import open_onnx
+from shortcut_core.models.loaders.portable_file import carried_metadata, open_portable
 from shortcut_core.models.loaders.runner import Runner, function_runner
 from shortcut_core.models.loaders.saved_model import open_saved_model
 from shortcut_core.models.logits import class_logits
+from shortcut_core.models.threshold import Threshold
 from shortcut_core.runtime.devices import Devices
 
 _BATCH_PIXELS = 2**20
@@ -61,7 +69,20 @@ class UserModel:
     identity: str | None = None  # Of the model and its stated scaling. A function has none.
     labels: list[str] | None = None  # From a labels file beside it.
     described: Description = field(default_factory=Description)
-    exported: bool = False  # By one of our runs.
+    exported: bool = False  # Whether one of our runs, or `shortcut export`, wrote it.
+    threshold: Threshold | None = None  # Its `label` is one of `labels`. See `threshold_for`.
+
+    def threshold_for(self, classes: Sequence[str]) -> Threshold | None:
+        """The model's decision threshold, if it has one, for outputs with the names `classes`."""
+        if self.threshold is None:
+            return None
+        names = list(self.labels or classes)
+        if self.threshold.label not in names:
+            raise UserError(
+                f"The model's {thresholds.FILE} is for the class {self.threshold.label!r}, which "
+                "the model does not have. Copy its folder again from the run."
+            )
+        return Threshold(classes[names.index(self.threshold.label)], self.threshold.value)
 
     @property
     def classes(self) -> list[str] | None:
@@ -164,7 +185,10 @@ def load_user_model(source: Any, devices: Devices, image_size: int | None = None
 
 
 def _load_path(path: Path, devices: Devices, image_size: int | None) -> UserModel:
-    labels, exported = stored_classes(path), is_export(path)
+    if carried := carried_metadata(path):
+        runner, own = open_portable(path), Description(crop=carried.crop)
+        return UserModel(runner, runner.identity, [*carried.classes], own, True, carried.threshold)
+    labels, exported = stored_classes(path), is_export(path) and path.suffix != ".onnx"
     described = describe_export(path) if exported else describe(path)
     model: keras.Model | Runner
     if path.is_dir():
@@ -179,7 +203,8 @@ def _load_path(path: Path, devices: Devices, image_size: int | None) -> UserMode
         described = dataclasses.replace(described, size=None)
     content = model.identity if isinstance(model, Runner) else content_digest(path)
     identity = files.digest(content, described.scaling and dataclasses.astuple(described.scaling))
-    return UserModel(model, identity, labels, described, exported)
+    threshold = Threshold.load(beside_export(path, thresholds.FILE)) if exported else None
+    return UserModel(model, identity, labels, described, exported, threshold)
 
 
 def _copy_or_runner(model: keras.Model) -> keras.Model | Runner:
