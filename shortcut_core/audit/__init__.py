@@ -1,1 +1,1 @@
-"""The audit: which cues tell the class in some data, and which a model follows."""
+"""The audit: which cues predict the label in a dataset, and which of them a model relies on."""

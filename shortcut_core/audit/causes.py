@@ -1,4 +1,4 @@
-"""Orders findings so that a cause comes before what follows from it."""
+"""Orders findings so that a cause, such as a black border, precedes its side effects."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from shortcut_core.audit.statistics import Contrast
 from shortcut_core.config.thresholds import ABOUT_AS_STRONG, DECLARED_CAUSE, SMALLEST_STRENGTH
 from shortcut_core.cues.cue import Precedence
 
-_LINKED = 0.6
+_LINKED = 0.6  # A cause must predict the class with this share of its effect's strength.
 _COMPARED_CLASSES = 12
 
 
 def _explains_class(cause: Detection, effect: Detection, rule: Rule) -> bool:
-    """Whether `effect` stops telling one class among the images that lack `cause`."""
+    """Whether `effect` no longer predicts the rule's class among the images that lack `cause`."""
     cause_rule = next((r for r in cause.rules if r.label == rule.label), cause.rules[0])
     _, here, there = np.intersect1d(effect.positions, cause.positions, return_indices=True)
     own, has_cause = effect.split.labels[here] == rule.label, cause_rule.flags[there]
@@ -29,8 +29,8 @@ def _explains_class(cause: Detection, effect: Detection, rule: Rule) -> bool:
     return left.difference < strength / 2 or left.interval[0] < SMALLEST_STRENGTH
 
 
-def _brings_about(cause: Detection, effect: Detection) -> bool:
-    """Whether the cue of `cause` says that it makes such a finding, and is strong enough to."""
+def _is_declared_cause(cause: Detection, effect: Detection) -> bool:
+    """Whether `cause` is a declared cause of such findings (`Cue.explains`), and strong enough."""
     classes = {*effect.finding.classes, *(effect.mirror.finding.classes if effect.mirror else ())}
     return (
         effect.precedence in cause.cue.explains
@@ -40,26 +40,26 @@ def _brings_about(cause: Detection, effect: Detection) -> bool:
 
 
 def explains(cause: Detection, effect: Detection) -> bool:
-    """Whether `cause` accounts for at least half of the classes that `effect` tells."""
-    if _brings_about(cause, effect):
+    """Whether `cause` accounts for at least half of the classes that `effect` predicts."""
+    if _is_declared_cause(cause, effect):
         return True
     if (cause.precedence, effect.precedence) == (Precedence.BACKGROUND, Precedence.SCENE):
-        return False  # The phrase is the background's name, and no effect of it.
+        return False  # The phrase names the background, and is not a side effect of it.
     rules = effect.rules[:_COMPARED_CLASSES]
     return 2 * sum(_explains_class(cause, effect, rule) for rule in rules) >= len(rules)
 
 
 def _can_be_cause(detection: Detection) -> bool:
-    """A name or a column may share a source with what is in the pixels, but does not make it."""
+    """A file's name or a column may correlate with the pixels, but cannot change them."""
     return detection.precedence != Precedence.SOURCE
 
 
-def _leads(rival: Detection, strongest: Detection) -> bool:
-    is_its_name = (rival.precedence, strongest.precedence) == (
+def _comes_before(rival: Detection, strongest: Detection) -> bool:
+    names_background = (rival.precedence, strongest.precedence) == (
         Precedence.BACKGROUND,
         Precedence.SCENE,
     )
-    return is_its_name or explains(rival, strongest)
+    return names_background or explains(rival, strongest)
 
 
 def _root_cause(strongest: Detection, others: Sequence[Detection]) -> Detection:
@@ -68,10 +68,10 @@ def _root_cause(strongest: Detection, others: Sequence[Detection]) -> Detection:
         for other in others
         if other.precedence < strongest.precedence
         and (
-            _brings_about(other, strongest)
+            _is_declared_cause(other, strongest)
             or (
                 other.finding.strength >= ABOUT_AS_STRONG * strongest.finding.strength
-                and _leads(other, strongest)
+                and _comes_before(other, strongest)
             )
         )
     ]
@@ -79,31 +79,31 @@ def _root_cause(strongest: Detection, others: Sequence[Detection]) -> Detection:
 
 
 def explained(effect: Detection, cause: Detection) -> Detection:
-    """The `effect`, marked as following from `cause`, and told of the same class if it can be."""
+    """Marks `effect` as a side effect of `cause`, and if possible words it for the same class."""
     if effect.mirror and effect.mirror.rules[0].label == cause.rules[0].label:
         effect = effect.mirror
     finding = effect.finding
     column = cause.reading.column
     noun = f"the column {column!r}" if column else noun_of(cause.cue, cause.finding.phrase)
-    because = f" It goes with {noun}, which may be its cause."
+    because = f" This may be a side effect of {noun}."
     if finding.cue == cause.finding.cue and not finding.phrase:
-        because = " It goes with another finding of this kind."
+        because = " This may be a side effect of another finding of the same cue."
     finding = dataclasses.replace(
         finding, explained_by=cause.finding.cue, sentence=finding.sentence + because
     )
     return dataclasses.replace(effect, finding=finding)
 
 
-def _subject(detection: Detection) -> tuple[object, ...]:
-    """A cue may see one thing in two ways, which is reported once."""
+def _topic(detection: Detection) -> tuple[object, ...]:
+    """Equal for two readings in which one cue saw the same thing. Only one is reported."""
     return detection.finding.cue, detection.finding.classes, detection.finding.phrase
 
 
 def causes_first(found: Sequence[Detection], known: Detection | None = None) -> list[Detection]:
-    """The causes, strongest first, and then the findings that they explain, marked as such.
+    """The causes, strongest first, and then their side effects, each marked with its cause.
 
-    A cue that may be the subject itself never comes before another cause. `known` is one of the
-    findings that an experiment or a name has shown to be a cause. It is taken first.
+    A cue that may be the subject itself comes after all other causes. `known` is a finding that a
+    swap or a phrase has already shown to be a cause, and is taken first.
     """
     remaining = sorted(found, key=lambda d: (-d.finding.strength, d.precedence))
     causes: list[Detection] = []
@@ -115,7 +115,7 @@ def causes_first(found: Sequence[Detection], known: Detection | None = None) -> 
         if _can_be_cause(cause):
             follows = [_can_be_cause(other) and explains(cause, other) for other in remaining]
             if cause.cue.may_be_subject:
-                # The subject goes with everything that goes with its class.
+                # The subject correlates with every cue of its class, but causes few of them.
                 follows = [
                     follow and other.precedence >= Precedence.SURROUNDINGS_ONLY
                     for follow, other in zip(follows, remaining, strict=True)
@@ -123,7 +123,7 @@ def causes_first(found: Sequence[Detection], known: Detection | None = None) -> 
             effects += [
                 explained(other, cause)
                 for other, follow in zip(remaining, follows, strict=True)
-                if follow and _subject(other) != _subject(cause)
+                if follow and _topic(other) != _topic(cause)
             ]
             remaining = [d for d, f in zip(remaining, follows, strict=True) if not f]
     causes.sort(key=lambda detection: detection.cue.may_be_subject)

@@ -1,4 +1,4 @@
-"""The names of all that an audit can check: cues, and leaks."""
+"""The names of everything that an audit can check: cues and leaks."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from shortcut_core.leaks.registry import LEAKS
 
 
 def checks_named(names: Sequence[str] | None) -> tuple[str, ...]:
-    """The names as the registries spell and order them. None gives all."""
+    """Checks the names, and returns them in the registries' spelling and order. None means all."""
     known = tuple(dict.fromkeys([*CUES, *LEAKS]))
     if names is None:
         return known

@@ -1,4 +1,4 @@
-"""The data audit: does any cue alone tell the class?"""
+"""The data audit: does any cue alone predict the label?"""
 
 import dataclasses
 from collections import Counter
@@ -35,7 +35,7 @@ from shortcut_core.report.finding import Finding, as_strength
 from shortcut_core.report.wording import listed
 from shortcut_core.runtime.stages import Stage
 
-MOST_FINDINGS = 6  # Of one cue.
+MOST_FINDINGS = 6  # For one cue.
 STATUS_ORDER = ("found", "clear", "not_checked")
 
 
@@ -44,18 +44,18 @@ class DataAudit:
     """What the data audit found.
 
     Attributes:
-      findings: At least one for every cue that was asked for. Those found come first, causes
-        before their effects.
-      detections: The findings that rest on a measure, in the same order.
+      findings: At least one for every cue that was checked. Those that were found come first, with
+        causes before their side effects.
+      detections: The findings about cues that could be measured, in the same order.
       spills: The findings about leaks.
-      classes: The names of the labels.
+      classes: The class names.
       pool: The training images: "train", and then the splits that were carved from it.
-      everything: The pool and then the user's other splits, each image with a name to show.
-      splits: The split of each of those.
+      everything: The pool and then all other images, each with a name for the report.
+      splits: The split of each image in `everything`.
       given_splits: The split in which the user gave each. Carved splits count as "train".
       sampled: The positions in the pool of the images whose pixels were checked.
-      measured: Every judged reading, of which `detections` are the ones worth reporting.
-      words: What was asked to name the shortcuts, if anything was.
+      measured: Every reading that was tested. `detections` are those worth reporting.
+      words: The phrases that were tried on the images, if any.
       stage: Where costly results that depend on this audit's sample are stored, if anywhere.
     """
 
@@ -74,7 +74,7 @@ class DataAudit:
 
     @property
     def cluster(self) -> Detection | None:
-        """The detection of `cluster`, in any status, if its reading has `kinds`."""
+        """The detection of `cluster`, whatever its status, if the clusters follow the classes."""
         return next((d for d in self.detections if d.reading.kinds), None)
 
     def stored(self, title: str, inputs: object, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -92,9 +92,9 @@ class DataAudit:
         )
 
     def for_pool(self, detection: Detection, values: np.ndarray) -> np.ndarray:
-        """Spreads one row for each of a detection's images over the pool, as floats.
+        """Expands `values`, which has a row for each of a detection's images, to the whole pool.
 
-        An image takes the row of its measured copy, and NaN if it has none.
+        An image outside the sample takes the row of a copy in the sample, or else NaN.
         """
         copies = np.unique(self.pool.copies, return_inverse=True)[1]
         row_of_copy = np.full(copies.max() + 1, -1)
@@ -113,9 +113,9 @@ def with_names(split: Split, name: str) -> Split:
     return dataclasses.replace(split, names=names)
 
 
-def _too_few(cue: Cue) -> Finding:
+def _too_few_images(cue: Cue) -> Finding:
     sentence = (
-        f"There are too few images to check {cue.noun}: it takes two classes with "
+        f"There are too few images to check {cue.noun}. The check needs two classes with "
         f"{FEWEST_IMAGES} distinct training images each."
     )
     return Finding(cue.name, "data", "not_checked", sentence)
@@ -126,15 +126,15 @@ def _check(
     evidence: Evidence,
     named: Split,
     positions: np.ndarray,
-    rivals: int,
+    cue_count: int,
     stage: Stage | None,
 ) -> list[Detection] | Finding:
-    """The cue's judged readings, or the finding that says why there are none.
+    """Measures and tests one cue. If it has no readings, returns a finding that says why.
 
-    The audit's false alarms are shared among `rivals` cues.
+    The significance level is divided among `cue_count` cues.
     """
     if cue.needs_encoder and evidence.features is None:
-        sentence = f"Looking for {cue.noun} needs a pretrained --backbone."
+        sentence = f"The check for {cue.noun} needs a pretrained --backbone."
         return Finding(cue.name, "data", "not_checked", sentence)
     try:
         readings = stored_readings(stage, cue, evidence)
@@ -142,28 +142,28 @@ def _check(
         return Finding(cue.name, "data", "not_checked", str(reason))
     if readings and readings[0].precedence == Precedence.KIND:
         return [verdict_on_kinds(cue, readings[0], evidence, named, positions)]
-    # A cue that searches class by class has tried every class, whatever it came back with.
+    # A cue that searches class by class has made one test a class, however few readings it gives.
     by_class = any(reading.about is not None for reading in readings)
-    tests = rivals * (len(evidence.classes) if by_class else len(readings))
+    tests = cue_count * (len(evidence.classes) if by_class else len(readings))
     judged = [verdict_on(cue, reading, evidence, named, positions, tests) for reading in readings]
     return [detection for detection in judged if detection] or _nothing_seen(cue, evidence)
 
 
 def _nothing_seen(cue: Cue, evidence: Evidence) -> Finding:
-    """A search with no candidate. It misses what only a few of the images it studied share."""
+    """The finding of a search with no result. Its interval allows for a mark in few images."""
     counts = np.bincount(evidence.split.labels)
     studied = min(STUDIED_IMAGES, int(counts[counts >= FEWEST_IMAGES].min()) // 2)
     highest = as_strength(wilson(FEWEST_MEMBERS - 1, studied)[1])
     if highest >= UNDECIDED_STRENGTH:
         sentence = (
-            f"There are too few images of a class to rule out {cue.noun}, though none showed."
+            f"The search did not find {cue.noun}, but a class has too few images to rule it out."
         )
         return Finding(cue.name, "data", "not_checked", sentence)
-    sentence = f"Nothing like {cue.noun} goes with any class."
+    sentence = f"The search did not find {cue.noun} in any class."
     return Finding(cue.name, "data", "clear", sentence, 0.0, (0.0, highest))
 
 
-def _most_of_each_class(found: Sequence[Detection], most: int) -> list[Detection]:
+def _strongest_per_class(found: Sequence[Detection], most: int) -> list[Detection]:
     """Keeps a finding while one of its classes has fewer than `most` stronger ones."""
     kept, counts = [], Counter[str]()
     for detection in found:
@@ -174,29 +174,34 @@ def _most_of_each_class(found: Sequence[Detection], most: int) -> list[Detection
 
 
 def _worth_reporting(cue: Cue, detections: Sequence[Detection], classes: int) -> list[Detection]:
-    """The strongest that were found, or else the one that leaves most doubt; and the user's own."""
+    """The strongest detections that were found, or else the one with the highest upper bound.
+
+    Those of the user's own phrases are always kept.
+    """
     found = sorted(
         (d for d in detections if d.is_found), key=lambda d: (-d.finding.strength, d.precedence)
     )
     if not found:
         kept = [max(detections, key=lambda d: d.finding.interval[1])]
-    elif cue.is_one_thing:  # What tells one of two classes tells the other.
-        kept = found[:1] if classes == 2 else _most_of_each_class(found, 1)
+    elif cue.is_one_thing:  # With two classes, a finding about one is also about the other.
+        kept = found[:1] if classes == 2 else _strongest_per_class(found, 1)
     elif found[0].reading.phrase:
-        kept = _most_of_each_class(found, PHRASES_A_CLASS)
+        kept = _strongest_per_class(found, PHRASES_A_CLASS)
     else:
         kept = found[:MOST_FINDINGS]
     return kept + [d for d in detections if d.reading.is_asked and all(d is not k for k in kept)]
 
 
 def _small_classes(dataset: Dataset, labels: np.ndarray, cues: Sequence[Cue]) -> list[Finding]:
-    """Says, for each cue, which classes its verdict does not cover."""
+    """A `not_checked` finding for each cue, naming the classes that are too small to test."""
     checked = checked_labels(labels)
     names = [repr(dataset.classes[c]) for c in np.unique(labels) if c not in checked]
     if not names or len(checked) < 2:
         return []
     classes = tuple(dataset.classes[c] for c in np.unique(labels) if c not in checked)
-    sentence = f"With under {FEWEST_IMAGES} distinct images, {listed(names)} could not be checked."
+    sentence = (
+        f"Classes with under {FEWEST_IMAGES} distinct images were not checked: {listed(names)}."
+    )
     return [Finding(cue.name, "data", "not_checked", sentence, classes=classes) for cue in cues]
 
 
@@ -246,12 +251,12 @@ def audit_data(
     seed: int = 0,
     stage: Stage | None = None,
 ) -> DataAudit:
-    """Checks whether any cue alone tells the class of the training images, and looks for leaks.
+    """Checks whether any cue alone predicts the training images' labels, and looks for leaks.
 
     Args:
       dataset: The data. The user's own validation and test splits are only searched for leaks.
-      features: A pretrained backbone's features, which some cues need and others are better for.
-      words: Names shortcuts, and finds the subject for the cues that hide it.
+      features: A pretrained backbone's features, which some cues need and others benefit from.
+      words: The phrases to try. Its encoder also locates the subject, for cues that hide it.
       only: The splits to take as the training images, in this order. No other is then read, and
         no leak is looked for.
       cues: The names of the cues and leaks to check. None checks all.
@@ -288,11 +293,14 @@ def audit_data(
             (pixels, sampled) if cue.in_pixels else (headers, np.arange(len(pool)))
         )
         named = everything.split.take(positions)
-        # The audit has already spoken if the cue's effect was found, so this adds no false alarm.
+        # If a side effect of this cue was found, the audit already has a finding, and testing the
+        # cue without a correction cannot add a false alarm.
         is_suspected = any(d.is_found and d.precedence in cue.explains for d in reported)
-        rivals = 1 if is_suspected else len(CUES)
+        cue_count = 1 if is_suspected else len(CUES)
         outcome = (
-            _check(cue, evidence, named, positions, rivals, stage) if has_enough else _too_few(cue)
+            _check(cue, evidence, named, positions, cue_count, stage)
+            if has_enough
+            else _too_few_images(cue)
         )
         if isinstance(outcome, Finding):
             others.append(outcome)
@@ -301,7 +309,7 @@ def audit_data(
             reported += _worth_reporting(cue, outcome, len(dataset.classes))
     others += _small_classes(dataset, pool.labels[sampled], chosen)
     leaks = [LEAKS[name] for name in names if name in LEAKS and only is None]
-    if leaks and dataset.published:  # Loading does not search a named benchmark.
+    if leaks and dataset.published:  # Named benchmarks are loaded without a search for copies.
         copies = find_copies(everything.split.images, everything.split.digests)
         searched = dataclasses.replace(everything.split, ties=np.column_stack([copies, copies]))
         everything = dataclasses.replace(everything, split=searched)

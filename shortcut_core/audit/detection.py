@@ -16,19 +16,19 @@ from shortcut_core.report.finding import Finding
 
 @dataclass(frozen=True)
 class Detection:
-    """One reading of a cue, judged.
+    """One reading of a cue, with the result of its test.
 
     Attributes:
       cue: The cue that made the reading.
-      finding: The verdict.
+      finding: The conclusion, as it is reported.
       reading: The cue's measures of `split`.
       split: The images that were measured, each with a name.
-      positions: Where those lie in the audit's `pool`.
-      rules: One for each class that carries the cue, the strongest first. If the cue was not
-        found, the one that came closest.
+      positions: Their positions in the audit's `pool`.
+      rules: One for each class that has the cue, the strongest first. If the cue was not found, the
+        rule that came closest.
       shown: The positions in `split` of the finding's examples.
-      precedence: Its place among possible causes.
-      mirror: With two classes, the same finding told of the other class.
+      precedence: How likely the cue is to be the cause of other findings.
+      mirror: With two classes, the same finding worded for the other class.
     """
 
     cue: Cue
@@ -43,19 +43,19 @@ class Detection:
 
     @property
     def identity(self) -> str:
-        """Tells it from other detections on the same images, for keys."""
+        """A digest that differs between detections on the same images, for naming stages."""
         reading, labels = self.reading, [int(rule.label) for rule in self.rules]
         values = hashlib.sha256(reading.values.tobytes()).hexdigest()
         return files.digest(self.cue.name, reading.phrase, labels, values)
 
     @property
     def is_found(self) -> bool:
-        """Whether the cue tells a class."""
+        """Whether the cue predicts a class."""
         return self.finding.status == "found"
 
     @property
     def carriers(self) -> np.ndarray:
-        """Whether each image has the cue of any class that carries it, whatever its own class."""
+        """Whether any of the rules flags each image as having the cue, whatever its label."""
         return np.any([rule.flags for rule in self.rules], axis=0)
 
     def conditions(self, classes: int) -> Conditions:
@@ -73,8 +73,3 @@ class Detection:
     def swap(self) -> Swap | None:
         """The cue's Swap, if it has one."""
         return self.reading.swap
-
-    @property
-    def has_faithful_swap(self) -> bool:
-        """Whether a swap moves the cue and leaves the subject, so that it can judge a model."""
-        return self.swap is not None and not self.cue.swap_moves_subject

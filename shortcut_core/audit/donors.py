@@ -1,4 +1,4 @@
-"""Chooses the images whose cue is given to others."""
+"""Chooses donors: the images whose cue a swap copies into other images."""
 
 import numpy as np
 
@@ -6,14 +6,15 @@ from shortcut_core.audit.detection import Detection
 
 
 class Donors:
-    """The audited images that have their own class's usual state of a detection's cue.
+    """The audited images that are typical of their class in a detection's cue.
 
     Args:
       detection: From the data audit.
-      limit: Takes only images before this position in the audit's pool, such as its training split.
+      limit: Only images before this position in the audit's pool are used. The length of the
+        training split keeps validation images out.
 
     Attributes:
-      usual: For each class, the positions of those images in the detection's split.
+      usual: For each class, the positions of its typical images in the detection's split.
     """
 
     def __init__(self, detection: Detection, limit: float = np.inf) -> None:
@@ -28,7 +29,7 @@ class Donors:
         self._carrying = [label for label in flags if label in self.usual]
 
     def other_classes(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Another class for each label. One without the cue is paired with one that has it."""
+        """Draws another class for each label. A class without the cue gets one that has it."""
         others = []
         for label in labels.tolist():
             options = list(self.usual) if label in self._carrying else self._carrying
@@ -36,5 +37,5 @@ class Donors:
         return np.array(others, int)
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The position of a donor of each of these classes."""
+        """Draws a donor of each of these classes, and returns their positions."""
         return np.array([rng.choice(self.usual[label]) for label in labels.tolist()], int)

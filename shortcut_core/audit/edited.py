@@ -1,4 +1,4 @@
-"""Held-out images with another class's cue, their controls, and the check that the cue moved."""
+"""Edits held-out images to have another class's cue, with controls, and verifies each edit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,16 +19,16 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.runtime.stages import Stage
 
 _TYPICAL_IMAGES = 30  # Of each class.
-_DECISIVE_EFFECT = 3.0  # In deviations. Beyond it, measures tell two classes equally well.
-_TELLING = 0.75  # Of the best measure's effect.
+_LARGEST_EFFECT = 3.0  # In standard deviations. Larger effects separate classes no better.
+_NEARLY_BEST = 0.75  # A measure counts if it has this share of the best measure's effect.
 _DRAWS = 2  # Donors tried for each image, with each edit.
 _BLOCK = 50
 _SHIFTS = (0.005, 0.01, 0.02, 0.04, 0.07)  # Shares of the side.
-_AS_LARGE = 0.8
+_AS_LARGE = 0.8  # A control's share of the edit's pixel difference.
 
 
-class Progress:
-    """Says how far an edit has taken images from their own class's cue towards another's."""
+class _EditCheck:
+    """Measures how far an edit has moved images from their own class's cue towards another's."""
 
     def __init__(self, detection: Detection, donors: Donors, rng: np.random.Generator) -> None:
         assert detection.reading.remeasure is not None
@@ -46,9 +46,9 @@ class Progress:
     def __call__(
         self, controls: np.ndarray, edited: np.ndarray, own: np.ndarray, other: np.ndarray
     ) -> np.ndarray:
-        """From 0 to 1 for each image, as a mean over all the measures that tell its two classes.
+        """From 0 to 1 for each image, averaged over the measures that separate its two classes.
 
-        An edit that moves the measure that the audit quoted, and leaves the rest, scores low.
+        So an edit that changes only the measure quoted in the finding gets a low score.
         """
         moves = self._measure(edited) - self._measure(controls)
         return np.array(list(map(self._share, moves, own.tolist(), other.tolist())))
@@ -61,21 +61,21 @@ class Progress:
         if self._is_embedding:
             return float(np.clip(move @ gap / (gap @ gap), 0, 1))
         deviation = np.sqrt((start.var(0) + goal.var(0)) / 2) + 1e-9
-        effects = np.minimum(np.abs(gap) / deviation, _DECISIVE_EFFECT)
-        telling = effects >= _TELLING * effects.max()
-        return float(np.clip(move[telling] / gap[telling], 0, 1).mean())
+        effects = np.minimum(np.abs(gap) / deviation, _LARGEST_EFFECT)
+        separating = effects >= _NEARLY_BEST * effects.max()
+        return float(np.clip(move[separating] / gap[separating], 0, 1).mean())
 
 
 @dataclass(frozen=True)
 class EditedImages:
-    """Images in which an edit was seen to move a cue. Every array has one row an image.
+    """Images whose cue an edit was verified to change. Every array has one row an image.
 
     Attributes:
-      hosts: The images as they are.
-      with_other: Each with the cue of an image of another class.
-      with_own: The control: the same edit, with an image of its own class.
+      hosts: The original images.
+      with_other: Each edited to have the cue of an image of another class.
+      with_own: The controls: the same edit, with the cue of an image of the same class.
       donors: The position in the detection's split of the image that gave `with_other` its cue.
-      unmoved: The classes that are left out, as no edit could change their cue.
+      unmoved: The classes that are left out because no edit could change their cue.
     """
 
     hosts: Split
@@ -93,10 +93,10 @@ def edit_images(
     kept: Sequence[Detection] = (),
     stage: Stage | None = None,
 ) -> EditedImages:
-    """Tries the cue's test edits on up to `count` independent images, as many from each class.
+    """Tries the cue's test edits on up to `count` independent images, equally many a class.
 
     Args:
-      detection: Of a cue that has test edits.
+      detection: Its reading must have `test_edits` and `remeasure`.
       held_out: The images to choose from.
       count: How many to try.
       seed: For the choice of images and donors.
@@ -126,8 +126,8 @@ def _edits(
     distinct = distinct[np.isin(held_out.labels[distinct], list(donors.usual))]
     positions = distinct[evenly(held_out.labels[distinct], count, rng)]
     hosts = held_out.take(positions)
-    progress, images = Progress(detection, donors, rng), hosts.images[:]
-    with_other, with_own, givers = images.copy(), images.copy(), np.full(len(hosts), -1)
+    share_moved, images = _EditCheck(detection, donors, rng), hosts.images[:]
+    with_other, with_own, chosen_donors = images.copy(), images.copy(), np.full(len(hosts), -1)
 
     def attempt(edit: Swap, rows: np.ndarray) -> None:
         own = hosts.labels[rows]
@@ -138,45 +138,45 @@ def _edits(
         )
         for restore in kept:
             edited, controls = (restore(some, images[rows], rng) for some in (edited, controls))
-        moved = progress(controls, edited, own, other) >= MOVED_SHARE
+        moved = share_moved(controls, edited, own, other) >= MOVED_SHARE
         done = rows[moved]
-        with_other[done], with_own[done], givers[done] = (
+        with_other[done], with_own[done], chosen_donors[done] = (
             edited[moved],
             controls[moved],
             given[moved],
         )
 
     for edit in bar(_DRAWS * detection.reading.test_edits, f"Editing {detection.cue.name}"):
-        waiting = np.flatnonzero(givers < 0)
+        waiting = np.flatnonzero(chosen_donors < 0)
         for part in slices(len(waiting), _BLOCK):
             attempt(edit, waiting[part])
     labels = np.unique(hosts.labels).tolist()
-    unmoved = [c for c in labels if np.mean(givers[hosts.labels == c] >= 0) < MOVABLE_SHARE]
-    used = np.flatnonzero((givers >= 0) & ~np.isin(hosts.labels, unmoved))
+    unmoved = [c for c in labels if np.mean(chosen_donors[hosts.labels == c] >= 0) < MOVABLE_SHARE]
+    used = np.flatnonzero((chosen_donors >= 0) & ~np.isin(hosts.labels, unmoved))
     return {
         "hosts": positions[used],
         "with_other": with_other[used],
         "with_own": with_own[used],
-        "donors": givers[used],
+        "donors": chosen_donors[used],
         "unmoved": np.array(unmoved, int),
     }
 
 
-def _change(before: np.ndarray, after: np.ndarray) -> float:
+def _rms_difference(before: np.ndarray, after: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(after.astype(np.float32) - before))))
 
 
 def large_controls(edited: EditedImages, spared: np.ndarray | None) -> np.ndarray:
-    """The controls, with their middles shifted by up to 7% until they are as large a change.
+    """The controls, shifted by up to 7% until they differ from the originals as much as the edits.
 
-    A shift changes many pixels and no cue. The edge, and the mask `spared`, stay where they are.
+    A shift changes many pixels but no cue. The image's edge and the mask `spared` are not shifted.
     """
     controls, shape = edited.with_own.copy(), edited.with_own.shape[1:3]
     fixed = (ring(*shape) if spared is None else ring(*shape) | spared)[..., None]
     for index, host in enumerate(edited.hosts.images[:]):
-        size, control = _change(host, edited.with_other[index]), edited.with_own[index]
+        size, control = _rms_difference(host, edited.with_other[index]), edited.with_own[index]
         for pixels in sorted({max(1, round(share * min(shape))) for share in _SHIFTS}):
-            if _change(host, controls[index]) >= _AS_LARGE * size:
+            if _rms_difference(host, controls[index]) >= _AS_LARGE * size:
                 break
             controls[index] = np.where(fixed, control, np.roll(control, (pixels, pixels), (0, 1)))
     return controls

@@ -1,7 +1,8 @@
-"""Tells once what makes the kinds of image, though many cues may measure it.
+"""Reports one cause for the clusters of images (the "kinds"), though many cues may measure them.
 
-Two materials differ in brightness, in grain and at fixed places, and each of those cues then tells
-the class. One of them is the cause only if moving it alone turns an image into the other kind.
+Two materials differ in brightness, in texture and at fixed positions, so each of those cues
+predicts the class. A cue counts as the cause only if swapping it alone turns an image into the
+other kind.
 """
 
 import dataclasses
@@ -25,12 +26,12 @@ _SWAPPED_IMAGES = 6  # In each direction.
 _SWAPPED_CUES = 4
 
 
-def sorts_alike(finding: Detection, cluster: Detection) -> bool:
-    """Whether the images that go against the kinds go against `finding` too.
+def _follows_kinds(finding: Detection, cluster: Detection) -> bool:
+    """Whether the finding follows an image's kind, and not its class.
 
-    Every finding goes with the class, and so with the kind. Only those images can tell which of
-    the two it follows. If they are split evenly, its contrast between the kinds, among images of
-    one class, is half of its contrast between the classes.
+    Both correlate with the finding, so only images of one class and different kinds can decide. If
+    the finding followed both equally, its contrast between the kinds within a class would be half
+    of its contrast between the classes.
     """
     assert cluster.reading.kinds is not None
     conditions, rule = cluster.reading.kinds.conditions, finding.rules[0]
@@ -44,9 +45,9 @@ def sorts_alike(finding: Detection, cluster: Detection) -> bool:
 
 
 def _moves(candidate: Detection, cluster: Detection, seed: int) -> np.ndarray:
-    """The share of the way to the other kind that the candidate's swap takes some images.
+    """How far the candidate's swap moves some images towards the other kind, from 0 to about 1.
 
-    There is a row for each direction: out of the kind of the class that has the cue, and into it.
+    One row is for images that lose the cue, and one for images that gain it.
     """
     kinds, measure, swap = cluster.reading.kinds, cluster.reading.remeasure, candidate.swap
     assert kinds is not None and measure is not None and swap is not None
@@ -72,8 +73,8 @@ def _changes_kind(candidate: Detection, cluster: Detection, seed: int, stage: St
     return bool(np.median(moves, 1).max() >= CHANGES_KIND)
 
 
-def _tell_all_kinds(findings: Sequence[Detection], cluster: Detection) -> bool:
-    """Whether they mark every kind but one. A cue of one kind leaves two others unexplained."""
+def _cover_all_kinds(findings: Sequence[Detection], cluster: Detection) -> bool:
+    """Whether the findings cover all kinds but one, as they must to separate every kind."""
     assert cluster.reading.kinds is not None
     conditions = cluster.reading.kinds.conditions
     marked = {conditions.usual[rule.label] for one in findings for rule in one.rules}
@@ -83,18 +84,18 @@ def _tell_all_kinds(findings: Sequence[Detection], cluster: Detection) -> bool:
 def _cause(
     alike: Sequence[Detection], cluster: Detection, seed: int, stage: Stage | None
 ) -> Detection:
-    """The finding that makes or names the kinds. Failing any, it is `cluster` itself."""
+    """The finding that causes or names the kinds, or `cluster` itself if there is none."""
     strength = cluster.finding.strength
     strong = [one for one in alike if one.finding.strength >= DECLARED_CAUSE * strength]
     names = [one for one in strong if one.precedence == Precedence.STYLE or one.reading.is_asked]
-    if _tell_all_kinds(names, cluster):
+    if _cover_all_kinds(names, cluster):
         return names[0]
     swappable = [
         one
         for one in strong
         if one.swap
         and not one.cue.may_be_subject
-        and _tell_all_kinds([other for other in strong if other.cue is one.cue], cluster)
+        and _cover_all_kinds([other for other in strong if other.cue is one.cue], cluster)
     ]
     swappable.sort(key=lambda one: one.precedence)
     for one in swappable[:_SWAPPED_CUES]:
@@ -106,7 +107,7 @@ def _cause(
 
 
 def _where(alike: Sequence[Detection], cluster: Detection) -> list[str]:
-    """A sentence on the fixed place at which the kinds differ, if `region` found one."""
+    """A sentence on the position at which the kinds differ, if `region` found one."""
     return [
         f"The kinds differ {place_of(one.reading.mask)}."
         for one in alike
@@ -117,45 +118,45 @@ def _where(alike: Sequence[Detection], cluster: Detection) -> list[str]:
 
 
 def _with_sentences(cause: Detection, sentences: Sequence[str]) -> Detection:
-    """A column also gets a headline, so that the verdict names it."""
+    """Appends to the finding's sentence. A column also gets a headline, for the verdict."""
     finding = cause.finding
     if column := cause.reading.column:
-        headline = f"the column {column!r} goes with the class, and shows in the images"
+        headline = f"the column {column!r} predicts the class, and is visible in the images"
         finding = dataclasses.replace(finding, headline=headline)
     sentence = " ".join([finding.sentence, *sentences])
     return dataclasses.replace(cause, finding=dataclasses.replace(finding, sentence=sentence))
 
 
-def _after_named(
+def _ordered_after_cause(
     cause: Detection, others: Sequence[Detection], cluster: Detection
 ) -> list[Detection]:
-    """The order when a cue or a phrase makes the kinds. `others` include that cause."""
+    """Orders the findings when a cue or a phrase causes the kinds. `others` includes `cause`."""
 
     def is_effect(one: Detection) -> bool:
-        # Phrases may name the cause, and a column shares its source. `causes_first` knows those.
+        # `causes_first` handles phrases, which may name the cause, and columns.
         is_measure = not one.reading.phrase and one.precedence != Precedence.SOURCE
-        return is_measure and one.cue is not cause.cue and sorts_alike(one, cluster)
+        return is_measure and one.cue is not cause.cue and _follows_kinds(one, cluster)
 
     rest = causes_first(list(filterfalse(is_effect, others)), known=cause)
     return [*rest, *(explained(one, cause) for one in (*filter(is_effect, others), cluster))]
 
 
 def one_cause_first(found: Sequence[Detection], seed: int, stage: Stage | None) -> list[Detection]:
-    """As `causes_first`, with all the findings that sort the images into the same kinds as one."""
+    """As `causes_first`, but all findings that follow the same kinds get one common cause."""
     cluster = next((one for one in found if one.reading.kinds), None)
     if cluster is None:
         return causes_first(found)
     others = [one for one in found if one is not cluster]
-    alike = [one for one in others if sorts_alike(one, cluster)]
+    alike = [one for one in others if _follows_kinds(one, cluster)]
     cause = _cause(alike, cluster, seed, stage)
     if cause.swap or cause.reading.phrase:
-        return _after_named(cause, others, cluster)
+        return _ordered_after_cause(cause, others, cluster)
     first = _with_sentences(cluster, [*how_kinds_differ(others, cluster), *_where(alike, cluster)])
     effects = [one for one in alike if one is not cause]
     if column := cause.reading.column:
         effects.insert(0, first)
         first = _with_sentences(cause, [f"The images' main clusters follow {column!r} too."])
-    rest = causes_first([one for one in others if not sorts_alike(one, cluster)])
+    rest = causes_first([one for one in others if not _follows_kinds(one, cluster)])
 
     def comes_before(one: Detection) -> bool:
         is_cause = not (one.finding.explained_by or one.cue.may_be_subject)

@@ -1,7 +1,7 @@
-"""The verdict on the cue `cluster`.
+"""Tests the reading of the cue `cluster`.
 
-A well-separated class is a cluster too, so it is not enough that the kinds tell the class. Real
-images must also show that a kind is not the class.
+A well-separated class is a cluster too, so it is not enough that the clusters (the "kinds") predict
+the class. Real images must also show that the kind and the class are different things.
 """
 
 import dataclasses
@@ -25,15 +25,15 @@ from shortcut_core.report.wording import percent
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 
 
-def lead_of(scores: np.ndarray, kind: int) -> np.ndarray:
-    """How far each image's score for one kind lies above its best score for another, [n]."""
+def margin_of(scores: np.ndarray, kind: int) -> np.ndarray:
+    """The margin of each image's score for one kind over its best score for another, [n]."""
     return scores[:, kind] - np.delete(scores, kind, 1).max(1, initial=scores.min())
 
 
 def _rule(conditions: Conditions, label: int, sources: np.ndarray) -> Rule:
-    """Tells a class by its usual kind."""
+    """The rule that predicts a class from its commonest kind."""
     kind = int(conditions.usual[label])
-    flags, scores = conditions.codes == kind, lead_of(conditions.scores, kind)
+    flags, scores = conditions.codes == kind, margin_of(conditions.scores, kind)
     contrast = Contrast.of(flags, conditions.labels == label, sources)
     return Rule(label, flags, scores, contrast, Trait(kind, True, flags, scores, 0.0))
 
@@ -48,47 +48,48 @@ def _shares(conditions: Conditions, rule: Rule, classes: Sequence[str]) -> str:
     )
 
 
-def _judged(kinds: Kinds | None, rule: Rule, shares: str) -> tuple[Status, str]:
-    """The status, and the sentence that says why."""
+def _conclusion(kinds: Kinds | None, rule: Rule, shares: str) -> tuple[Status, str]:
+    """The finding's status and sentence."""
     if kinds and kinds.is_shortcut:
         count = len(np.unique(kinds.conditions.codes))
         return "found", (
-            f"Your images are of {_NUMBERS.get(count, count)} kinds, and the kind goes with the "
+            f"Your images are of {_NUMBERS.get(count, count)} kinds, and the kind predicts the "
             f"class: {shares}."
         )
     if kinds and kinds.predicts_class:
         return "not_checked", (
-            "The main clusters of the images seem to be the classes: too few images show "
-            "otherwise. The data cannot show a condition that a whole class shares, such as one "
-            "laboratory."
+            "The main clusters of the images coincide with the classes. They may simply be the "
+            "classes, but the data cannot rule out a condition that a whole class shares, such as "
+            "one laboratory."
         )
     highest = as_strength(rule.contrast.interval[1])
     if highest < UNDECIDED_STRENGTH:
         return "clear", (
-            "The main clusters of the images do not go with the classes: their strength is at most "
+            "The main clusters of the images do not predict the class: their strength is at most "
             f"{highest:.2f}."
         )
     if rule.contrast.interval[0] <= 0:
         return "not_checked", (
-            "There are too few independent images to say whether their main clusters go with the "
-            f"classes: the strength could be as high as {highest:.2f}."
+            "There are too few independent images to say whether their main clusters predict the "
+            f"class: the strength could be as high as {highest:.2f}."
         )
     return "not_checked", (
-        "The main clusters of the images go with the classes in part, with a strength of "
-        f"{rule.contrast.difference:.2f}. The data cannot say if that is a condition or the class."
+        "The main clusters of the images partly predict the class, with a strength of "
+        f"{rule.contrast.difference:.2f}. The data cannot show whether they reflect the class "
+        "itself or a condition, such as a laboratory."
     )
 
 
 def verdict_on_kinds(
     cue: Cue, reading: Reading, evidence: Evidence, named: Split, positions: np.ndarray
 ) -> Detection:
-    """Judges the reading of `cluster`. The arguments are those of `verdict_on`."""
+    """Tests the reading of `cluster`. The arguments are those of `verdict_on`."""
     assert named.names is not None
     labels, classes, kinds = evidence.split.labels, evidence.classes, reading.kinds
     conditions = Conditions.from_scores(reading.values, labels, len(classes))
     rules = [_rule(conditions, label, evidence.split.sources) for label in checked_labels(labels)]
     best, *others = sorted(rules, key=lambda rule: -as_strength(rule.contrast.difference))
-    status, sentence = _judged(kinds, best, _shares(conditions, best, classes))
+    status, sentence = _conclusion(kinds, best, _shares(conditions, best, classes))
     low, high = map(as_strength, best.contrast.interval)
     finding = Finding(
         cue.name, "data", status, sentence, as_strength(best.contrast.difference), (low, high)
@@ -101,7 +102,7 @@ def verdict_on_kinds(
         )
     rules, shown = [best], np.zeros(0, int)
     if status == "found":
-        if len(others) > 1:  # What tells one of two classes tells the other.
+        if len(others) > 1:  # With two classes, the second rule would repeat the first.
             rules += [rule for rule in others if rule.contrast.difference >= UNDECIDED_STRENGTH]
         shown = np.argsort(np.where(labels == best.label, -best.scores, np.inf))[:EXAMPLES]
         finding = dataclasses.replace(

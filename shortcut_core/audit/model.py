@@ -1,4 +1,4 @@
-"""The model audit: does changing only a cue change the model's answer?"""
+"""The model audit: does changing only a cue change the model's prediction?"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _SHOWN = 4
 
 @dataclass(frozen=True)
 class Flip:
-    """One image whose answer followed the cue. Answers are a class and its probability."""
+    """An image whose prediction changed with the cue. An answer is a class and its probability."""
 
     name: str
     before: np.ndarray
@@ -35,7 +35,7 @@ class Flip:
 
 @dataclass(frozen=True)
 class ModelTest:
-    """The verdict on one cue, and a few answers that followed it."""
+    """The finding on one cue, and a few images whose prediction changed with the cue."""
 
     finding: Finding
     flips: tuple[Flip, ...] = ()
@@ -72,7 +72,7 @@ def _flips(
     return [flip for flip in flips if flip.answer_before[0] != flip.answer_after[0]]
 
 
-def _tested(test: RelianceTest, predictor: Predictor, classes: Sequence[str]) -> ModelTest:
+def _from_edits(test: RelianceTest, predictor: Predictor, classes: Sequence[str]) -> ModelTest:
     reliance = test.measure(predictor)
     finding = Finding(
         cue=test.detection.cue.name,
@@ -87,17 +87,17 @@ def _tested(test: RelianceTest, predictor: Predictor, classes: Sequence[str]) ->
         return ModelTest(finding)
     assert test.edited is not None and test.edited.hosts.names is not None
     followers, by_class = test.followers(predictor), reliance.by_class
-    swayed = [name for name in by_class if by_class[name] >= SMALLEST_RELIANCE]
+    affected = [name for name in by_class if by_class[name] >= SMALLEST_RELIANCE]
     finding = dataclasses.replace(
         finding,
-        classes=tuple(sorted(swayed, key=lambda name: -by_class[name])),
+        classes=tuple(sorted(affected, key=lambda name: -by_class[name])),
         examples=tuple(map(str, test.edited.hosts.names[followers[:EXAMPLES]])),
     )
     flips = _flips(test, predictor, followers[: 3 * _SHOWN], classes)
     return ModelTest(finding, tuple(flips[:_SHOWN]))
 
 
-def _observed(test: PhraseTest, classes: Sequence[str]) -> ModelTest:
+def _from_real_images(test: PhraseTest, classes: Sequence[str]) -> ModelTest:
     reliance, is_found = test.reliance, test.reliance.status == "found"
     assert test.mistakes.names is not None
     finding = Finding(
@@ -114,16 +114,16 @@ def _observed(test: PhraseTest, classes: Sequence[str]) -> ModelTest:
     return ModelTest(finding, mistakes=test if is_found else None)
 
 
-def _why_not(name: str, data: DataAudit) -> str:
+def _why_untested(name: str, data: DataAudit) -> str:
     if name not in CUES:
-        return "A leak is a fault of the data, and nothing that a model could follow."
+        return "A leak is a fault in the data, so there is nothing to test the model on."
     cue, reasons = CUES[name], [f for f in data.findings if f.cue == name and not f.leak]
     if not cue.in_pixels:
-        return f"A model sees only pixels, so {cue.noun} cannot be changed by itself."
+        return f"A model sees only pixels, so it cannot be tested on {cue.noun}."
     if not reasons:
         return f"The data was not checked for {cue.noun}."
     if reasons[0].status == "clear":
-        return f"The classes do not differ in {cue.noun}, so there was nothing to exchange."
+        return f"The classes do not differ in {cue.noun}, so the model was not tested on it."
     return reasons[0].sentence
 
 
@@ -131,7 +131,7 @@ def _with_cause(test: ModelTest, cause: str | None, earlier: Sequence[ModelTest]
     relied_on = {one.finding.cue for one in earlier if one.finding.status == "found"}
     if test.finding.status != "found" or cause is None or cause not in relied_on:
         return test
-    sentence = f"{test.finding.sentence} This goes with {CUES[cause].noun}, which may be its cause."
+    sentence = f"{test.finding.sentence} This may be a side effect of {CUES[cause].noun}."
     finding = dataclasses.replace(test.finding, explained_by=cause, sentence=sentence)
     return dataclasses.replace(test, finding=finding)
 
@@ -142,14 +142,14 @@ def _order(finding: Finding) -> tuple[int, bool, bool, float]:
 
 
 def no_verdict(cues: Sequence[str] | None = None) -> ModelAudit:
-    """An audit that checks nothing, for a model that cannot be trusted to have been read right."""
+    """An audit that checks nothing, for a model whose inputs or classes were probably misread."""
     reason = "The model may have been misread, so it was not tested."
     findings = [Finding(name, "model", "not_checked", reason) for name in checks_named(cues)]
     return ModelAudit(tuple(findings), ())
 
 
 def images_to_edit(dataset: Dataset) -> Split:
-    """The validation and test images, on which a model cannot answer from memory."""
+    """The validation and test images, which the model should not have memorised."""
     held_out = [
         with_names(split, name) for name, split in dataset.splits.items() if name != "train"
     ]
@@ -168,7 +168,7 @@ def audit_model(
     """Tests the model on each cue that the data audit found.
 
     Args:
-      predictor: Any model with the data's classes. Only its answers are used.
+      predictor: Any model with the data's classes. Only its predictions are used.
       data: From `audit_data`.
       held_out: The images to edit, each with a name.
       images: How many to edit for each cue. It is raised for data with many classes.
@@ -184,7 +184,7 @@ def audit_model(
     ):
         for observed in phrase_tests(predictor, data, held_out, seed):
             cause = observed.detection.finding.explained_by
-            tests.append(_with_cause(_observed(observed, data.classes), cause, tests))
+            tests.append(_with_cause(_from_real_images(observed, data.classes), cause, tests))
     for detection in data.detections:
         cue = detection.cue
         if (
@@ -194,17 +194,19 @@ def audit_model(
         ):
             continue
         if cue.may_be_subject and any(test.finding.cue == cue.name for test in tests):
-            continue  # Every class has one. The strongest stands for them.
+            continue  # Every class has such a finding, so only the strongest is tested.
         if detection.reading.kinds and len(held_out):
-            test = _observed(kind_test(predictor, data, detection, held_out, seed), data.classes)
+            test = _from_real_images(
+                kind_test(predictor, data, detection, held_out, seed), data.classes
+            )
         else:
             edits = RelianceTest(detection, data, held_out, count, seed)
-            test = _tested(edits, predictor, data.classes)
+            test = _from_edits(edits, predictor, data.classes)
         tests.append(_with_cause(test, detection.finding.explained_by, tests))
     tests.sort(key=lambda test: _order(test.finding))
     tested = {test.finding.cue for test in tests}
     untested = [
-        Finding(name, "model", "not_checked", _why_not(name, data))
+        Finding(name, "model", "not_checked", _why_untested(name, data))
         for name in names
         if name not in tested
     ]

@@ -1,4 +1,7 @@
-"""Tests a model on what no edit can move: its answers on real images with a trait and without."""
+"""Tests a model on a trait that no edit can change, such as a phrase or a kind of image.
+
+The test compares the model's predictions on real images with the trait and without it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,23 +16,25 @@ from shortcut_core.config import thresholds
 from shortcut_core.report.finding import Status, as_strength
 from shortcut_core.report.wording import percent
 
-_FEWEST_IMAGES = 3  # With the phrase, and without it.
+_FEWEST_IMAGES = 3  # With the trait, and without it.
 
 
 @dataclass(frozen=True)
-class Pull:
-    """How much more often a model gives one class to images with a phrase than to those without.
+class TraitEffect:
+    """How much more often a model predicts one class for images with a trait than without it.
 
-    It is the mean of that difference within the class and among the other images. A phrase that
-    only makes images harder lowers the first and raises the second.
+    The effect is the mean of that difference within the class (`own`) and among the other images.
+    A trait that only makes images harder lowers the first and raises the second, and so cancels.
     """
 
     own: Contrast
     others: Contrast
 
     @classmethod
-    def of(cls, answers: np.ndarray, labels: np.ndarray, has: np.ndarray, label: int) -> "Pull":
-        """From a model's `answers`, and whether each image `has` the phrase."""
+    def of(
+        cls, answers: np.ndarray, labels: np.ndarray, has: np.ndarray, label: int
+    ) -> "TraitEffect":
+        """From a model's predicted labels, and whether each image `has` the trait."""
         own, others = (
             Contrast.of(answers[s] == label, has[s]) for s in (labels == label, labels != label)
         )
@@ -37,17 +42,17 @@ class Pull:
 
     @property
     def sides(self) -> list[Contrast]:
-        """Those of the two that have enough images."""
+        """Whichever of `own` and `others` has enough images with and without the trait."""
         return [c for c in (self.own, self.others) if min(c.total, c.other_total) >= _FEWEST_IMAGES]
 
     @property
     def strength(self) -> float:
-        """From -1 to 1."""
+        """The effect, from -1 to 1."""
         return float(np.mean([side.difference for side in self.sides] or [0]))
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Its 95% interval, from the two sides' own (Zou and Donner, 2008)."""
+        """Its 95% interval, combined from the sides' intervals (Zou and Donner, 2008)."""
         if not self.sides:
             return -1.0, 1.0
         below, above = (
@@ -58,7 +63,7 @@ class Pull:
         return self.strength - below, self.strength + above
 
     def status(self, tests: int) -> Status:
-        """It takes both sides to clear a model."""
+        """One side can show reliance, but ruling it out takes both."""
         low, high = self.interval
         if low >= thresholds.SMALLEST_RELIANCE:
             p_value = stats.combine_pvalues(
@@ -74,43 +79,46 @@ class Pull:
 
 
 def observed_reliance(
-    pull: Pull, trait: str, name: str, tests: int, images: str = "held-out images"
+    effect: TraitEffect, trait: str, name: str, tests: int, images: str = "held-out images"
 ) -> Reliance:
-    """The verdict on the class `name` and a `trait` such as "shown on snow", as one of `tests`."""
-    status, own, others = pull.status(tests), pull.own, pull.others
-    if not pull.sides:
+    """The result for the class `name` and a `trait` such as "shown on snow", as one of `tests`."""
+    status, own, others = effect.status(tests), effect.own, effect.others
+    if not effect.sides:
         return Reliance(
             "not_checked",
-            f"Too few {images} go against '{trait}' to test the model on it. Give a test "
-            "split that has some.",
+            f"The model could not be tested on whether an image is {trait}: within each class, "
+            f"nearly all {images} are alike in this. Give a test split that varies in it.",
         )
     opening = {
         "found": "The model relies on",
-        "clear": "The model was not swayed by",
-        "not_checked": "The test cannot tell whether the model relies on",
+        "clear": "The model does not rely on",
+        "not_checked": "The test is inconclusive on the model's reliance on",
     }
-    figures = []
-    if own in pull.sides:
-        figures.append(
-            f"it gets {percent(own.rate)} of the {own.total:,} {images} of {name!r} right that "
-            f"are, and {percent(own.other_rate)} of the {own.other_total:,} that are not"
+    sentences = [f"{opening[status]} whether an image is {trait}."]
+    if own in effect.sides:
+        sentences.append(
+            f"Among {images} of {name!r}, it is right on {percent(own.rate)} of the "
+            f"{own.total:,} that are {trait}, and on {percent(own.other_rate)} of the "
+            f"{own.other_total:,} that are not."
         )
-    if others in pull.sides:
-        figures.append(
-            f"it takes {percent(others.rate)} of the {others.total:,} other {images} that are for "
-            f"{name!r}, and {percent(others.other_rate)} of those that are not"
+    if others in effect.sides:
+        sentences.append(
+            f"Among other {images}, it wrongly predicts {name!r} for {percent(others.rate)} of "
+            f"the {others.total:,} that are {trait}, and for {percent(others.other_rate)} of the "
+            f"{others.other_total:,} that are not."
         )
-    agreeing = [(own.hits, own.total), (others.other_total - others.other_hits, others.other_total)]
-    against = [(own.other_hits, own.other_total), (others.total - others.hits, others.total)]
+    # The images in which the trait points to the right answer, and those in which it misleads.
+    helped = [(own.hits, own.total), (others.other_total - others.other_hits, others.other_total)]
+    misled = [(own.other_hits, own.other_total), (others.total - others.hits, others.total)]
     return Reliance(
         status=status,
-        sentence=f"{opening[status]} whether an image is {trait}: {'; '.join(figures)}.",
-        strength=as_strength(pull.strength),
-        interval=(as_strength(pull.interval[0]), as_strength(pull.interval[1])),
-        with_own_cue=_share(agreeing),
-        with_other_cue=_share(against),
-        images=sum(total for _, total in against),
-        by_class={name: as_strength(pull.strength)},
+        sentence=" ".join(sentences),
+        strength=as_strength(effect.strength),
+        interval=(as_strength(effect.interval[0]), as_strength(effect.interval[1])),
+        with_own_cue=_share(helped),
+        with_other_cue=_share(misled),
+        images=sum(total for _, total in misled),
+        by_class={name: as_strength(effect.strength)},
         edited=False,
     )
 

@@ -1,4 +1,4 @@
-"""A whole audit: its findings, its verdict, and what results.json holds of them."""
+"""A whole audit: its findings, its verdict, and its part of results.json."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +14,14 @@ from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding
 from shortcut_core.report.wording import listed, shown
 
-_NAMED = 3
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Audit:
-    """The data audit, and if there was a model, its audit and its score on held-out images.
+    """The data audit and, if there was a model, its audit and its scores on held-out images.
 
-    `doubt` says why the model seems to have been misread. It then gets no verdict.
+    `doubt` says why the model's inputs or classes were probably misread. It is then not tested.
     """
 
     data: DataAudit
@@ -31,7 +31,7 @@ class Audit:
 
     @property
     def findings(self) -> list[Finding]:
-        """Found, clear, then not checked. Within each, the model's come before the data's."""
+        """Found, then clear, then not checked. Within each, the model's precede the data's."""
         both = [*(self.model.findings if self.model else ()), *self.data.findings]
         return sorted(both, key=lambda finding: STATUS_ORDER.index(finding.status))
 
@@ -41,11 +41,11 @@ class Audit:
         return self.held_out.sentence if self.held_out else self.doubt or NO_UNSEEN_IMAGES
 
     @property
-    def first_screen(self) -> list[Finding]:
-        """At most three causes that a person could act on: the model's, then the data's."""
+    def main_findings(self) -> list[Finding]:
+        """At most three causes that the user could act on: the model's, then the data's."""
         data = _leading(self.data.findings)
         model = _leading(self.model.findings) if self.model else []
-        return [*model[: _NAMED - bool(data)], *data][:_NAMED]
+        return [*model[: _MOST_NAMED - bool(data)], *data][:_MOST_NAMED]
 
     @property
     def verdict(self) -> str:
@@ -58,17 +58,17 @@ class Audit:
         if relied_on := _leading(self.model.findings) or _causes(self.model.findings):
             return f"The model relies on {_nouns(relied_on)}; {data}."
         if not self.model.tests:
-            return f"There was no cue to test the model on; {data}."
+            return f"There was no cue on which to test the model; {data}."
         if unknown := [t.finding for t in self.model.tests if t.finding.status == "not_checked"]:
-            return f"The test cannot tell whether the model relies on {_nouns(unknown)}; {data}."
-        return f"The model followed none of the cues that it could be tested on; {data}."
+            return f"It is unclear whether the model relies on {_nouns(unknown)}; {data}."
+        return f"The model relies on none of the cues that could be tested; {data}."
 
     def failures(
         self, above: float, allowed: tuple[str, ...], named: tuple[str, ...]
     ) -> list[Finding]:
-        """The findings stronger than `above`, but for allowed cues and what those explain.
+        """The findings stronger than `above`, except allowed cues and their side effects.
 
-        A cue that may be the subject is allowed, unless the user `named` it.
+        A cue that may be the subject itself is allowed too, unless the user `named` it.
         """
         allowed += tuple(n for n, cue in CUES.items() if cue.may_be_subject and n not in named)
         return [
@@ -105,17 +105,17 @@ def _causes(findings: tuple[Finding, ...]) -> list[Finding]:
 
 
 def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
-    """The causes, less what may be the subject, and with one phrase for a class.
+    """The causes, without those that may be the subject, and with one phrase for each class.
 
-    A cue that its phrases put into words gives way to them.
+    A cue such as `background` is left out if a phrase describes the same class, as that says more.
     """
     causes = [f for f in _causes(findings) if f.leak or not CUES[f.cue].may_be_subject]
     worded = {name for finding in causes if finding.phrase for name in finding.classes}
-    leading, told = [], set()
+    leading, described = [], set()
     for finding in causes:
         if finding.phrase:
-            is_repeat = finding.classes[0] in told
-            told.add(finding.classes[0])
+            is_repeat = finding.classes[0] in described
+            described.add(finding.classes[0])
         else:
             is_repeat = (
                 not finding.leak
@@ -129,7 +129,7 @@ def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
 
 
 def _phrases_by_class(data: DataAudit) -> dict[str, list[str]]:
-    """The phrases that were found of each class, the strongest first."""
+    """The phrases that were found for each class, the strongest first."""
     strengths: dict[str, dict[str, float]] = {}
     for detection in data.measured:
         if detection.is_found and (phrase := detection.reading.phrase):
@@ -144,7 +144,7 @@ def _phrases_by_class(data: DataAudit) -> dict[str, list[str]]:
 
 
 def _nouns(findings: list[Finding]) -> str:
-    """What may be the subject is in nearly all data, so it is named only if it is alone."""
+    """Lists the findings' cues. One that may be the subject is named only if it is alone."""
     others = [finding for finding in findings if not CUES[finding.cue].may_be_subject]
     nouns = list(
         dict.fromkeys(
@@ -152,20 +152,23 @@ def _nouns(findings: list[Finding]) -> str:
             for f in others
         )
     )
-    if len(nouns) > _NAMED + 1:
-        nouns[_NAMED:] = [f"{len(nouns) - _NAMED} more cues"]
+    if len(nouns) > _MOST_NAMED + 1:
+        nouns[_MOST_NAMED:] = [f"{len(nouns) - _MOST_NAMED} more cues"]
     return listed(nouns) or f"{CUES[findings[0].cue].noun}, which may be the subject itself"
 
 
-def _told(findings: tuple[Finding, ...]) -> str | None:
-    """What tells the class. A cue that is one thing has its say even where another explains it."""
+def _predictors_clause(findings: tuple[Finding, ...]) -> str | None:
+    """The verdict's clauses on what predicts the class, or None if nothing does.
+
+    The headline of a cue with `is_one_thing` is included even if it is a side effect.
+    """
     found = [f for f in findings if f.status == "found" and not f.leak]
-    leading = [f for f in _leading(findings) if not f.leak][:_NAMED]
+    leading = [f for f in _leading(findings) if not f.leak][:_MOST_NAMED]
     once = [f for f in found if f.headline and CUES[f.cue].is_one_thing][:1]
     clauses = list(dict.fromkeys(f.headline for f in (*leading, *once) if f.headline))
     if plain := [f for f in leading or _causes(tuple(found)) if not f.headline]:
         also = "also " if leading and leading[0].counts else ""
-        clause = f"the class can {also}be told from {_nouns(plain)}"
+        clause = f"the class can {also}be predicted from {_nouns(plain)}"
         clauses.insert(len(clauses) if leading and leading[0].headline else 0, clause)
     opening = "" if leading and leading[0].counts else "in the data, "  # "Your images are..."
     return opening + "; ".join(clauses) if clauses else None
@@ -175,11 +178,13 @@ def _data_clause(findings: tuple[Finding, ...]) -> str:
     causes, about_cues = _causes(findings), [f for f in findings if not f.leak]
     checked = {finding.cue for finding in about_cues if finding.status == "clear"}
     clauses = []
-    if told := _told(findings):
-        clauses.append(told)
+    if predictors := _predictors_clause(findings):
+        clauses.append(predictors)
     elif checked:
         count = "the one cue" if len(checked) == 1 else f"any of the {len(checked)} cues"
-        clauses.append(f"in the data, the class cannot be told from {count} that could be checked")
+        clauses.append(
+            f"in the data, the class cannot be predicted from {count} that could be checked"
+        )
     elif about_cues:
         clauses.append("the data could not be checked for any cue")
     clauses += dict.fromkeys(LEAKS[finding.cue].clause for finding in causes if finding.leak)
@@ -187,4 +192,4 @@ def _data_clause(findings: tuple[Finding, ...]) -> str:
         c for f in about_cues if f.status == "not_checked" for c in f.classes
     ):
         clauses.append(f"there are too few images to check {listed(list(map(repr, unchecked)))}")
-    return ", and ".join(clauses) or "no leak was found in what could be searched"
+    return ", and ".join(clauses) or "the checks that could run found no leak"

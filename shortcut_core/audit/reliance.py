@@ -1,4 +1,4 @@
-"""The one test of whether a model follows a cue. `audit` and `fix` both use it."""
+"""Tests whether a model relies on a cue, by editing it. `audit` and `fix` both use this test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,19 +23,20 @@ from shortcut_core.report.wording import listed, percent
 
 @dataclass(frozen=True)
 class Reliance:
-    """How far a model follows one cue. The fields are keys of results.json.
+    """How much a model relies on one cue. The fields are keys of results.json.
 
     Attributes:
-      status: "found", "clear", or "not_checked" if the test cannot tell.
-      sentence: The verdict with its figures, or why there is none.
-      strength: The first accuracy below less the second, or 0.
-      interval: Its 95% interval.
+      status: "found", "clear", or "not_checked" if the test was impossible or inconclusive.
+      sentence: The result with its figures, or the reason why there is none.
+      strength: `with_own_cue` minus `with_other_cue`, or 0 if that is negative.
+      interval: The 95% interval of `strength`.
       with_own_cue: The accuracy when each image has the cue of another image of its class.
-      with_other_cue: The accuracy when it has that of another class.
-      images: In how many an edit moved the cue.
+      with_other_cue: The accuracy when each has the cue of another class.
+      images: The number of images in which an edit changed the cue.
       by_class: The strength in each class that was tested.
-      edited: False if real images were compared, as for a phrase. The two accuracies are then of
-        telling its class on images that go with the cue and against it, which `images` counts.
+      edited: False if real images were compared, as for a phrase. The two accuracies are then for
+        one class against the rest: on images where the cue points to the right answer, and on
+        those where it misleads, which `images` counts.
     """
 
     status: Status
@@ -63,7 +64,7 @@ def probabilities(predictor: Predictor, images: Rows, classes: Sequence[str]) ->
 
 
 def enough_images(count: int, classes: int) -> int:
-    """`count`, raised so that each class can be cleared on its own."""
+    """`count`, raised until each class has enough images to rule out reliance in it."""
     return max(count, min(thresholds.EDITED_A_CLASS * classes, thresholds.MOST_EDITED))
 
 
@@ -72,8 +73,8 @@ def _is_found(loss: PairedLoss, tests: int) -> bool:
     return is_large and loss.p_value * tests < thresholds.FALSE_ALARM_RATE
 
 
-def _marks_before(detection: Detection, audit: DataAudit) -> list[Detection]:
-    """A donor's surroundings would bring its frame or logo along, so the host's is put back."""
+def _marks_to_restore(detection: Detection, audit: DataAudit) -> list[Detection]:
+    """The frames and marks that a swap of this cue would copy from the donor by accident."""
     return [
         other
         for other in audit.detections
@@ -86,14 +87,14 @@ def _marks_before(detection: Detection, audit: DataAudit) -> list[Detection]:
 
 
 class RelianceTest:
-    """Gives held-out images another class's cue, and as a control their own class's.
+    """Gives held-out images another class's cue, and as a control their own class's cue.
 
-    It uses edits that no repair trains on, and only images in which they moved the cue. The
+    It uses edits that no repair trains on, and only the images in which they changed the cue. The
     images do not depend on the model, so all models are compared on the same ones.
 
     Args:
-      detection: Of the cue.
-      audit: That it comes from.
+      detection: The cue's detection.
+      audit: The data audit that made it.
       held_out: Images that the models were not trained on.
       count: How many of them to edit.
       seed: For the choice of images.
@@ -108,22 +109,22 @@ class RelianceTest:
 
     @cached_property
     def edited(self) -> EditedImages | None:
-        """The images of the test. None if there can be none."""
-        if self._obstacle:
+        """The edited images, or None if the cue cannot be edited."""
+        if self._why_impossible:
             return None
-        detection, marks = self.detection, _marks_before(self.detection, self._audit)
+        detection, marks = self.detection, _marks_to_restore(self.detection, self._audit)
         edited = edit_images(
             detection, self._held_out, self._count, self._seed, marks, self._audit.stage
         )
         return edited if len(edited.hosts) else None
 
     @property
-    def _obstacle(self) -> str | None:
+    def _why_impossible(self) -> str | None:
         noun, reading = self.detection.cue.noun, self.detection.reading
         if not (reading.test_edits and reading.remeasure):
-            return f"No edit changes {noun} by itself."
+            return f"No edit changes only {noun}, so the model was not tested on it."
         if not self.detection.is_found:
-            return f"The classes do not differ in {noun}, so there is nothing to exchange."
+            return f"The classes do not differ in {noun}, so the model was not tested on it."
         if not len(self._held_out):
             return "There are no held-out images to edit."
         return None
@@ -140,17 +141,17 @@ class RelianceTest:
         return self._answers[predictor]
 
     def followers(self, predictor: Predictor) -> np.ndarray:
-        """The edited images that are answered right with their own class's cue, and only so."""
+        """The images that are right with their own class's cue, and wrong with another's."""
         assert self.edited is not None
         (own, other), labels = self.answers(predictor), self.edited.hosts.labels
         return np.flatnonzero((own == labels) & (other != labels))
 
     def measure(self, predictor: Predictor) -> Reliance:
-        """How far the model follows the cue, over all the images and in each class."""
+        """How much the model relies on the cue, over all the images and in each class."""
         edited, noun = self.edited, self.detection.cue.noun
         if edited is None:
-            unmoved = f"No edit could be shown to move {noun}, so the model was not tested on it."
-            return Reliance("not_checked", self._obstacle or unmoved)
+            unmoved = f"The edits failed to change {noun}, so the model was not tested on it."
+            return Reliance("not_checked", self._why_impossible or unmoved)
         labels, classes = edited.hosts.labels, self._audit.classes
         own, other = (answers == labels for answers in self.answers(predictor))
         loss = PairedLoss.of(own, other)
@@ -165,16 +166,17 @@ class RelianceTest:
         ]
         if _is_found(loss, len(CUES)) or following:
             among = np.isin(labels, following) | _is_found(loss, len(CUES))
-            status, opening = self._beyond_any_change(predictor, other, among)
+            status, opening = self._compare_with_shift(predictor, other, among)
         else:
             status, opening = self._clear_or_unknown(loss, by_class)
         sentence = (
-            f"{opening}: on {len(labels):,} held-out images, its accuracy is {percent(own.mean())} "
-            f"with their own class's and {percent(other.mean())} with another class's."
+            f"{opening}. Its accuracy on {len(labels):,} held-out images is {percent(own.mean())} "
+            f"when they are edited to have {noun} of their own class, and {percent(other.mean())} "
+            "with that of another class."
         )
         if edited.unmoved:
             names = listed([repr(classes[label]) for label in edited.unmoved])
-            sentence += f" No edit could change it in images of {names}."
+            sentence += f" Images of {names} were left out, as no edit could change the cue."
         return Reliance(
             status=status,
             sentence=sentence,
@@ -186,10 +188,10 @@ class RelianceTest:
             by_class={name: as_strength(one.difference) for name, one in by_class.items()},
         )
 
-    def _beyond_any_change(
+    def _compare_with_shift(
         self, predictor: Predictor, right_with_other: np.ndarray, among: np.ndarray
     ) -> tuple[Status, str]:
-        """A model that an equally large change upsets as much is neither found nor cleared."""
+        """The test is inconclusive if an equally large shift of the image costs as much."""
         assert self.edited is not None
         noun, controls = (
             self.detection.cue.noun,
@@ -198,14 +200,17 @@ class RelianceTest:
         right = self._labels(predictor, controls[among]) == self.edited.hosts.labels[among]
         if PairedLoss.of(right, right_with_other[among]).p_value < thresholds.FALSE_ALARM_RATE:
             return "found", f"The model relies on {noun}"
-        return "not_checked", f"Any large change upsets the model about as much as one of {noun}"
+        return "not_checked", (
+            f"It is unclear whether the model relies on {noun}, as an equally large shift of the "
+            "image lowers its accuracy about as much"
+        )
 
     def _clear_or_unknown(
         self, loss: PairedLoss, by_class: dict[str, PairedLoss]
     ) -> tuple[Status, str]:
         assert self.edited is not None
         noun, classes = self.detection.cue.noun, self._audit.classes
-        unknown = f"The test cannot tell whether the model relies on {noun}"
+        unknown = f"It is unclear whether the model relies on {noun}"
         if loss.interval[1] >= thresholds.UNDECIDED_RELIANCE:
             return "not_checked", unknown
         undecided = [
@@ -217,4 +222,4 @@ class RelianceTest:
         ]
         if undecided:
             return "not_checked", f"{unknown} for {listed(undecided)}"
-        return "clear", f"The model was not swayed by {noun}"
+        return "clear", f"The model does not rely on {noun}"

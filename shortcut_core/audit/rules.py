@@ -1,6 +1,6 @@
-"""How well a reading tells each class from the rest, on images that the rule was not fitted to.
+"""Fits and cross-validates rules that predict each class from a cue's measures.
 
-A rule is a threshold on one measure, or on a linear discriminant of them all.
+A rule is a threshold on one measure, or on a linear discriminant of all of them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,50 +13,50 @@ from shortcut_core.audit.statistics import Contrast
 from shortcut_core.cues.cue import Measure
 
 _BINS = 256
-_OUTLIER = 4.0
-_DESCRIBES = 0.5
+_CLIPPED_DEVIATIONS = 4.0
+_DESCRIBES = 0.5  # With this share of the best rule's merit, one measure describes the finding.
 _COVARIANCE_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Trait:
-    """One side of one measure, which a sentence can name, and the images that have it."""
+    """A high or a low value of one measure, such as "darker", and the images that have it."""
 
     column: int
     is_high: bool
     flags: np.ndarray  # bool [n]
     scores: np.ndarray  # [n]: higher where an image has more of it.
-    cut: float  # The least score with which an image has it.
+    cut: float  # The lowest score at which an image has it.
 
 
 @dataclass(frozen=True)
 class Rule:
-    """The best way found to tell one class by one reading."""
+    """The best rule that was found for predicting one class from one reading."""
 
     label: int
-    flags: np.ndarray  # bool [n]: whether the rule from the other folds picks the image.
+    flags: np.ndarray  # bool [n]: whether the rule fitted on the other folds flags the image.
     scores: np.ndarray  # [n]: higher where the image looks more like the class.
     contrast: Contrast
-    plainest: Trait | None  # The one measure that tells the class best, if it comes near.
+    plainest: Trait | None  # The best single measure, if it is good enough to be quoted.
 
     @property
     def described(self) -> tuple[np.ndarray, np.ndarray]:
-        """The flags and scores of what a sentence says of the class, and its pictures show."""
+        """The flags and scores of what the finding's sentence describes and its pictures show."""
         source = self.plainest or self
         return source.flags, source.scores
 
 
 @dataclass(frozen=True)
 class _Thresholds:
-    """One column's best cut for each class. Row f leaves out fold f, and the last leaves none."""
+    """A column's best threshold for each class. Row f leaves out fold f, and the last none."""
 
-    codes: np.ndarray  # [n]. An image is picked if its code is at least the cut.
+    codes: np.ndarray  # [n]. An image is flagged if its code is at least the cut.
     cuts: np.ndarray  # [folds + 1, L]
     merits: np.ndarray  # [folds + 1, L]
 
 
 def _codes(column: np.ndarray) -> np.ndarray:
-    """The column's order, in at most _BINS steps."""
+    """Each value's rank, in at most _BINS steps."""
     edges = np.unique(column)
     if len(edges) > _BINS:
         edges = np.unique(np.quantile(column, np.arange(_BINS) / _BINS, method="lower"))
@@ -73,8 +73,8 @@ def _thresholds(
     own = np.cumsum((counts.sum(0) - counts)[..., ::-1], axis=-1)[..., ::-1]
     rest = own.sum(1, keepdims=True) - own
     rate, other_rate = (picked / np.maximum(picked[..., :1], 1) for picked in (own, rest))
-    # The correlation of rule and class, were both sides equally large. Unlike the difference of
-    # the rates, it prefers a cut that picks a few images and only those to a vague one.
+    # The merit is the correlation of flag and class, with the class and the rest weighted equally.
+    # Unlike the difference of the rates, it favours a threshold with few false positives.
     mean_rate = (rate + other_rate) / 2
     merits = (rate - other_rate) / np.sqrt(mean_rate * (1 - mean_rate) + 0.01)
     is_best = merits == merits.max(-1, keepdims=True)
@@ -87,7 +87,11 @@ def _discriminants(
     values: np.ndarray, labels: np.ndarray, folds: np.ndarray, wanted: Sequence[int]
 ) -> Iterator[np.ndarray]:
     """For each wanted class, every image's score under a shrunk discriminant of the other folds."""
-    values = np.clip((values - values.mean(0)) / (values.std(0) + 1e-6), -_OUTLIER, _OUTLIER)
+    values = np.clip(
+        (values - values.mean(0)) / (values.std(0) + 1e-6),
+        -_CLIPPED_DEVIATIONS,
+        _CLIPPED_DEVIATIONS,
+    )
     fitted = []
     for fold in np.unique(folds):
         known, known_labels = values[folds != fold], labels[folds != fold]
@@ -118,10 +122,10 @@ def fit_rules(
 
     Args:
       values: [n, k], the measures of each image. k may be 0 if there is an embedding.
-      measures: What each column means. One that is only a presence gets no rule for its absence.
+      measures: What each column means. One without a `low` gets no rule for low values.
       labels: [n].
       folds: [n], from 0.
-      wanted: The classes to tell from the rest.
+      wanted: The classes to predict, each against the rest.
       embedding: [n, D], to combine in place of `values`.
       sources: [n], equal for images that are not independent evidence.
     """

@@ -1,4 +1,4 @@
-"""Chooses the images that the audit looks at, and deals them into folds."""
+"""Chooses the images that the audit looks at, and divides them into folds."""
 
 import numpy as np
 
@@ -10,10 +10,10 @@ FEWEST_SAMPLED = 20  # Of a class, however many classes there are.
 
 
 def sample_by_class(labels: np.ndarray, copies: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """The positions of about `count` images, as evenly from each class as its size allows.
+    """The positions of about `count` images, taken as evenly from the classes as their sizes allow.
 
-    Of an image's copies in one class only one is taken, since they are no further evidence.
-    A count of 0 takes all the others.
+    Of an image's copies in one class only one is taken, since they add no evidence. A count of 0
+    takes every distinct image.
     """
     distinct = one_of_each(labels, copies)
     if count and count < len(distinct):
@@ -23,7 +23,7 @@ def sample_by_class(labels: np.ndarray, copies: np.ndarray, count: int, seed: in
 
 
 def deal_folds(labels: np.ndarray, sources: np.ndarray, seed: int) -> np.ndarray:
-    """A fold for each image. Each class is dealt evenly, and a source stays together.
+    """A fold for each image, stratified by class. Images of one source share a fold.
 
     scikit-learn's StratifiedGroupKFold does the same, but takes 4 s for 20,000 images.
     """

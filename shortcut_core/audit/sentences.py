@@ -1,4 +1,4 @@
-"""Words a finding about the data. Each figure is of the very thing that its clause names."""
+"""Writes the sentences of findings about the data."""
 
 from collections.abc import Sequence
 
@@ -13,17 +13,21 @@ from shortcut_core.report.wording import listed, percent, shown
 
 _COLLECTED_SHARE = 0.2
 _FEWEST_COLLECTED = 20
-_WORTH_A_CLAUSE = 0.05  # How much all the measures must add to the one that is named.
+_WORTH_MENTIONING = 0.05  # The strength that all measures must add to the best one.
 
 
 def is_close(contrast: Contrast) -> bool:
-    """Whether a cue that was not found still shows above chance."""
+    """Whether a cue that was not found is nevertheless above chance."""
     return contrast.interval[0] > 0 and contrast.difference >= SMALLEST_STRENGTH
 
 
 def _rates(flags: np.ndarray, own: np.ndarray) -> str:
     counts = Contrast.of(flags, own)
-    return f"{percent(counts.rate)} of them, against {percent(counts.other_rate)} of the others"
+    return f"{percent(counts.rate)} of them, and {percent(counts.other_rate)} of the other images"
+
+
+def _capitalized(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def noun_of(cue: Cue, phrase: str | None) -> str:
@@ -32,16 +36,16 @@ def noun_of(cue: Cue, phrase: str | None) -> str:
 
 
 def count_to_collect(images: int, share: float) -> int:
-    """Enough images without a cue for them to be _COLLECTED_SHARE of a class, as a round number.
+    """How many images without a cue to add, rounded, so that they are _COLLECTED_SHARE of a class.
 
-    The class has so many `images`, of which `share` have the cue.
+    The class now has `images` images, of which `share` have the cue.
     """
     missing = images * (_COLLECTED_SHARE - (1 - share)) / (1 - _COLLECTED_SHARE)
     return max(_FEWEST_COLLECTED, int(float(f"{round(missing, -1):.2g}")))
 
 
 def what_to_collect(reading: Reading, name: str, images: int, share: float) -> str | None:
-    """A sentence on what a class lacks, if the reading is of a phrase."""
+    """A sentence on which images to collect, if the reading is of a phrase."""
     if reading.phrase is None:
         return None
     count = count_to_collect(images, share)
@@ -55,24 +59,26 @@ def what_to_collect(reading: Reading, name: str, images: int, share: float) -> s
 
 
 def _found(cue: Cue, reading: Reading, rule: Rule, name: str, own: np.ndarray) -> str:
-    trait, together = rule.plainest, f"{cue.noun} alone picks out {_rates(rule.flags, own)}"
-    if trait is None and len(reading.measures) > 1:
-        return f"Images of {name!r} differ from the others in several small ways: {together}"
+    """Quotes the best single measure with its rates, and adds the whole rule's if better."""
+    trait, rates = rule.plainest, _rates(rule.flags, own)
     if trait is None:
-        return f"Images of {name!r} {reading.measures[0].high}: {together}"
+        what = "differ from the others in several small ways"
+        if len(reading.measures) == 1:
+            what = reading.measures[0].high
+        return f"Images of {name!r} {what}: a classifier on {cue.noun} alone flags {rates}."
     measure = reading.measures[trait.column]
-    phrase = measure.high if trait.is_high else measure.low
-    sentence = f"Images of {name!r} {phrase}: that picks out {_rates(trait.flags, own)}"
+    what = measure.high if trait.is_high else measure.low
+    sentence = f"Images of {name!r} {what}: this is true of {_rates(trait.flags, own)}."
     gain = Contrast.of(rule.flags, own).difference - Contrast.of(trait.flags, own).difference
-    if gain >= _WORTH_A_CLAUSE:
-        sentence += f"; by all its measures together, {together}"
+    if gain >= _WORTH_MENTIONING:
+        sentence += f" A classifier on all measures of {cue.noun} together flags {rates}."
     return sentence
 
 
 def data_sentence(
     cue: Cue, reading: Reading, rules: Sequence[Rule], status: Status, evidence: Evidence
 ) -> str:
-    """What was found of the first rule's class, or how near that came."""
+    """The finding's sentence, about the first rule's class."""
     rule, classes, noun = rules[0], evidence.classes, noun_of(cue, reading.phrase)
     if status != "found" and not reading.is_asked:
         noun = cue.noun
@@ -80,20 +86,20 @@ def data_sentence(
     if status == "found":
         sentence = _found(cue, reading, rule, name, own)
         if others := [repr(classes[other.label]) for other in rules[1:]]:
-            sentence += f". {noun[0].upper()}{noun[1:]} also tells {listed(others)}"
-        return sentence + "."
+            sentence += f" {_capitalized(noun)} also predicts {listed(others)}."
+        return sentence
     highest = as_strength(rule.contrast.interval[1])
     if status == "not_checked":
         return (
-            f"There are too few independent images to say whether {noun} tells the class: "
+            f"There are too few independent images to say whether {noun} predicts the class: "
             f"for {name!r} its strength could be as high as {highest:.2f}."
         )
     if is_close(rule.contrast):
         return (
-            f"For images of {name!r}, {noun_of(cue, reading.phrase)} picks out "
-            f"{_rates(rule.flags, own)}, which is too little, or too near to chance, to count."
+            f"Images of {name!r} differ slightly in {noun_of(cue, reading.phrase)}: a classifier "
+            f"flags {_rates(rule.flags, own)}. That is too weak, or too close to chance, to count."
         )
     return (
-        f"No class was told by {noun}. For {name!r}, the nearest, its strength is at most "
-        f"{highest:.2f}."
+        f"{_capitalized(noun)} does not predict any class. It comes closest for {name!r}, with a "
+        f"strength of at most {highest:.2f}."
     )

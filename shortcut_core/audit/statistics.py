@@ -12,14 +12,14 @@ _Z = 1.959964
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a proportion. With nothing counted, it could be anything."""
+    """Wilson's 95% interval for a proportion, or (0, 1) if the total is 0."""
     low, high = wilson_interval(count, total) if total else (0.0, 1.0)
     return low, high
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """How often something is true of one set of images, against another."""
+    """Two proportions: how often something is true in one set of images, and in another."""
 
     hits: int
     total: int
@@ -28,9 +28,9 @@ class Contrast:
 
     @classmethod
     def of(cls, flags: np.ndarray, own: np.ndarray, units: np.ndarray | None = None) -> "Contrast":
-        """Counts `flags` where `own` is set, against where it is not.
+        """Counts `flags` among the images where `own` is true, and among the others.
 
-        Images with one number in `units`, such as a patient's, count as one together.
+        Images with the same value in `units`, such as one patient's, together count as one image.
         """
         units = np.arange(len(flags)) if units is None else units
         counts = []
@@ -73,7 +73,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class PairedLoss:
-    """How often the same images are answered right in one form and wrongly in another."""
+    """How many of the same images a model gets right before an edit and wrong after, or back."""
 
     lost: int
     won: int
@@ -81,7 +81,7 @@ class PairedLoss:
 
     @classmethod
     def of(cls, right_before: np.ndarray, right_after: np.ndarray) -> "PairedLoss":
-        """From whether each image was answered right in each form."""
+        """From whether the model was right on each image before and after the edit."""
         lost, won = right_before & ~right_after, right_after & ~right_before
         return cls(int(lost.sum()), int(won.sum()), len(lost))
 

@@ -1,4 +1,4 @@
-"""Decides whether a reading is a finding. Every cue is held to the same size and the same test."""
+"""Decides whether a reading is a finding. Every cue gets the same threshold and the same test."""
 
 import dataclasses
 import math
@@ -21,24 +21,24 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.report.finding import Finding, Status, as_strength
 
 EXAMPLES = 8
-_PERVADES = 0.45
-_COMMON = 0.25
+_SHARE_IN_MIDDLE = 0.45  # A cue affects the whole image if its middle keeps this share of strength.
+_MOST_FALSE_POSITIVES = 0.25
 _DECISIVE_TAIL = 0.2
-_ORDINARY = 0.1  # In deviations of a measure.
+_ORDINARY = 0.1  # This and _ODD are in standard deviations of a measure.
 _ODD = 0.5
-_ALIKE = 0.8
+_SIMILAR_SPREAD = 0.8
 
 
 def checked_labels(labels: np.ndarray) -> list[int]:
-    """The classes that have enough images to be judged."""
+    """The classes that have enough images to be tested."""
     return np.flatnonzero(np.bincount(labels) >= FEWEST_IMAGES).tolist()
 
 
 def is_significant(contrast: Contrast, tests: int) -> bool:
     """Fisher's test, with Bonferroni's correction for `tests` tests.
 
-    In cross-validation two images meet twice, each in turn judged by a rule from the other. That
-    up to doubles the variance under chance, and the square root of the p-value allows for it.
+    Cross-validated flags are not independent, since each of two images helps to fit the other's
+    rule. That can double the variance under chance, which the p-value's square root allows for.
     """
     return math.sqrt(contrast.p_value) * tests < FALSE_ALARM_RATE
 
@@ -48,23 +48,25 @@ def _is_found(rule: Rule, tests: int) -> bool:
 
 
 def _oddness(rule: Rule, reading: Reading, own: np.ndarray) -> float:
-    """How far a class lies beyond an ordinary image, in the measure that tells it."""
+    """How far a class lies from an ordinary image, in the measure that best predicts the class."""
     trait = rule.plainest
     if trait is None:
         return -np.inf
     typical = np.median(trait.scores[own & rule.flags])
     usual = reading.measures[trait.column].usual * (1 if trait.is_high else -1)
-    tells = Contrast.of(trait.scores >= typical, own)
-    rarity = 1 - tells.other_rate  # What many other images have too is nothing odd.
-    return float(tells.difference * rarity * (typical - usual) / (trait.scores.std() + 1e-9))
+    contrast = Contrast.of(trait.scores >= typical, own)
+    rarity = 1 - contrast.other_rate  # A value that many other images share is not unusual.
+    return float(contrast.difference * rarity * (typical - usual) / (trait.scores.std() + 1e-9))
 
 
-def _carriers_of_two(rules: Sequence[Rule], reading: Reading, labels: np.ndarray) -> list[Rule]:
-    """What tells one of two classes tells the other. This is the one that has something added.
+def _rules_with_cue_of_two(
+    rules: Sequence[Rule], reading: Reading, labels: np.ndarray
+) -> list[Rule]:
+    """Decides which of two classes has the cue, since a rule for one also predicts the other.
 
-    Where only part of a class has a cue, that class reaches where the other never does, and not
-    the other way round. Failing that, it is the class that is further from an ordinary image, or
-    whose surroundings vary less. If neither's do, each has its own.
+    If only part of a class has a cue, that class has a tail of scores that the other never reaches.
+    Without such a tail, it is the class that is further from an ordinary image, or for an embedding
+    the class that varies less. If both vary alike, each class has a cue of its own.
     """
     owns = [labels == rule.label for rule in rules]
     tails = [
@@ -73,27 +75,31 @@ def _carriers_of_two(rules: Sequence[Rule], reading: Reading, labels: np.ndarray
     ]
     oddness = [_oddness(rule, reading, own) for rule, own in zip(rules, owns, strict=True)]
     further = int(np.argmax(tails))
-    # A tail rests on a few images, so it does not blame an ordinary class beside an odd one.
+    # A tail consists of a few images, so it is ignored if only the other class is unusual.
     is_ordinary = abs(oddness[further]) < _ORDINARY and oddness[1 - further] > _ODD
     if abs(tails[0] - tails[1]) >= _DECISIVE_TAIL and not is_ordinary:
         return [rules[further]]
     if reading.embedding is None:
         return [rules[int(np.argmax(oddness))]]
     spreads = [reading.embedding[own].var(0).sum() for own in owns]
-    return [r for r, spread in zip(rules, spreads, strict=True) if _ALIKE * spread <= min(spreads)]
+    return [
+        r
+        for r, spread in zip(rules, spreads, strict=True)
+        if _SIMILAR_SPREAD * spread <= min(spreads)
+    ]
 
 
-def _carrying(found: list[Rule], reading: Reading, labels: np.ndarray) -> list[Rule]:
-    """Of the rules that passed, those of the classes that have the cue, the strongest first."""
-    # A class that merely lacks another's cue shares that with many other images.
+def _rules_with_cue(found: list[Rule], reading: Reading, labels: np.ndarray) -> list[Rule]:
+    """The rules of the classes that have the cue, among those that passed, the strongest first."""
+    # The rule of a class that merely lacks another's cue also flags many other images.
     best, *others = sorted(found, key=lambda r: r.contrast.other_rate / 2 - r.contrast.interval[0])
     if others and len(np.unique(labels)) == 2:
-        return _carriers_of_two([best, *others], reading, labels)
-    return [best, *(rule for rule in others if rule.contrast.other_rate <= _COMMON)]
+        return _rules_with_cue_of_two([best, *others], reading, labels)
+    return [best, *(rule for rule in others if rule.contrast.other_rate <= _MOST_FALSE_POSITIVES)]
 
 
 def _examples(rules: Sequence[Rule], reading: Reading, labels: np.ndarray) -> np.ndarray:
-    """The images that show best what is said of them, from the carrying classes in turn."""
+    """The images that show the finding most clearly, taken from its classes in turn."""
     turns = []
     for order, rule in enumerate(rules[:EXAMPLES]):
         flags, scores = rule.described
@@ -105,11 +111,11 @@ def _examples(rules: Sequence[Rule], reading: Reading, labels: np.ndarray) -> np
 
 
 def _precedence(reading: Reading, rule: Rule, labels: np.ndarray, folds: np.ndarray) -> Precedence:
-    """A tint that spares the middle of the picture is no tint, but other surroundings."""
+    """A tint that is missing from the middle of the image is treated as a background."""
     if reading.middle is None:
         return reading.precedence
     [inner] = fit_rules(reading.middle(), reading.measures, labels, folds, [rule.label])
-    if inner.contrast.difference >= _PERVADES * rule.contrast.difference:
+    if inner.contrast.difference >= _SHARE_IN_MIDDLE * rule.contrast.difference:
         return reading.precedence
     return Precedence.SURROUNDINGS_ONLY
 
@@ -119,10 +125,10 @@ def _names(split: Split, positions: np.ndarray) -> tuple[str, ...]:
     return tuple(map(str, split.names[positions]))
 
 
-def _in_words(
+def _with_wording(
     finding: Finding, cue: Cue, reading: Reading, rule: Rule, evidence: Evidence
 ) -> Finding:
-    """Adds the cue's own headline, and what belongs to a phrase."""
+    """Adds the cue's own headline, and for a phrase its shares and what to collect."""
     is_found, labels = finding.status == "found", evidence.split.labels
     flags, name = rule.described[0], evidence.classes[rule.label]
     shares = {
@@ -143,15 +149,15 @@ def _in_words(
 def verdict_on(
     cue: Cue, reading: Reading, evidence: Evidence, named: Split, positions: np.ndarray, tests: int
 ) -> Detection | None:
-    """Judges one reading on the training images. None if it is about no class that can be judged.
+    """Tests one reading on the training images. Returns None if its classes are too small.
 
     Args:
       cue: The cue that made the reading.
       reading: Its measures of the evidence.
-      evidence: What the cue was handed.
-      named: The evidence's images, each with a name to show.
-      positions: Where they lie among all images.
-      tests: Among how many readings the audit's false alarms are shared.
+      evidence: The images and folds that the cue was given.
+      named: The same images, each with a name for the report.
+      positions: Their positions in the audit's pool.
+      tests: The number of tests among which the significance level is divided.
     """
     labels, folds = evidence.split.labels, evidence.folds
     wanted = [c for c in checked_labels(labels) if reading.about is None or c in reading.about]
@@ -166,14 +172,14 @@ def verdict_on(
     found = [rule for rule in fitted if _is_found(rule, tests)]
     status: Status = "found"
     if found:
-        rules = _carrying(found, reading, labels)
+        rules = _rules_with_cue(found, reading, labels)
         precedence = _precedence(reading, rules[0], labels, folds)
     else:
         rules = [max(fitted, key=lambda rule: rule.contrast.interval[0])]
         precedence = reading.precedence
         status = "clear" if rules[0].contrast.interval[1] < UNDECIDED_STRENGTH else "not_checked"
 
-    def told_by(rules: Sequence[Rule]) -> Detection:
+    def detection_of(rules: Sequence[Rule]) -> Detection:
         contrast = rules[0].contrast
         shown = _examples(rules, reading, labels) if found else np.zeros(0, int)
         finding = Finding(
@@ -187,9 +193,9 @@ def verdict_on(
             examples=_names(named, shown),
             close=status == "clear" and is_close(contrast),
         )
-        finding = _in_words(finding, cue, reading, rules[0], evidence)
+        finding = _with_wording(finding, cue, reading, rules[0], evidence)
         return Detection(cue, finding, reading, named, positions, tuple(rules), shown, precedence)
 
     others = [rule for rule in found if rule is not rules[0]]
-    mirror = told_by(others) if others and len(np.unique(labels)) == 2 else None
-    return dataclasses.replace(told_by(rules), mirror=mirror)
+    mirror = detection_of(others) if others and len(np.unique(labels)) == 2 else None
+    return dataclasses.replace(detection_of(rules), mirror=mirror)

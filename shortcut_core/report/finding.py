@@ -10,26 +10,27 @@ Status = Literal["found", "clear", "not_checked"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One entry of `findings` in an audit's results.json.
+    """An audit's conclusion on one cue: an item of `findings`, in Python and in results.json.
 
     Attributes:
-      cue: The cue's name.
-      scope: "data" if the cue alone tells the class, "model" if it moves a model's answer.
+      cue: The cue's name, as `shortcut list cues` prints it.
+      scope: "data" if the question was whether the cue alone predicts the label, and "model" if it
+        was whether the model relies on the cue.
       status: "found", "clear", or "not_checked" with the reason in `sentence`.
-      sentence: One plain sentence, with the figure.
-      strength: From 0 (nothing) to 1 (decides alone). It is 0 if nothing was measured.
+      sentence: The conclusion in plain words, with its figures.
+      strength: From 0 (no effect) to 1 (the cue alone decides). It is 0 if nothing was measured.
       interval: The 95% interval of `strength`. It is (0, 1) if nothing was measured.
-      classes: The classes that carry the cue.
-      examples: Paths of images that show it, or "train[12]" for an image that has no file.
-      explained_by: The cue of an earlier finding that probably causes this one.
-      close: Whether a clear finding came close to being found.
+      classes: The classes that have the cue.
+      examples: Images that show it, named as in the `path` column of the audit's table.
+      explained_by: The cue of an earlier finding, if this one is probably its side effect.
+      close: Whether a clear finding was above chance, though too weak to count.
       leak: Whether it is about a leak between splits or classes, and not about a cue.
-      headline: The finding in a clause, if its cue has words of its own for the verdict.
-      phrase: The words that it is about.
-      shares: With a phrase: the share of each class that has it.
-      collect: With a phrase that was found: what to add to the data.
-      counts: Of `cluster`: for each class, how many of the sampled images are of each kind.
-      mislabelled: Of `cluster`: the sampled images that look like another class than their own.
+      headline: The finding's clause in the verdict, if its cue supplies one.
+      phrase: For the cue `words`: the phrase, such as "on snow".
+      shares: For a phrase: the share of each class that has it.
+      collect: For a phrase that was found: which images to add to the data.
+      counts: For `cluster`: how many sampled images of each class are of each kind.
+      mislabelled: For `cluster`: the sampled images that look like a class other than their label.
     """
 
     cue: str
@@ -51,10 +52,10 @@ class Finding:
     mislabelled: tuple[str, ...] = ()
 
     def record(self) -> dict[str, Any]:
-        """The finding as JSON holds it."""
+        """The finding as a dictionary, for results.json."""
         return dataclasses.asdict(self)
 
 
 def as_strength(value: float) -> float:
-    """A difference of rates as it is reported: in [0, 1], to three places."""
+    """A difference of rates as it is reported: clipped to [0, 1], with three decimals."""
     return round(min(max(0.0, float(value)), 1.0), 3)

@@ -1,1 +1,1 @@
-"""`shortcut audit`: which cues tell the class in some data, and which a model follows."""
+"""`shortcut audit`: runs the audit, and writes its report and its table of images."""

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from divine_tf.audit_maps import DominanceMaps, has_gradients
 from shortcut_core.audit.cached import cached_audit
 from shortcut_core.audit.model import audit_model, images_to_edit, no_verdict
 from shortcut_core.audit.outcome import Audit
 from shortcut_core.audit.reliance import probabilities
+from shortcut_core.audit.report.page import AuditReport, render_page
 from shortcut_core.audit.slices import score_held_out
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say, silenced
+from shortcut_core.base.randomness import generator
 from shortcut_core.config.data import DataConfig
 from shortcut_core.config.model import UserModelConfig
 from shortcut_core.config.presets import as_flag
@@ -22,6 +25,7 @@ from shortcut_core.config.settings import MIN_GROUP_SIZE, RunSettings
 from shortcut_core.config.thresholds import SAMPLED_IMAGES
 from shortcut_core.config.words import WordsConfig
 from shortcut_core.cues.registry import CUES
+from shortcut_core.data.balancing import evenly
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import load_dataset, read_dataset
 from shortcut_core.data.splits.carving import limited
@@ -29,19 +33,21 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import language_model_name, open_phrasebook
 from shortcut_core.encoders.opening import open_encoder, open_for_audit
 from shortcut_core.encoders.phrasebook import Phrasebook
+from shortcut_core.models.keras_predictor import KerasPredictor
+from shortcut_core.report.page import Section
 from shortcut_core.runs import left_out
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import Devices, open_devices
 from shortcut_tools.auditing.groups import NOT_MEASURED, Grouping, find_grouping
-from shortcut_tools.auditing.page import AuditReport, render_page
 from shortcut_tools.auditing.result import AuditResult
 from shortcut_tools.auditing.settings import AuditSettings
 from shortcut_tools.auditing.table import image_table, in_given_order, write_table
 
-FAILED = 3  # The exit status under --fail_above. A user's mistake gives 2.
+FAILED = 3  # The exit status when --fail_above fails. A user's mistake gives 2.
 _SMALL_SIDE = 64
+_MAPPED_IMAGES = 60  # Enough for a mark in a fixed position to stand out in the mean map.
 
 
 def audit_features(
@@ -51,9 +57,9 @@ def audit_features(
     settings: RunSettings,
     words: Phrasebook | None = None,
 ) -> Encoder | None:
-    """The features that an audit uses: the named backbone's, or by default resnet18's or none.
+    """The audit's backbone: the named one, or by default resnet18 for images over 64 px.
 
-    Where resnet18 cannot be had, the encoder of `words` serves.
+    If resnet18 cannot be downloaded, the image encoder of `words` is used in its place.
     """
     if name is None and max(dataset.image_shape[:2]) > _SMALL_SIDE:
         spare = words.encoder if words and isinstance(words.encoder, Encoder) else None
@@ -64,7 +70,7 @@ def audit_features(
 
 
 def _phrasebook(settings: AuditSettings, dataset: Dataset, devices: Devices) -> Phrasebook | None:
-    """None if no cue that is to be checked has a use for it. --backbone=none downloads nothing."""
+    """The phrases to try, or None if no cue uses them. --backbone=none downloads no encoder."""
     cues = [CUES[name] for name in settings.cues or CUES if name in CUES]
     if settings.words and not any(cue.needs_words for cue in cues):
         raise UserError("--words would have no effect. Add words to --cues.")
@@ -101,10 +107,21 @@ def _audit(
     return Audit(data, swapped)
 
 
+def _dominance_sections(users: UsersModel | None, devices: Devices, seed: int) -> list[Section]:
+    """The dominance maps of a Keras model. Other formats give no gradients."""
+    if users is None or users.opened.doubt or not has_gradients(users.opened):
+        return []
+    dataset = users.opened.dataset
+    train = dataset.splits["train"]
+    rows = evenly(train.labels, _MAPPED_IMAGES, generator("dominance maps", seed))
+    classifier = KerasPredictor(users.opened.keras_model, dataset.classes, devices)
+    return [DominanceMaps.measure(classifier, train.take(rows)).section(dataset.classes)]
+
+
 def _grouping(
     settings: AuditSettings, audit: Audit, features: Encoder | None, users: UsersModel | None
 ) -> Grouping:
-    """Works on the encoder that `fix` would use: by default the language model's, for photos."""
+    """Finds the groups with the encoder that `fix` would use: for photographs, SigLIP."""
     if not settings.measure_all:
         return NOT_MEASURED
     data, encoder = audit.data, features
@@ -136,7 +153,7 @@ def _images(
 
 
 def _with_left_out(users: UsersModel, dataset: Dataset) -> tuple[Dataset, dict[str, Any]]:
-    """If many held-out images were left out as leaks, notes the model's accuracy both ways."""
+    """If many held-out images were left out as leaks, adds the accuracy with and without them."""
     name = str(users.unseen)
     if (leaked := left_out.many_left_out(dataset, name)) is None:
         return dataset, {}
@@ -154,16 +171,16 @@ def _flags(values: dict[str, Any]) -> list[str]:
 
 
 def _reading_flags(settings: AuditSettings) -> dict[str, Any]:
-    """What the user said about how to read the data and the model."""
+    """The flags that the user gave for reading the data and the model."""
     chosen = DataConfig.of(settings).changes() | UserModelConfig.of(settings).changes()
     return chosen | ({"data_dir": settings.data_dir} if settings.data_dir else {})
 
 
 def _fix_words(call: Call[AuditSettings], source: Any) -> list[str]:
-    """The start of the repair's command. What was given in memory is left for the user to name."""
+    """The start of the `shortcut fix` command. DATA and MODEL stand for objects in memory."""
     settings = call.settings
     chosen = _reading_flags(settings)
-    chosen.pop("groups", None)  # The page's reader ticks these.
+    chosen.pop("groups", None)  # The page has checkboxes for these.
     if source is not None:
         chosen["model"] = source if isinstance(source, str) else "MODEL"
     chosen |= WordsConfig.of(settings).changes()
@@ -176,9 +193,9 @@ def _fix_words(call: Call[AuditSettings], source: Any) -> list[str]:
 
 
 def _unchecked(settings: AuditSettings, audit: Audit) -> list[str]:
-    """The checks that were wanted and gave no verdict: any that --cues names, or else all.
+    """The unchecked cues that fail --fail_above: any that --cues names, or else all if none ran.
 
-    A search for leaks says nothing of shortcuts, so by default it does not count as a check.
+    A search for leaks says nothing about shortcuts, so by default it does not count as a check.
     """
     decided = {finding.cue for finding in audit.findings if finding.status != "not_checked"}
     wanted = [name for name in settings.cues or CUES if name not in settings.allow]
@@ -191,11 +208,11 @@ def _exit_status(settings: AuditSettings, audit: Audit) -> int:
         return 0
     if failures := audit.failures(settings.fail_above, settings.allow, settings.cues):
         cues = ", ".join(dict.fromkeys(finding.cue for finding in failures))
-        say(f"Above --fail_above={settings.fail_above:g}: {cues}.")
+        say(f"These findings are stronger than --fail_above={settings.fail_above:g}: {cues}.")
     elif audit.doubt:
-        say("A model with no verdict does not pass --fail_above.")
+        say("The model could not be tested, so it fails --fail_above.")
     elif unchecked := _unchecked(settings, audit):
-        say(f"What could not be checked does not pass --fail_above: {', '.join(unchecked)}.")
+        say(f"These cues could not be checked, so --fail_above fails: {', '.join(unchecked)}.")
     else:
         return 0
     return FAILED
@@ -238,7 +255,14 @@ def run_audit(call: Call[AuditSettings], source: Any) -> AuditResult:
         if users and users.unseen and audit.held_out:
             dataset, both_ways = _with_left_out(users, dataset)
             results |= both_ways
-        page = render_page(audit, dataset, _fix_words(call, source), _flags(used))
+        page = render_page(
+            audit,
+            dataset,
+            _fix_words(call, source),
+            _flags(used),
+            sections=_dominance_sections(users, devices, settings.seed),
+            table_note=f"findings.csv has a row for every image. {grouping.sentence}",
+        )
         result = publish(workspace, results, AuditReport.of(audit, dataset, page), started)
     return AuditResult(
         result.folder,

@@ -12,7 +12,7 @@ from shortcut_core.config.words import WordsConfig
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings(WordsConfig, UserModelConfig, RunSettings):
-    """What is checked, on how many images, and what fails a user's CI."""
+    """Which cues are checked, on how many images, and when the command fails."""
 
     command: ClassVar[str] = "shortcut"
     preset_families: ClassVar[tuple[str, ...]] = ("audit",)
@@ -21,18 +21,19 @@ class AuditSettings(WordsConfig, UserModelConfig, RunSettings):
     seed: int = setting(0, "Seed of the sample, the folds and the swaps.", low=0)
     backbone: str | None = setting(
         None,
-        "The pretrained network that looks at backgrounds and patches, or none. Default: resnet18 "
-        "for images over 64 px.",
+        "The pretrained network whose features measure backgrounds and patches, or none. Default: "
+        "resnet18 for images over 64 px.",
     )
     cues: tuple[str, ...] = setting(
         (), "The cues to check, from `shortcut list cues`. Default: all."
     )
     sample_images: int = setting(
-        SAMPLED_IMAGES, "Pixels are checked in this many images, sampled by class. 0: all.", low=0
+        SAMPLED_IMAGES, "How many images are searched for cues, sampled by class. 0: all.", low=0
     )
     swaps: int = setting(
         EDITED_IMAGES,
-        "Held-out images to edit for each cue, to test a model. At least 30 a class are.",
+        "How many held-out images are edited to test a model on each cue. It is raised to 30 for "
+        "each class.",
         low=20,
     )
     measure_all: bool = execution(
@@ -42,12 +43,12 @@ class AuditSettings(WordsConfig, UserModelConfig, RunSettings):
     )
     fail_above: float | None = execution(
         None,
-        "Exits with status 3 if something stronger than this is found, if no cue could be checked, "
-        "or if one that --cues names could not.",
+        "Exits with status 3 if a finding is stronger than this, if no cue could be checked, or if "
+        "a cue named in --cues could not be.",
         low=0,
         high=1,
     )
-    allow: tuple[str, ...] = execution((), "Cues that --fail_above lets pass.")
+    allow: tuple[str, ...] = execution((), "Cues that do not fail --fail_above.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,5 +59,5 @@ class AuditSettings(WordsConfig, UserModelConfig, RunSettings):
 
     @property
     def photo_size(self) -> int:
-        """Frames and marks need this size too, so it holds without a backbone."""
+        """Frames and marks need the backbone's image size even when there is no backbone."""
         return BACKBONE_IMAGE_SIZE

@@ -37,6 +37,8 @@ def test_a_planted_patch_comes_first_and_draws_a_warning(
     # Three classes need only the patch's top row, which two windows hold.
     assert first["top"] in (corner[0] - 1, corner[0]) and first["left"] == corner[1]
     assert "shortcut" in results["warnings"][0]
+    page = (tmp_path / "audit" / "report.html").read_text(encoding="utf-8")
+    assert "dominance map" in page and "<code>region</code> in the data" in page
     curves = results["models"]["audited"]
     assert curves["dominant_removed_accuracy"]["3"] < curves["random_removed_accuracy"]["3"] - 0.3
 

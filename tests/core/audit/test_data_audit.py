@@ -253,8 +253,8 @@ def test_each_figure_is_of_what_its_clause_names(tmp_path):
         )
     dataset = load_dataset(DataConfig(dataset=str(tmp_path)))
     [first] = found(audit_data(dataset, None, cues=["file"]))
-    named, together = first.sentence.split(";")
-    assert "end in '.jpeg': that picks out 52% of them, against 0% of the others" in named
+    named, together = first.sentence.split("A classifier")
+    assert "end in '.jpeg': this is true of 52% of them, and 0% of the other images" in named
     assert "together" in together and "100% of them" in together
     assert all(path.endswith(".jpeg") for path in first.examples)
 
@@ -262,7 +262,7 @@ def test_each_figure_is_of_what_its_clause_names(tmp_path):
 def test_an_audit_of_copies_alone_does_not_blame_too_few_images():
     data = loaded(dataset_of(*planted(None)[:2]))
     verdict = Audit(audit_data(data, None, cues=["duplicates"])).verdict
-    assert verdict == "No leak was found in what could be searched."
+    assert verdict == "The checks that could run found no leak."
 
 
 def test_the_verdict_names_a_class_that_was_not_checked():

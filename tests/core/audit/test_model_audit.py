@@ -9,8 +9,8 @@ from shapes import GREEN, RED, shapes
 from shortcut_core.audit.data import audit_data
 from shortcut_core.audit.model import audit_model, images_to_edit
 from shortcut_core.audit.reliance import RelianceTest
+from shortcut_core.audit.report.sheets import model_sheets
 from shortcut_core.audit.slices import score_held_out
-from shortcut_tools.auditing.sheets import model_sheets
 
 # For each artefact, the log-odds of a model that goes by nothing else.
 FOLLOWERS = {

@@ -9,9 +9,9 @@ from shortcut_core.audit import kind_causes
 from shortcut_core.audit.data import audit_data
 from shortcut_core.audit.model import audit_model, images_to_edit
 from shortcut_core.audit.outcome import Audit
+from shortcut_core.audit.report.page import render_page
 from shortcut_core.cues.places import place_of
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_tools.auditing.page import render_page
 from shortcut_tools.auditing.table import image_table
 
 LABELS = np.repeat([0, 1], 100)
@@ -72,7 +72,7 @@ def test_kinds_that_go_with_the_class_are_found_with_their_counts():
     assert (finding.status, finding.strength, finding.sentence) == (
         "found",
         0.84,
-        "Your images are of two kinds, and the kind goes with the class: 92% of 'marked' are of "
+        "Your images are of two kinds, and the kind predicts the class: 92% of 'marked' are of "
         "the first kind, against 8% of 'plain'.",
     )
     assert Audit(audit).verdict == finding.sentence
@@ -143,7 +143,7 @@ def test_a_column_that_sorts_the_images_alike_names_the_finding():
         ("cluster", "attribute"),
         ("exposure", "attribute"),
     ]
-    assert "the column 'site' goes with the class" in Audit(audit).verdict
+    assert "the column 'site' predicts the class" in Audit(audit).verdict
 
 
 def test_a_second_audit_swaps_nothing(workspace, monkeypatch):

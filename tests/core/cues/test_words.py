@@ -10,7 +10,7 @@ import shortcut_tools
 from shortcut_core import UserError, from_arrays
 from shortcut_core.audit.data import audit_data
 from shortcut_core.audit.model import audit_model, images_to_edit
-from shortcut_core.audit.observed import Pull
+from shortcut_core.audit.observed import TraitEffect
 from shortcut_core.audit.outcome import Audit
 from shortcut_core.audit.slices import score_held_out
 from shortcut_core.config.words import WordsConfig
@@ -88,7 +88,7 @@ def test_with_no_image_against_the_phrase_a_model_is_not_cleared():
 def test_a_phrase_that_only_makes_images_harder_pulls_nowhere():
     labels, has = np.arange(400) % 2, np.arange(400) < 200
     answers = np.where(np.arange(400) < 80, 1 - labels, labels)
-    assert Pull.of(answers, labels, has, 0).strength == pytest.approx(0)
+    assert TraitEffect.of(answers, labels, has, 0).strength == pytest.approx(0)
 
 
 def test_a_failing_slice_is_named_in_words():

@@ -1,5 +1,7 @@
 """One trained model gives the same findings in each form in which it can be given."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from model_files import Linear
@@ -14,6 +16,8 @@ MODEL = Linear.fit(IMAGES, LABELS)
 
 def findings(model, out):
     result = shortcut_tools.audit((IMAGES, LABELS), model, swaps=60, out=out)
+    is_keras = not isinstance(model, Linear | Path) or str(model).endswith(".h5")
+    assert ("dominance map" in result.report.read_text(encoding="utf-8")) == is_keras
     return {(f["cue"], f["scope"]): f for f in reversed(result.results["findings"])}
 
 

@@ -1,4 +1,4 @@
-"""The audit's report: one self-contained page. It displays an Audit, and decides nothing."""
+"""Renders an Audit as one self-contained page. Nothing is decided here."""
 
 import base64
 import hashlib
@@ -11,17 +11,8 @@ from pathlib import Path
 import jinja2
 
 from shortcut_core.audit.outcome import Audit
-from shortcut_core.audit.sentences import noun_of
-from shortcut_core.config.presets import as_flag
-from shortcut_core.cues.registry import CUES
-from shortcut_core.data.dataset import Dataset
-from shortcut_core.leaks.registry import LEAKS
-from shortcut_core.report.cells import as_text
-from shortcut_core.report.finding import Finding
-from shortcut_core.report.page import Report
-from shortcut_core.report.plots import image_url
-from shortcut_tools.auditing.kind_sheets import kind_sheets, mislabelled_sheet
-from shortcut_tools.auditing.sheets import (
+from shortcut_core.audit.report.kind_sheets import kind_sheets, mislabelled_sheet
+from shortcut_core.audit.report.sheets import (
     Sheet,
     data_sheets,
     leak_sheets,
@@ -29,9 +20,18 @@ from shortcut_tools.auditing.sheets import (
     model_sheets,
     slice_sheet,
 )
+from shortcut_core.audit.sentences import noun_of
+from shortcut_core.config.presets import as_flag
+from shortcut_core.cues.registry import CUES
+from shortcut_core.data.dataset import Dataset
+from shortcut_core.leaks.registry import LEAKS
+from shortcut_core.report.cells import as_text
+from shortcut_core.report.finding import Finding
+from shortcut_core.report.page import Report, Section
+from shortcut_core.report.plots import image_url
 
 _SKIPPED_LISTED = 50
-_PICTURED = 24  # Findings. Data with many classes has hundreds of phrases.
+_FINDINGS_WITH_PICTURES = 24  # Data with many classes can have hundreds of findings.
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class _Shown:
             return " ".join(filter(None, [CUES[finding.cue].advice, finding.collect]))
         noun = noun_of(CUES[finding.cue], finding.phrase)
         return (
-            f"Expect mistakes wherever {noun} stops going with the class. If "
-            "that can happen in use, repair the model."
+            f"Expect mistakes on images in which {noun} is not typical of their class. If the "
+            "model will meet such images, repair it with `shortcut fix`."
         )
 
 
 @dataclass(frozen=True)
 class _Choice:
-    """A tick box that adds `value` to a flag of `shortcut fix`."""
+    """A checkbox that adds `value` to a flag of `shortcut fix`."""
 
     flag: str
     value: str
@@ -70,29 +70,29 @@ class _Choice:
 
     @property
     def typed(self) -> str:
-        """The value as an item of a flag's list, in quotes if it holds a comma."""
+        """The value as it is typed in a comma-separated flag, in quotes if it has a comma."""
         return as_flag([self.value])
 
 
 @dataclass(frozen=True)
 class AuditReport(Report):
-    """The audit's own page, with a summary for the terminal."""
+    """The audit's page, with a summary for the terminal."""
 
     page: str
     lines: Sequence[str]
 
     @classmethod
     def of(cls, audit: Audit, dataset: Dataset, page: str) -> "AuditReport":
-        """The summary has a line for each finding of the page's first screen."""
+        """The summary has a line for each of the audit's main findings."""
         lines = [
             f"{finding.strength:.2f}  {finding.scope:5}  {finding.cue:10}  {finding.sentence}"
-            for finding in audit.first_screen
+            for finding in audit.main_findings
         ]
-        lines += [finding.collect for finding in audit.first_screen if finding.collect][:1]
+        lines += [finding.collect for finding in audit.main_findings if finding.collect][:1]
         if more := sum(finding.status == "found" for finding in audit.findings) - len(
-            audit.first_screen
+            audit.main_findings
         ):
-            lines.append(f"Further findings in the report: {more}.")
+            lines.append(f"The report has {more} more {'findings' if more > 1 else 'finding'}.")
         if suspects := sum(len(finding.mislabelled) for finding in audit.findings):
             lines.append(f"Images that look mislabelled: {suspects:,}. The report shows them.")
         if audit.model:
@@ -106,18 +106,18 @@ class AuditReport(Report):
         return "\n".join([self.finding, "", *self.lines]).rstrip()
 
 
-def _found(audit: Audit, has_files: bool) -> list[_Shown]:
+def _found(audit: Audit, can_mark: bool) -> list[_Shown]:
     sheets = {
         id(t.finding): model_sheets(t, audit.data.classes)
         for t in (audit.model.tests if audit.model else ())
     }
     for detection in audit.data.detections:
-        if detection.is_found and len(sheets) < _PICTURED:
+        if detection.is_found and len(sheets) < _FINDINGS_WITH_PICTURES:
             sheets_of = kind_sheets if detection.reading.kinds else data_sheets
             sheets[id(detection.finding)] = sheets_of(detection, audit.data.classes)
     for spill in audit.data.spills:
         sheets[id(spill.finding)] = leak_sheets(spill, audit.data.everything, audit.data.classes)
-    markable = {id(d.finding) for d in audit.data.detections if has_files and d.swap}
+    markable = {id(d.finding) for d in audit.data.detections if can_mark and d.swap}
     return [
         _Shown(f, sheets.get(id(f), ()), id(f) in markable)
         for f in audit.findings
@@ -126,7 +126,7 @@ def _found(audit: Audit, has_files: bool) -> list[_Shown]:
 
 
 def _choices(audit: Audit) -> list[_Choice]:
-    """What `fix` could act on. None is ticked at first: a tick overrules its rule of evidence."""
+    """What `fix` could remove. None starts ticked, as a tick overrides the rule of evidence."""
     found = [d for d in audit.data.detections if d.is_found]
     removable = [d.cue for d in found if d.swap or d.reading.phrase or d.reading.kinds]
     columns = [d.reading.column for d in found if d.reading.column is not None]
@@ -140,15 +140,26 @@ def _choices(audit: Audit) -> list[_Choice]:
 
 
 def render_page(
-    audit: Audit, dataset: Dataset, fix_words: Sequence[str], settings: Sequence[str]
+    audit: Audit,
+    dataset: Dataset,
+    fix_words: Sequence[str],
+    settings: Sequence[str],
+    *,
+    sections: Sequence[Section] = (),
+    verdict: str | None = None,
+    table_note: str | None = None,
 ) -> str:
     """The page's HTML.
 
     Args:
       audit: What to show.
       dataset: The audited data, for its name, counts and notes.
-      fix_words: The `shortcut fix` command for this data and model, before any choice.
+      fix_words: The `shortcut fix` command for this data and model, to which the reader's
+        choices are added. If it is empty, the page offers no command.
       settings: The flags that the audit used.
+      sections: More sections about the model, made of text, tables, pictures and sheets.
+      verdict: The opening sentences. Default: the audit's own verdict.
+      table_note: What to say about findings.csv, if one is written.
     """
     here = Path(__file__).parent
     script = (here / "page.js").read_text(encoding="utf-8")
@@ -160,17 +171,20 @@ def render_page(
         "as_text": as_text,
     }
     template = environment.from_string((here / "page.html.jinja").read_text(encoding="utf-8"))
-    held_out, choices = audit.held_out, _choices(audit)
+    held_out, choices = audit.held_out, _choices(audit) if fix_words else []
     slices = (
         [slice_sheet(s, held_out, dataset.classes) for s in held_out.slices] if held_out else []
     )
-    found = _found(audit, audit.data.pool.names is not None)
+    found = _found(audit, can_mark=bool(choices) and audit.data.pool.names is not None)
     page = template.render(
         audit=audit,
+        verdict=verdict or audit.verdict,
+        sections=sections,
+        table_note=table_note,
         dataset=dataset,
         cues=CUES,
         found=found,
-        first=[next(s for s in found if s.finding is finding) for finding in audit.first_screen],
+        first=[next(s for s in found if s.finding is finding) for finding in audit.main_findings],
         slices=slices,
         mislabelled=mislabelled_sheet(audit.data.cluster, dataset.classes),
         masks=masks_sheet(audit.data),

@@ -26,7 +26,7 @@ _ENLARGED_SHARE = 0.35
 
 @dataclass(frozen=True)
 class Card:
-    """A picture and its caption. One of a dataset's own images also has its name and class."""
+    """A picture and its caption. An image of the dataset also has its name and class."""
 
     image: np.ndarray  # uint8 [h, w, 3]
     caption: str
@@ -36,7 +36,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Cards that belong together. With `columns`, each row of that many is one story."""
+    """Cards that belong together. With `columns`, each row has that many related cards."""
 
     title: str
     cards: tuple[Card, ...]
@@ -45,7 +45,7 @@ class Sheet:
 
 
 def enlarged(image: np.ndarray) -> np.ndarray:
-    """In color, and about SIDE on its longer side. Small images keep their square pixels."""
+    """The image in color, at SIDE pixels on its longer side. Small images are not smoothed."""
     scale = SIDE / max(image.shape[:2])
     size = (max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
     method = Image.Resampling.NEAREST if scale > 1.5 else Image.Resampling.BILINEAR
@@ -53,7 +53,7 @@ def enlarged(image: np.ndarray) -> np.ndarray:
 
 
 def outlined(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The enlarged image, with a yellow line round `mask` that a dark one sets off."""
+    """The enlarged image, with a yellow and black outline around `mask`."""
     picture = enlarged(image)
     inside = enlarged(255 * mask[..., None].astype(np.uint8))[..., 0] > 0
     distance = ndimage.distance_transform_cdt(~inside)
@@ -81,7 +81,7 @@ def _picture(detection: Detection, position: int, is_carrier: bool) -> np.ndarra
 
 
 def _caption(detection: Detection, position: int, classes: tuple[str, ...]) -> str:
-    """The image's class. A fact about its file does not show in a picture, so that is added."""
+    """The image's class, and any measure that a picture cannot show, such as its file format."""
     label, reading = detection.split.labels[position], detection.reading
     trait = next((r for r in detection.rules if r.label == label), detection.rules[0]).plainest
     if not reading.is_captioned or trait is None:
@@ -120,21 +120,21 @@ def _crops(detection: Detection, classes: tuple[str, ...]) -> tuple[Card, ...]:
 
 
 def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
-    """Images that show a finding about the data, others to compare, and the exceptions."""
+    """Images that show a finding about the data, others to compare, and the conflicting ones."""
     reading, clearest = detection.reading, _cards(detection, detection.shown, classes, True)
-    title = "The clearest cases"
+    title = "The clearest examples"
     if reading.outline is not None:
-        title += ", with the subject outlined. Only what lies outside was measured"
+        title += ", with the subject outlined. Only the area outside it was measured"
     elif reading.phrase:
         title = f"Shown {shown(reading.phrase)}"
     elif reading.view is not None:
-        title += ", as the check saw them"
+        title += ", as they were measured"
     elif reading.precedence == Precedence.QUALITY:
         title += ", enlarged"
     sheets = [Sheet(title, clearest)]
     if detection.cue.may_be_subject and reading.boxes is not None:
-        crops = Sheet("The patch, cut from the clearest cases", _crops(detection, classes))
-        sheets = [crops, Sheet("Where those crops lie", clearest, is_extra=True)]
+        crops = Sheet("The patch, cropped from the clearest examples", _crops(detection, classes))
+        sheets = [crops, Sheet("The images that those crops come from", clearest, is_extra=True)]
     if reading.picture is not None:
         mark = Card(enlarged(reading.picture), "The mean of many images")
         sheets.insert(0, Sheet("The mark, as recovered from the data", (mark,)))
@@ -154,13 +154,13 @@ def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
     lacking, having = (by_score[conflicting & side] for side in (own & ~flagged, ~own & flagged))
     exceptions = _cards(detection, lacking[::-1][:_FEW], classes, False)
     exceptions += _cards(detection, having[:_FEW], classes, True)
-    title = f"Exceptions: {classes[rule.label]!r} without it, and other classes with it"
+    title = f"Exceptions: {classes[rule.label]!r} without the cue, and other classes with it"
     sheets.append(Sheet(title, exceptions, is_extra=True))
     return [sheet for sheet in sheets if sheet.cards]
 
 
 def leak_sheets(spill: Spill, images: Split, classes: tuple[str, ...]) -> list[Sheet]:
-    """A few leaked images, each beside the one that it is tied to."""
+    """A few leaked images, each beside the image that it shares a source with."""
     if not len(spill.shown):
         return []
     shown = images.take(spill.shown)
@@ -169,17 +169,17 @@ def leak_sheets(spill: Spill, images: Split, classes: tuple[str, ...]) -> list[S
         Card(enlarged(image), classes[label], str(name))
         for image, label, name in zip(shown.images[:], shown.labels, shown.names, strict=True)
     )
-    return [Sheet("Each image beside the one that it is tied to", cards, columns=2)]
+    return [Sheet("Each image, beside the one that it shares a source with", cards, columns=2)]
 
 
 def masks_sheet(audit: DataAudit) -> Sheet | None:
-    """A spread of the audited images with their subjects outlined, if a cue had masks."""
+    """A few audited images with their subjects outlined, if any cue used subject masks."""
     detection = next((d for d in audit.measured if d.reading.outline), None)
     if detection is None:
         return None
     positions = np.linspace(0, len(detection.split) - 1, 2 * _FEW).astype(int)
     return Sheet(
-        "Where the subject was taken to be", _cards(detection, positions, audit.classes, False)
+        "Where the audit located the subject", _cards(detection, positions, audit.classes, False)
     )
 
 
@@ -190,38 +190,44 @@ def _mistakes_sheet(test: PhraseTest, classes: tuple[str, ...]) -> Sheet:
     some = test.mistakes.take(chosen)
     assert some.names is not None
     cards = tuple(
-        Card(enlarged(image), f"{classes[label]}: says {classes[answer]}", str(name))
+        Card(enlarged(image), f"{classes[label]}, predicted {classes[answer]}", str(name))
         for image, label, answer, name in zip(
             some.images[:], some.labels, test.answers[chosen], some.names, strict=True
         )
     )
     noun = "the phrase" if test.detection.reading.phrase else test.detection.cue.noun
-    return Sheet(f"Answers that followed {noun}, and are wrong", cards)
+    return Sheet(f"Images on which {noun} misled the model", cards)
 
 
 def model_sheets(test: ModelTest, classes: tuple[str, ...]) -> list[Sheet]:
-    """Images before and after the swap, with the model's answers, beside their donors."""
+    """Images before and after an edit, with their donors and the model's predictions."""
     if test.mistakes is not None:
         return [_mistakes_sheet(test.mistakes, classes)]
     cards: list[Card] = []
     for flip in test.flips:
         (old, old_share), (new, new_share) = flip.answer_before, flip.answer_after
         cards += [
-            Card(enlarged(flip.before), f"Before: says {old} ({percent(old_share)})", flip.name),
-            Card(enlarged(flip.donor), f"Cue from this {flip.donor_class}"),
-            Card(enlarged(flip.after), f"After: says {new} ({percent(new_share)})"),
+            Card(
+                enlarged(flip.before),
+                f"Original: predicted {old} ({percent(old_share)})",
+                flip.name,
+            ),
+            Card(enlarged(flip.donor), f"The cue comes from this image of {flip.donor_class}"),
+            Card(enlarged(flip.after), f"Edited: predicted {new} ({percent(new_share)})"),
         ]
-    return [Sheet("Answers that followed the cue", tuple(cards), columns=3)] if cards else []
+    return (
+        [Sheet("Predictions that changed with the cue", tuple(cards), columns=3)] if cards else []
+    )
 
 
 def slice_sheet(found: Slice, held_out: HeldOut, classes: tuple[str, ...]) -> Sheet:
-    """A slice's images, mistakes first, each with the model's answer."""
+    """A slice's images, mistakes first, each with the model's prediction."""
     split = held_out.split
     assert split.names is not None
     cards = []
     for image, position in zip(split.images[found.shown], found.shown, strict=True):
         scores = held_out.probabilities[position]
         verdict = "Right" if scores.argmax() == split.labels[position] else "Wrong"
-        caption = f"{verdict}: says {classes[scores.argmax()]} ({percent(scores.max())})"
+        caption = f"{verdict}: predicted {classes[scores.argmax()]} ({percent(scores.max())})"
         cards.append(Card(enlarged(image), caption, str(split.names[position])))
     return Sheet(found.sentence, tuple(cards))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from shortcut_core.audit.detection import Detection
-from shortcut_core.audit.kinds import lead_of
+from shortcut_core.audit.kinds import margin_of
+from shortcut_core.audit.report.sheets import Card, Sheet, enlarged
 from shortcut_core.cues.cluster import kind_name
 from shortcut_core.report.wording import percent
-from shortcut_tools.auditing.sheets import Card, Sheet, enlarged
 
 _ROW = 6
 _MOST_CLASSES = 6
@@ -22,15 +22,15 @@ def _card(detection: Detection, position: int, caption: str) -> Card:
 
 
 def kind_sheets(cluster: Detection, classes: tuple[str, ...]) -> list[Sheet]:
-    """A row for each class of each kind. It runs from the clearest image to a typical one."""
+    """A row for each class of each kind, running from its clearest image to a typical one."""
     assert cluster.reading.kinds is not None
     conditions = cluster.reading.kinds.conditions
-    # Of many classes, one of each kind comes first.
+    # If there are too many classes to show, every kind keeps at least one.
     first = np.unique(conditions.usual, return_index=True)[1].tolist()
     labels = sorted(list(dict.fromkeys([*first, *range(len(classes))]))[:_MOST_CLASSES])
     sheets = []
     for kind in range(conditions.counts.shape[1]):
-        clearest = np.argsort(-lead_of(conditions.scores, kind), kind="stable")
+        clearest = np.argsort(-margin_of(conditions.scores, kind), kind="stable")
         clearest = clearest[conditions.codes[clearest] == kind]
         for label in labels:
             members = clearest[conditions.labels[clearest] == label]
@@ -45,7 +45,7 @@ def kind_sheets(cluster: Detection, classes: tuple[str, ...]) -> list[Sheet]:
 
 
 def mislabelled_sheet(cluster: Detection | None, classes: tuple[str, ...]) -> Sheet | None:
-    """None if no image looks mislabelled. The clearest cases come first."""
+    """The images that look mislabelled, the clearest first, or None if there are none."""
     kinds = cluster.reading.kinds if cluster else None
     if cluster is None or kinds is None or not kinds.looks_mislabelled.any():
         return None

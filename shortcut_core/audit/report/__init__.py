@@ -1,0 +1,1 @@
+"""The page that `shortcut audit` and `divine audit` both write."""
