@@ -1,7 +1,7 @@
-"""Keeps decoded images in memory while they are few, and in a disk cache once they are many.
+"""Keeps decoded images in memory, or in a disk cache if they are too large.
 
-The cache of images has a size limit. A run holds a lock beside each file that it reads from, so
-that no run, in this process or another, prunes that file.
+The disk cache has a size limit. A run holds a lock for each file that it is reading, so that no
+other run deletes that file to make room.
 """
 
 import hashlib
@@ -24,13 +24,13 @@ _FOLDER_LOCK = ".lock"
 
 
 def cache_folder(settings: DataConfig) -> Path:
-    """--cache_dir, or our folder in the user's cache."""
+    """Returns --cache_dir, or by default divine-diffdiv in the user's cache folder."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(settings.cache_dir).expanduser() if settings.cache_dir else base / "divine-diffdiv"
 
 
 def file_stamp(paths: Sequence[str]) -> str:
-    """Changes when any of the files is renamed, replaced or edited."""
+    """Returns a hash that changes when any of the files is renamed, replaced or edited."""
     stamp = ""
     for part in slices(len(paths), 4096):
         found = [(path, os.stat(path)) for path in paths[part] if os.path.exists(path)]
@@ -40,26 +40,28 @@ def file_stamp(paths: Sequence[str]) -> str:
 
 
 def hold(parts: Iterable[np.ndarray], settings: DataConfig) -> Rows:
-    """Joins an array's parts. Past --stream_above_mb, it goes to a file named by content."""
+    """Concatenates parts of an array: in memory, or in a cache file if over --stream_above_mb."""
     remaining = iter(parts)
     held, size = [], 0
     for part in remaining:
         held.append(part)
         size += part.nbytes
         if size > settings.stream_above_mb << 20:
-            return _spill(itertools.chain(held, remaining), cache_folder(settings) / "images")
+            return _write_to_cache(
+                itertools.chain(held, remaining), cache_folder(settings) / "images"
+            )
     return np.concatenate(held) if held else np.empty((0, 0, 0, 0), np.uint8)
 
 
 def reuse(path: Path) -> DiskRows | None:
-    """The rows in a sealed file that `hold` wrote, or None if it is damaged or gone."""
+    """Opens a cache file that `hold` wrote. Returns None if it is missing or fails its checksum."""
     if not files.is_intact(path):
         return None
     with FileLock(path.with_name(_FOLDER_LOCK)):
-        return _in_use(path) if path.exists() else None
+        return _open_locked(path) if path.exists() else None
 
 
-def _spill(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
+def _write_to_cache(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
     content = hashlib.sha256()
 
     def hashed() -> Iterator[np.ndarray]:
@@ -72,12 +74,12 @@ def _spill(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
     with files.atomic_write(unnamed) as scratch:
         write_rows(scratch, hashed())
     with FileLock(folder / _FOLDER_LOCK):
-        rows = _in_use(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))
+        rows = _open_locked(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))
         _prune(folder)
     return rows
 
 
-def _in_use(path: Path) -> DiskRows:
+def _open_locked(path: Path) -> DiskRows:
     """Opens a file, marks it as just used, and locks it for as long as the rows exist."""
     rows = DiskRows(path)
     path.touch()
@@ -93,7 +95,7 @@ def _unlock(lock: BaseFileLock) -> None:
 
 
 def _is_in_use(path: Path) -> bool:
-    """Whether any run holds a lock on the file. Locks that killed runs left are removed."""
+    """Returns whether any run holds a lock on the file, and removes locks left by killed runs."""
     for name in path.parent.glob(f".{path.name}.*.lock"):
         lock = FileLock(name)
         try:

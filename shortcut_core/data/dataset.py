@@ -1,4 +1,4 @@
-"""The one dataset type that every reader gives."""
+"""The dataset type that every reader returns."""
 
 import hashlib
 import re
@@ -18,7 +18,7 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Split:
-    """Images with what is known of each. Every array has one row an image."""
+    """The images of one split, with their labels and attributes. Arrays have one row per image."""
 
     images: Rows  # uint8 [N, H, W, C]
     labels: np.ndarray  # int32 [N], positions in `Dataset.classes`
@@ -35,7 +35,7 @@ class Split:
         attributes: Mapping[str, Any] | None = None,
         names: Sequence[str] | None = None,
     ) -> "Split":
-        """Makes a split, reading every image once for its digest."""
+        """Makes a split. Reads every image once, to compute its digest."""
         digests = b"".join(
             hashlib.sha256(image.tobytes()).digest()[:8]
             for part in chunks(images)
@@ -51,7 +51,7 @@ class Split:
 
     @classmethod
     def joined(cls, parts: Sequence["Split"]) -> "Split":
-        """One split of all the parts' images, with the attributes that they have in common."""
+        """Concatenates splits, keeping the attributes that all of them have."""
         names = [part.names for part in parts if part.names is not None]
         shared = [name for name in parts[0].attributes if all(name in p.attributes for p in parts)]
         return cls(
@@ -65,22 +65,23 @@ class Split:
 
     @property
     def copies(self) -> np.ndarray:
-        """[N], equal for copies and near copies of one picture, in any split of the dataset.
+        """An id [N] that is equal for copies and near copies, across all splits of the dataset.
 
-        Like `sources`, it is the least digest among them, so it names nothing else in other data.
+        As in `sources`, the id is the smallest digest in the set, so ids from different datasets do
+        not collide.
         """
         return self.digests if self.ties is None else self.ties[:, 0]
 
     @property
     def sources(self) -> np.ndarray:
-        """[N], equal for images that are not independent: copies, a clip's frames, a subject's."""
+        """An id [N] shared by related images: copies, a clip's frames, or a subject's images."""
         return self.digests if self.ties is None else self.ties[:, 1]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, positions: np.ndarray) -> "Split":
-        """The images at `positions`. Their pixels are not copied."""
+        """Returns the images at `positions`, without copying their pixels."""
         return Split(
             subset(self.images, positions),
             self.labels[positions],
@@ -91,15 +92,15 @@ class Split:
         )
 
     def sample_by_content(self, count: int) -> "Split":
-        """A sample that no seed chooses, so that runs on the same images share its features."""
+        """Samples by digest and not by seed, so runs on the same images share cached features."""
         return self.take(self.positions_by_content(count))
 
     def positions_by_content(self, count: int) -> np.ndarray:
-        """Those of the images in that sample."""
+        """Returns the positions of the images that `sample_by_content` takes."""
         return np.sort(np.argsort(self.digests, kind="stable")[:count])
 
     def fingerprint(self) -> str:
-        """Changes when the pixels, labels or attributes do."""
+        """Returns a hash of the pixels, labels and attributes."""
         return self._fingerprint
 
     @cached_property
@@ -113,7 +114,7 @@ class Split:
 
 
 def _joined_ties(parts: Sequence[Split]) -> np.ndarray | None:
-    """An image whose ties are not known takes those of any image with the same pixels."""
+    """Concatenates `ties`. An image that has none takes those of an identical image."""
     known = [part for part in parts if part.ties is not None]
     if not known:
         return None
@@ -129,7 +130,10 @@ def _joined_ties(parts: Sequence[Split]) -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class Straddle:
-    """A column, such as patient, with values in two of the user's splits. It holds no value."""
+    """Counts the values of a column, such as patient, that occur in two of the user's splits.
+
+    The values themselves may be private, so they are not stored.
+    """
 
     column: str
     values: int
@@ -137,7 +141,7 @@ class Straddle:
 
     @property
     def sentence(self) -> str:
-        """The finding, for a reader."""
+        """The finding as a sentence for reports."""
         return (
             f"{self.values:,} values of {self.column}, with {self.images:,} images, occur in more "
             "than one of the data's own splits."
@@ -146,25 +150,25 @@ class Straddle:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Named classes, the splits, and what reading them brought to light.
+    """Class names, splits of labelled images, and notes on what was found while reading them.
 
-    `from_arrays` and `from_tf_data` make one, and every verb takes one as its data.
+    `from_arrays` and `from_tf_data` return one, and every verb accepts one as its data.
 
     Args:
-      name: What reports call it.
+      name: The dataset's name in reports.
       classes: The class names, in output order.
       splits: Any of train, validation and test, each with its images, labels and attributes.
       skipped: The `path` and `reason` of each file that was left out.
-      notes: What was worked out in reading it, or looks wrong.
-      duplicates: The places of each picture that occurs in two of the user's splits.
-      carved: The splits that were cut from the training images.
+      notes: Sentences on how the data was interpreted, and on anything that looks wrong.
+      duplicates: For each picture that occurs in two of the user's splits, its files or positions.
+      carved: The names of the splits that were taken from the training images.
       straddling: The columns, such as patient, that have a value in two of the user's splits.
       grey_ranges: The values that were black and white in files of over 8 bits, and under `bands`
         the bands that were read.
-      leaked: By split, the user's held-out images that share a source with a training image.
-        They are not in `splits`, so no figure counts them.
-      published: Whether it is a named benchmark, whose splits stay as papers have them.
-      subjects: What says which subject an image shows: columns, or `file name stem`.
+      leaked: For each held-out split of the user's, the images that share a source with a training
+        image. They are not in `splits`, so they are not scored.
+      published: Whether it is a named benchmark, whose published splits are kept unchanged.
+      subjects: What identifies an image's subject: column names, or `file name stem`.
 
     Example:
       data = from_arrays(images, labels)
@@ -190,12 +194,12 @@ class Dataset:
         return tuple(self.splits["train"].images.shape[1:])
 
     def fingerprint(self) -> dict[str, Any]:
-        """What a run folder records, to notice other data."""
+        """Returns the hashes that a run folder stores, to detect a change of data."""
         splits = {name: split.fingerprint() for name, split in self.splits.items()}
         return {"classes": list(self.classes), **splits}
 
     def describe(self) -> dict[str, Any]:
-        """What `inspect` prints. `splits` counts every image, the `leaked` ones too."""
+        """Returns what `inspect` prints. The counts in `splits` include the `leaked` images."""
         leaked = {name: len(split) for name, split in self.leaked.items()}
         return {
             "classes": list(self.classes),
@@ -213,7 +217,7 @@ class Dataset:
 
 
 def class_names(labels: Iterable[str]) -> tuple[str, ...]:
-    """The distinct labels in output order: sorted, with runs of digits compared as numbers."""
+    """Returns the distinct labels in output order, which is natural sort order: 2 before 10."""
     distinct = set(labels)
     if len(distinct) > MAX_CLASSES:
         raise UserError(
@@ -228,6 +232,6 @@ def class_names(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def encode(labels: Iterable[str], classes: Sequence[str]) -> np.ndarray:
-    """Each label's position in `classes`."""
+    """Returns each label's position in `classes`."""
     position = {name: index for index, name in enumerate(classes)}
     return np.array([position[label] for label in labels], np.int32)

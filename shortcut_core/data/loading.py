@@ -1,4 +1,4 @@
-"""Finds the reader for --dataset, and makes what it gives ready for training."""
+"""Chooses the reader for --dataset, then splits and resizes the data for training."""
 
 import dataclasses
 from collections.abc import Callable
@@ -58,14 +58,15 @@ def load_dataset(
     complete: Callable[[Dataset, DataConfig], Dataset] = carving.complete,
     ranges: GreyRanges | None = None,
 ) -> Dataset:
-    """A dataset with three splits. Says on standard error what was skipped or looks wrong.
+    """Returns a dataset with three splits, and prints skipped files and notes on standard error.
 
     Args:
       settings: Which dataset, and at what size.
       given: A dataset in memory, to use in place of --dataset.
       shape: The image shape that an existing model needs, which overrides --image_size.
-      complete: Gives the data, as it was read, its three splits.
-      ranges: The ranges of deep images and the bands of TIFF files that an existing model needs.
+      complete: The function that adds the missing splits.
+      ranges: The black and white levels of images of over 8 bits, and the TIFF bands, that an
+        existing model was trained with.
     """
     if shape is not None:
         _check_size(shape)
@@ -94,7 +95,7 @@ def load_dataset(
 def read_dataset(
     settings: DataConfig, shape: tuple[int, ...] | None = None, ranges: GreyRanges | None = None
 ) -> Dataset:
-    """The data as its files have it: no split is carved, and nothing is printed."""
+    """Reads the data with only the splits that its files have, and prints nothing."""
     if shape is not None and shape[0] == shape[1] <= MAX_IMAGE_SIZE:
         settings = dataclasses.replace(settings, image_size=shape[0])
     name = settings.dataset
@@ -138,7 +139,7 @@ def _check_classes(dataset: Dataset) -> None:
     if len(dataset.classes) < 2:
         raise UserError(
             f"{dataset.name} has fewer than two classes: {', '.join(dataset.classes)}. "
-            "A classifier needs two; docs/guides/data.md has the layouts that give them."
+            "A classifier needs at least two. See docs/guides/data.md for how classes are read."
         )
     train = dataset.splits.get("train")
     if train is not None and len(np.unique(train.labels)) == 1:
@@ -153,8 +154,8 @@ def _check_classes(dataset: Dataset) -> None:
 def _check_size(shape: tuple[int, ...]) -> None:
     if max(shape) > MAX_IMAGE_SIZE:
         raise UserError(
-            f"Images of {shape[0]}x{shape[1]} are past the limit of {MAX_IMAGE_SIZE} px a side. "
-            "Set --image_size, or give a model that takes smaller ones."
+            f"Images of {shape[0]}x{shape[1]} are over the limit of {MAX_IMAGE_SIZE} px a side. "
+            "Set --image_size, or give a model that takes smaller images."
         )
 
 
@@ -178,7 +179,7 @@ def _read_named(name: str, settings: DataConfig) -> Dataset:
 
 
 def resized_dataset(dataset: Dataset, shape: tuple[int, ...], settings: DataConfig) -> Dataset:
-    """The dataset with every image fitted to `shape`, the leaked ones too."""
+    """Returns the dataset with every image resized to `shape`, including the leaked ones."""
     splits, leaked = (
         {name: resized_split(split, shape, settings) for name, split in parts.items()}
         for parts in (dataset.splits, dataset.leaked)
@@ -187,7 +188,7 @@ def resized_dataset(dataset: Dataset, shape: tuple[int, ...], settings: DataConf
 
 
 def resized_split(split: Split, shape: tuple[int, ...], settings: DataConfig) -> Split:
-    """The split with every image fitted to `shape`."""
+    """Returns the split with every image resized to `shape`."""
     parts = (
         np.stack([fit(to_pillow(image), shape) for image in split.images[part]])
         for part in slices(len(split), 256)

@@ -1,4 +1,4 @@
-"""Reads an image file as a viewer shows it. Training and `predict` both come through here."""
+"""Reads an image file as an image viewer would show it, for both training and `predict`."""
 
 import io
 import logging
@@ -20,7 +20,7 @@ from shortcut_core.data.images import deep_files, dicom, tiff, transparency
 from shortcut_core.data.images.deep_grey import BANDS, Extent, GreyRanges
 
 MAX_PIXELS = 64_000_000
-_MAX_CHANNELS = 4  # Of an image at that limit. One with more bands must be smaller.
+_MAX_CHANNELS = 4  # MAX_PIXELS assumes at most this many. A file with more bands must be smaller.
 _PILLOW_FORMATS = ("AVIF", "BMP", "GIF", "HEIF", "JPEG", "PNG", "PPM", "WEBP")
 FORMATS = (*_PILLOW_FORMATS, "DICOM", "TIFF")
 _GREY_MODES = ("1", "L", "LA", *deep_files.GREY_KINDS)
@@ -43,12 +43,12 @@ class BrokenImage(Exception):
 
 
 class UnclearBands(BrokenImage):
-    """A file that is intact, and needs another --bands."""
+    """A file that is intact, but cannot be read with the current --bands."""
 
 
 @dataclass(frozen=True, slots=True)
 class FileFacts:
-    """What a file's header says. The height and width are those of the upright picture."""
+    """What a file's header says. The height and width are those after EXIF rotation."""
 
     format: str  # One of FORMATS.
     height: int
@@ -58,12 +58,12 @@ class FileFacts:
     jpeg_tables: str | None = None  # A digest, equal for equal quantisation tables.
     camera: str | None = None  # EXIF's make and model, or DICOM's scanner.
     view: str | None = None  # DICOM's view position, such as AP or PA.
-    deep: bool = False  # With more than 8 bits in a channel, and no window of its own.
+    deep: bool = False  # Whether it has over 8 bits a channel and no display window of its own.
 
 
 @contextmanager
 def quiet_decoders() -> Iterator[None]:
-    """Silences remarks on odd metadata, which may quote it. Enter it outside any worker threads."""
+    """Silences decoders' warnings, which may quote private metadata. Use it in the main thread."""
     loggers = [logging.getLogger(name) for name in ("PIL", "pydicom", "tifffile")]
     silence = logging.NullHandler()
     propagating = [logger.propagate for logger in loggers]
@@ -81,7 +81,7 @@ def quiet_decoders() -> Iterator[None]:
 
 
 def read_facts(path: Path | str, bands: Sequence[float] = ()) -> FileFacts:
-    """Reads the header alone. Raises BrokenImage."""
+    """Reads only the file's header. Raises BrokenImage."""
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size
         if dicom.is_dicom(file):
@@ -119,13 +119,13 @@ def read_facts(path: Path | str, bands: Sequence[float] = ()) -> FileFacts:
 
 
 def read_shape(path: Path | str) -> tuple[int, int, int]:
-    """The height, width and channels that a viewer would show, from the header alone."""
+    """Returns the height, width and channels that a viewer would show, from the header alone."""
     facts = read_facts(path)
     return facts.height, facts.width, facts.channels
 
 
 def read_extent(path: Path | str, bands: Sequence[float] = ()) -> Extent:
-    """The span of the values in a file whose facts say `deep`."""
+    """Returns the range of values in a file of over 8 bits a channel."""
     with _opened(path) as file:
         if tiff.is_tiff(file):
             return _tiff_header(file).samples(bands).extent()
@@ -133,7 +133,7 @@ def read_extent(path: Path | str, bands: Sequence[float] = ()) -> Extent:
 
 
 def read_patient(path: Path | str) -> str:
-    """A DICOM file's patient id, which must not be shown or stored. Empty for other files."""
+    """Returns a DICOM file's patient id, or "" for other files. Never show or store the id."""
     with _opened(path) as file:
         return dicom.read_header(file).patient if dicom.is_dicom(file) else ""
 
@@ -141,25 +141,27 @@ def read_patient(path: Path | str) -> str:
 def read_image(
     path: Path | str, shape: tuple[int, ...], grey_ranges: GreyRanges | None = None
 ) -> np.ndarray:
-    """uint8 pixels of `shape`: upright, 8-bit, sRGB and opaque.
+    """Returns uint8 pixels of `shape`: upright, 8-bit, sRGB and opaque.
 
-    `grey_ranges` is `Dataset.grey_ranges`. Without it, a deep file's own values set its range.
+    `grey_ranges` is `Dataset.grey_ranges`. Without it, a file of over 8 bits is scaled by the range
+    of its own values.
     """
     with _opened(path) as file:
         return fit(as_shown(file, grey_ranges or {}, least_jpeg_side(shape)), shape)
 
 
 def least_jpeg_side(shape: Sequence[int]) -> int | None:
-    """How far a JPEG may be reduced while it is decoded for `shape`. None decodes it in full.
+    """Returns the smallest side at which a JPEG may be decoded for `shape`, or None for full size.
 
-    Reducing is several times faster on large photographs, and moves pixels by about one level.
+    Decoding at a reduced scale is several times faster on large photographs, and changes pixels by
+    about one grey level.
     """
     side = max(shape[:2])
     return 2 * side if side > _LARGEST_EXACT_SIDE else None
 
 
 def read_original(path: Path | str, grey_ranges: GreyRanges | None = None) -> np.ndarray:
-    """As `read_image`, at the file's own size: uint8 [H, W, 1 or 3]."""
+    """Like `read_image`, but at the file's own size. Returns uint8 [H, W, 1 or 3]."""
     with _opened(path) as file:
         image = as_shown(file, grey_ranges or {})
         return fit(image, (image.height, image.width, 1 if image.mode in _GREY_MODES else 3))
@@ -173,13 +175,13 @@ def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def to_pillow(pixels: np.ndarray) -> Image.Image:
-    """Pillow's image of uint8 [H, W, 1 or 3] pixels."""
+    """Converts uint8 [H, W, 1 or 3] pixels to a Pillow image."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 @contextmanager
 def _opened(path: Path | str) -> Iterator[IO[bytes]]:
-    """Opens a file, and turns whatever goes wrong in reading it into BrokenImage."""
+    """Opens a file, and raises BrokenImage for any error in reading it."""
     try:
         with open(path, "rb") as file:
             yield file
@@ -226,7 +228,7 @@ def _dicom_header(file: IO[bytes]) -> dicom.DicomHeader:
 
 
 def _exif(image: Image.Image) -> Mapping[str, Any]:
-    """The three tags that are used. Viewers ignore damaged metadata, and so do we."""
+    """Reads the three EXIF tags that are used. Damaged tags are ignored, as viewers ignore them."""
     found = {}
     for name in ("Orientation", "Make", "Model"):
         with suppress(Exception):
@@ -237,6 +239,7 @@ def _exif(image: Image.Image) -> Mapping[str, Any]:
 def as_shown(
     file: IO[bytes], grey_ranges: GreyRanges, least_side: int | None = None
 ) -> Image.Image:
+    """Decodes a file to an upright, opaque sRGB image. See `least_jpeg_side` for `least_side`."""
     if dicom.is_dicom(file):
         _dicom_header(file)
         return Image.fromarray(dicom.read_pixels(file))

@@ -1,1 +1,1 @@
-"""Carves held-out splits, keeping together the images that share a source."""
+"""Makes held-out splits that keep copies of an image, and images of one subject, together."""

@@ -1,6 +1,6 @@
-"""Finds the images that show one picture: saved again, resized, turned, flipped or cropped.
+"""Finds near-duplicate images: re-encoded, resized, rotated, flipped or cropped copies.
 
-Low frequencies propose pairs, and `PairJudge.is_copy` judges each.
+Candidate pairs are found from the images' lowest frequencies, and `PairJudge.is_copy` tests each.
 """
 
 from collections import Counter
@@ -35,16 +35,18 @@ VERSION = 2
 _SMALLEST_SIDE = 16  # Smaller images have too few pixels to tell a copy from a look-alike.
 _FREQUENCIES = 8
 _TAPER = 0.3  # The share of a side that is faded out, since a slight crop changes the edges most.
-_PROPOSED = 0.75  # The least similarity of a pair's signatures.
-_STANDS_OUT = 0.5  # Its greatest distance, as a share of that to the usual neighbour.
-_TRIES = 2  # Pairs that may fail for an image in one round: so many turned, and so many cropped.
+_MIN_SIMILARITY = 0.75  # The minimum cosine similarity of a candidate pair's signatures.
+_MAX_DISTANCE_RATIO = (
+    0.5  # A pair's maximum distance, as a share of the usual neighbour's distance.
+)
+_TRIES = 2  # Failed pairs allowed for an image in a round, for rotated and for cropped views.
 
 Proposal = tuple[int, View, int, int]
 """An image, a view of it, the image that is most like that view, and its usual neighbour."""
 
 
 def find_copies(images: Rows, digests: np.ndarray) -> np.ndarray:
-    """A number for each image, which it shares with its copies and with no other."""
+    """Returns a set number for each image. Two images have the same number if they are copies."""
     _, first, original = np.unique(digests, return_index=True, return_inverse=True)
     if len(first) < 2 or min(images.shape[1:3]) < _SMALLEST_SIDE:
         return original
@@ -54,20 +56,20 @@ def find_copies(images: Rows, digests: np.ndarray) -> np.ndarray:
 
 
 def _copy_sets(images: Rows) -> np.ndarray:
-    """Joins each image to its nearest copy, then each set that grew to its own, and so on."""
+    """Merges each image with its nearest copy, and repeats for the sets that grew."""
     count = images.shape[0]
     greys = np.empty((count, SIDE, SIDE), np.uint8)
     colors = np.empty((count, COLOR_SIDE, COLOR_SIDE, 3), np.uint8)
     for index, image in enumerate(bar(each_image(images), "Looking for copies", count)):
         greys[index], colors[index] = grey_thumbnail(image), color_thumbnail(image)
 
-    roots = asking = np.arange(count)
-    signatures = _signatures(greys, asking, UPRIGHT)
+    roots = pending = np.arange(count)
+    signatures = _signatures(greys, pending, UPRIGHT)
     judge = PairJudge(images, greys, colors)
     sets = DisjointSet(range(count))
 
     def may_join(one: int, other: int) -> bool:
-        """A large set must be one picture, and no chain of images that are each like the next."""
+        """Stops a chain of images, each like the next, from merging into one large set."""
         if sets.subset_size(one) + sets.subset_size(other) <= MOST_COPIES:
             return True
         first, second = sets[one], sets[other]
@@ -76,10 +78,10 @@ def _copy_sets(images: Rows) -> np.ndarray:
         return judge.share_their_detail(first, view, second)
 
     refused: set[tuple[int, View, int]] = set()
-    while len(asking):
+    while len(pending):
         failures: Counter[tuple[int, bool]] = Counter()
         joined = []
-        proposals = _proposals(greys, signatures, asking, roots)
+        proposals = _proposals(greys, signatures, pending, roots)
         for one, view, other, usual in bar(proposals, "Checking copies"):
             attempt = one, view in TURNS
             if sets.connected(one, other) or failures[attempt] == _TRIES:
@@ -92,29 +94,29 @@ def _copy_sets(images: Rows) -> np.ndarray:
                 refused.add((one, view, other))
                 failures[attempt] += 1
         roots = np.array([sets[index] for index in range(count)])
-        asking = np.flatnonzero(np.isin(roots, roots[joined]))
+        pending = np.flatnonzero(np.isin(roots, roots[joined]))
     return roots
 
 
 def _proposals(
-    greys: np.ndarray, signatures: np.ndarray, asking: np.ndarray, roots: np.ndarray
+    greys: np.ndarray, signatures: np.ndarray, pending: np.ndarray, roots: np.ndarray
 ) -> list[Proposal]:
-    """Pairs from two sets that are far more alike than is usual, the most alike first."""
-    rng = generator("copies", len(asking))
+    """Returns candidate pairs from different sets that are unusually alike, most alike first."""
+    rng = generator("copies", len(pending))
     proposals: list[Proposal] = []
     similarities: list[float] = []
     for view in bar(VIEWS, "Comparing images"):
-        queries = _signatures(greys, asking, view)
-        found = find_neighbours(queries, signatures, roots[asking], roots, _PROPOSED, rng)
-        stands_out = 1 - found.similarity < _STANDS_OUT * (1 - found.usual_similarity)
+        queries = _signatures(greys, pending, view)
+        found = find_neighbours(queries, signatures, roots[pending], roots, _MIN_SIMILARITY, rng)
+        stands_out = 1 - found.similarity < _MAX_DISTANCE_RATIO * (1 - found.usual_similarity)
         for row in np.flatnonzero(stands_out & (found.nearest >= 0)):
-            proposals.append((asking[row], view, found.nearest[row], found.usual[row]))
+            proposals.append((pending[row], view, found.nearest[row], found.usual[row]))
             similarities.append(found.similarity[row])
     return [proposals[row] for row in np.argsort(np.negative(similarities), kind="stable")]
 
 
 def _signatures(greys: np.ndarray, positions: np.ndarray, view: View) -> np.ndarray:
-    """The lowest frequencies in a view of some thumbnails, as unit vectors."""
+    """Returns the lowest frequencies of a view of the thumbnails, as unit vectors."""
     low = np.concatenate(
         [
             greys[positions[part]].reshape(-1, SIDE * SIDE).astype(np.float32) @ _projection(view)
@@ -126,13 +128,13 @@ def _signatures(greys: np.ndarray, positions: np.ndarray, view: View) -> np.ndar
 
 @cache
 def _projection(view: View) -> np.ndarray:
-    """The matrix that takes a view and then its lowest frequencies, weighted to count alike."""
+    """Returns the matrix that applies a view and extracts its low frequencies, rescaled equally."""
     order = np.arange(_FREQUENCIES)
     waves = fft.dct(np.eye(SIDE), norm="ortho")[:, :_FREQUENCIES]
     fade = signal.windows.tukey(SIDE + 2, _TAPER)[1:-1, None]
     frequencies = np.kron(fade * waves, fade * waves) * np.sqrt(order[:, None] + order).ravel()
     window = np.kron(fade, fade)
-    frequencies -= window * frequencies.sum(0) / window.sum()  # So brightness adds nothing.
+    frequencies -= window * frequencies.sum(0) / window.sum()  # Cancels overall brightness.
     inside = np.clip(places(view.transform), 0, SIDE - 1)
     rows, columns = np.maximum(0, 1 - np.abs(inside[..., None] - np.arange(SIDE)))
     bilinear = (rows[:, :, None] * columns[:, None, :]).reshape(SIDE * SIDE, -1)

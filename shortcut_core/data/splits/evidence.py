@@ -1,8 +1,9 @@
-"""Tests whether a column names subjects, such as slides or bursts, whatever it is called.
+"""Tests from the images whether a column identifies subjects, such as slides or camera bursts.
 
-It does if it has many values, each mostly of one class, and the images of a value are more alike
-than others of their class. A model could then score well by recognising the value. A hospital has
-too few values, and a random batch number has images that are no more alike than any others.
+A column identifies subjects if it has many values, each mostly of one class, and images with the
+same value are more alike than other images of their class. A model could then score well by
+recognising the subject. A hospital column fails because it has too few values, and a random batch
+number fails because its images are no more alike than any others.
 """
 
 import numpy as np
@@ -18,23 +19,25 @@ from shortcut_core.data.splits.looks import look
 
 _FEWEST_VALUES = 8
 _FEWEST_PER_CLASS = 3  # With fewer, a class could not have a subject in each split.
-_PURE = 0.25  # Cohen's kappa between the labels of one value. It is 75% in one of two classes.
+_MIN_KAPPA = 0.25  # Cohen's kappa of a value's labels. With two classes, 75% are in one.
 _PAIRS = 300
 _PAIRS_PER_CLASS = 100
-_NEARER = 0.6  # The mean share of the others that a partner must be nearer than. Chance is 0.5.
-_SIGNIFICANT = 1e-3
+# The mean share of other images that a pair's partner must be nearer than. Chance is 0.5.
+_MIN_MEAN_RANK = 0.6
+_SIGNIFICANCE_LEVEL = 1e-3
 
 
 def names_subjects(
     values: np.ndarray, images: Split, origins: np.ndarray, sources: np.ndarray
 ) -> bool:
-    """Whether the images bear out that the values are subjects.
+    """Returns whether the images show that the column's values identify subjects.
 
     Args:
-      values: Each image's value as text, which is empty where it has none.
+      values: Each image's value as text, or "" if it has none.
       images: All the images.
-      origins: The number of each image's split, in the user's own splits.
-      sources: The sets that are already tied. They are alike anyway, so each counts once.
+      origins: For each image, the index of the user's split that it is in.
+      sources: Each image's source, as known so far. The images of a source are alike in any case,
+        so only one of each is tested.
     """
     known = np.flatnonzero(values != "")
     known = known[np.unique(sources[known], return_index=True)[1]]
@@ -42,20 +45,20 @@ def names_subjects(
     labels = images.labels[known]
     if np.sum(sizes > 1) < _FEWEST_VALUES or len(sizes) < _FEWEST_PER_CLASS * len(set(labels)):
         return False
-    if _label_agreement(subjects, labels) < _PURE:
+    if _label_agreement(subjects, labels) < _MIN_KAPPA:
         return False
     pairs = _pairs(subjects, labels)
     if len(pairs) < _FEWEST_VALUES:
         return False
     shown = pairs.ravel()
     cells = (labels * (origins.max() + 1) + origins[known])[shown]
-    looks = _descriptions(images, known[shown])
-    level = _SIGNIFICANT / len(looks)
-    return any(_are_nearer(vectors, subjects[shown], cells, level) for vectors in looks)
+    looks = _descriptors(images, known[shown])
+    level = _SIGNIFICANCE_LEVEL / len(looks)
+    return any(_pairs_are_closer(vectors, subjects[shown], cells, level) for vectors in looks)
 
 
 def _label_agreement(subjects: np.ndarray, labels: np.ndarray) -> float:
-    """How far beyond chance an image has the label of another of its subject, from 0 to 1."""
+    """Returns the chance-corrected rate at which two images of a subject share a label."""
     counts = coo_array((np.ones(len(labels)), (subjects, labels))).tocsr()
     sizes = np.bincount(subjects)[subjects]
     shared = sizes > 1
@@ -65,24 +68,26 @@ def _label_agreement(subjects: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _pairs(subjects: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A sample [P, 2] of pairs of one subject and class. No image is in two.
+    """Samples disjoint pairs [P, 2] of images with the same subject and class.
 
-    It fills one class at a time, so that even among many classes each pair has others of its own.
+    Pairs are taken from one class at a time. Even with many classes, each pair then has other
+    images of its class to be compared with.
     """
     rng = generator("subject pairs")
     order = np.lexsort((rng.random(len(labels)), subjects, labels))
     kinds = labels[order].astype(np.int64) * len(labels) + subjects[order]
     place = np.arange(len(order)) - np.searchsorted(kinds, kinds)
     seconds = rng.permutation(np.flatnonzero(place % 2))
-    seconds = seconds[np.argsort(place[seconds], kind="stable")]  # Each subject has its turn.
+    # One pair of each subject comes first.
+    seconds = seconds[np.argsort(place[seconds], kind="stable")]
     classes = labels[order[seconds]]
     commonest = np.argsort(-np.bincount(classes, minlength=1), kind="stable")
     taken = np.concatenate([seconds[classes == label][:_PAIRS_PER_CLASS] for label in commonest])
     return np.column_stack([order[taken - 1], order[taken]])[:_PAIRS]
 
 
-def _descriptions(images: Split, positions: np.ndarray) -> list[np.ndarray]:
-    """Ways in which a subject's images may be alike: layout, palette, tint, exposure and grain."""
+def _descriptors(images: Split, positions: np.ndarray) -> list[np.ndarray]:
+    """Returns five descriptors of the images: layout, palette, tint, exposure and noise."""
     rows = []
     for image in each_image(subset(images.images, positions)):
         seen, color = look(image), image.mean((0, 1))
@@ -93,13 +98,16 @@ def _descriptions(images: Split, positions: np.ndarray) -> list[np.ndarray]:
     return [np.array(column) for column in zip(*rows, strict=True)]
 
 
-def _are_nearer(vectors: np.ndarray, subjects: np.ndarray, cells: np.ndarray, level: float) -> bool:
-    """Whether partners, which lie in neighbouring rows, are nearer than other subjects' images.
+def _pairs_are_closer(
+    vectors: np.ndarray, subjects: np.ndarray, cells: np.ndarray, level: float
+) -> bool:
+    """Returns whether the images of a pair are nearer to each other than to other subjects' images.
 
-    Those others are of the partner's class and split. If the column meant nothing, the partner's
-    rank among them would be uniform, and the ranks' mean would be about normal.
+    Rows 2i and 2i + 1 are a pair. The other images have the same class and split (`cells`) as the
+    second of the pair. Under the null hypothesis that image's rank among them is uniform, so the
+    mean rank is approximately normal.
     """
-    distances = cdist(vectors[::2], vectors).round(6)  # Rounding lets equals tie.
+    distances = cdist(vectors[::2], vectors).round(6)  # So that equal distances compare equal.
     ranks = []
     for row, first in enumerate(range(0, len(vectors), 2)):
         others = distances[row, (cells == cells[first + 1]) & (subjects != subjects[first])]
@@ -108,4 +116,6 @@ def _are_nearer(vectors: np.ndarray, subjects: np.ndarray, cells: np.ndarray, le
     if not ranks:
         return False
     error = max(float(np.std(ranks)), 12**-0.5) / np.sqrt(len(ranks))
-    return bool(np.mean(ranks) >= _NEARER and stats.norm.sf(np.mean(ranks), 0.5, error) < level)
+    return bool(
+        np.mean(ranks) >= _MIN_MEAN_RANK and stats.norm.sf(np.mean(ranks), 0.5, error) < level
+    )

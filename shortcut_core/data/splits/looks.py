@@ -1,4 +1,4 @@
-"""Describes an image coarsely, to test whether the images of one subject are alike."""
+"""Coarse image descriptors, for testing whether the images of one subject are alike."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,14 @@ from shortcut_core.data.splits.thumbnails import TURNS, grey_thumbnail
 
 @dataclass(frozen=True)
 class Look:
-    """Unit vectors: where an image is light and dark, and how much of each color it has."""
+    """Two unit vectors: an image's grey thumbnail (`layout`) and color histogram (`palette`)."""
 
     layout: np.ndarray
     palette: np.ndarray
 
 
 def look(image: np.ndarray) -> Look:
-    """That of a uint8 image."""
+    """Returns the descriptors of a uint8 image."""
     layout = grey_thumbnail(image).astype(np.float32)
     layout -= layout.mean()
     levels = 8 if image.shape[-1] == 3 else 32
@@ -28,7 +28,11 @@ def look(image: np.ndarray) -> Look:
 
 
 def likeness(one: Look, others: list[Look]) -> np.ndarray:
-    """[others, 2]: in layout, however it is turned, and in palette. Rounding lets equals tie."""
+    """Returns the cosine similarities [others, 2] of the layouts and of the palettes.
+
+    Layouts are compared in the flip and rotation that matches best. The result is rounded, so that
+    equal similarities compare equal.
+    """
     turned = np.stack([view.turned(one.layout).ravel() for view in TURNS])
     layouts = np.stack([other.layout.ravel() for other in others]) @ turned.T
     palettes = np.stack([other.palette for other in others]) @ one.palette

@@ -8,29 +8,31 @@ from scipy import fft, ndimage
 from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.splits.thumbnails import SIDE, View, places
 
-# What saving again or resizing may change. Grey levels run to 255.
+# The largest changes that re-encoding or resizing can cause. Grey levels are 0 to 255.
 _BLOCK = 4
-_BLOCK_CHANGE = 0.03  # Of the image's contrast, in the mean of any block.
-_PIXEL_CHANGE = 0.12  # Likewise, in any pixel.
+_BLOCK_CHANGE = 0.03  # In the mean of any block, as a share of the image's contrast.
+_PIXEL_CHANGE = 0.12  # In any pixel, as a share of the image's contrast.
 _COLOR_CHANGE = 4
-_GRAIN_CHANGE = 0.35  # More than this is noise of each image's own, unless most grain is shared.
-_RINGING = 0.006  # Of the contrast: the grain that JPEG adds to a clean drawing.
-_NEARER = 0.35  # The change, as a share of the difference from the third image.
+_NOISE_CHANGE = 0.35  # A larger change means independent noise, unless most of the noise is shared.
+_RINGING = 0.006  # The noise that JPEG adds to a clean drawing, as a share of its contrast.
+_MAX_RELATIVE_CHANGE = 0.35  # As a share of the difference from an unrelated image.
 
-# Correlations of detail. Unrelated photographs stay under the first, and copies pass the second.
+# Correlations of fine detail. Unrelated photographs are below the first, and copies are above the
+# second.
 _UNRELATED_DETAIL = 0.6
 SAME_DETAIL = 0.82
-_SAME_OUTLINE = 0.975  # Without texture. Two MNIST digits reach 0.95.
+_SAME_OUTLINE = 0.975  # For images without texture. Two different MNIST digits can reach 0.95.
 _MIDDLE_ALLOWANCE = 0.2
-_DETAIL_KNEE = 3.0  # In grey levels, so that faint texture counts nearly as much as an outline.
+# In grey levels. Detail saturates here, so faint texture counts nearly as much as an outline.
+_DETAIL_KNEE = 3.0
 
-# Shares of an image's area that are not flat. Discs and sprites cover under 0.2, and any of them
-# is another one moved or turned. Digits cover up to 0.55, as do many products on white.
+# Shares of an image's area that are not flat. Discs and sprites cover under 0.2, and any two of
+# them match after a shift or rotation. Digits cover up to 0.55, as do many products on white.
 _PLAIN_SHAPE = 0.33
 _TEXTURED = 0.6
 _FLAT_RANGE = 5
 _FAINTEST_DETAIL = 0.2  # In grey levels.
-_SHARED_AREA = 0.62  # Two smooth images can correlate by chance, in less of their area.
+_SHARED_AREA = 0.62  # Two smooth images can correlate by chance, but over a smaller area.
 _FAINTEST_ENERGY = 0.5
 
 # Stripes, checks and gradients match themselves when shifted, and so match others of their kind.
@@ -40,8 +42,8 @@ _SHIFTS = (6, 13)
 _LEAST_OVERLAP = 0.5
 _SMOOTHING = (1.8, 0.8)
 _STEPS = 3
-_ARMS = (*(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2), 1)
-# Near the edge, smoothing mixes in what a picture has and its crop lacks.
+_AFFINE_TERMS = (*(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2), 1)
+# Excludes the edge, where smoothing mixes in pixels that the original has and its crop lacks.
 _INTERIOR = np.pad(np.ones((SIDE - 6, SIDE - 6), bool), 3)
 
 
@@ -53,16 +55,16 @@ class Thumbnail:
     color: np.ndarray
 
     def turned(self, view: View) -> "Thumbnail":
-        """Both, flipped and turned as in the view."""
+        """Returns the thumbnail with the view's flip and rotation applied."""
         return Thumbnail(view.turned(self.grey), view.turned(self.color))
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """How alike two thumbnails are, once the first is laid on the second.
+    """How alike two thumbnails are after the first has been aligned with the second.
 
     Attributes:
-      correlation: That of their detail.
+      correlation: The correlation of their fine detail.
       area: The share of their area in which the detail agrees.
       transform: The affine matrix [3, 3] that aligns them.
     """
@@ -73,17 +75,18 @@ class Agreement:
 
 
 def is_bare(first: Thumbnail, second: Thumbnail, third: Thumbnail | None) -> bool:
-    """Whether they are plain shapes on a blank ground, of which any two can be laid together."""
-    is_mostly_blank = np.median(np.abs(_band(first.grey))) < _FAINTEST_DETAIL
+    """Returns whether both are plain shapes on a blank background, which always align well."""
+    is_mostly_blank = np.median(np.abs(_band_pass(first.grey))) < _FAINTEST_DETAIL
     return bool(is_mostly_blank and _least_busy_share(first, second, third) < _PLAIN_SHAPE)
 
 
 def is_same_scene(
     first: Thumbnail, view: View, second: Thumbnail, pair: Agreement, third: Thumbnail | None
 ) -> bool:
-    """Whether a pair agrees as unrelated photographs never do. `first` is already turned.
+    """Returns whether the pair matches more closely than unrelated photographs ever do.
 
-    It allows for a caption, noise or a slight movement. `third` is unrelated, and like them both.
+    A caption, noise or a slight movement is tolerated. `first` already has the view's flip and
+    rotation. `third` is a similar but unrelated image, which must not match.
     """
     if pair.correlation < SAME_DETAIL:
         return False
@@ -98,7 +101,7 @@ def is_same_scene(
 
 
 def differ_in_grain_only(first: Thumbnail, second: Thumbnail) -> bool:
-    """Whether no color, area or spot differs visibly."""
+    """Returns whether the images differ only by noise, with no visibly different color or spot."""
     if np.abs(first.color - second.color).max() > _COLOR_CHANGE:
         return False
     change = first.grey - second.grey
@@ -108,19 +111,21 @@ def differ_in_grain_only(first: Thumbnail, second: Thumbnail) -> bool:
 
 
 def is_unchanged(first: Thumbnail, second: Thumbnail, third: Thumbnail | None) -> bool:
-    """Whether they differ by no more than saving again or resizing would make them."""
+    """Returns whether the images differ by no more than re-encoding or resizing would cause."""
     if not differ_in_grain_only(first, second):
         return False
     change = first.grey - second.grey
-    grain = min(_grain(first.grey), _grain(second.grey))
-    ringing = _RINGING * np.ptp(first.grey) if grain <= _GRAIN_CHANGE else 0
-    if _grain(change) > max(_GRAIN_CHANGE, grain / 2, ringing):
+    grain = min(_noise_level(first.grey), _noise_level(second.grey))
+    ringing = _RINGING * np.ptp(first.grey) if grain <= _NOISE_CHANGE else 0
+    if _noise_level(change) > max(_NOISE_CHANGE, grain / 2, ringing):
         return False
-    return third is None or bool(change.std() < _NEARER * (first.grey - third.grey).std())
+    return third is None or bool(
+        change.std() < _MAX_RELATIVE_CHANGE * (first.grey - third.grey).std()
+    )
 
 
-def _grain(grey: np.ndarray) -> float:
-    """How far a typical pixel is from its neighbours."""
+def _noise_level(grey: np.ndarray) -> float:
+    """Estimates the noise level as the median difference between a pixel and its local mean."""
     return float(np.median(np.abs(grey - ndimage.uniform_filter(grey, 3))))
 
 
@@ -129,14 +134,17 @@ def _least_busy_share(first: Thumbnail, second: Thumbnail, third: Thumbnail | No
 
 
 def _busy_share(image: Thumbnail, third: Thumbnail | None) -> float:
-    """The share of the area that is not flat. Faint noise and a common backdrop count as flat."""
+    """Returns the share of the area that is not flat.
+
+    Faint noise counts as flat, and so does a background that `third` has too.
+    """
     own = ndimage.gaussian_filter(image.grey - (third.grey if third else 0), _SMOOTHING[-1])
     ranges = [ndimage.morphological_gradient(grey, 3) for grey in (image.grey, own)]
     return float(np.mean(np.minimum(*ranges) > _FLAT_RANGE))
 
 
 def repeats(grey: np.ndarray) -> bool:
-    """Whether the detail correlates with itself at some shift."""
+    """Returns whether the fine detail is periodic: whether it correlates with a shift of itself."""
     fine = detail(grey)
     power = np.abs(fft.rfft2(fine, (2 * SIDE, 2 * SIDE))) ** 2
     down, across = np.abs(np.mgrid[-SIDE:SIDE, -SIDE:SIDE])
@@ -148,16 +156,18 @@ def repeats(grey: np.ndarray) -> bool:
 
 
 def _warped(grey: np.ndarray, transform: np.ndarray) -> np.ndarray:
-    """The view that `transform` takes. NaN where it falls outside."""
+    """Applies an affine transform. Pixels that come from outside the image are NaN."""
     values = ndimage.map_coordinates(grey, places(transform), order=1, cval=np.nan)
     return values.reshape(SIDE, SIDE)
 
 
 def _alignment(moving: np.ndarray, fixed: np.ndarray, transform: np.ndarray) -> np.ndarray:
-    """Refines the transform that lays `moving` on `fixed`, by Lucas and Kanade's method."""
+    """Refines the transform that aligns `moving` with `fixed`, by the Lucas-Kanade method."""
     for sigma in _SMOOTHING:
         source, target = (ndimage.gaussian_filter(grey, sigma) for grey in (moving, fixed))
-        motions = np.stack([slope * arm for slope in np.gradient(target) for arm in _ARMS], -1)
+        motions = np.stack(
+            [slope * arm for slope in np.gradient(target) for arm in _AFFINE_TERMS], -1
+        )
         for _ in range(_STEPS):
             warped = _warped(source, transform)
             seen = np.isfinite(warped) & _INTERIOR
@@ -168,9 +178,10 @@ def _alignment(moving: np.ndarray, fixed: np.ndarray, transform: np.ndarray) -> 
 
 
 def agreement(first: Thumbnail, view: View, second: Thumbnail) -> Agreement:
-    """Lays the first, which is already turned, on the second, and compares their detail.
+    """Aligns `first`, already flipped and rotated, with `second`, and compares their detail.
 
-    A frame or a caption that both have could make up most of it, so the middle must agree too.
+    A shared frame or caption could account for most of the correlation, so the centres of the
+    images must correlate too.
     """
     transform = _alignment(first.grey, second.grey, view.transform)
     aligned = _warped(first.grey, transform)
@@ -178,7 +189,7 @@ def agreement(first: Thumbnail, view: View, second: Thumbnail) -> Agreement:
     if inside.mean() < _LEAST_OVERLAP:
         return Agreement(0.0, 0.0, transform)
     seen = ndimage.minimum_filter(inside, 5)
-    bands = _band(np.nan_to_num(aligned)), _band(second.grey)
+    bands = _band_pass(np.nan_to_num(aligned)), _band_pass(second.grey)
     one, other = (seen * np.tanh(band / _DETAIL_KNEE) for band in bands)
     inner = _correlation(middle(one), middle(other))
     shared = ndimage.uniform_filter(2 * bands[0] * bands[1], 3)
@@ -191,12 +202,12 @@ def agreement(first: Thumbnail, view: View, second: Thumbnail) -> Agreement:
 
 
 def detail(grey: np.ndarray) -> np.ndarray:
-    """A thumbnail's fine structure, in (-1, 1)."""
-    return np.asarray(np.tanh(_band(grey) / _DETAIL_KNEE))
+    """Returns a thumbnail's fine detail, squashed into (-1, 1)."""
+    return np.asarray(np.tanh(_band_pass(grey) / _DETAIL_KNEE))
 
 
-def _band(grey: np.ndarray) -> np.ndarray:
-    """The detail: what is finer than five pixels, less the finest noise."""
+def _band_pass(grey: np.ndarray) -> np.ndarray:
+    """Keeps structure that is finer than five pixels, without the finest noise."""
     return ndimage.gaussian_filter(grey, 0.6) - ndimage.uniform_filter(grey, 5)
 
 

@@ -1,7 +1,8 @@
 """Finds each vector's nearest neighbour without comparing all pairs.
 
-Random projection trees (Dasgupta and Freund, 2008) cut the vectors into leaves, within which all
-are compared. scikit-learn's trees are exact, and so near quadratic in 64 dimensions.
+Random projection trees (Dasgupta and Freund, 2008) divide the vectors into leaves, and only vectors
+in one leaf are compared. scikit-learn's trees are exact, which makes them nearly quadratic in 64
+dimensions.
 """
 
 from collections.abc import Iterator
@@ -11,16 +12,16 @@ import numpy as np
 
 _TREES = 4
 _LEAF = 512
-_FEWEST_IN_CROWD = 12
-_CROWD_SHARE = 0.1
+_MIN_USUAL_RANK = 12
+_USUAL_RANK_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """For each query, the position and cosine similarity of two vectors. -1 where there is none.
+    """For each query, the position and cosine similarity of two neighbours, or -1 for none.
 
-    The `usual` one is a tenth of the way down from the `nearest`, among those that were compared.
-    It shows how alike unrelated images are around this one.
+    `nearest` is the most similar vector. `usual` is the vector 10% of the way down the ranking of
+    those compared, which shows how similar unrelated images are to this query.
     """
 
     nearest: np.ndarray
@@ -37,7 +38,7 @@ def find_neighbours(
     least: float,
     rng: np.random.Generator,
 ) -> Neighbours:
-    """Neighbours of unit vectors, outside the query's own set and above `least` in similarity."""
+    """Finds unit vectors' neighbours outside their own set, with a similarity above `least`."""
     count = len(queries)
     found = Neighbours(
         np.full(count, -1), np.full(count, least, np.float32), np.full(count, -1), -np.ones(count)
@@ -45,47 +46,47 @@ def find_neighbours(
     trees, leaf = (1, len(vectors)) if len(vectors) <= _TREES * _LEAF else (_TREES, _LEAF)
     for _ in range(trees):
         whole = np.arange(count), np.arange(len(vectors))
-        for asking, held in _leaves(queries, vectors, *whole, leaf, rng):
-            similarity = queries[asking] @ vectors[held].T
-            similarity[query_sets[asking, None] == vector_sets[held]] = -np.inf
-            _record(found, asking, held, similarity)
+        for query_rows, vector_rows in _leaves(queries, vectors, *whole, leaf, rng):
+            similarity = queries[query_rows] @ vectors[vector_rows].T
+            similarity[query_sets[query_rows, None] == vector_sets[vector_rows]] = -np.inf
+            _record(found, query_rows, vector_rows, similarity)
     return found
 
 
 def _leaves(
     queries: np.ndarray,
     vectors: np.ndarray,
-    asking: np.ndarray,
-    held: np.ndarray,
+    query_rows: np.ndarray,
+    vector_rows: np.ndarray,
     leaf: int,
     rng: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The positions of the queries and of the vectors in each leaf of one tree."""
-    if not len(asking):
+    """Yields the positions of the queries and of the vectors in each leaf of one tree."""
+    if not len(query_rows):
         return
-    if len(held) <= leaf:
-        yield asking, held
+    if len(vector_rows) <= leaf:
+        yield query_rows, vector_rows
         return
-    one, other = vectors[rng.choice(held, 2, replace=False)]
+    one, other = vectors[rng.choice(vector_rows, 2, replace=False)]
     direction = one - other
-    heights = vectors[held] @ direction
-    order, half = np.argsort(heights, kind="stable"), len(held) // 2
-    low = queries[asking] @ direction < heights[order[half - 1 : half + 1]].mean()
-    yield from _leaves(queries, vectors, asking[low], held[order[:half]], leaf, rng)
-    yield from _leaves(queries, vectors, asking[~low], held[order[half:]], leaf, rng)
+    heights = vectors[vector_rows] @ direction
+    order, half = np.argsort(heights, kind="stable"), len(vector_rows) // 2
+    low = queries[query_rows] @ direction < heights[order[half - 1 : half + 1]].mean()
+    yield from _leaves(queries, vectors, query_rows[low], vector_rows[order[:half]], leaf, rng)
+    yield from _leaves(queries, vectors, query_rows[~low], vector_rows[order[half:]], leaf, rng)
 
 
 def _record(
-    found: Neighbours, asking: np.ndarray, held: np.ndarray, similarity: np.ndarray
+    found: Neighbours, query_rows: np.ndarray, vector_rows: np.ndarray, similarity: np.ndarray
 ) -> None:
     """Keeps the neighbours from one leaf that are nearer than those found so far."""
-    nearer = similarity.max(1) > found.similarity[asking]
-    asking, similarity = asking[nearer], similarity[nearer]
-    found.nearest[asking] = held[similarity.argmax(1)]
-    found.similarity[asking] = similarity.max(1)
-    rank = max(_FEWEST_IN_CROWD, int(_CROWD_SHARE * len(held)))
-    if rank < len(held):
+    nearer = similarity.max(1) > found.similarity[query_rows]
+    query_rows, similarity = query_rows[nearer], similarity[nearer]
+    found.nearest[query_rows] = vector_rows[similarity.argmax(1)]
+    found.similarity[query_rows] = similarity.max(1)
+    rank = max(_MIN_USUAL_RANK, int(_USUAL_RANK_SHARE * len(vector_rows)))
+    if rank < len(vector_rows):
         usual = np.argpartition(-similarity, rank, axis=1)[:, rank]
-        usual_similarity = similarity[np.arange(len(asking)), usual]
-        found.usual[asking] = np.where(np.isfinite(usual_similarity), held[usual], -1)
-        found.usual_similarity[asking] = np.maximum(usual_similarity, -1)
+        usual_similarity = similarity[np.arange(len(query_rows)), usual]
+        found.usual[query_rows] = np.where(np.isfinite(usual_similarity), vector_rows[usual], -1)
+        found.usual_similarity[query_rows] = np.maximum(usual_similarity, -1)

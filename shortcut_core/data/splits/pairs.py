@@ -1,8 +1,9 @@
-"""Decides whether two images show one picture, given how alike unrelated images are in the data.
+"""Decides whether two images are copies, given how alike unrelated images are in the data.
 
-Unrelated photographs share no detail, so two that share most of theirs are copies. Images of one
-layout, such as solar cells or X-rays, all share most of theirs. Two of those are copies only if
-they also agree in what is left after the layout, which is what sets each apart from its peers.
+Unrelated photographs share no fine detail, so two that share most of theirs are copies. Images with
+a common layout, such as solar cells or X-rays, all share most of their detail. Two of those are
+copies only if they also match in the detail that distinguishes them from their peers, which are
+other images with that layout.
 """
 
 from functools import cached_property
@@ -17,24 +18,24 @@ from shortcut_core.data.splits.peers import Peers
 from shortcut_core.data.splits.residuals import close_up, residual
 from shortcut_core.data.splits.thumbnails import UPRIGHT, View
 
-_SMALLEST_ALIGNED_SIDE = 24  # Below this, any two shapes can be laid on each other.
+_SMALLEST_ALIGNED_SIDE = 24  # Any two shapes in smaller images can be aligned.
 _LAYOUT_SAMPLE = 100
-_LAYOUT_SHARE = 0.08  # Of the images: if so many are like unrelated ones, the data has a layout.
+_LAYOUT_SHARE = 0.08  # The data has a common layout if this share of images match unrelated ones.
 
 # Correlations of detail.
 _SAME_LAYOUT = 0.65
 _WORTH_SUBTRACTING = 0.88
 
-# The most that may be left of a picture once its copy is subtracted, as a share of:
-_OF_CONTRAST = 0.055  # the picture's contrast;
-_OF_OWN_DETAIL = 0.5  # what is left once its peers are subtracted instead;
+# Limits on the residual after subtracting a copy from an image, as shares of:
+_OF_CONTRAST = 0.055  # the image's contrast;
+_OF_DISTINCTIVE_DETAIL = 0.5  # the residual after subtracting its peers instead;
 _OF_TEXTURE = 0.6  # its fine detail, which for a plain shape is noise that no other image has.
-_ROUNDING = 0.3  # In grey levels. It is left even of a blank picture.
+_ROUNDING = 0.3  # In grey levels. Even a blank image leaves this residual.
 _SHIFTED = np.array([[1.0, 0, 4], [0, 1, 4], [0, 0, 1]])
 
 
 class PairJudge:
-    """Judges pairs among some images, which it knows by their positions."""
+    """Tests pairs of images for being copies. Images are identified by their positions."""
 
     def __init__(self, images: Rows, greys: np.ndarray, colors: np.ndarray) -> None:
         """`greys` and `colors` are the images' thumbnails."""
@@ -44,7 +45,10 @@ class PairJudge:
         self._is_tiny = min(images.shape[1:3]) < _SMALLEST_ALIGNED_SIDE
 
     def is_copy(self, one: int, view: View, other: int, usual: int) -> bool:
-        """Whether `other` is about that view of `one`. `usual` is unrelated to them, or -1."""
+        """Returns whether `other` is approximately that view of `one`.
+
+        `usual` is a similar but unrelated image to compare with, or -1 if there is none.
+        """
         first, second = self._thumbnail(one).turned(view), self._thumbnail(other)
         third = self._thumbnail(usual) if usual >= 0 else None
         is_unchanged = view == UPRIGHT and matching.is_unchanged(first, second, third)
@@ -55,7 +59,8 @@ class PairJudge:
         pair = matching.agreement(first, view, second)
         is_alike = is_unchanged or matching.is_same_scene(first, view, second, pair, third)
         if is_alike and not self._share_a_layout:
-            # Its peers may be further copies, or show a layout that a small part of the data has.
+            # If it also matches its peers, they may be more copies, or share a layout that only a
+            # small part of the data has.
             is_same = matching.differ_in_grain_only(first, second)
             if is_same or not self._is_like(one, self._peers.nearest(one)):
                 return True
@@ -66,36 +71,40 @@ class PairJudge:
             return False
         return is_unchanged or (
             (is_alike or left.typical < _OF_TEXTURE * left.texture)
-            and left.spread < _OF_OWN_DETAIL * self._own_detail(one, other)
-            and left.spread < _OF_OWN_DETAIL * self._own_detail(other, one)
+            and left.spread < _OF_DISTINCTIVE_DETAIL * self._distinctive_detail(one, other)
+            and left.spread < _OF_DISTINCTIVE_DETAIL * self._distinctive_detail(other, one)
         )
 
     def share_their_detail(self, one: int, view: View, other: int) -> bool:
-        """The least that copies have in common, which the ends of a long chain do not."""
+        """A weak test that all copies pass, but not the ends of a long chain of similar images."""
         first, second = self._thumbnail(one).turned(view), self._thumbnail(other)
         return matching.agreement(first, view, second).correlation >= matching.SAME_DETAIL
 
     @cached_property
     def _share_a_layout(self) -> bool:
-        """Whether so many unrelated images are alike that no likeness of layout is evidence."""
+        """Whether so many unrelated images match that a matching layout is no sign of a copy."""
         sample = self._peers.sample[:_LAYOUT_SAMPLE]
         alike = (self._is_like(index, self._peers.distant(index)) for index in sample)
         return any(count >= _LAYOUT_SHARE * len(sample) for count in accumulate(map(int, alike)))
 
     def _is_like(self, index: int, others: list[int]) -> bool:
-        return any(self._upright(other, index).correlation >= _SAME_LAYOUT for other in others)
+        return any(
+            self._peer_alignment(other, index).correlation >= _SAME_LAYOUT for other in others
+        )
 
-    def _own_detail(self, index: int, partner: int) -> float:
-        """What is left of an image once its peers are subtracted, and any pattern that repeats."""
+    def _distinctive_detail(self, index: int, partner: int) -> float:
+        """Returns the image's residual after subtracting its peers and any periodic pattern."""
         own = self._close_up(index)
         peers = [peer for peer in self._peers.nearest(index) if peer != partner]
-        layouts = [(self._close_up(peer), self._upright(peer, index).transform) for peer in peers]
+        layouts = [
+            (self._close_up(peer), self._peer_alignment(peer, index).transform) for peer in peers
+        ]
         if matching.repeats(self._thumbnail(index).grey):
             layouts.append((own, _SHIFTED))
         return residual(own, layouts).spread
 
-    def _upright(self, peer: int, index: int) -> Agreement:
-        """Kept, since each of an image's pairs needs its peers again."""
+    def _peer_alignment(self, peer: int, index: int) -> Agreement:
+        """Aligns a peer with an image. It is cached, since every pair of that image needs it."""
         if (peer, index) not in self._alignments:
             first, second = self._thumbnail(peer), self._thumbnail(index)
             self._alignments[peer, index] = matching.agreement(first, UPRIGHT, second)

@@ -1,4 +1,4 @@
-"""Finds the images that have the same layout as a given one, and are not its copies."""
+"""Finds an image's peers: images that have the same layout but are not its copies."""
 
 import numpy as np
 from scipy import stats
@@ -7,9 +7,9 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.data.splits.matching import detail
 
 MOST_COPIES = 12
-"""More images than this that are all alike are taken to share a layout."""
+"""If more images than this are all alike, they are assumed to share a layout, not to be copies."""
 
-_SAMPLE = 4096  # Peers are sought among this many images, so the time for each does not grow.
+_SAMPLE = 4096  # Peers come from a sample of this size, which bounds the time per image.
 _PEERS = 3
 _DISTANT_SHARE = 0.1
 _CERTAINTY = 0.99
@@ -27,11 +27,14 @@ class Peers:
         self._copies = int(stats.binom.ppf(_CERTAINTY, MOST_COPIES, share))
 
     def nearest(self, index: int) -> list[int]:
-        """The most alike, after as many as could be the image's copies. Small data has none."""
+        """Returns the most similar images, after skipping as many as could be copies.
+
+        The list is empty for a very small dataset.
+        """
         return self._ranked(index, self._copies)
 
     def distant(self, index: int) -> list[int]:
-        """Those a tenth of the way down the ranking, which only a common layout makes alike."""
+        """Returns images 10% down the ranking. They match only if the data has a common layout."""
         return self._ranked(index, max(self._copies, int(_DISTANT_SHARE * len(self.sample))))
 
     def _ranked(self, index: int, skipped: int) -> list[int]:

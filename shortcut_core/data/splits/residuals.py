@@ -1,7 +1,7 @@
-"""Measures what is left of an image once others have been aligned with it and subtracted.
+"""Measures the residual of an image after other images are aligned with it and subtracted.
 
-Parts in a fixture share most of their detail, and neighbouring wafers of one ingot share even
-their grain. What marks a copy there is that almost nothing is left: only what resampling and
+Parts in a fixture share most of their detail, and neighbouring wafers of one ingot share even their
+grain. In such data a copy is recognised by a residual near zero, which is only what resampling and
 compression change.
 """
 
@@ -21,7 +21,7 @@ _TEXTURE_SCALE = 2.0
 _MARGIN = 2  # Resizing treats the outermost pixels differently in a picture and in its crop.
 _TONE_DEGREE = 3
 _STEPS = 6
-_SETTLED = 0.05  # A step that moves no pixel further than this is the last.
+_CONVERGED_PIXELS = 0.05  # Alignment stops when a step moves no pixel further than this.
 _LEAST_OVERLAP = 0.4
 _CENTRE = (SIDE - 1) / 2
 _OFFSETS = np.mgrid[:SIDE, :SIDE].reshape(2, -1) - _CENTRE
@@ -30,11 +30,11 @@ _GRID = np.vstack([_OFFSETS, np.ones(SIDE * SIDE)])
 
 @dataclass(frozen=True)
 class Residual:
-    """Sizes in grey levels, over the area that the images have in common.
+    """Statistics in grey levels, over the area where the images overlap.
 
     Attributes:
-      spread: The standard deviation of what is left.
-      typical: Its median size.
+      spread: The standard deviation of the residual.
+      typical: The median magnitude of the residual.
       contrast: The standard deviation of the image itself.
       texture: The median size of the image's fine detail. It is near 0 for a plain shape.
     """
@@ -46,16 +46,16 @@ class Residual:
 
 
 def close_up(image: np.ndarray) -> np.ndarray:
-    """The luma as floats [SIDE, SIDE], slightly smoothed."""
+    """Returns the luma as floats [SIDE, SIDE], slightly smoothed."""
     grey = to_pillow(image).convert("F").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
     return ndimage.gaussian_filter(np.asarray(grey, float), _SMOOTHING)
 
 
 def residual(target: np.ndarray, others: Sequence[tuple[np.ndarray, np.ndarray]]) -> Residual:
-    """What the other close-ups cannot explain of `target`, in any brightness and sharpness.
+    """Regresses `target` on other close-ups, allowing for changes of brightness and sharpness.
 
-    Each comes with the affine transform that roughly lays its thumbnail on the target's. One that
-    then covers too little of the target explains nothing.
+    Each of `others` is a close-up and the affine transform that roughly aligns its thumbnail with
+    the target's. One that overlaps too little of the target is ignored.
     """
     motions = [slope.ravel() * arm for slope in np.gradient(target) for arm in _GRID]
     blurs = [ndimage.correlate1d(target, [1, -2, 1], axis).ravel() for axis in (0, 1)]
@@ -78,9 +78,10 @@ def residual(target: np.ndarray, others: Sequence[tuple[np.ndarray, np.ndarray]]
 def _aligned(
     moving: np.ndarray, transform: np.ndarray, target: np.ndarray, allowed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Powers of the aligned image [pixels, degree], for a tone curve, and the pixels it covers.
+    """Aligns `moving` with `target` to a fraction of a pixel, by the Lucas-Kanade method.
 
-    It refines the transform by Lucas and Kanade's method, to a small fraction of a pixel.
+    Returns powers of the aligned image [pixels, degree], from which a tone curve can be fitted, and
+    a mask of the pixels that it covers.
     """
     transform = transform.copy()
     transform[:2, 2] *= SIDE / thumbnails.SIDE
@@ -91,7 +92,7 @@ def _aligned(
         tone = np.vander(warped, _TONE_DEGREE + 1)[:, :-1]
         inside = _is_inside(offsets) & _is_inside(_OFFSETS)
         step = _least_squares(np.hstack([allowed, tone])[inside], target[inside])[:6].reshape(2, 3)
-        if np.max(np.abs(step) @ [_CENTRE, _CENTRE, 1]) < _SETTLED:
+        if np.max(np.abs(step) @ [_CENTRE, _CENTRE, 1]) < _CONVERGED_PIXELS:
             break
         transform += transform[:, :2] @ step
     return tone, inside
@@ -102,5 +103,5 @@ def _is_inside(offsets: np.ndarray) -> np.ndarray:
 
 
 def _least_squares(design: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A slight ridge keeps a blank image from making the system singular."""
+    """Solves least squares with a small ridge, so that a blank image does not make it singular."""
     return np.linalg.solve(design.T @ design + 1e-4 * np.eye(design.shape[1]), design.T @ values)

@@ -1,4 +1,4 @@
-"""Works out which images are not independent: copies, a clip's frames, and a subject's images."""
+"""Finds each image's source: the copies, video frames or images of one subject that it is among."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -21,20 +21,21 @@ NONE, COPIES = "none", "copies"
 """The values of --split_by that name no column."""
 
 _STEM_COLUMN = "file name stem"
-_CACHED_FROM = 1000  # Images. A search of fewer takes about a second.
-_FEWEST_SUBJECTS = 4  # A column with fewer values may as well name kinds of image.
-_LARGEST_SHARE = 0.5  # Further ties that would make one source of more than this are no sources.
+_MIN_IMAGES_TO_CACHE = 1000  # Images. A search of fewer takes only about a second.
+_FEWEST_SUBJECTS = 4  # A column with fewer values could just as well be a category.
+_LARGEST_SHARE = 0.5  # A merge is rejected if it would put more than this share in one source.
 
 
 @dataclass(frozen=True)
 class Traced:
-    """Splits that know their `copies` and `sources`.
+    """Splits whose `copies` and `sources` have been found.
 
     Attributes:
       splits: The splits that were given.
-      tied_by: What ties images beyond equal pixels, as in "images that share a patient_id".
+      tied_by: What the images of a source share, besides identical pixels. Each is a phrase for
+        messages, such as "a value of patient_id".
       straddling: The columns that have a value in two of the splits.
-      subjects: The columns that name subjects, for `Dataset.subjects`.
+      subjects: The columns that identify subjects, for `Dataset.subjects`.
     """
 
     splits: dict[str, Split]
@@ -44,7 +45,7 @@ class Traced:
 
 
 def is_split_by(word: str, settings: DataConfig, train: Split) -> bool:
-    """Whether --split_by is NONE or COPIES. A column of that name comes first."""
+    """Returns whether --split_by is `word`, NONE or COPIES, and no column has that name."""
     return column_key(settings.split_by or "") == word and word not in train.attributes
 
 
@@ -66,11 +67,12 @@ def trace(splits: Mapping[str, Split], settings: DataConfig) -> Traced:
     columns = {name: values for name, values in columns.items() if name not in names}
     for rank, (name, values) in enumerate(columns.items()):
         wider = linked(sources, subjects.same_subject(values, copies))
-        if rank and _is_swollen(wider, sources):  # As when studies are numbered in each patient.
+        # For example, if study numbers restart for each patient.
+        if rank and _merges_too_much(wider, sources):
             continue
         straddle = subjects.straddle(name, values, origins)
         if not settings.split_by and (straddle or "test" not in splits):
-            _check_names_subjects(name, values)
+            _check_enough_subjects(name, values)
         sources = wider
         names.append(name)
         tied_by.append(f"a value of {name}")
@@ -80,7 +82,7 @@ def trace(splits: Mapping[str, Split], settings: DataConfig) -> Traced:
         if not evidence.names_subjects(values, pool, origins, sources):
             continue
         wider = linked(sources, subjects.same_subject(values, copies))
-        if not _is_swollen(wider, sources):
+        if not _merges_too_much(wider, sources):
             sources = wider
             names.append(name)
             tied_by.append(f"a value of {name}")
@@ -98,7 +100,7 @@ def trace(splits: Mapping[str, Split], settings: DataConfig) -> Traced:
 
 
 def shares_a_source(new: Split, held_out: Split, columns: Sequence[str]) -> np.ndarray:
-    """Marks the new images that are copies of held-out ones, or show the same subjects.
+    """Returns a mask of the new images that are copies of held-out ones or share their subjects.
 
     `columns` is `Dataset.subjects`. The new images' columns may be spelled in another case.
     """
@@ -123,18 +125,18 @@ def shares_a_source(new: Split, held_out: Split, columns: Sequence[str]) -> np.n
 
 def _with_stems(sources: np.ndarray, stems: Stems) -> np.ndarray:
     for pairs in stems.shared():
-        if not _is_swollen(wider := linked(sources, pairs), sources):
+        if not _merges_too_much(wider := linked(sources, pairs), sources):
             sources = wider
     return sources
 
 
 def _never_repeats(values: np.ndarray) -> bool:
-    """Such a column ties nothing in the data, but new images may have its values."""
+    """Returns whether all values are distinct. New images may still repeat one of them."""
     return bool(subjects.value_count(values) == np.sum(values != ""))
 
 
 def _cached_copies(pool: Split, settings: DataConfig) -> np.ndarray:
-    if len(pool) < _CACHED_FROM:
+    if len(pool) < _MIN_IMAGES_TO_CACHE:
         return copy_search.find_copies(pool.images, pool.digests)
     key = files.digest(copy_search.VERSION, pool.images.shape, pool.digests.tolist())
     path = cache_folder(settings) / "copies" / f"{key}.npy"
@@ -147,12 +149,12 @@ def _cached_copies(pool: Split, settings: DataConfig) -> np.ndarray:
     return copies
 
 
-def _check_names_subjects(name: str, values: np.ndarray) -> None:
+def _check_enough_subjects(name: str, values: np.ndarray) -> None:
     if (count := subjects.value_count(values)) < _FEWEST_SUBJECTS:
         raise UserError(
-            f"{name} has only {count} values, so it is unclear whether they are subjects or kinds "
-            f"of image. --split_by={name} keeps each in one split. To let them mix, name another "
-            f"column, or give --split_by={COPIES}."
+            f"{name} has only {count} values, so it is unclear whether they are subjects or "
+            f"categories. Give --split_by={name} to keep each value in one split. To let the "
+            f"values mix across splits, name another column, or give --split_by={COPIES}."
         )
 
 
@@ -161,11 +163,11 @@ def _count(sets: np.ndarray) -> int:
 
 
 def _sizes(sets: np.ndarray) -> np.ndarray:
-    """The size of each image's set."""
+    """Returns the size of the set that each image is in."""
     return np.bincount(sets)[sets]
 
 
-def _is_swollen(wider: np.ndarray, sets: np.ndarray) -> bool:
+def _merges_too_much(wider: np.ndarray, sets: np.ndarray) -> bool:
     return bool(_sizes(wider).max() > max(_LARGEST_SHARE * len(sets), _sizes(sets).max()))
 
 

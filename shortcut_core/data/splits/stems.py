@@ -1,8 +1,9 @@
-"""Ties the images whose names share a stem, where the images bear it out.
+"""Links images whose file names share a stem, if the images are in fact alike.
 
 `00417_002.png` and `00417_005.png` may be two visits of one subject, while `cat_001.jpg` and
-`cat_002.jpg` share nothing. Only the images can tell. So each way of reading the names is tested:
-is an image more like the next one with its stem than like others of that one's class?
+`cat_002.jpg` are unrelated, and the names alone do not show which. So each rule for extracting a
+stem is tested: is an image more like the next image with its stem than like the controls, which are
+other images of that next image's class?
 """
 
 import os
@@ -20,8 +21,9 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits.looks import likeness, look
 
-# A stem with more images than this may name a kind, such as a breed, a site or a color. It must
-# then hold a number, cover a small share of the data, and be borne out by more than color.
+# A stem with more images than this may be a category, such as a breed, a site or a color. It is
+# accepted only if it contains a number, covers a small share of the data, and its images are alike
+# in layout.
 _FEW_IMAGES = 20
 _LARGEST_SHARE = 0.2
 _FEWEST_STEMS = 5
@@ -30,11 +32,11 @@ _TESTED_PAIRS = 100
 _CONTROLS = 19
 _FEWEST_CONTROLS = 3
 _CONTROL_POOL = 60
-_BORNE_OUT = 1 / 3  # The share of pairs that must beat every control. Chance gives 1 in 20.
-_SIGNIFICANT = 1e-4  # Small, since many readings are tested.
-_CONTRADICTED = 0.005  # Small, since a missed leak costs more than an image left out.
-_EXPORTS_BORNE_OUT = 0.5  # What is expected of an export tool's copies before any is seen.
-_HIGHEST_EXPECTED = 0.9
+_MIN_WIN_RATE = 1 / 3  # The share of pairs that must beat every control. Chance is 1 in 20.
+_SIGNIFICANCE_LEVEL = 1e-4  # Small, since many stem rules are tested.
+_REJECTION_LEVEL = 0.005  # Small, since a missed leak costs more than an image left out.
+_EXPORT_WIN_RATE = 0.5  # The win rate that is assumed for copies named by an export tool.
+_MAX_EXPECTED_WIN_RATE = 0.9
 
 _EXPORTED = re.compile(r"(.+?)[._](?:jpe?g|png|bmp|tiff?|webp)[._].+")
 _WORD = re.compile(r"[^\W_]+")
@@ -44,7 +46,7 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class _Tally:
-    """How many tested pairs beat all of their controls, and how often chance would."""
+    """How many tested pairs were more alike than all their controls, and the chance rate."""
 
     wins: int
     pairs: int
@@ -57,19 +59,19 @@ class _Tally:
     @property
     def is_convincing(self) -> bool:
         by_chance = stats.binom.sf(self.wins - 1, self.pairs, self.chance)
-        return self.share >= _BORNE_OUT and by_chance < _SIGNIFICANT
+        return self.share >= _MIN_WIN_RATE and by_chance < _SIGNIFICANCE_LEVEL
 
     def fits(self, expected: float) -> bool:
-        """Whether the pairs, however few, could be of a kind that wins this often."""
-        as_few = stats.binom.cdf(self.wins, self.pairs, min(expected, _HIGHEST_EXPECTED))
-        return self.share >= _BORNE_OUT or as_few > _CONTRADICTED
+        """Returns whether the wins are consistent with a true win rate of `expected`."""
+        as_few = stats.binom.cdf(self.wins, self.pairs, min(expected, _MAX_EXPECTED_WIN_RATE))
+        return self.share >= _MIN_WIN_RATE or as_few > _REJECTION_LEVEL
 
 
 class Stems:
-    """The pairs of images that their names tie together."""
+    """Finds pairs of images that belong together according to their file names."""
 
     def __init__(self, images: Split, origins: np.ndarray) -> None:
-        """`origins` numbers the user's split of each image."""
+        """`origins` has, for each image, the index of the user's split that it is in."""
         self._images = images
         self._paths = [] if images.names is None else list(images.names)
         self._names = [os.path.splitext(os.path.basename(p))[0].casefold() for p in self._paths]
@@ -81,35 +83,35 @@ class Stems:
         self._look = cache(lambda index: look(images.images[np.array([index])][0]))
 
     def exported(self) -> list[Pair]:
-        """Copies that are named after their source, as `shot7_jpg.rf.HASH.jpg` is."""
+        """Returns pairs of copies that are named after one file, like `shot7_jpg.rf.HASH.jpg`."""
         marked = [_EXPORTED.fullmatch(name) for name in self._names]
         sources = {match[1] for match in marked if match}
         stems = [m[1] if m else name for m, name in zip(marked, self._names, strict=True)]
         groups = [members for stem, members in self._groups(stems).items() if stem in sources]
-        return self._borne_out(groups, stems, by_color=True, expected=_EXPORTS_BORNE_OUT)
+        return self._confirmed_pairs(groups, stems, by_color=True, expected=_EXPORT_WIN_RATE)
 
     def shared(self) -> Iterator[list[Pair]]:
-        """The images of one subject or clip, under each way of reading the names."""
-        readings = [[read(name) for name in self._names] for read in _READINGS]
+        """Yields, for each stem rule that the images confirm, pairs of one subject or clip."""
+        readings = [[read(name) for name in self._names] for read in _STEM_RULES]
         readings.append([os.path.basename(os.path.dirname(path)) for path in self._paths])
         tested = set()
         for stems in readings:
-            for groups, small in self._conventions(stems):
+            for groups, small in self._groups_by_pattern(stems):
                 if (key := tuple(map(tuple, groups))) not in tested:
                     tested.add(key)
-                    if pairs := self._borne_out(groups, stems, by_color=small):
+                    if pairs := self._confirmed_pairs(groups, stems, by_color=small):
                         yield pairs
 
     def _groups(self, stems: list[str]) -> dict[str, list[int]]:
-        """The images of each stem that several have, in the order of their names."""
+        """Returns the images of each stem that occurs more than once, sorted by file name."""
         counts, groups = Counter(stems), defaultdict(list)
         shared = [index for index, stem in enumerate(stems) if stem and counts[stem] > 1]
         for index in sorted(shared, key=self._names.__getitem__):
             groups[stems[index]].append(index)
         return groups
 
-    def _conventions(self, stems: list[str]) -> Iterator[tuple[list[list[int]], bool]]:
-        """The groups whose stems are of one form, such as `clip#`, and whether they are small."""
+    def _groups_by_pattern(self, stems: list[str]) -> Iterator[tuple[list[list[int]], bool]]:
+        """Yields the groups of each stem pattern, such as `clip#`, and whether they are small."""
         groups = self._groups(stems)
         forms = {stem: re.sub(r"\d+", "#", stem) for stem in groups}
         counts = Counter(forms.values())
@@ -122,12 +124,13 @@ class Stems:
             if len(alike) >= _FEWEST_STEMS:
                 yield alike, bool(np.median([len(members) for members in alike]) <= _FEW_IMAGES)
 
-    def _borne_out(
+    def _confirmed_pairs(
         self, groups: list[list[int]], stems: list[str], by_color: bool, expected: float = 0.0
     ) -> list[Pair]:
-        """The pairs that link each group, less any kind of pair that the images do not bear out.
+        """Returns pairs that link each group's images, if the images confirm the links.
 
-        Numbering may start again in each class or split, so pairs across those are tested apart.
+        Numbering may restart in each class or split, so pairs that cross a class or a split are
+        tested, and kept or dropped, separately from the others.
         """
         kinds = defaultdict(list)
         for members in groups:
@@ -170,31 +173,31 @@ class Stems:
 
 
 def _up_to_number(count: int, name: str) -> str:
-    """The name to the end of its `count`th word with a digit: `clip3` of `clip3_0001`."""
+    """Cuts the name after its `count`th word with a digit: `clip3_0001` gives `clip3`."""
     ends = [word.end() for word in _WORD.finditer(name) if re.search(r"\d", word[0])]
     return name[: ends[count - 1]] if len(ends) >= count else ""
 
 
-def _less_last_word(name: str) -> str:
-    """`ann_lee` of `ann_lee_0002`."""
+def _without_last_word(name: str) -> str:
+    """`ann_lee_0002` gives `ann_lee`."""
     words = list(_WORD.finditer(name))
     return name[: words[-2].end()] if len(words) > 1 else name
 
 
-def _less_counter(name: str) -> str:
-    """`p12` of `p12v3`, and of `p12b`."""
+def _without_counter(name: str) -> str:
+    """`p12v3` and `p12b` both give `p12`."""
     match = re.fullmatch(r"(.*\d)[a-z]+\d*", name)
     return match[1] if match else name
 
 
 def _last_word(name: str) -> str:
-    """`shot7` of `flipped_shot7`."""
+    """`flipped_shot7` gives `shot7`."""
     return "".join(_WORD.findall(name)[-1:])
 
 
-_READINGS: tuple[Callable[[str], str], ...] = (
+_STEM_RULES: tuple[Callable[[str], str], ...] = (
     *(partial(_up_to_number, count) for count in (1, 2, 3)),
-    _less_last_word,
-    _less_counter,
+    _without_last_word,
+    _without_counter,
     _last_word,
 )

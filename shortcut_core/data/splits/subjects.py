@@ -1,4 +1,4 @@
-"""Says which patient, camera or the like each image comes from, by a column or a DICOM header."""
+"""Reads each image's subject, such as a patient or a camera, from a column or a DICOM header."""
 
 import re
 from collections.abc import Mapping
@@ -16,19 +16,19 @@ _PRIVATE = r"patient|birth|accession|^(mrn|dob|(first_?|last_?|full_?|sur)?name)
 _NO_VALUE = ("", "-", "?", "nan", "na", "n/a", "none", "null", "unknown", "anonymous")
 _NOT_DICOM = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic", ".avif")
 DICOM_COLUMN = "patient"
-_PLACEHOLDER_SUBJECTS = 5  # A picture that so many subjects have is a blank or a stand-in.
+_PLACEHOLDER_SUBJECTS = 5  # An image that this many subjects share is a blank or a placeholder.
 
 
 def is_private_column(name: str) -> bool:
-    """Whether a column may identify a person. An audit quotes none of its values."""
+    """Returns whether a column may identify a person. An audit never quotes such values."""
     key = column_key(name)
     return bool(_SUBJECT_COLUMN.fullmatch(key) or re.search(_PRIVATE, key))
 
 
 def named_columns(splits: Mapping[str, Split], split_by: str | None) -> dict[str, np.ndarray]:
-    """The column that --split_by names, or else all whose names say that they hold subjects.
+    """Returns the column of --split_by, or else every column with a name like `patient_id`.
 
-    Each has a value for every image of the splits in turn, which is empty where there is none.
+    Each column has one value for each image, in the order of the splits, and "" for no value.
     """
     if split_by:
         name = _attribute_named(split_by, splits["train"])
@@ -40,7 +40,7 @@ def named_columns(splits: Mapping[str, Split], split_by: str | None) -> dict[str
 
 
 def other_columns(splits: Mapping[str, Split]) -> dict[str, np.ndarray]:
-    """Likewise, those whose names say nothing."""
+    """Returns the columns whose names do not suggest subjects, in the form of `named_columns`."""
     names = [n for n in _attributes(splits) if not _SUBJECT_COLUMN.fullmatch(column_key(n))]
     return _finest_first({name: column_values(splits, name) for name in names})
 
@@ -50,14 +50,14 @@ def _attributes(splits: Mapping[str, Split]) -> list[str]:
 
 
 def _finest_first(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A column of one value is dropped."""
+    """Sorts the columns by their number of values, most first, and drops constant columns."""
     counts = {name: value_count(values) for name, values in columns.items()}
     order = sorted(columns, key=lambda name: -counts[name])
     return {name: columns[name] for name in order if counts[name] > 1}
 
 
 def same_subject(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Pairs [M, 2] that link each subject's images, less any placeholder that many have."""
+    """Returns pairs [M, 2] that link each subject's images. Placeholder images are not linked."""
     known = np.flatnonzero(values != "")
     subject = np.unique(values, return_inverse=True)[1]
     held = np.unique(np.column_stack([copies[known], subject[known]]), axis=0)[:, 0]
@@ -67,12 +67,12 @@ def same_subject(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
 
 
 def value_count(values: np.ndarray) -> int:
-    """How many subjects a column names."""
+    """Returns the number of distinct values, not counting empty ones."""
     return len(np.unique(values[values != ""]))
 
 
 def straddle(column: str, values: np.ndarray, origins: np.ndarray) -> Straddle | None:
-    """How many of a column's values occur in more than one split, if any do."""
+    """Counts the column's values that occur in more than one split. Returns None if none do."""
     in_splits = [np.unique(values[origins == origin]) for origin in np.unique(origins)]
     distinct, counts = np.unique(np.concatenate(in_splits), return_counts=True)
     shared = distinct[(counts > 1) & (distinct != "")]
@@ -90,7 +90,7 @@ def _attribute_named(name: str, train: Split) -> str:
 
 
 def column_values(splits: Mapping[str, Split], attribute: str) -> np.ndarray:
-    """The values in all the splits as text, whatever their letter case."""
+    """Returns a column's values in all the splits as lower-case text, with "" for no value."""
     parts = [s.attributes.get(attribute, np.full(len(s), "")).astype(str) for s in splits.values()]
     distinct, positions = np.unique(np.concatenate(parts), return_inverse=True)
     spelled = (plain_form(value).strip().casefold() for value in distinct)
@@ -98,7 +98,7 @@ def column_values(splits: Mapping[str, Split], attribute: str) -> np.ndarray:
 
 
 def dicom_patients(splits: Mapping[str, Split]) -> np.ndarray:
-    """A number for each image's patient, as text. It is empty for other kinds of file."""
+    """Returns a number for each image's patient, as text, or "" for a file that is not DICOM."""
     paths = [
         path for s in splits.values() for path in ([""] * len(s) if s.names is None else s.names)
     ]

@@ -1,4 +1,4 @@
-"""Small versions of images, and the turned, flipped and cropped views of them."""
+"""Thumbnails of images, and their rotated, flipped and cropped views."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _GRID = np.vstack([np.mgrid[:SIDE, :SIDE].reshape(2, -1) - _CENTRE, np.ones(SIDE
 
 
 def grey_thumbnail(image: np.ndarray) -> np.ndarray:
-    """uint8 [SIDE, SIDE]. It is the luma, which JPEG keeps best."""
+    """Returns the luma, which JPEG preserves best, as uint8 [SIDE, SIDE]."""
     return np.asarray(to_pillow(image).convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
@@ -26,13 +26,13 @@ def color_thumbnail(image: np.ndarray) -> np.ndarray:
 
 
 def places(transform: np.ndarray) -> np.ndarray:
-    """The row and column [2, SIDE * SIDE] that each pixel of a view is taken from."""
+    """Returns the row and column [2, SIDE * SIDE] that each pixel of a view is taken from."""
     return transform[:2] @ _GRID + _CENTRE
 
 
 @dataclass(frozen=True)
 class View:
-    """One way in which a copy may have been taken from a picture.
+    """A flip, rotation and crop by which a copy may differ from its original.
 
     Attributes:
       turns: Quarter turns, after the flip.
@@ -49,7 +49,7 @@ class View:
     degrees: float = 0.0
 
     def turned(self, thumbnail: np.ndarray) -> np.ndarray:
-        """The thumbnail, flipped and turned."""
+        """Returns the thumbnail with the flip and the quarter turns applied."""
         return np.rot90(thumbnail[:, ::-1] if self.flipped else thumbnail, self.turns)
 
     @property

@@ -110,7 +110,7 @@ def test_digits_are_no_copies_until_they_are_saved_again():
 
 
 def test_a_long_search_is_made_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "_CACHED_FROM", 10)
+    monkeypatch.setattr(sources, "_MIN_IMAGES_TO_CACHE", 10)
     images = scenes(120)[:40]
     images[20:] = images[:20, ::-1]
     data, config = from_arrays(images, np.arange(40) % 2), DataConfig(cache_dir=tmp_path)
