@@ -1,1 +1,1 @@
-"""Kinds of shortcut, and the changes to images that plant, swap or remove them."""
+"""The kinds of shortcut, how each is measured, and the image edits that add or move it."""

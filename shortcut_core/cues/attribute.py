@@ -11,8 +11,8 @@ from shortcut_core.data.splits.subjects import is_private_column
 _FEW_VALUES = 8
 
 
-def _number(text: str) -> float:
-    """A number or an ISO date as a number. NaN for anything else."""
+def _as_number(text: str) -> float:
+    """Parses a number or an ISO date as a float. Returns NaN for any other text."""
     try:
         return float(text)
     except ValueError:
@@ -25,7 +25,7 @@ def _number(text: str) -> float:
 
 def _reading(name: str, column: np.ndarray) -> Reading:
     distinct, codes = np.unique(column.astype(str), return_inverse=True)
-    numbers = np.array([_number(text) for text in distinct.tolist()])
+    numbers = np.array([_as_number(text) for text in distinct.tolist()])
     known = np.isfinite(numbers)
     if is_private_column(name):
         numbers = np.where(known, np.argsort(np.argsort(numbers)), np.nan)
@@ -45,22 +45,27 @@ def _reading(name: str, column: np.ndarray) -> Reading:
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """One reading for each column: its common values, and its order if it has numbers or dates."""
+    """Returns a reading for each column: indicators of its common values, and any number."""
     attributes = evidence.split.attributes
     if not attributes:
-        raise NotMeasurable("The data has no columns beside the class, such as a site or a date.")
+        raise NotMeasurable("The data has no columns besides the class, such as a site or a date.")
     readings = [_reading(name, column) for name, column in attributes.items()]
     if readings := [reading for reading in readings if reading.measures]:
         return readings
-    raise NotMeasurable("No column beside the class has a value that only some images share.")
+    raise NotMeasurable(
+        "Apart from the class, every column is constant or has almost no repeated values."
+    )
 
 
 CUE = Cue(
     name="attribute",
     summary="A column of the manifest, such as hospital or date",
     noun="a column of the manifest",
-    advice="If this shows in the pictures, a model can use it in place of the class. Name the "
-    "column in --groups, to score each group and to balance them.",
+    advice=(
+        "If this column's value is visible in the images, a model can use it instead of the "
+        "class. Name the column in --groups to score each group separately and to balance the "
+        "groups."
+    ),
     measure=measure,
     needs="a table with more columns",
     in_pixels=False,

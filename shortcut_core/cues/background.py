@@ -1,7 +1,7 @@
-"""`background`: what the surroundings tell, with the subject hidden.
+"""`background`: whether the surroundings predict the label when the subject is hidden.
 
-With a vision-language encoder the subject has a mask. Otherwise the middle of the picture stands
-for it.
+With a vision-language encoder, the subject is hidden by a segmentation mask. Otherwise the centre
+of the image is hidden.
 """
 
 from collections.abc import Callable
@@ -25,15 +25,15 @@ from shortcut_core.cues.swaps import blend_inside, blended, copy_inside
 from shortcut_core.data.images.pixels import measure_each, thumbnail, to_bytes
 from shortcut_core.encoders.masks import SubjectMasks
 
-RING_SHARE = 1 / 7  # Of each side, which leaves about half of the picture.
+RING_SHARE = 1 / 7  # The ring's width as a share of each side. It covers about half of the image.
 _GREY = 128
 _LEVELS = 4
 
-MEASURES = (Measure("surroundings", "have their own kind of surroundings"),)
+MEASURES = (Measure("surroundings", "have a distinctive background"),)
 
 
 def ring(height: int, width: int) -> np.ndarray:
-    """The mask of the surroundings, [H, W]."""
+    """Returns the mask [H, W] of the band along the image's edges."""
     top, left = (max(1, round(side * RING_SHARE)) for side in (height, width))
     mask = np.ones((height, width), bool)
     mask[top:-top, left:-left] = False
@@ -41,13 +41,13 @@ def ring(height: int, width: int) -> np.ndarray:
 
 
 def _corners(height: int, width: int) -> np.ndarray:
-    """The mask outside an oval that rounds off the corners of the ring's opening."""
+    """Returns the mask outside an oval, which rounds off the ring's inner corners."""
     rows, columns = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
     return np.hypot(rows, columns) > 1.1 * (1 - 2 * RING_SHARE)
 
 
 def _plain_features(image: np.ndarray) -> list[float]:
-    """The colors and the roughness of the surroundings, for an audit with no backbone."""
+    """Returns color and texture statistics of the ring, for an audit with no backbone."""
     small = thumbnail(image)
     mask = ring(*small.shape[:2])
     pixels = small[mask]
@@ -57,7 +57,7 @@ def _plain_features(image: np.ndarray) -> list[float]:
     shares = np.bincount(bins, minlength=_LEVELS ** small.shape[-1]) / len(pixels)
     down = np.abs(np.diff(small, axis=0))[mask[1:] & mask[:-1]]
     across = np.abs(np.diff(small, axis=1))[mask[:, 1:] & mask[:, :-1]]
-    # Medians, so that the tip of an object that reaches into the ring does not count.
+    # Quartiles, so that the tip of an object that reaches into the ring has no effect.
     typical = [np.percentile(part, [25, 50, 75], axis=0).ravel() for part in (pixels, down, across)]
     return [*np.sqrt(np.where(shares > 0.1, shares, 0)), *np.concatenate(typical)]
 
@@ -67,7 +67,7 @@ def _nearest_outside(hole: np.ndarray) -> np.ndarray:
 
 
 def mirrored_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
-    """Fills a hole with the reflection of what lies round it. A flat fill would show its shape."""
+    """Fills a hole by reflecting the pixels around it. A flat fill would reveal its shape."""
     if hole.all():
         return np.full_like(image, _GREY)
     nearest = _nearest_outside(hole)
@@ -76,7 +76,7 @@ def mirrored_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     return image[tuple(nearest[:, opposite[0], opposite[1]])]
 
 
-def _smeared_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
+def _inpainted(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     if hole.all():
         return np.full_like(image, _GREY)
     window = max(3, min(hole.shape) // 12)
@@ -118,9 +118,11 @@ def _by_masks(evidence: Evidence, masks: SubjectMasks, encoder: Features) -> Rea
     def swap(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.where(masks(images, margin=0.5)[..., None], images, surroundings(donors))
 
-    def set_down(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Blends each subject into its donor's surroundings, mirrored and smoothly filled."""
-        grounds = np.array(list(map(_smeared_into, donors, masks(donors, margin=1))))[:, :, ::-1]
+    def blend_onto_donor(
+        images: np.ndarray, donors: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Blends each subject into its donor's background, which is inpainted and mirrored."""
+        grounds = np.array(list(map(_inpainted, donors, masks(donors, margin=1))))[:, :, ::-1]
         return to_bytes(np.array(list(map(blended, grounds, images, masks(images, margin=0.5)))))
 
     images = evidence.split.images
@@ -130,8 +132,8 @@ def _by_masks(evidence: Evidence, masks: SubjectMasks, encoder: Features) -> Rea
         Precedence.BACKGROUND,
         embedding=_embed(encoder, surroundings, images),
         swap=swap,
-        test_edits=(set_down,),
-        # The ring needs no mask of the edited image, and so checks the masks too.
+        test_edits=(blend_onto_donor,),
+        # The ring needs no mask of the edited image, so this also checks that the masks work.
         remeasure=partial(_embed, encoder, _ring_view),
         view=surroundings,
         outline=masks,
@@ -139,9 +141,9 @@ def _by_masks(evidence: Evidence, masks: SubjectMasks, encoder: Features) -> Rea
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """The backbone's features of each image with its subject hidden."""
+    """Returns the backbone's features of each image with its subject hidden."""
     if min(evidence.split.images.shape[1:3]) < 7:
-        raise NotMeasurable("Images under 7 px are too small to have surroundings.")
+        raise NotMeasurable("Images under 7 px are too small to have a background.")
     if not evidence.has_subjects:
         raise NotMeasurable(NO_SUBJECT)
     if evidence.masks is None or evidence.words is None:
@@ -151,11 +153,13 @@ def measure(evidence: Evidence) -> list[Reading]:
 
 CUE = Cue(
     name="background",
-    summary="The surroundings, without the object",
+    summary="The surroundings, with the subject hidden",
     noun="the background",
-    advice="Ask whether each class will keep to its usual surroundings in use. If not, collect "
-    "each class in the others' surroundings. Any part of the subject that was not hidden counts "
-    "too, so look at the pictures.",
+    advice=(
+        "Decide whether each class will still have its usual background in deployment. If not, "
+        "collect images of each class on the other classes' backgrounds. Check the pictures too: "
+        "any part of the subject that was not hidden counts as background."
+    ),
     measure=measure,
     uses_words=True,
     swap_moves_subject=True,

@@ -1,4 +1,4 @@
-"""Turns facts about images, such as their format or their hospital, into measures."""
+"""Turns categorical facts about images, such as their format or hospital, into measures."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _FEWEST_IMAGES = 3
 def indicators(
     name: str, values: Sequence[str], phrase: Callable[[str], str]
 ) -> tuple[list[Measure], np.ndarray]:
-    """One measure for each common value, and [N, k] that is 1 where an image has it."""
+    """Returns a measure for each common value, and indicators [N, k] of the images that have it."""
     counts = Counter(values).most_common(MOST_VALUES)
     common = [value for value, count in counts if _FEWEST_IMAGES <= count < len(values)]
     position = {value: index for index, value in enumerate(common)}

@@ -1,6 +1,7 @@
-"""`cluster`: kinds of image that go with the classes, such as two materials or two laboratories.
+"""`cluster`: kinds of image that correlate with the class, such as two materials or two sites.
 
-They are found in an encoder's features, and need no name. `conditions.clusters` has the method.
+The kinds are clusters of an encoder's features, so nobody has to name them. The method is in
+`conditions.clusters`.
 """
 
 import dataclasses
@@ -17,7 +18,7 @@ from shortcut_core.report.wording import ORDINALS
 
 
 def kind_name(code: int) -> str:
-    """What sentences call a kind: "the first kind" for 0."""
+    """Returns a kind's name in sentences, such as "the first kind" for code 0."""
     return f"the {ORDINALS[code]} kind"
 
 
@@ -26,7 +27,7 @@ def _measures(count: int) -> tuple[Measure, ...]:
 
 
 def _in_class_order(kinds: Kinds) -> Kinds:
-    """Numbers the kinds so that the first class's usual kind is the first."""
+    """Renumbers the kinds so that the first class's most common kind comes first."""
     old = kinds.conditions
     usual = old.usual[np.unique(old.labels)].tolist()
     order = list(dict.fromkeys([*usual, *range(len(kinds.bias))]))
@@ -37,17 +38,17 @@ def _in_class_order(kinds: Kinds) -> Kinds:
 
 
 def _plain_clusters(features: np.ndarray, evidence: Evidence) -> Reading:
-    """The clusters of k-means. They bound how far the kinds could go with the classes."""
+    """Returns k-means clusters, which bound how strongly any kinds could predict the class."""
     count = min(len(evidence.classes), MOST_KINDS, len(np.unique(features, axis=0)))
     clusters = KMeans(count, n_init=3, random_state=evidence.seed).fit_predict(features)
     return Reading(_measures(count), one_hot(clusters, count), Precedence.KIND)
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """One reading, with a score for each kind. It has `kinds` if they go with the classes."""
+    """Returns one reading with a score for each kind. `kinds` is set if they predict the class."""
     encoder = evidence.words.encoder if evidence.words else evidence.features
     if encoder is None:
-        raise NotMeasurable("Sorting the images into kinds needs a pretrained --backbone.")
+        raise NotMeasurable("Clustering the images into kinds needs a pretrained --backbone.")
     split, pooled = evidence.split, encoder.pooled(evidence.split.images)
     features = standardized(pooled)
     found = find_kinds(features, split.labels, len(evidence.classes), split.sources, evidence.seed)
@@ -72,11 +73,15 @@ def measure(evidence: Evidence) -> list[Reading]:
 
 CUE = Cue(
     name="cluster",
-    summary="Kinds of image that go with the class: two materials, two laboratories",
+    summary=(
+        "Kinds of image that correlate with the class, such as two materials or two laboratories"
+    ),
     noun="the kind of image",
-    advice="Look at the rows of pictures, and work out what the kinds are: a material, a device or "
-    "a site, for instance. If any class can be of any kind in use, repair the model, and collect "
-    "more images like those in the rare rows.",
+    advice=(
+        "Look at the rows of pictures to see what distinguishes the kinds, such as a material, a "
+        "device or a site. If every class can be of every kind in deployment, repair the model, "
+        "and collect more images like those in the rows that have few."
+    ),
     measure=measure,
     needs="a backbone",
     uses_words=True,

@@ -25,18 +25,18 @@ MEASURES = (
     ),
     Measure("saturation", "are more saturated", "are greyer", usual=0.2),
     Measure("variety", "have more varied colors", "have nearly a single hue", usual=0.3),
-    *(Measure(f"share_{hue.replace(' ', '_')}", f"hold more {hue}") for hue in _HUES),
+    *(Measure(f"share_{hue.replace(' ', '_')}", f"contain more {hue}") for hue in _HUES),
 )
 
 
 def _balance(levels: np.ndarray) -> list[float]:
-    """Red against blue, and green against both, as logarithms of three channels' levels."""
+    """Returns the log ratios of red to blue, and of green to both, for three channel levels."""
     red, green, blue = np.log(levels + 0.02 * levels.mean() + 1e-4)
     return [beyond(red - blue, _VISIBLE), beyond(green - (red + blue) / 2, _VISIBLE)]
 
 
-def _split(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Intensity [n, 1]; the line, [2, 3], that best gives chroma from it; and what is left."""
+def _chroma_fit(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns intensity [n, 1], a linear fit [2, 3] of chroma to intensity, and its residual."""
     grey = pixels.mean(1, keepdims=True)
     chroma, centred = pixels - grey, grey - grey.mean()
     slope = (centred * chroma).mean(0) / (centred.var() + 1e-4)
@@ -46,7 +46,7 @@ def _split(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _measure(small: np.ndarray) -> list[float]:
     pixels = small.reshape(-1, 3)
-    grey, _, varied = _split(pixels)
+    grey, _, varied = _chroma_fit(pixels)
     shadows, highlights = np.percentile(pixels, [3, 97], axis=0)
     edges = sum(np.abs(np.diff(small, axis=axis)).sum((0, 1)) for axis in (0, 1)) / len(pixels)
     wheel = pixels @ _WHEEL
@@ -65,15 +65,15 @@ def _measure(small: np.ndarray) -> list[float]:
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Keeps the image's intensity, and takes the donor's cast and its amount of color."""
-    grey, _, varied = _split(image.reshape(-1, 3).astype(np.float32) / 255)
-    _, line, donor_varied = _split(donor.reshape(-1, 3).astype(np.float32) / 255)
+    """Keeps the image's intensity, and gives it the donor's color cast and saturation."""
+    grey, _, varied = _chroma_fit(image.reshape(-1, 3).astype(np.float32) / 255)
+    _, line, donor_varied = _chroma_fit(donor.reshape(-1, 3).astype(np.float32) / 255)
     gain = min(2.0, donor_varied.std() / (varied.std() + 1e-4))
     return 255 * (grey + line[0] + grey * line[1] + gain * varied).reshape(image.shape)
 
 
-def _turned_hue(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Turns the image's main hue to the donor's, and gives it as much colour."""
+def _rotated_hue(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rotates the image's main hue to the donor's, and matches the donor's saturation."""
     own, wanted = image @ _WHEEL, donor @ _WHEEL
     turn = np.angle(np.sum(wanted * np.abs(wanted))) - np.angle(np.sum(own * np.abs(own)))
     gain = min(2.0, np.abs(wanted).sum() / (np.abs(own).sum() + 1e-6))
@@ -82,7 +82,7 @@ def _turned_hue(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) 
 
 
 def _matched_channels(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gives each channel the donor's histogram, and then the image its own intensity again."""
+    """Gives each channel the donor's histogram, then restores the image's own intensity."""
     matched = np.stack([matched_histogram(image[..., c], donor[..., c]) for c in range(3)], -1)
     return matched + (intensity(image) - intensity(matched))[..., None]
 
@@ -94,7 +94,7 @@ def _white_balanced(image: np.ndarray, donor: np.ndarray, rng: np.random.Generat
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """Four estimates of the white balance, the amount of color, and the share of each hue."""
+    """Measures four estimates of the white balance, the saturation, and the share of each hue."""
     images = evidence.split.images
     if images.shape[-1] == 1:
         raise NotMeasurable("The images are grey, so they have no color to check.")
@@ -115,7 +115,7 @@ def measure(evidence: Evidence) -> list[Reading]:
             Precedence.COLOR,
             middle=lambda: measure_each(images, of_middle),
             swap=pairwise(_swap_one),
-            test_edits=tuple(map(pairwise, (_turned_hue, _matched_channels, _white_balanced))),
+            test_edits=tuple(map(pairwise, (_rotated_hue, _matched_channels, _white_balanced))),
             remeasure=measure_all,
         )
     ]
@@ -125,8 +125,11 @@ CUE = Cue(
     name="color",
     summary="Tint, white balance and saturation",
     noun="the color",
-    advice="If the color belongs to the object, it is fair to use. If it comes from a camera, a "
-    "stain or a light, balance the sources or train with the color varied.",
+    advice=(
+        "If the color is a property of the object, a model may use it. If it comes from a "
+        "camera, a stain or the lighting, collect each class from each source, or train with "
+        "color augmentation."
+    ),
     measure=measure,
     needs="color images",
     swap_keeps_layout=True,

@@ -1,14 +1,16 @@
-"""`concept`: any other recurring patch that goes with a class, found in a backbone's features."""
+"""`concept`: any other recurring patch that correlates with a class, in a backbone's features."""
 
 from shortcut_core.cues.cue import NO_SUBJECT, Cue, Evidence, NotMeasurable, Precedence, Reading
 from shortcut_core.cues.prototypes import patch_readings
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """For each class, the patch that tells it best. With masks, it must not be the subject."""
+    """Finds the patch that best predicts each class. With masks, the subject is excluded."""
     assert evidence.features is not None
     if not evidence.has_subjects:
-        raise NotMeasurable(f"{NO_SUBJECT} So a patch cannot be told from the subject.")
+        raise NotMeasurable(
+            f"{NO_SUBJECT} So a recurring patch cannot be distinguished from the subject."
+        )
     masks, phrase = evidence.masks, "share a recurring patch, which may be the subject itself"
     if masks is not None:
         phrase = "share a recurring patch beside the subject"
@@ -24,10 +26,13 @@ def measure(evidence: Evidence) -> list[Reading]:
 
 CUE = Cue(
     name="concept",
-    summary="Any other recurring patch that goes with a class",
+    summary="Any other recurring patch that correlates with a class",
     noun="a recurring patch",
-    advice="Look at the crops. If they show the subject, all is well. If they show something that "
-    "only comes with it, collect images of the class without that, and of the others with it.",
+    advice=(
+        "Look at the crops. If they show the subject, there is no problem. If they show "
+        "something that only accompanies the subject, collect images of this class without it, "
+        "and images of the other classes with it."
+    ),
     measure=measure,
     needs="a backbone",
     needs_encoder=True,

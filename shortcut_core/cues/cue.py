@@ -1,6 +1,7 @@
-"""What a Cue is: a kind of shortcut that can be measured, and often moved between images.
+"""Defines Cue: a kind of shortcut that can be measured, and often moved between images.
 
-A cue only measures. Whether a measure tells the class is judged elsewhere, alike for all cues.
+A cue only measures. The audit then tests whether a measure predicts the label, in the same way for
+every cue.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,41 +19,42 @@ from shortcut_core.encoders.masks import STUDIED_IMAGES, SubjectMasks
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.encoders.vocabulary import WITHOUT_SUBJECT
 
-# (images, donors, rng) -> images that keep their content and bear their donors' cue.
-# All are uint8 [n, H, W, C], at the size of the images that were measured.
+# (images, donors, rng) -> images that keep their own content but have their donors' cue. All are
+# uint8 [n, H, W, C], at the size of the images that were measured.
 Swap = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
 NO_SUBJECT = (
-    "These pictures have no subject to cut out of its surroundings: they look like landscapes, "
-    "textures, scans or cropped faces."
+    "These images have no subject that can be separated from a background: they look like "
+    "landscapes, textures, scans or cropped faces."
 )
 
 
 class NotMeasurable(Exception):
-    """The data lacks what a cue needs. The message is a sentence that says what."""
+    """The data lacks something that a cue needs. The message is a sentence that names it."""
 
 
 class Features(Protocol):
-    """A pretrained backbone's view of images."""
+    """A pretrained backbone that computes features of images."""
 
     def pooled(self, images: Rows, /) -> np.ndarray:
-        """One vector an image, [N, D]."""
+        """Returns one vector for each image, [N, D]."""
 
     def patches(self, images: Rows, /) -> Rows:
-        """One vector a patch, [N, h, w, D]."""
+        """Returns one vector for each patch, [N, h, w, D]."""
 
 
 class Precedence(IntEnum):
-    """Which of two cues is the likelier cause, when they mark the same images about as well.
+    """Ranks cues as causes, for when two of them pick out the same images about equally well.
 
-    The lower comes first: a black border also darkens, and darkening draws no border.
+    The lower value is the likelier cause. For example, a black border also darkens an image, but
+    darkening an image does not draw a border.
     """
 
-    STYLE = auto()  # What a phrase says of the whole picture, such as "a cartoon".
+    STYLE = auto()  # A phrase about the whole image, such as "a cartoon".
     FRAME = auto()
     FIXED_MARK = auto()
     MOVING_MARK = auto()
-    VARYING_MARK = auto()  # One that is turned or resized too.
+    VARYING_MARK = auto()  # A mark that is also rotated or resized.
     FRAMING = auto()
     FILE_SHAPE = auto()
     COLOR = auto()
@@ -61,28 +63,30 @@ class Precedence(IntEnum):
     SPREAD_MARK = auto()
     SOURCE = auto()
     BACKGROUND = auto()
-    SCENE = auto()  # What a phrase says of a part of it, such as "on snow".
-    SURROUNDINGS_ONLY = auto()  # A change of color, exposure or quality that spares the middle.
+    SCENE = auto()  # A phrase about a part of the image, such as "on snow".
+    # A change of color, exposure or quality that leaves the centre alone.
+    SURROUNDINGS_ONLY = auto()
     CONCEPT = auto()
-    KIND = auto()  # Clusters of features. `audit.kind_causes` gives them their place.
+    KIND = auto()  # Clusters of features. The audit ranks them separately.
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The training images that a cue is handed. Every array has one row an image."""
+    """The training images that a cue measures. Every array has one row per image."""
 
     split: Split
     classes: tuple[str, ...]
-    class_sizes: Sequence[int]  # Among all the training images, of which these may be a sample.
-    folds: np.ndarray  # Whatever is learned from labels must score the other folds' images.
+    class_sizes: Sequence[int]  # In the whole training split, of which `split` may be a sample.
+    folds: np.ndarray  # Anything fitted to the labels must score only images of other folds.
     features: Features | None
     seed: int
-    grey_ranges: Mapping[str, Sequence[float]]  # The dataset's, for reading its files again.
-    words: Phrasebook | None = None  # With a vision-language encoder.
+    # `Dataset.grey_ranges`, for reading the files again.
+    grey_ranges: Mapping[str, Sequence[float]]
+    words: Phrasebook | None = None  # None without a vision-language encoder.
 
     @cached_property
     def masks(self) -> SubjectMasks | None:
-        """None without `words`, which alone can say whether there is a subject to look for."""
+        """The subject masks, or None if the images have no subject or there is no `words`."""
         if self.words is None or not self.has_subjects:
             return None
         studied = self.split.sample_by_content(STUDIED_IMAGES)
@@ -90,19 +94,20 @@ class Evidence:
 
     @cached_property
     def has_subjects(self) -> bool:
-        """False for landscapes, textures, scans and the like, if `words` can tell."""
+        """False if `words` recognises the images as landscapes, textures, scans or the like."""
         if self.words is None:
             return True
-        self.words.encoder.patches(self.split.images)  # Masks need these, and one pass gives both.
+        # Masks need the patches, and this also caches the pooled features.
+        self.words.encoder.patches(self.split.images)
         return bool(self.words.share_of(WITHOUT_SUBJECT, self.split.images).mean() < 0.5)
 
 
 @dataclass(frozen=True)
 class Measure:
-    """One number for each image, and the words for it.
+    """A number that is measured in each image, and the words that describe high and low values.
 
     `high` and `low` complete the sentence "Images of 'dog' ...". A measure with no `low` is the
-    presence of something, whose absence marks no class.
+    presence of something, and its absence is never reported as a shortcut.
     """
 
     name: str
@@ -113,31 +118,34 @@ class Measure:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a cue measured. A cue that finds several things gives one reading for each.
+    """A cue's measurements of the images. A cue that finds several things returns one for each.
 
     Attributes:
       measures: The meaning of each column of `values`.
-      values: [n, k]. A measure that is learned from labels must be proved on other images.
-      precedence: Its place among possible causes.
-      about: The classes that it was made to tell. None for all.
-      embedding: [n, D], if only a combination of many numbers says anything. The judge fits one.
-      middle: Gives `values` for the middle of each image, for a cue that should pervade it.
-      swap: Moves the cue between images, for a repair to train on. None if nothing can.
-      extra_swaps: More for a new last layer to train on, where `swap` moves only a part.
-      test_edits: Other ways to move it, which no repair trains on. Models are tested with these.
-      remeasure: Measures new images, [n, k], to show that a test edit has moved the cue.
-      mask: bool [H, W], for a cue with a fixed place.
+      values: [n, k]. A measure that is fitted to the labels must give out-of-fold values.
+      precedence: Its rank as a possible cause of other findings.
+      about: The classes that it was fitted to predict, or None for all classes.
+      embedding: [n, D], for a cue that no single number captures. The audit fits a classifier to
+        it.
+      middle: Computes `values` on the centre of each image, for a cue that should affect the whole
+        image.
+      swap: Moves the cue between images, for a repair to train on. None if it cannot be moved.
+      extra_swaps: Further swaps for training a last layer, if `swap` moves only part of the cue.
+      test_edits: Other ways to move the cue, which are used to test models and never to train.
+      remeasure: Measures new images, [n, k], to check that a test edit has moved the cue.
+      mask: bool [H, W], for a cue that is always in the same position.
       boxes: [n, 4]: top, left, bottom and right, in pixels, of the cue in each image.
       picture: uint8 [h, w, C]: the mark as recovered from the data.
-      view: Turns images into what the measure saw of them.
-      clearest: [n]: how clearly each image shows the cue, if `values` do not say.
+      view: Turns images into what was measured, such as the background alone.
+      clearest: [n]: how clearly each image shows the cue, if that differs from `values`.
       column: The manifest's column that was read, if one was.
-      is_captioned: Whether the measures do not show in a picture, and so are written under it.
-      outline: Gives the mask of the subject in some images, [n, H, W], for pictures.
-      phrase: The words that were looked for, if the one measure is their probability.
-      instead: What images without the phrase most often have in its place.
-      is_asked: Whether the user asked about it, so that it is reported even if it is clear.
-      kinds: The clusters that `values` score, if they go with the classes.
+      is_captioned: Whether the measures are invisible in an image, so that reports write them under
+        it.
+      outline: Returns the subject masks [n, H, W] of some images, for the report's pictures.
+      phrase: The phrase that was looked for, if the only measure is that phrase's probability.
+      instead: The most common alternative phrase among the images that lack `phrase`.
+      is_asked: Whether the user asked about it, in which case it is reported even if not found.
+      kinds: The clusters that `values` score, if they correlate with the classes.
     """
 
     measures: tuple[Measure, ...]
@@ -166,11 +174,11 @@ class Reading:
 
 @dataclass(frozen=True)
 class Claim:
-    """What was found of one class, for a cue to put in its own words."""
+    """A finding about one class, from which a cue can write its own headline."""
 
-    name: str
+    name: str  # The class's name.
     reading: Reading
-    share: float  # Of the class's images.
+    share: float  # The share of the class's images that have the cue.
     strength: float
 
 
@@ -180,28 +188,29 @@ class Cue:
 
     Attributes:
       name: Its public name, as in `--remove=NAME`.
-      summary: What people meet, in a line.
-      noun: What sentences call it: "the frame".
+      summary: One line on what it detects, for help and docs.
+      noun: Its name in sentences, such as "the frame".
       advice: What to do when it is found.
-      measure: Reads the evidence. It gives no reading if it searched and saw no candidate, and
-        raises NotMeasurable if it could not search.
-      needs: What it cannot be checked without.
-      in_pixels: Whether a model can see it. If not, it is cheap, and is handed every image.
-      needs_encoder: Whether it cannot be measured without a pretrained backbone.
-      uses_words: Whether it is better for a vision-language encoder, or needs one.
-      needs_words: Whether it needs one.
-      on_request: Whether `fix` measures and removes it only if it is named.
+      measure: Measures the images. It returns no readings if it searched and found no candidate,
+        and raises NotMeasurable if it could not search.
+      needs: The input that it requires, in words, such as "color images".
+      in_pixels: Whether it is in the pixels, where a model can see it. Other cues are cheap to
+        measure, so they get every image and not a sample.
+      needs_encoder: Whether it requires a pretrained backbone.
+      uses_words: Whether it uses a vision-language encoder when there is one.
+      needs_words: Whether it requires a vision-language encoder.
+      on_request: Whether `fix` measures and removes it only if the user names it.
       may_be_subject: Whether it is often the subject itself. It is then reported after all other
         causes, and fails --fail_above only if --cues names it.
-      explains: The kinds of finding that it brings about, even where they measure stronger.
-      is_one_thing: Whether its readings are signs of one thing, which is told once for a class.
-      headline: Gives the verdict's clause for a finding, or None for the usual one.
-      swap_moves_subject: Whether its swap takes parts of the subject along. Real images then
-        judge a repair, where there are enough of them.
-      swap_keeps_layout: Whether its swap leaves everything in its place, and so costs little.
+      explains: The kinds of finding that it causes, even when those measure as stronger.
+      is_one_thing: Whether all its readings have one cause, so only one is reported for a class.
+      headline: Returns a finding's clause in the verdict, or None for the default clause.
+      swap_moves_subject: Whether its swap can also move parts of the subject. If so, a repair is
+        judged on real images when there are enough of them.
+      swap_keeps_layout: Whether its swap moves nothing in the image, and so costs little accuracy.
       hides_subject: Whether its reading's `view` is the picture without the subject.
-      plant: Gives a uint8 image an example of the cue. It makes the benchmark's tasks NAME_95
-        and NAME_100.
+      plant: Adds an example of the cue to a uint8 image. The benchmark uses it to make the tasks
+        NAME_95 and NAME_100.
     """
 
     name: str

@@ -37,7 +37,7 @@ def _measure(small: np.ndarray) -> list[float]:
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gives the image the mean and the deviation of the donor's intensity."""
+    """Gives the image the mean and standard deviation of the donor's intensity."""
     own, wanted = intensity(image), intensity(donor)
     gain = min(4.0, wanted.std() / (own.std() + 1e-3))
     return (image - own.mean()) * gain + wanted.mean()
@@ -55,7 +55,7 @@ def _measure_all(images: Rows) -> np.ndarray:
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """The tones of a thumbnail, on which blur and noise have no effect."""
+    """Measures the tones of a thumbnail, which blur and noise do not affect."""
 
     images = evidence.split.images
     return [
@@ -75,8 +75,11 @@ CUE = Cue(
     name="exposure",
     summary="Brightness and contrast",
     noun="the exposure",
-    advice="Ask whether the classes will be lit or processed differently in use. If not, process "
-    "all images alike, or train with brightness and contrast varied.",
+    advice=(
+        "Decide whether the classes will still differ in lighting or processing in deployment. "
+        "If not, process all images in the same way, or train with brightness and contrast "
+        "augmentation."
+    ),
     measure=measure,
     swap_keeps_layout=True,
 )

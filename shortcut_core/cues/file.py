@@ -1,4 +1,4 @@
-"""`file`: the marks of a source in the files themselves, which show without opening a picture."""
+"""`file`: file names and headers that reveal where the images came from."""
 
 import re
 from collections.abc import Sequence
@@ -21,9 +21,10 @@ _IDENTIFIER = re.compile(r"(?<![a-z0-9])(?=[a-z]*\d)(?=\d*[a-z])[a-f0-9]{6,}(?![
 
 
 def name_pattern(path: str, label: str) -> str:
-    """A file's name without what is particular to it: "IMG_0042.JPG" gives "img_#".
+    """Returns a file name with its numbers and ids masked: "IMG_0042.JPG" gives "img_#".
 
-    The image's own class is taken out too. "cat.7.jpg" is how it was labelled, not its source.
+    The image's class is masked too, since "cat" in "cat.7.jpg" is a label and not a sign of the
+    source.
     """
     stem = Path(path).stem.casefold()
     if words := re.findall(r"[^\W_]+", label.casefold()):
@@ -48,7 +49,7 @@ def _reading(parts: Sequence[tuple[Sequence[Measure], np.ndarray]], rank: Preced
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """One reading for the files' shapes, one for how they were saved, and one for their names."""
+    """Returns readings for the files' dimensions, for their encoding and camera, and for names."""
     split = evidence.split
     if split.names is None:
         raise NotMeasurable("The images came as arrays, so there are no files to check.")
@@ -70,7 +71,9 @@ def measure(evidence: Evidence) -> list[Reading]:
         indicators(
             "camera",
             [f.camera or "" for f in facts],
-            lambda camera: f"come from the device {camera!r}" if camera else "name no device",
+            lambda camera: (
+                f"come from the device {camera!r}" if camera else "have no device in their metadata"
+            ),
         ),
     ]
     labels = [evidence.classes[label] for label in split.labels]
@@ -97,9 +100,11 @@ def _headline(claim: Claim) -> str | None:
 CUE = Cue(
     name="file",
     summary="Format, size, channels, JPEG tables, camera, a pattern in the names",
-    noun="the kind of file",
-    advice="A model sees no header, but it can "
-    "see what a source does to the pixels. Collect each class from each source.",
+    noun="the file metadata",
+    advice=(
+        "A model cannot see file names or headers, but it can see the traces that a camera or an "
+        "export leaves in the pixels. Collect each class from each source."
+    ),
     measure=measure,
     needs="image files",
     in_pixels=False,

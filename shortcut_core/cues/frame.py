@@ -42,14 +42,14 @@ MEASURES = (
 class _Band:
     """A strip along one side."""
 
-    plain: float  # The share of its length along which a plain strip ends in a straight edge.
+    plain: float  # The share of the side where a plain strip ends in a straight edge.
     depth: int
     color: np.ndarray
-    inset: float  # The same for a narrow strip with any content.
+    inset: float  # The same share, for a narrow strip that need not be plain.
 
 
 def _band(image: np.ndarray) -> _Band:
-    """The band along the top."""
+    """Measures the strip along the top of an image."""
     deepest = max(2, int(_DEEPEST_BAND * len(image)))
     step = max(1, image.shape[1] // 64)
     lines = np.moveaxis(image[: deepest + 3, ::step], -1, 0).astype(np.int16, order="C")
@@ -57,11 +57,11 @@ def _band(image: np.ndarray) -> _Band:
     flat = (np.abs(lines - colors).max(0) <= _SAME_TONE).mean(1)
     # Resizing and compression smear an edge, so lines two apart are compared.
     steps = (np.abs(lines[:, 2:] - lines[:, :-2]).max(0) > _SAME_TONE)[:deepest]
-    # The top of an object on a plain ground is an edge too, but a short one.
+    # The top of an object on a plain background is an edge too, but a short one.
     span = 1 - (steps.argmax(1) + steps[:, ::-1].argmax(1)) / steps.shape[1]
     edge = np.where(span >= _SHORTEST_EDGE, steps.mean(1), 0)
     plain = np.where(np.minimum.accumulate(flat[:deepest]) >= 0.85, edge, 0)
-    # The innermost line that is nearly the best, as an edge shows in two lines running.
+    # An edge shows in two consecutive lines, so take the innermost line that is nearly the best.
     last = np.flatnonzero(plain >= 0.9 * plain.max())[-1]
     narrow = max(2, int(_DEEPEST_PATTERN * len(image)))
     inset = beyond(edge[:narrow].max() - np.median(edge), 0.35)
@@ -72,7 +72,7 @@ def _band(image: np.ndarray) -> _Band:
 
 
 def _bands(image: np.ndarray) -> list[_Band]:
-    """In the order of _SIDES."""
+    """Measures the strips along all four sides, in the order of _SIDES."""
     return [_band(np.rot90(image, turns)) for turns in range(4)]
 
 
@@ -85,16 +85,16 @@ def _radii(height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _vignette(image: np.ndarray) -> float:
-    """The k for which brightness best falls as exp(-k r^2), with r = 1 at the middle of a side.
+    """Fits k in brightness = exp(-k r^2), where r is 1 at the middle of a side.
 
-    It is a robust fit to the slopes of the logarithm. An object's edges are few, and count for
-    little, while a vignette tilts every pixel (Zheng et al., 2008).
+    This is a robust fit to the gradients of log brightness. An object's edges cover few pixels and
+    get little weight, while a vignette changes the gradient at every pixel (Zheng et al., 2008).
     """
     level = np.log(intensity(thumbnail(image)) + 0.025)
     rows, columns, radius = _radii(*level.shape)
     used = (radius > 0.3) & (radius < 1.25)
     slopes = np.stack(np.gradient(level, rows[:, 0], columns[0]), -1)[used]  # [n, 2]
-    # The last two unknowns take up an even tilt, such as a sky above the ground.
+    # The last two unknowns absorb a uniform gradient, such as a sky above the ground.
     design = np.zeros((*slopes.shape, 3))
     design[..., 0], design[..., 1:] = -2 * np.stack([rows, columns], -1)[used], np.eye(2)
     fitted = np.zeros(3)
@@ -106,7 +106,7 @@ def _vignette(image: np.ndarray) -> float:
 
 
 def _blank_corners(image: np.ndarray) -> np.ndarray | None:
-    """Their mask, if all four corners have one color that the middles of the sides lack."""
+    """Returns the corners' mask if all four have one color that the middles of the sides lack."""
     height, width = image.shape[:2]
     corners = image[[0, 0, -1, -1], [0, -1, 0, -1]].astype(np.int16)
     color = np.median(corners, axis=0).astype(np.int16)
@@ -144,7 +144,7 @@ def _measure(image: np.ndarray) -> list[float]:
 
 
 def _frame_mask(image: np.ndarray, narrowest: int = 0) -> np.ndarray:
-    """Marks an image's bands, each at least so wide, and its blank corners."""
+    """Returns the mask of the blank corners and of the strips, each at least `narrowest` wide."""
     mask = np.zeros(image.shape[:2], bool)
     for turns, band in enumerate(_bands(image)):
         np.rot90(mask, turns)[: max(narrowest, band.depth)] = True
@@ -153,30 +153,31 @@ def _frame_mask(image: np.ndarray, narrowest: int = 0) -> np.ndarray:
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Takes the donor's vignette and frame. The image's own frame is filled from inside it.
+    """Gives the image the donor's vignette and frame.
 
-    Filling it with the donor's pixels would leave a seam, which looks like a frame too.
+    The image's own frame is filled by reflecting its interior. Filling it with the donor's pixels
+    would leave a seam, which would look like another frame.
     """
     radius = _radii(*image.shape[:2])[2]
     gain = np.exp(np.minimum((_vignette(image) - _vignette(donor)) * radius**2, 1.5))
     own, given = _frame_mask(image), _frame_mask(donor)
     if own.any():
         image = mirrored_into(image, ndimage.binary_dilation(own))
-    if given.any() or not own.any():  # A frame may be too thin to have been seen.
+    if given.any() or not own.any():  # The donor's frame may be too thin to detect.
         given = _frame_mask(donor, max(1, round(_NARROWEST_SWAP * min(image.shape[:2]))))
     return np.where(given[..., None], donor, image * gain[..., None])
 
 
 def _inside(image: np.ndarray) -> tuple[slice, slice]:
-    """The rows and columns within an image's bands."""
+    """Returns the rows and columns inside an image's frame."""
     top, right, bottom, left = (band.depth for band in _bands(image))
     return slice(top, image.shape[0] - bottom), slice(left, image.shape[1] - right)
 
 
 def _reframed(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Cuts the picture out of its own frame, and fits it into a plain copy of the donor's.
+    """Crops the image out of its own frame, and fits it into a plain copy of the donor's frame.
 
-    It takes only colors from the donor, whose edges may show its subject.
+    Only the frame's colors come from the donor, since its edge pixels may show its subject.
     """
     if (corners := _blank_corners(image)) is not None:
         image = mirrored_into(image, corners)
@@ -192,7 +193,7 @@ def _reframed(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) ->
 
 
 def _relit(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gives the image the donor's brightness, ring by ring, as a share of that in the middle."""
+    """Gives the image the donor's radial brightness profile, relative to the centre."""
     radius = _radii(*image.shape[:2])[2]
     rings = np.digitize(radius, _RING_EDGES).ravel()
     own, wanted = (np.bincount(rings, intensity(p).ravel() + 5) for p in (image, donor))
@@ -222,7 +223,9 @@ CUE = Cue(
     name="frame",
     summary="Borders, letterboxing, dark corners",
     noun="the frame",
-    advice="A frame comes from a device or an export, and says nothing of the subject. Crop it "
-    "from every image, or give it to every class.",
+    advice=(
+        "A frame comes from a device or an export, and has nothing to do with the subject. Crop "
+        "it from every image, or add it to the images of every class."
+    ),
     measure=measure,
 )

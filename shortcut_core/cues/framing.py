@@ -1,7 +1,8 @@
 """`framing`: how much of the picture the subject fills.
 
-Cropping some of the images shows the direction in which that moves an encoder's features. Where
-an image lies along it needs no outline of the subject, so it serves for scans and faces too.
+Cropping a sample of the images gives the direction in which zooming moves an encoder's features.
+The measure is each image's position along that direction. It needs no mask of the subject, so it
+also works for scans and faces.
 """
 
 from functools import partial
@@ -24,9 +25,9 @@ from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.images.reading import to_pillow
 
 _CROPPED_IMAGES = 120
-_ZOOM = 1.35  # Of those, and so the unit of the measure.
+_ZOOM = 1.35  # The zoom of those crops, which is the unit of the measure.
 _MOST_ZOOM = 1.8
-_SHRINKAGE = 1.0  # Of the covariance, in its mean variances.
+_SHRINKAGE = 1.0  # The ridge added to the covariance, in units of its mean variance.
 
 
 def _resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -35,7 +36,7 @@ def _resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def zoomed(image: np.ndarray, factor: float) -> np.ndarray:
-    """Crops the middle, or for a factor under 1 pads with the picture's mirror image."""
+    """Zooms in on the centre. A factor under 1 zooms out, padding by reflection."""
     if factor >= 1:
         return _resized(middle(image, 1 / factor), image.shape)
     rows, columns = (round(side * (1 / factor - 1) / 2) for side in image.shape[:2])
@@ -45,7 +46,7 @@ def zoomed(image: np.ndarray, factor: float) -> np.ndarray:
 
 
 def _randomly_framed(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
-    """Crops at a random place, or for a factor under 1 repeats the edges round a random place."""
+    """Zooms in at a random position. A factor under 1 zooms out, repeating the edge pixels."""
     sides = np.array(image.shape[:2])
     spare = np.abs(np.rint(sides / factor).astype(int) - sides)
     before = rng.integers(spare // 4, spare - spare // 4 + 1)
@@ -57,9 +58,10 @@ def _randomly_framed(image: np.ndarray, factor: float, rng: np.random.Generator)
 
 
 def _direction(encoder: Features, split: Split) -> np.ndarray:
-    """The discriminant of cropped images against whole ones, scaled so that a crop moves it by 1.
+    """Returns the linear discriminant of cropped and whole images, scaled so a crop adds 1.
 
-    The whole ones lose as much sharpness as enlarging costs, or blur would pass for cropping.
+    The whole images are blurred as much as enlarging blurs the crops. Otherwise blur would be
+    mistaken for cropping.
     """
     some, features = (
         split.sample_by_content(_CROPPED_IMAGES).images[:],
@@ -80,7 +82,7 @@ def _closeness(encoder: Features, direction: np.ndarray, images: Rows) -> np.nda
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """How near each image's subject seems."""
+    """Measures how close to the camera each image's subject appears."""
     encoder = evidence.features or (evidence.words and evidence.words.encoder)
     if not encoder:
         raise NotMeasurable("Measuring the framing needs a pretrained --backbone.")
@@ -102,7 +104,7 @@ def measure(evidence: Evidence) -> list[Reading]:
     def reframed(hosts: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.array(list(map(zoomed, hosts, factors(hosts, donors))))
 
-    # Of two classes, one is further away only because the other is nearer.
+    # With two classes, "further" for one would only repeat "nearer" for the other.
     further = "show their subject from further away" if len(evidence.classes) > 2 else None
     measures = (
         Measure(
@@ -128,7 +130,7 @@ CUE = Cue(
     name="framing",
     summary="One class is cropped tighter, or photographed from nearer",
     noun="the framing",
-    advice="Crop all classes by one rule, or train with random crops and padding.",
+    advice="Crop all classes in the same way, or train with random crops and padding.",
     measure=measure,
     needs="a backbone",
     explains=(Precedence.QUALITY, Precedence.FILE_SHAPE),  # A crop is smaller, or was enlarged.

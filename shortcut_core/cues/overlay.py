@@ -1,4 +1,4 @@
-"""`overlay`: a mark that recurs at changing places, such as a watermark, a token or a ruler."""
+"""`overlay`: a mark that recurs in varying positions, such as a watermark, a token or a ruler."""
 
 import numpy as np
 from scipy import ndimage
@@ -24,24 +24,24 @@ from shortcut_core.cues.templates import (
 from shortcut_core.data.images.pixels import each_image, measure_each, to_bytes
 
 SMALLEST_SIDE = 24
-STUDIED_IMAGES = 40  # Images of a class from which its mark is learned, and at most half of them.
+STUDIED_IMAGES = 40  # A class's mark is learned from this many of its images, and at most half.
 _OTHERS = 24
 _SEEDS = 3
 _MARGIN = 6
-_MOVEMENT = 0.08  # The spread of a mark's places, as a share of the side.
+_MOVEMENT = 0.08  # The least spread of a central mark's positions, as a share of the side.
 _JITTER = 0.01
-_SAMENESS = 0.45
-_SMALLEST_MERIT = 0.04
-_AMPLE_MERIT = 0.12
+_MIN_AGREEMENT = 0.45
+_MIN_SCORE_GAP = 0.04
+_AMPLE_SCORE_GAP = 0.12
 _CONFIRMED_SHARE = 0.12
-_WIDE = 0.3  # Shares of the image's area.
-_SUBJECT = 0.2
+_WIDE_AREA = 0.3  # Shares of the image's area.
+_SUBJECT_AREA = 0.2
 _SMALL_SIDE = 32
-_STANDS_OUT = 0.22
+_MIN_LEAD = 0.22
 
 
 def _learn(evidence: Evidence, label: int) -> tuple[MarkTemplate, np.ndarray] | None:
-    """The template that best marks a class, and the positions of the images that it came from."""
+    """Learns a template of a class's mark. Also returns the positions of the images used."""
     split, rng = evidence.split, generator("overlay", evidence.seed, label)
     members = rng.permutation(np.flatnonzero(split.labels == label))
     rest = rng.permutation(np.flatnonzero(split.labels != label))
@@ -52,19 +52,19 @@ def _learn(evidence: Evidence, label: int) -> tuple[MarkTemplate, np.ndarray] | 
     if len(members) <= FEWEST_MEMBERS or len(rest) < 2:
         return None
     own, others = ([Scene(image) for image in split.images[part]] for part in (members, rest))
-    best, best_merit = None, _SMALLEST_MERIT
+    best, best_gap = None, _MIN_SCORE_GAP
     for seed in seeds(own, others, _SEEDS):
-        template, merit = grow(seed, own, others) or (None, 0.0)
-        if template and template.agreement >= _SAMENESS and merit > best_merit:
-            best, best_merit = template, merit
-        if best_merit > _AMPLE_MERIT:
+        template, gap = grow(seed, own, others) or (None, 0.0)
+        if template and template.agreement >= _MIN_AGREEMENT and gap > best_gap:
+            best, best_gap = template, gap
+        if best_gap > _AMPLE_SCORE_GAP:
             break
     return None if best is None else (best, np.concatenate([members, rest]))
 
 
 def _swap(template: MarkTemplate, stamp: Stamp, area: np.ndarray, threshold: float) -> Swap:
     def swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Paints over the image's own mark, and stamps one where the donor has it."""
+        """Inpaints the image's own mark, and stamps the mark where the donor has it."""
         score, top, left = template.match(Scene(image))
         if score > threshold:
             hole = window(area, _MARGIN - top, _MARGIN - left, *image.shape[:2])
@@ -91,30 +91,30 @@ def _reading(
     own = split.labels == label
     fresh = ~np.isin(np.arange(len(split)), studied)
     elsewhere = usual_match(scores[fresh & ~own])
-    if lead(scores[fresh & own], elsewhere) < _STANDS_OUT:
-        return None  # An edge or a texture, which matches a little better in one class.
-    bears = own & (scores > bearing_threshold(scores[own], elsewhere))
-    if bears[fresh].sum() < max(FEWEST_MEMBERS, _CONFIRMED_SHARE * own[fresh].sum()):
-        return None  # It fits the images that it came from, and no others.
-    bearers = np.flatnonzero(bears)
-    centres = (places[bearers] + np.divide(template.support.shape, 2)) / split.images.shape[1:3]
+    if lead(scores[fresh & own], elsewhere) < _MIN_LEAD:
+        return None  # It is an edge or a texture that matches slightly better in one class.
+    has_mark = own & (scores > bearing_threshold(scores[own], elsewhere))
+    if has_mark[fresh].sum() < max(FEWEST_MEMBERS, _CONFIRMED_SHARE * own[fresh].sum()):
+        return None  # The template matches only the images that it was learned from.
+    marked = np.flatnonzero(has_mark)
+    centres = (places[marked] + np.divide(template.support.shape, 2)) / split.images.shape[1:3]
     usual = np.median(centres, axis=0)
     is_central = np.abs(usual - 0.5).max() < 0.3
     if np.median(np.abs(centres - usual).max(1)) < (_MOVEMENT if is_central else _JITTER):
         return None  # A fixed mark, or a part of an object that is always in the middle.
     share = template.support.size / np.prod(split.images.shape[1:3])
-    if is_central and share > _SUBJECT and min(split.images.shape[1:3]) <= _SMALL_SIDE:
-        return None  # In so small an image, that is the subject.
-    bearers = np.sort(bearers[np.argsort(-scores[bearers])[:100]])
+    if is_central and share > _SUBJECT_AREA and min(split.images.shape[1:3]) <= _SMALL_SIDE:
+        return None  # In such a small image, a large central pattern is the subject.
+    marked = np.sort(marked[np.argsort(-scores[marked])[:100]])
     area = ndimage.binary_closing(np.pad(template.support, _MARGIN), iterations=3)
     area = ndimage.binary_fill_holes(ndimage.binary_dilation(area))
     crops = [
         window(np.moveaxis(image, -1, 0), top - _MARGIN, left - _MARGIN, *area.shape)
-        for image, (top, left) in zip(split.images[bearers], places[bearers], strict=True)
+        for image, (top, left) in zip(split.images[marked], places[marked], strict=True)
     ]
     aligned = np.moveaxis(np.stack(crops), 1, -1)
     threshold = bearing_threshold(scores[own], elsewhere)
-    is_wide = share > _WIDE
+    is_wide = share > _WIDE_AREA
     name = f"mark_of_{evidence.classes[label]}"
 
     def locate(image: np.ndarray) -> np.ndarray:
@@ -122,7 +122,7 @@ def _reading(
         return window(area, _MARGIN - top, _MARGIN - left, *image.shape[:2]) & (score > threshold)
 
     return Reading(
-        (Measure(name, "carry the same mark, at changing places"),),
+        (Measure(name, "carry the same mark, in varying positions"),),
         scores[:, None].astype(np.float32),
         Precedence.SPREAD_MARK if is_wide else Precedence.MOVING_MARK,
         about=(label,),
@@ -155,7 +155,7 @@ def _template_readings(evidence: Evidence) -> list[Reading]:
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """Marks that are the same pixels each time, and with a backbone, those that turn or grow."""
+    """Finds marks with identical pixels and, given a backbone, marks that rotate or change size."""
     if min(evidence.split.images.shape[1:3]) < SMALLEST_SIDE:
         raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to search for a mark.")
     if evidence.features is None:
@@ -164,7 +164,7 @@ def measure(evidence: Evidence) -> list[Reading]:
         evidence,
         evidence.features,
         marks=True,
-        phrase="carry a small thing of one kind, at changing places",
+        phrase="contain the same kind of small object, in varying positions",
         precedence=Precedence.VARYING_MARK,
     )
     return [*_template_readings(evidence), *varying]
@@ -172,8 +172,8 @@ def measure(evidence: Evidence) -> list[Reading]:
 
 CUE = Cue(
     name="overlay",
-    summary="Something that recurs at changing places: a watermark, a token, a ruler",
-    noun="a mark at changing places",
+    summary="A mark that recurs in varying positions, such as a watermark, a token or a ruler",
+    noun="a variable-position mark",
     advice="Unless it is part of the subject, remove the mark, add it to the other classes, or "
     "collect images without it.",
     measure=measure,

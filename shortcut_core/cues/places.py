@@ -1,4 +1,4 @@
-"""Says in words where in a picture a mask lies."""
+"""Describes in words where a mask lies in an image."""
 
 import numpy as np
 from scipy import ndimage
@@ -12,14 +12,14 @@ _CORNERS = {"top left", "top right", "bottom left", "bottom right"}
 
 
 def _main_parts(mask: np.ndarray) -> list[np.ndarray]:
-    """The masks of its separate parts, without specks."""
+    """Returns the masks of the connected components, without the small ones."""
     numbers, count = ndimage.label(ndimage.binary_dilation(mask, iterations=2))
     parts = [mask & (numbers == number) for number in range(1, count + 1)]
     largest = max(part.sum() for part in parts)
     return [part for part in parts if part.sum() >= _MINOR_PART * largest]
 
 
-def _ninth(part: np.ndarray) -> str:
+def _grid_cell_name(part: np.ndarray) -> str:
     row, column = (3 * np.array(ndimage.center_of_mass(part)) / part.shape).astype(int)
     return f"{('top', '', 'bottom')[row]} {('left', '', 'right')[column]}".strip() or "centre"
 
@@ -29,16 +29,16 @@ def _is_line(part: np.ndarray) -> bool:
 
 
 def is_one_place(mask: np.ndarray) -> bool:
-    """Whether the mask, [H, W], could be one stamp or one line of text."""
+    """Returns whether the mask [H, W] is compact enough to be one stamp or one line of text."""
     parts = _main_parts(mask)
     spans = np.ptp([ndimage.center_of_mass(part) for part in parts], axis=0) / mask.shape
     return bool(spans.max() <= 1 / 3)
 
 
 def place_of(mask: np.ndarray) -> str:
-    """Such as "at the top left" or "along several lines", for a mask that is not empty."""
+    """Describes a non-empty mask's position, such as "at the top left" or "along several lines"."""
     parts = _main_parts(mask)
-    places = list(dict.fromkeys(map(_ninth, parts)))
+    places = list(dict.fromkeys(map(_grid_cell_name, parts)))
     if all(map(_is_line, parts)):
         if len(parts) > 1:
             return "along several lines"

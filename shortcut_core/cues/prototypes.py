@@ -1,4 +1,4 @@
-"""Patches that recur in a backbone's features, and those of them that go with a class."""
+"""Finds prototypes, patches that recur in a backbone's features, that correlate with a class."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ _ON_SUBJECT = 0.3
 _MARK_LIKENESS = 0.72
 _MARK_LEAD = 0.38
 _MARK_EXTENT = 0.04  # Of the image's area.
-_MARK_SPREAD = 0.2  # The deviation of its place along both sides. An even scatter has 0.29.
+_MARK_SPREAD = 0.2  # The least standard deviation of its position on each axis. Uniform is 0.29.
 
 
 @dataclass(frozen=True)
 class _Whitening:
-    """Centres each place's patches, and gives every main direction the same variance."""
+    """Subtracts the mean patch at each position, and whitens the principal components."""
 
     mean: np.ndarray  # [P, D]
     projection: np.ndarray  # [D, d]
@@ -36,9 +36,10 @@ class _Whitening:
         flat = patches.reshape(len(patches), -1, patches.shape[-1])
         mean = flat.mean(0, dtype=np.float32)
         some = (flat[rng.permutation(len(flat))[:100]] - mean).reshape(-1, mean.shape[1])
-        with np.errstate(invalid="ignore"):  # Blank images have no variance to share out.
+        with np.errstate(invalid="ignore"):  # Blank images have zero variance.
             axes = PCA(min(_DIMENSIONS, *some.shape), svd_solver="covariance_eigh").fit(some)
-        # PCA's own whitening has no floor, and would blow up directions that hold only rounding.
+        # PCA's own whitening has no floor, and would amplify components that are only rounding
+        # error.
         variances = axes.explained_variance_ + 0.01 * axes.explained_variance_.mean() + 1e-12
         return cls(mean, axes.components_.T / np.sqrt(variances))
 
@@ -51,7 +52,11 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _best_patches(units: np.ndarray, prototypes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each prototype's best cosine in each image, its patch, and the share that come near it."""
+    """Matches every prototype in every image.
+
+    Returns three [n, K] arrays: the best cosine, the best patch's index, and the share of the
+    image's patches that reach half of that cosine.
+    """
     cosines, places, extents = [], [], []
     for part in slices(len(units), 32):
         similarity = prototypes @ units[part].transpose(0, 2, 1)
@@ -62,10 +67,10 @@ def _best_patches(units: np.ndarray, prototypes: np.ndarray) -> tuple[np.ndarray
 
 
 def _prototypes(whitened: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Recurring patches, found without labels.
+    """Finds recurring patches without using labels.
 
-    Each image offers its most unusual patch and a random one. Each of those then moves to the
-    mean of its best matches in other images.
+    The prototypes start as each image's most unusual patch and one random patch. Each is then
+    repeatedly replaced by the mean of its best matches in the images.
     """
     units, rows = _unit(whitened), np.arange(len(whitened))
     unusual = np.linalg.norm(whitened, axis=-1).argmax(1)
@@ -79,7 +84,7 @@ def _prototypes(whitened: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _boxes(places: np.ndarray, grid: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
-    """A box in pixels around each patch, moved inside the image."""
+    """Returns a box in pixels around each patch, shifted to lie inside the image."""
     sides = np.array(shape[:2])
     size = np.maximum(1, np.rint(_BOX_SHARE * sides))
     centres = (np.column_stack(np.unravel_index(places, grid)) + 0.5) * sides / grid
@@ -94,10 +99,10 @@ class _Finder:
     features: Features
     whitening: _Whitening
     prototype: np.ndarray
-    threshold: float  # The cosine above which an image has it.
+    threshold: float  # An image has the prototype if its cosine is above this.
 
     def matches(self, images: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The cosine of each image's best match, [n], and its box."""
+        """Returns the cosine [n] of each image's best match, and the match's box."""
         patches = self.features.patches(images)
         cosines, places, _ = _best_patches(_unit(self.whitening(patches[:])), self.prototype[None])
         return cosines[:, 0], _boxes(places[:, 0], patches.shape[1:3], images.shape[1:])
@@ -113,7 +118,7 @@ class _Finder:
         return masks
 
     def swap(self, images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Pastes the donor's best match over the image's own, or if it has none, in a corner."""
+        """Pastes the donor's best match over the image's own, or in a corner if it has none."""
         swapped = images.copy()
         cosines, own_boxes = self.matches(images)
         has_own = cosines > self.threshold
@@ -125,16 +130,16 @@ class _Finder:
         return swapped
 
 
-def _most_telling(ranks: np.ndarray, own: np.ndarray, rest: np.ndarray) -> int:
-    """The prototype whose best matches lie most in one class. Cubes stress the very best."""
+def _most_predictive(ranks: np.ndarray, own: np.ndarray, rest: np.ndarray) -> int:
+    """Returns the prototype that best separates `own` from `rest`. Cubing upweights top ranks."""
     if not own.any() or not rest.any():
         return 0
     return int(np.argmax((ranks[own] ** 3).mean(0) - (ranks[rest] ** 3).mean(0)))
 
 
 @dataclass(frozen=True)
-class _Survey:
-    """Where every prototype matches best in every image."""
+class _Matches:
+    """The best match of every prototype in every image."""
 
     whitening: _Whitening
     prototypes: np.ndarray  # [K, d]
@@ -144,16 +149,17 @@ class _Survey:
     is_mark: np.ndarray  # [K]
 
 
-# `overlay` and `concept` share one survey.
-_SURVEYS: WeakKeyDictionary[Evidence, _Survey] = WeakKeyDictionary()
+# `overlay` and `concept` share these matches.
+_MATCHES: WeakKeyDictionary[Evidence, _Matches] = WeakKeyDictionary()
 
 
 def _look_like_marks(
     cosines: np.ndarray, places: np.ndarray, extents: np.ndarray, grid: tuple[int, ...]
 ) -> np.ndarray:
-    """Which prototypes are small, much the same each time, and anywhere in the picture.
+    """Returns a mask of the prototypes that are small, consistent, and scattered over the image.
 
-    Parts of a subject keep nearer the middle, and surroundings cover more. No label is used.
+    Parts of a subject stay nearer to the centre, and backgrounds cover more area. No labels are
+    used.
     """
     best = np.argsort(-cosines, axis=0)[: max(12, len(cosines) // 12)]
     rows, columns = np.unravel_index(np.take_along_axis(places, best, 0), grid)
@@ -162,7 +168,7 @@ def _look_like_marks(
     return (likeness >= _MARK_LIKENESS) & (extent <= _MARK_EXTENT) & (spread >= _MARK_SPREAD)
 
 
-def _survey(evidence: Evidence, features: Features) -> _Survey:
+def _match_prototypes(evidence: Evidence, features: Features) -> _Matches:
     split, rng = evidence.split, generator("concept", evidence.seed)
     patches = features.patches(split.images)
     studied = patches[np.sort(rng.permutation(len(split))[:_STUDIED_IMAGES])]
@@ -177,11 +183,11 @@ def _survey(evidence: Evidence, features: Features) -> _Survey:
     cosines, places, extents = (np.vstack(columns) for columns in zip(*parts, strict=True))
     grid = patches.shape[1:3]
     is_mark = _look_like_marks(cosines, places, extents, grid)
-    return _Survey(whitening, prototypes, grid, cosines, places, is_mark)
+    return _Matches(whitening, prototypes, grid, cosines, places, is_mark)
 
 
-def _on_subject(subjects: np.ndarray, survey: _Survey) -> np.ndarray:
-    """Whether each prototype's best match in each image touches the subject, [n, K]."""
+def _on_subject(subjects: np.ndarray, survey: _Matches) -> np.ndarray:
+    """Returns whether each prototype's best match in each image touches the subject, [n, K]."""
     wider = ndimage.binary_dilation(subjects, np.ones((1, 3, 3), bool))
     places = np.unravel_index(survey.places, survey.grid)
     rows, columns = (
@@ -200,14 +206,15 @@ def patch_readings(
     precedence: Precedence,
     subjects: np.ndarray | None = None,
 ) -> list[Reading]:
-    """For each class, the prototype that tells it best. Each fold's is chosen on the others.
+    """Returns a reading for the prototype that best predicts each class, scored out of fold.
 
-    With `marks`, it must look like a mark, and nothing in the other classes may come near it.
-    With `subjects`, a grid of masks [n, h, w], its best matches must lie beside them.
+    With `marks`, the prototype must look like a mark, and must match the class far better than it
+    matches other classes. With `subjects`, which are masks [n, h, w], its best matches must lie
+    outside the subjects.
     """
-    if evidence not in _SURVEYS:
-        _SURVEYS[evidence] = _survey(evidence, features)
-    survey, split = _SURVEYS[evidence], evidence.split
+    if evidence not in _MATCHES:
+        _MATCHES[evidence] = _match_prototypes(evidence, features)
+    survey, split = _MATCHES[evidence], evidence.split
     offered = np.flatnonzero(survey.is_mark) if marks else np.arange(len(survey.prototypes))
     if subjects is not None:
         touches = _on_subject(subjects, survey)
@@ -226,8 +233,8 @@ def patch_readings(
         own, values = split.labels == label, np.empty(len(split), np.float32)
         for fold in np.unique(evidence.folds):
             held = evidence.folds == fold
-            values[held] = ranks[held, _most_telling(ranks, own & ~held, ~own & ~held)]
-        best = offered[_most_telling(ranks, own, ~own)]
+            values[held] = ranks[held, _most_predictive(ranks, own & ~held, ~own & ~held)]
+        best = offered[_most_predictive(ranks, own, ~own)]
         cosines = survey.cosines[:, best]
         elsewhere = usual_match(cosines[~own])
         if marks and lead(cosines[own], elsewhere) < _MARK_LEAD:

@@ -1,7 +1,8 @@
-"""`region`: a mark at a fixed place, such as a logo, a date stamp or a patch.
+"""`region`: a mark that is always in the same position, such as a logo, a date stamp or a patch.
 
-Averaged over a class, the fine structure of photographs cancels, and that of a fixed mark
-remains (Dekel et al., 2017). A stamp whose text changes remains as a place that is always busy.
+When a class's images are averaged, the fine detail of the scenes cancels and that of a fixed mark
+remains (Dekel et al., 2017). A stamp whose text changes shows as a position that always has much
+detail.
 """
 
 from collections.abc import Callable
@@ -35,29 +36,30 @@ _SHOWN_IMAGES = 100
 
 @dataclass(frozen=True)
 class _Filter:
-    """Weights for some entries of an image's flattened fields, and where the mark lies."""
+    """A matched filter: weights for some entries of an image's `_fields`, and the mark's mask."""
 
     entries: np.ndarray
     weights: np.ndarray
     offset: float
     mask: np.ndarray
-    signed_share: float  # How much of the evidence is the same pixels, and not only a busy place.
+    # The share of the evidence from identical pixels, as opposed to mere detail.
+    signed_share: float
     crispness: float  # The share of the classes' mean difference that is in its finest detail.
 
     def score(self, fields: np.ndarray) -> float:
-        """About 0 for the other classes, and 1 for the mean of this one."""
+        """Returns about 0 for the other classes, and 1 on average for this class."""
         return float(fields.ravel()[self.entries] @ self.weights - self.offset)
 
 
 @dataclass(frozen=True)
 class _Moments:
-    """Sums over some images' fields."""
+    """The count, sum and sum of squares of some images' `_fields`."""
 
     count: int
     total: np.ndarray
     squares: np.ndarray
 
-    def less(self, other: "_Moments") -> "_Moments":
+    def minus(self, other: "_Moments") -> "_Moments":
         return _Moments(
             self.count - other.count, self.total - other.total, self.squares - other.squares
         )
@@ -72,7 +74,7 @@ class _Moments:
 
 
 def _fields(image: np.ndarray) -> np.ndarray:
-    """The image's detail, and how busy each place is against the image as a whole."""
+    """Returns the image's fine detail, plus a channel of its magnitude relative to the mean."""
     signed = detail(image)
     busy = np.abs(signed).max(0)
     return np.concatenate([signed, _BUSY_WEIGHT * (busy - busy.mean())[None]])
@@ -104,14 +106,14 @@ def _crispness(own: _Moments, rest: _Moments, mask: np.ndarray) -> float:
 
 
 def _fit(own: _Moments, rest: _Moments) -> _Filter | None:
-    """A matched filter for the places where a class has structure that the others lack."""
+    """Fits a matched filter to the positions where a class has structure that the others lack."""
     if min(own.count, rest.count) < 2:
         return None
     own_mean, rest_mean = own.mean, rest.mean
     difference = own_mean - rest_mean
     variance = (own.variance + rest.variance) / 2 + 0.01
     excess = difference**2 / variance - (1 / own.count + 1 / rest.count)
-    # A place where only the other classes have something is their mark.
+    # Structure that only the other classes have is their mark, so it is ignored.
     theirs = np.abs(own_mean) < 0.5 * np.abs(rest_mean)
     theirs[-1] = (difference[-1] < 0) | (own_mean[-1] < -0.5 * rest_mean[-1])
     excess[theirs] = np.minimum(excess[theirs], 0)
@@ -139,10 +141,11 @@ def _is_spread(mask: np.ndarray) -> bool:
 
 
 def _is_mark(found: _Filter) -> bool:
-    """Aligned objects, such as digits or faces, also differ at fixed places.
+    """Returns whether a filter has found a mark, and not a part of aligned subjects.
 
-    But no two are quite alike, so their mean is soft, and they differ at many places. What is
-    spread over the image counts only if it is the very same pixels in a large image.
+    Aligned subjects, such as digits or faces, also differ in fixed positions. But no two are
+    identical, so their mean is blurry, and they differ in many positions. A pattern that is spread
+    over the image counts as a mark only if the image is large and the pixels are identical.
     """
     is_small = min(found.mask.shape) < _SMALLEST_SPREAD_SIDE
     is_inner = ring(*found.mask.shape)[found.mask].mean() < 0.5
@@ -156,10 +159,10 @@ def _is_mark(found: _Filter) -> bool:
 def _restyled(
     mask: np.ndarray, images: Rows, scores: np.ndarray, score: Callable[[np.ndarray], list[float]]
 ) -> Swap:
-    """Gives each pixel in `mask` the mean and spread that it has in images with the donor's mark.
+    """Gives the pixels in `mask` the mean and spread they have in images with the donor's mark.
 
-    That adds an opaque mark or a faint one, and takes none of the donor's own content, which in so
-    many places could be the subject.
+    This reproduces an opaque or a faint mark without copying the donor's own pixels. With a mask
+    this scattered, those pixels could include the donor's subject.
     """
 
     def mark_of(values: np.ndarray) -> np.ndarray:
@@ -181,7 +184,7 @@ def _restyled(
 
 
 def _same_places(masks: dict[int, np.ndarray]) -> list[list[int]]:
-    """Groups the classes whose marks overlap, as when one patch spells out every class."""
+    """Groups the classes whose marks overlap, as when one patch has a pattern for each class."""
     groups: list[list[int]] = []
     for label, mask in masks.items():
         for group in groups:
@@ -243,12 +246,12 @@ def measure(evidence: Evidence) -> list[Reading]:
             _moments(images, (labels == label) & (folds == f)) for f in range(len(fold_sums))
         ]
         own = _summed(own_sums)
-        whole = _fit(own, everything.less(own))
+        whole = _fit(own, everything.minus(own))
         if whole is None or not _is_mark(whole):
             continue
         marks[label] = whole
         filters[label] = [
-            _fit(own.less(own_sum), everything.less(fold_sum).less(own.less(own_sum)))
+            _fit(own.minus(own_sum), everything.minus(fold_sum).minus(own.minus(own_sum)))
             for own_sum, fold_sum in zip(own_sums, fold_sums, strict=True)
         ]
     if not marks:
@@ -267,9 +270,11 @@ def measure(evidence: Evidence) -> list[Reading]:
 
 CUE = Cue(
     name="region",
-    summary="Something at a fixed place: a logo, a date stamp, a patch",
-    noun="a mark at a fixed place",
-    advice="Unless it is part of the subject, cover that place in every image of every class, or "
-    "collect images without the mark.",
+    summary="A mark that is always in the same position, such as a logo, a date stamp or a patch",
+    noun="a fixed-position mark",
+    advice=(
+        "Unless the mark is part of the subject, cover that position in every image of every "
+        "class, or collect images without the mark."
+    ),
     measure=measure,
 )

@@ -1,4 +1,4 @@
-"""Parts from which cues make their swaps."""
+"""Building blocks for the cues' swaps."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,11 @@ from shortcut_core.cues.cue import Swap
 from shortcut_core.data.images.pixels import bounding_box, to_bytes
 
 _FADE = 0.02  # Of the side.
-_MARGIN = 0.08  # Of the room that a mark has to move in.
+_MARGIN = 0.08  # As a share of the range of positions that a mark can take.
 
 
 def pairwise(swap_one: Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]) -> Swap:
-    """Makes a Swap from a function of one image and its donor, which may give floats in 0..255."""
+    """Makes a Swap from a function of one image and its donor. It may return floats in 0..255."""
 
     def swap(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         swapped = np.empty_like(images)
@@ -25,7 +25,7 @@ def pairwise(swap_one: Callable[[np.ndarray, np.ndarray, np.random.Generator], n
 
 
 def copy_inside(mask: np.ndarray) -> Swap:
-    """A Swap that takes the donors' pixels where `mask`, [H, W], is set."""
+    """Returns a Swap that copies the donors' pixels where `mask`, [H, W], is set."""
 
     def swap(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.where(mask[..., None], donors, images)
@@ -34,7 +34,7 @@ def copy_inside(mask: np.ndarray) -> Swap:
 
 
 def blended(image: np.ndarray, donor: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The donor's pixels inside `mask`, [H, W], fading into the image's own just outside it."""
+    """Pastes the donor's pixels inside `mask`, [H, W], with a soft edge just outside the mask."""
     if not mask.any():
         return image
     fade = 1 + _FADE * min(mask.shape)
@@ -43,14 +43,14 @@ def blended(image: np.ndarray, donor: np.ndarray, mask: np.ndarray) -> np.ndarra
 
 
 def blend_inside(mask: np.ndarray) -> Swap:
-    """As `copy_inside`, without the hard edge that a model could learn to look for."""
+    """Like `copy_inside`, but without the hard edge that a model could learn to look for."""
     return pairwise(lambda image, donor, rng: blended(image, donor, mask))
 
 
 def transplant_marks(locate: Callable[[np.ndarray], np.ndarray]) -> Swap:
-    """A Swap that covers an image's own mark, and pastes in the real pixels of the donor's.
+    """Returns a Swap that covers an image's own mark and pastes in the pixels of the donor's mark.
 
-    `locate` gives the mask of each image's mark, [n, H, W], which is empty if it has none.
+    `locate` returns the mask of each image's mark, [n, H, W], which is empty if it has none.
     """
 
     def swap(images: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -59,16 +59,18 @@ def transplant_marks(locate: Callable[[np.ndarray], np.ndarray]) -> Swap:
             images, locate(images), donors, locate(donors), strict=True
         ):
             halfway = np.roll(image, np.array(own.shape) // 2, (0, 1))
-            edited.append(blended(blended(image, halfway, own), *_aside(donor, theirs, rng)))
+            edited.append(
+                blended(blended(image, halfway, own), *_moved_to_edge(donor, theirs, rng))
+            )
         return to_bytes(np.array(edited))
 
     return swap
 
 
-def _aside(
+def _moved_to_edge(
     image: np.ndarray, mask: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both, moved so that the mask lies at a random place along the edge, off the subject."""
+    """Shifts the image and its mask to put the mask somewhere near an edge, off the subject."""
     if not mask.any():
         return image, mask
     top, left, bottom, right = bounding_box(mask)
@@ -79,7 +81,7 @@ def _aside(
 
 
 def matched_histogram(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """`values` in their own order, with the distribution of `wanted`, which has as many."""
+    """Returns `values` with the histogram of `wanted`, keeping their ranks. Sizes must be equal."""
     _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     sums = np.add.reduceat(np.sort(wanted, None).astype(float), np.cumsum(counts) - counts)
     return (sums / counts)[level].reshape(values.shape)

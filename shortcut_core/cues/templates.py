@@ -1,7 +1,7 @@
 """Finds a pattern of pixels that recurs in some images, and recovers it as a transparent stamp.
 
-Corners are matched between images to get a seed. The seed grows into a template by turns of
-aligning the images on it and keeping the pixels on which they agree.
+Corners are matched between images to get a seed. The seed grows into a template by alternating two
+steps: aligning the images on the template, and keeping the pixels on which they agree.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Scene:
     """An image, prepared for matching."""
 
     def __init__(self, image: np.ndarray) -> None:
-        # A slight blur forgives the shifts of under a pixel that resizing makes.
+        # A slight blur tolerates the sub-pixel shifts that resizing causes.
         self.field = _smoothed(detail(image))
 
     @cached_property
@@ -52,8 +52,8 @@ class MarkTemplate:
     """A pattern to look for in scenes of one size.
 
     Attributes:
-      support: bool [h, w], the pixels that belong to it.
-      agreement: The share of its members' detail, on those pixels, that they have in common.
+      support: bool [h, w], the pixels that belong to the pattern.
+      agreement: The share of the detail in those pixels that is common to the images it came from.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class MarkTemplate:
         self._floor = 0.1 * float(np.square(pattern).sum()) + 1e-6
 
     def match(self, scene: Scene) -> tuple[float, int, int]:
-        """The best normalised correlation in a scene, and the top and left at which it lies."""
+        """Returns the best normalised correlation in a scene, and that match's top and left."""
         product = fft.irfft2((scene.spectrum * self._spectrum).sum(0), self._shape)
         energy = fft.irfft2(scene.energy_spectrum * self._support_spectrum, self._shape)
         scores = product / np.sqrt(np.maximum(energy, 0) + self._floor)
@@ -83,7 +83,7 @@ class MarkTemplate:
 
 @dataclass(frozen=True)
 class Sighting:
-    """A point of one of the scenes. Sightings of a pattern all name the same point of it."""
+    """A point in one scene. All sightings of a pattern refer to the same point of the pattern."""
 
     scene: int
     row: int
@@ -91,7 +91,7 @@ class Sighting:
 
 
 def window(array: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
-    """A part of the last two axes, with zeros for what lies outside."""
+    """Crops the last two axes, padding with zeros where the window lies outside the array."""
     part = np.zeros((*array.shape[:-2], height, width), array.dtype)
     inside = array[..., max(0, top) : max(0, top + height), max(0, left) : max(0, left + width)]
     row, column = max(0, -top), max(0, -left)
@@ -100,12 +100,12 @@ def window(array: np.ndarray, top: int, left: int, height: int, width: int) -> n
 
 
 def _radius(scene: Scene) -> int:
-    """Half the side of the patch that describes a corner."""
+    """Returns half the side of the patch that describes a corner."""
     return int(np.clip(min(scene.field.shape[1:]) // 16, 4, 10)) // 2 * 2
 
 
 def _corners(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Shi and Tomasi's corners, [k, 2], and a unit vector that describes each."""
+    """Returns the Shi-Tomasi corners, [k, 2], and a unit-length descriptor of each."""
     radius = _radius(scene)
     down, across = np.gradient(scene.field, axis=(1, 2))
     products = np.stack([(down * down).sum(0), (across * across).sum(0), (down * across).sum(0)])
@@ -122,7 +122,7 @@ def _corners(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 
 def seeds(own: Sequence[Scene], others: Sequence[Scene], count: int) -> list[list[Sighting]]:
-    """The corners that recur most closely among `own` and not in `others`, with their sightings."""
+    """Returns the sightings of the corners that recur best in `own` and not in `others`."""
     corners = [_corners(scene) for scene in (*own, *others)]
     queries = np.vstack([vectors for _, vectors in corners[: min(len(own), _QUERY_IMAGES)]])
     best = np.zeros((len(corners), len(queries)), np.float32)
@@ -135,9 +135,9 @@ def seeds(own: Sequence[Scene], others: Sequence[Scene], count: int) -> list[lis
     near = max(FEWEST_MEMBERS + 1, len(own) // 6)
     ranked = np.argsort(-best[: len(own)], axis=0)[:near]
     # The best match of a corner is itself.
-    at_home = np.take_along_axis(best, ranked[1:], 0).mean(0)
+    in_own_class = np.take_along_axis(best, ranked[1:], 0).mean(0)
     # A few images of the other classes may have the mark too.
-    contrast = at_home - np.percentile(best[len(own) :], [60, 70, 80], axis=0).mean(0)
+    contrast = in_own_class - np.percentile(best[len(own) :], [60, 70, 80], axis=0).mean(0)
     found: list[list[Sighting]] = []
     for query in np.argsort(-contrast)[: 10 * count]:
         sightings = [
@@ -150,10 +150,13 @@ def seeds(own: Sequence[Scene], others: Sequence[Scene], count: int) -> list[lis
     return found[:count]
 
 
-def _agreed(
+def _shared_template(
     scenes: Sequence[Scene], sightings: Sequence[Sighting]
 ) -> tuple[MarkTemplate, int, int] | None:
-    """What the scenes agree on around their sightings, and where the sighted point lies in it."""
+    """Builds a template of what the scenes share around their sightings, if they share enough.
+
+    Also returns the row and column of the sighted point in the template.
+    """
     shape = scenes[0].field.shape[1:]
     up, back = (int(_REACH * side) for side in shape)
     total = np.zeros((len(scenes[0].field), 2 * up + 1, 2 * back + 1), np.float32)
@@ -163,7 +166,7 @@ def _agreed(
         total += part
         squares += np.square(part).sum(0)
     count = len(sightings)
-    # The mean product of two different members, which is 0 if they are unrelated.
+    # The mean product of two different images, which is 0 if they are unrelated.
     shared = (np.square(total).sum(0) - squares) / (count * (count - 1))
     shared, energy = (ndimage.uniform_filter(values, 5) for values in (shared, squares / count))
     needed = _AGREEMENT * min(1.0, 0.5 + 4 / count)
@@ -186,18 +189,18 @@ def _agreed(
 
 
 def usual_match(scores: np.ndarray) -> float:
-    """How well a pattern matches by chance, at most, in images of which a few may bear it."""
+    """Estimates the highest score that chance gives, even if a few of the images have the mark."""
     low, median, high = np.percentile(scores, [16, 50, 90])
     return float(min(high, median + 2.5 * (median - low)))
 
 
 def lead(scores: np.ndarray, elsewhere: float) -> float:
-    """How far a class's better matches lie above chance. It holds if a sixth of them bear it."""
+    """Returns how far a class's top scores exceed chance. A mark in a sixth of it is enough."""
     return float(np.percentile(scores, 88) - elsewhere)
 
 
 def bearing_threshold(scores: np.ndarray, elsewhere: float) -> float:
-    """The match above which an image bears a pattern, given how well it matches `elsewhere`."""
+    """Returns the score above which an image has the mark. `elsewhere` is the chance score."""
     best = np.sort(scores)[-FEWEST_MEMBERS:].mean()
     return float(elsewhere + max(0.05, 0.3 * (best - elsewhere)))
 
@@ -205,10 +208,13 @@ def bearing_threshold(scores: np.ndarray, elsewhere: float) -> float:
 def grow(
     seed: Sequence[Sighting], own: Sequence[Scene], others: Sequence[Scene]
 ) -> tuple[MarkTemplate, float] | None:
-    """A seed's template, and by how much it matches `own` better than `others`. None if it dies."""
+    """Grows a seed into a template. Returns None if the images do not agree on one.
+
+    Also returns how much better the template matches `own` than `others`.
+    """
     sightings = seed
     for _ in range(_ROUNDS):
-        if (agreed := _agreed(own, sightings)) is None:
+        if (agreed := _shared_template(own, sightings)) is None:
             return None
         template, row, column = agreed
         if template.agreement < _AGREEMENT:
@@ -234,17 +240,17 @@ class Stamp:
     opacity: np.ndarray  # [h, w, 1]
 
     def pressed(self, image: np.ndarray, top: int, left: int) -> np.ndarray:
-        """The image with the stamp on it, as floats."""
+        """Returns the image with the stamp applied, as floats."""
         layers = np.moveaxis(np.concatenate([self.ink, self.opacity], -1), -1, 0)
         layers = np.moveaxis(window(layers, -top, -left, *image.shape[:2]), 0, -1)
         return image * (1 - layers[..., -1:]) + layers[..., :-1]
 
 
 def recover_stamp(crops: np.ndarray, area: np.ndarray) -> Stamp:
-    """The stamp within `area`, [h, w], from aligned crops, [n, h, w, C], that all bear it.
+    """Estimates the stamp in `area`, [h, w], from aligned crops, [n, h, w, C], that all have it.
 
-    What lies under the stamp is guessed from the pixels around it. The more opaque a pixel, the
-    less it follows that guess from crop to crop.
+    What lies under the stamp is estimated from the pixels around it. The more opaque a pixel is,
+    the less it varies with that estimate from crop to crop.
     """
     crops = crops.astype(np.float32)
     outside = (~area).astype(np.float32)[None, :, :, None]

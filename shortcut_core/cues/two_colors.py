@@ -1,7 +1,7 @@
-"""Pictures of one flat color on a ground of another, such as drawn shapes, signs and digits.
+"""Measures color in images of one flat color on another, such as drawn shapes, signs and digits.
 
-Any average over such a picture mostly measures how large the object is, which is a matter of its
-shape. Their color is therefore measured on the two colors alone.
+An average over such an image mostly measures the object's area, which depends on its shape. So only
+the two colors themselves are measured.
 """
 
 import numpy as np
@@ -13,18 +13,21 @@ from shortcut_core.base.rows import Rows
 _LARGEST_SIDE = 96
 _ROUNDS = 3
 _CORE_PIXELS = 9
-_EDGE = 2  # Pixels beside the other part, which may be a blend of both.
+_EDGE = 2  # Pixels this close to the other part are ignored, as they may blend both colors.
 _LAG = 2
 _STUDIED_IMAGES = 100
 _DISTINCT = 0.1  # The distance in chroma between two colors that nobody would confuse.
 _FEWEST_COLORED = 0.25
-_MOST_LEFT_OVER = 0.02
-"""In nine images of ten. Drawn shapes stay under 0.01, also as noisy JPEGs, while photographs of
-leaves and of blood cells on plain grounds reach 0.07."""
+_MAX_RESIDUAL_CHROMA = 0.02
+"""The limit on `_residual_chroma` that nine images in ten must meet.
+
+Drawn shapes stay under 0.01, even as noisy JPEGs. Photographs of leaves and of blood cells on plain
+backgrounds reach 0.07.
+"""
 
 
 def _sampled(image: np.ndarray) -> np.ndarray:
-    """A small copy in [0, 1]. It skips pixels, since averaging them would mix the two colors."""
+    """Returns a small copy in [0, 1]. It skips pixels, since averaging would mix the two colors."""
     step = -(-max(image.shape[:2]) // _LARGEST_SIDE)
     return image[::step, ::step] / np.float32(255)
 
@@ -34,7 +37,7 @@ def _chroma(small: np.ndarray) -> np.ndarray:
 
 
 def _parts(small: np.ndarray) -> list[np.ndarray]:
-    """One or two masks [h, w], from 2-means along the direction in which chroma varies most."""
+    """Returns one or two masks [h, w], from 2-means on the first principal component of chroma."""
     smooth = ndimage.gaussian_filter(_chroma(small), (0.7, 0.7, 0))
     flat = (smooth - smooth.mean((0, 1))).reshape(-1, 3)
     along = smooth @ np.linalg.eigh(flat.T @ flat)[1][:, -1]
@@ -45,11 +48,11 @@ def _parts(small: np.ndarray) -> list[np.ndarray]:
     return [part for part in (upper, ~upper) if part.any()]
 
 
-def _left_over(image: np.ndarray) -> float:
-    """How much chroma varies within the parts, as a share of the squared distance between them.
+def _residual_chroma(image: np.ndarray) -> float:
+    """Returns the chroma variance within the parts, relative to the squared distance between them.
 
-    Only what pixels share with others a few steps away counts, which leaves out a sensor's noise.
-    It is NaN if the parts have about the same color.
+    It uses the covariance of pixels a few steps apart, which excludes sensor noise. It is NaN if
+    the parts have about the same color.
     """
     small = _sampled(image)
     chroma, parts = _chroma(small), _parts(small)
@@ -65,18 +68,18 @@ def _left_over(image: np.ndarray) -> float:
 
 
 def have_two_colors(images: Rows) -> bool:
-    """Whether the images are of this kind, but for any that have a single color."""
+    """Returns whether the images consist of two flat colors. One-color images are ignored."""
     some = np.sort(generator("two colors").permutation(images.shape[0])[:_STUDIED_IMAGES])
-    left_over = np.array([_left_over(image) for image in images[some]])
-    if np.isfinite(left_over).mean() < _FEWEST_COLORED:
+    residuals = np.array([_residual_chroma(image) for image in images[some]])
+    if np.isfinite(residuals).mean() < _FEWEST_COLORED:
         return False
-    return bool(np.nanquantile(left_over, 0.9) < _MOST_LEFT_OVER)
+    return bool(np.nanquantile(residuals, 0.9) < _MAX_RESIDUAL_CHROMA)
 
 
 def two_colors(image: np.ndarray) -> np.ndarray:
-    """An image of one pixel for each part, in [0, 1], from the pixels furthest from the other part.
+    """Returns an image in [0, 1] with one pixel for each part: the color deep inside that part.
 
-    Equally many are taken however large the part is, so that noise does not tell its size either.
+    The same number of pixels is used for every part, so that the noise does not reveal its size.
     """
     small, colors = _sampled(image), []
     for part in _parts(small):

@@ -1,4 +1,4 @@
-"""`words`: anything that a phrase names, such as a style, a place, the light or an age."""
+"""`words`: anything that a phrase can describe, such as a style, a place, lighting or an age."""
 
 from functools import partial
 
@@ -21,7 +21,7 @@ def _remeasure(words: Phrasebook, column: int, images: np.ndarray) -> np.ndarray
     return _plausible(words.probabilities(images)[:, [column]])
 
 
-def _instead(words: Phrasebook, values: np.ndarray, column: int) -> str | None:
+def _commonest_alternative(words: Phrasebook, values: np.ndarray, column: int) -> str | None:
     phrases = words.phrases
     counts = np.sum(values[values[:, column] == 0] > HAS_PHRASE, 0)
     counts[[phrase.family is not phrases[column].family for phrase in phrases]] = 0
@@ -29,7 +29,7 @@ def _instead(words: Phrasebook, values: np.ndarray, column: int) -> str | None:
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """One reading for each phrase that describes some of the images, and each of the user's."""
+    """Returns a reading for each phrase that describes some images, and for each of the user's."""
     words = evidence.words
     if words is None:
         raise NotMeasurable(
@@ -40,8 +40,8 @@ def measure(evidence: Evidence) -> list[Reading]:
     applies = words.apply_to(evidence.split.images)
     if not applies.any():
         raise NotMeasurable(
-            "The vocabulary is about everyday scenes, and does not describe these images, which "
-            "look like close-ups, textures or scans. Give phrases of your own with --words."
+            "The built-in phrases are about everyday scenes, and do not describe these images, "
+            "which look like close-ups, textures or scans. Give phrases of your own with --words."
         )
     values[:, ~applies] = 0
     counts = np.count_nonzero(values, 0)
@@ -53,7 +53,7 @@ def measure(evidence: Evidence) -> list[Reading]:
             Precedence.STYLE if phrase.family.pervades else Precedence.SCENE,
             remeasure=partial(_remeasure, words, column),
             phrase=phrase.text,
-            instead=_instead(words, values, column),
+            instead=_commonest_alternative(words, values, column),
             is_asked=phrase.is_asked,
         )
         for column, phrase in enumerate(words.phrases)
@@ -69,10 +69,12 @@ def _headline(claim: Claim) -> str:
 
 CUE = Cue(
     name="words",
-    summary="Anything that a phrase names: a style, a place, the light, an age",
-    noun="what a phrase names",
-    advice="Look at the pictures, as the phrase is a model's guess. Then ask whether it will go "
-    "with the class in use.",
+    summary="Anything that a phrase can describe, such as a style, a place, lighting or an age",
+    noun="a feature described in words",
+    advice=(
+        "The phrase is a model's guess, so check it against the pictures. Then decide whether it "
+        "will still correlate with the class in deployment."
+    ),
     measure=measure,
     needs="a language model",
     uses_words=True,

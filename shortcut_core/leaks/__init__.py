@@ -1,1 +1,1 @@
-"""Images that spoil a score by being in two places: one file for each kind of leak."""
+"""Finds images that inflate or distort a score by occurring twice. One file per kind of leak."""

@@ -12,13 +12,13 @@ from shortcut_core.report.finding import Finding, as_strength
 NAME = "duplicates"
 _PAIRS_SHOWN = 4
 _NO_OWN_SPLITS = (
-    "The data has no validation or test split of its own to search for copies. The splits that "
-    "are carved from it keep copies together."
+    "The data has no validation or test split of its own, so there is none to search for copies. "
+    "When held-out splits are made from the data, copies are kept together."
 )
 
 
 def twins_across(ties: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """For each image, one on another side that it is tied to, or -1."""
+    """Returns, for each image, one with the same id in `ties` but another of `sides`, or -1."""
     _, tie, counts = np.unique(ties, return_inverse=True, return_counts=True)
     repeated = np.flatnonzero(counts[tie] > 1).tolist()
     first_on_side: dict[int, dict[object, int]] = defaultdict(dict)
@@ -33,7 +33,7 @@ def twins_across(ties: np.ndarray, sides: np.ndarray) -> np.ndarray:
 
 
 def _spill(images: AllImages, twins: np.ndarray, total: int, words: str, least: float) -> Spill:
-    """A stray pair spoils nothing, so the interval of the share must lie above `least`."""
+    """Makes the finding. It is `found` only if the copied share's interval is above `least`."""
     assert images.split.names is not None
     copied = np.flatnonzero(twins >= 0)
     low, high = wilson_interval(len(copied), total)
@@ -60,7 +60,7 @@ def _spill(images: AllImages, twins: np.ndarray, total: int, words: str, least: 
 
 
 def find(images: AllImages) -> list[Spill]:
-    """Copies across classes, and across the user's own splits."""
+    """Finds copies in different classes, and copies in different splits of the user's."""
     split, held_out = images.split, images.origins != "train"
     twins, words = twins_across(split.copies, split.labels), "images have a copy in another class"
     across_classes = _spill(images, twins, len(split), words, SMALLEST_CONTRADICTED_SHARE)
@@ -82,7 +82,10 @@ LEAK = Leak(
     name=NAME,
     summary="The same or nearly the same image in two splits or two classes",
     clause="some images have copies in another split or class",
-    advice="Copies across splits flatter any score that counts them, and copies across classes "
-    "contradict each other. Keep one of each. findings.csv gives copies the same number.",
+    advice=(
+        "Copies in different splits inflate the scores, and copies in different classes have "
+        "contradictory labels. Keep one image of each set. In findings.csv, copies have the same "
+        "number."
+    ),
     find=find,
 )

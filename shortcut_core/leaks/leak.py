@@ -1,4 +1,4 @@
-"""What a Leak is. Unlike a cue it tells no class, and needs no test."""
+"""Defines Leak. Unlike a cue, a leak is counted directly, and is not tested against the label."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +11,13 @@ from shortcut_core.report.finding import Finding
 
 @dataclass(frozen=True)
 class AllImages:
-    """A dataset's images, with those that were left out of its held-out splits.
+    """All of a dataset's images, including those that were left out of its held-out splits.
 
     Attributes:
-      dataset: Where they come from.
+      dataset: The dataset that they come from.
       split: The images, each with a name to show.
-      origins: The user's own split of each. Carved splits count as "train".
+      origins: The name of the user's split that each image is in. Images in splits that were taken
+        from the training images count as "train".
     """
 
     dataset: Dataset
@@ -29,8 +30,10 @@ class Spill:
     """A leak's finding, with the images that it is about."""
 
     finding: Finding
-    twins: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # Each one's other, or -1.
-    shown: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # Pairs of positions.
+    # The position of each image's duplicate, or -1.
+    twins: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    # Pairs of positions, for the report.
+    shown: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,11 @@ class Leak:
     """A kind of leak.
 
     Attributes:
-      name: The `cue` of its findings, and what --cues and --allow call it.
-      summary: What people meet, in a line.
+      name: The `cue` of its findings, and its name in --cues and --allow.
+      summary: One line on what it detects, for help and docs.
       clause: What the verdict says when it is found.
-      advice: What to do then.
-      find: Gives its findings.
+      advice: What to do when it is found.
+      find: Returns its findings.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""A patient, a camera or the like in two of the user's splits. It is reported as `attribute`."""
+"""Finds a subject, such as a patient, in two of the user's splits. Reported as `attribute`."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _PAIRS_SHOWN = 4
 
 
 def find(images: AllImages) -> list[Spill]:
-    """A finding for each column that straddles the splits."""
+    """Returns a finding for each column that has a value in more than one split."""
     spills = []
     for straddle in images.dataset.straddling:
         share = as_strength(straddle.images / len(images.split))
@@ -23,7 +23,7 @@ def find(images: AllImages) -> list[Spill]:
 
 
 def _pairs(images: AllImages) -> np.ndarray:
-    """Held-out images of a few subjects, each followed by the subject's image in another split."""
+    """Returns example pairs: a held-out image, then an image of its subject in another split."""
     twins = twins_across(images.split.sources, images.origins)
     tied = np.flatnonzero((twins >= 0) & (images.origins != "train"))
     tied = tied[np.unique(images.split.sources[tied], return_index=True)[1]][:_PAIRS_SHOWN]
@@ -34,7 +34,9 @@ LEAK = Leak(
     name=NAME,
     summary="A patient or another subject in two splits",
     clause="the splits are not independent",
-    advice="Split the data again, keeping each value on one side. Without your split column, "
-    "that is done for you.",
+    advice=(
+        "Split the data again, keeping all the images of each subject in one split. If you "
+        "remove your split column, that is done automatically."
+    ),
     find=find,
 )

@@ -25,7 +25,7 @@ _REDRAWN_A_CLASS = 15
 
 
 def _crop(image: np.ndarray, share: float = 1.0) -> np.ndarray:
-    """The middle `share` of each side, up to _CROP pixels, in whole blocks of JPEG's grid."""
+    """Crops the central `share` of each side, up to _CROP pixels, aligned to JPEG's blocks."""
     height, width = np.clip(middle(image, share).shape[:2], SMALLEST_SIDE, _CROP) // BLOCK * BLOCK
     top = max(0, image.shape[0] - height) // 2 // BLOCK * BLOCK
     left = max(0, image.shape[1] - width) // 2 // BLOCK * BLOCK
@@ -33,7 +33,7 @@ def _crop(image: np.ndarray, share: float = 1.0) -> np.ndarray:
 
 
 def _originals(split: Split, evidence: Evidence) -> Iterator[np.ndarray]:
-    """Each image at its full size, where it has a file and that is not tiny."""
+    """Yields each image at its file's full size, or as loaded if it has no file or is tiny."""
     paths = split.names
     for index, image in enumerate(each_image(split.images)):
         try:
@@ -47,7 +47,7 @@ def _originals(split: Split, evidence: Evidence) -> Iterator[np.ndarray]:
 
 
 def measure(evidence: Evidence) -> list[Reading]:
-    """The spectrum, the noise and the traces of a pixel grid, at the file's own resolution."""
+    """Measures the spectrum, the noise and any pixel grid, at each file's own resolution."""
     split, rng = evidence.split, generator("quality", evidence.seed)
     if min(split.images.shape[1:3]) < SMALLEST_SIDE:
         raise NotMeasurable(f"Images under {SMALLEST_SIDE} px are too small to show blur or noise.")

@@ -1,8 +1,9 @@
-"""Tells a difference in quality from a difference in what the pictures show.
+"""Distinguishes a difference in image quality from a difference in what the images show.
 
-A plus has more edge than a disc, and red on grey has less contrast than green, so their spectra
-differ with no blur anywhere. Each image is therefore drawn again, with its own shapes and colours
-and one common quality. What the redrawn classes still differ in is their content.
+A plus sign has more edge than a disc, and red on grey has less contrast than green, so their
+spectra differ even with no blur. As a control, each image is redrawn with its own shapes and
+colours but with one common quality. Any difference that remains between the redrawn classes is due
+to their content.
 """
 
 from collections.abc import Iterable
@@ -26,7 +27,7 @@ _TIMES_CONTENT = 2.0  # A redrawing is not exact, so a real difference must be t
 def redrawn(
     image: np.ndarray, noise: float, color_noise: float, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """The image's shapes with hard edges, with anti-aliased ones, and with those as a JPEG."""
+    """Redraws the image's shapes three ways: hard edges, anti-aliased, and anti-aliased as JPEG."""
     height, width, channels = image.shape
     smooth = to_pillow(image).filter(ImageFilter.GaussianBlur(0.8))
     doubled = np.asarray(smooth.resize((2 * width, 2 * height), Image.Resampling.BILINEAR))
@@ -42,7 +43,7 @@ def redrawn(
 
 
 def _class_gaps(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """How far each class's mean lies from that of the other images, [classes, ...]."""
+    """Returns the distance of each class's mean from the other images' mean, [classes, ...]."""
     return np.abs(
         [values[labels == c].mean(0) - values[labels != c].mean(0) for c in np.unique(labels)]
     )
@@ -51,9 +52,10 @@ def _class_gaps(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def set_by_content(
     images: Iterable[np.ndarray], values: np.ndarray, labels: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Marks the MEASURES in which shapes and colours alone set the classes about as far apart.
+    """Returns a mask of the MEASURES whose class differences are explained by content alone.
 
-    A periodic pattern survives redrawing, and its measure ignores shapes by itself.
+    The periodic measure is never masked. A periodic pattern survives redrawing, and that measure
+    already ignores shapes.
     """
     noises = np.isin([measure.name for measure in MEASURES], ["noise", "color_noise"])
     usual = np.median(values, 0)

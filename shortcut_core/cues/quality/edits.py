@@ -1,4 +1,4 @@
-"""Gives an image another's blur, noise, compression or fine marks."""
+"""Edits that give an image the blur, noise, compression or fine marks of a donor image."""
 
 import io
 
@@ -28,14 +28,14 @@ _MEDIAN_WINDOW = 5
 
 
 def compressed(image: np.ndarray, quality: int) -> np.ndarray:
-    """The image after saving it as JPEG."""
+    """Returns the image after JPEG compression."""
     buffer = io.BytesIO()
     to_pillow(image).save(buffer, "JPEG", quality=quality)
     return np.asarray(Image.open(buffer)).reshape(image.shape)
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Takes the donor's fall-off of detail, its periodic patterns, its noise and its blocks."""
+    """Gives the image the donor's sharpness, periodic patterns, noise and JPEG blocks."""
     own, wanted = intensity(image), intensity(donor)
     shape, powers = own.shape, (power_spectrum(own), power_spectrum(wanted))
     extra_noise = np.sqrt(max(0.0, noise_level(wanted) ** 2 - noise_level(own) ** 2))
@@ -60,7 +60,7 @@ def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) ->
 
 
 def _with_blocks(swapped: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Compresses an edited image, if the intensities `wanted` have deeper blocks than its `own`."""
+    """Compresses an edited image if the donor (`wanted`) is blockier than the original (`own`)."""
     grid = grid_depth(step_profiles(wanted))
     if grid < grid_depth(step_profiles(own)) + _GRID:
         return swapped
@@ -79,7 +79,7 @@ def _with_fine_marks(image: np.ndarray, donor: np.ndarray, rng: np.random.Genera
 
 
 def _blurred_like(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The Gaussian blur that brings the image's detail down to the donor's in every band."""
+    """Applies the Gaussian blur that reduces the image's detail to the donor's in every band."""
     own, wanted = (
         band_levels(power_spectrum(intensity(p)), image.shape[:2]) for p in (image, donor)
     )
@@ -90,7 +90,7 @@ def _blurred_like(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator
 
 
 def _grained_like(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Filters the image if it is the noisier, then adds uniform noise up to the donor's level."""
+    """Denoises the image if it is noisier than the donor, then adds noise to the donor's level."""
     wanted = noise_level(intensity(donor))
     if noise_level(intensity(image)) > 1.5 * wanted + 0.5:
         image = _median(image)
@@ -105,9 +105,10 @@ def _median(image: np.ndarray) -> np.ndarray:
 def _with_finest_detail(
     image: np.ndarray, donor: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Replaces all that differs from pixel to pixel by grain with the donor's spectrum and blocks.
+    """Replaces the finest detail with noise that has the donor's spectrum and JPEG blocks.
 
-    Random phases keep the donor's noise and gratings, and leave out its shapes, such as a crack.
+    Randomising the phases keeps the donor's noise and gratings, but removes its shapes, such as a
+    crack.
     """
     coarse, donors = (
         ndimage.gaussian_filter(p.astype(np.float32), (1.5, 1.5, 0)) for p in (image, donor)
@@ -120,5 +121,5 @@ def _with_finest_detail(
 
 SWAP = pairwise(_swap_one)
 FINE_MARKS = pairwise(_with_fine_marks)
-"""For marks that are never twice alike, such as hairs, which the measures see as detail."""
+"""A swap for marks that differ in every image, such as hairs, which are measured as detail."""
 TEST_EDITS = tuple(map(pairwise, (_blurred_like, _grained_like, _with_finest_detail)))

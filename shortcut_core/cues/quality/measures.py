@@ -8,11 +8,11 @@ from scipy import fft, ndimage
 from shortcut_core.cues.cue import Measure
 from shortcut_core.data.images.pixels import beyond, intensity
 
-BLOCK = 8  # JPEG's.
-BANDS = np.array([0.02, 0.07, 0.14, 0.22, 0.32, 0.45, 0.71])  # Cycles a pixel.
-PEAK = 2.0  # How far a line of the spectrum stands above all round it, as a natural logarithm.
+BLOCK = 8  # The side of a JPEG block.
+BANDS = np.array([0.02, 0.07, 0.14, 0.22, 0.32, 0.45, 0.71])  # In cycles per pixel.
+PEAK = 2.0  # The least height of a spectral peak over its neighbours, as a natural logarithm.
 _PEAK_WIDTH, _PEAK_REACH = 2, 10  # In steps of frequency.
-_SMEAR_SIDE = 40  # In less, the direction of a few strokes would pass for a smear.
+_SMEAR_SIDE = 40  # In a smaller image, the direction of a few strokes would look like motion blur.
 _SHARP = ("are sharper or grainier", "are blurrier")
 
 PERIODIC = Measure("periodic", "carry a periodic pattern")
@@ -26,7 +26,7 @@ MEASURES = (
     Measure("noise", "are noisier", "are smoother", usual=1.0),
     Measure("color_noise", "have more color noise"),
     Measure("speckles", "are speckled"),
-    Measure("blockiness", "show JPEG's blocks"),
+    Measure("blockiness", "show JPEG block artefacts"),
     Measure("grid", "show a grid, from compression or enlargement"),
     PERIODIC,
     Measure("smear", "are smeared in one direction"),
@@ -36,20 +36,20 @@ MEASURES = (
 
 @lru_cache(maxsize=8)
 def frequencies(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The frequency of each coefficient of a real FFT, and a window to take it through."""
+    """Returns the frequency of each coefficient of a real FFT, and a Hann window for the image."""
     frequency = np.hypot(fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1]))
     window = np.outer(np.hanning(shape[0] + 2)[1:-1], np.hanning(shape[1] + 2)[1:-1])
     return frequency, window.astype(np.float32)
 
 
 def power_spectrum(grey: np.ndarray) -> np.ndarray:
-    """The power spectrum, with a floor at the noise of rounding to whole grey levels."""
+    """Returns the power spectrum, with a floor at the noise of rounding to whole grey levels."""
     window = frequencies(grey.shape)[1]
     return np.abs(fft.rfft2((grey - grey.mean()) * window)) ** 2 / (window**2).sum() + 0.05
 
 
 def band_levels(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The logarithm of the mean power in each of BANDS, against the lowest band's."""
+    """Returns the log mean power in each of BANDS, relative to the lowest band."""
     band = np.digitize(frequencies(shape)[0], BANDS).ravel()
     sums, counts = (np.bincount(band, w, len(BANDS) + 1)[1:-1] for w in (power.ravel(), None))
     levels = np.log((sums + 0.05) / np.maximum(counts, 1))
@@ -57,10 +57,10 @@ def band_levels(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def peak_heights(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """How far each frequency stands above the highest in a square ring around it.
+    """Returns each frequency's log power minus the maximum in a square ring around it.
 
-    The edges of a shape make ridges and ripples in the spectrum, which cross any such ring. Only
-    a repeating pattern makes a point.
+    The edges of a shape make ridges and ripples in the spectrum, which cross any such ring. Only a
+    periodic pattern makes an isolated peak.
     """
     frequency, level = frequencies(shape)[0], np.log(power)
     reach = min(_PEAK_REACH, max(6, min(shape) // 12 * 2))
@@ -69,8 +69,8 @@ def peak_heights(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     middles, usual = (
         np.bincount(band, v.ravel())[counts > 0] / counts[counts > 0] for v in (frequency, level)
     )
-    level -= np.interp(frequency, middles, usual)  # Or the low frequencies would hide the rest.
-    # The spectrum of a real image goes on, turned by half a circle, past both ends of its half.
+    level -= np.interp(frequency, middles, usual)  # Otherwise the low frequencies would dominate.
+    # A real FFT holds half of the spectrum. Extend it at both ends by its point symmetry.
     turned = np.roll(level[::-1], 1, axis=0)
     beyond_end = turned[:, ::-1][:, 1 - shape[1] % 2 :][:, :reach]
     whole = np.hstack([turned[:, 1 : reach + 1][:, ::-1], level, beyond_end])
@@ -84,7 +84,7 @@ def peak_heights(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def noise_level(plane: np.ndarray) -> float:
-    """The deviation of the noise in the calmer blocks, by Immerkaer's (1996) filter."""
+    """Estimates the noise's standard deviation in the flatter blocks (Immerkaer, 1996)."""
     residual = np.abs(np.diff(np.diff(plane, 2, axis=0), 2, axis=1)) * np.sqrt(np.pi / 2) / 6
     size = max(1, min(BLOCK, min(residual.shape) // 6))
     rows, columns = (side // size for side in residual.shape)
@@ -93,7 +93,7 @@ def noise_level(plane: np.ndarray) -> float:
 
 
 def step_profiles(grey: np.ndarray) -> list[np.ndarray]:
-    """The mean step between neighbouring rows, and columns, with strong edges clipped."""
+    """Returns the mean difference between adjacent rows, and columns, with strong edges clipped."""
     return [np.minimum(np.abs(np.diff(grey, axis=axis)), 6).mean(1 - axis) for axis in (0, 1)]
 
 
@@ -106,7 +106,7 @@ def _blockiness(profiles: list[np.ndarray]) -> float:
 
 
 def grid_depth(profiles: list[np.ndarray]) -> float:
-    """How strongly the steps repeat, at any period. It survives resizing, as blocks do not."""
+    """Measures how periodic the profiles are. Unlike blockiness, this survives resizing."""
     depths = []
     for profile in profiles:
         spectrum = np.abs(fft.rfft(profile - profile.mean(), 4 * len(profile)))
@@ -115,7 +115,7 @@ def grid_depth(profiles: list[np.ndarray]) -> float:
 
 
 def _smear(grey: np.ndarray) -> float:
-    """How much more fine detail there is in the best of four directions than in the worst."""
+    """Measures motion blur: the largest log ratio of detail between perpendicular directions."""
     centre = 2 * grey[1:-1, 1:-1]
     pairs = (
         (grey[:-2, 1:-1] + grey[2:, 1:-1], grey[1:-1, :-2] + grey[1:-1, 2:]),
@@ -126,21 +126,21 @@ def _smear(grey: np.ndarray) -> float:
 
 
 def _speckles(grey: np.ndarray) -> float:
-    """The share of pixels that are far above, or far below, all four neighbours."""
+    """Returns the share of pixels that are far above, or far below, all four neighbours."""
     around = np.stack([grey[:-2, 1:-1], grey[2:, 1:-1], grey[1:-1, :-2], grey[1:-1, 2:]])
     centre = grey[1:-1, 1:-1]
     return float(np.mean((centre > around.max(0) + 40) | (centre < around.min(0) - 40)))
 
 
 def _banding(image: np.ndarray) -> float:
-    """How rough the histogram is between its extremes, from 0 to about 2."""
+    """Measures how jagged the histogram is, ignoring its ends, from 0 to about 2."""
     counts = np.bincount(image.ravel(), minlength=256)[8:-8].astype(float)
     counts = np.minimum(counts, 0.1 * counts.sum())
     return float(np.abs(counts - ndimage.uniform_filter1d(counts, 17)).sum() / (counts.sum() + 1))
 
 
 def measure_quality(image: np.ndarray) -> list[float]:
-    """The values of MEASURES."""
+    """Returns one image's values of MEASURES."""
     grey = intensity(image)
     power, profiles = power_spectrum(grey), step_profiles(grey)
     levels = band_levels(power, grey.shape)
