@@ -2,9 +2,9 @@
 
 
 class UserError(Exception):
-    """A problem that the user can cure. The message names the cause and the cure."""
+    """A problem that the user can fix. The message says what is wrong and how to fix it."""
 
 
 def first_line(error: BaseException) -> str:
-    """The start of a library's long message, to quote in a UserError."""
+    """Returns the first line of a library's long message, to quote in a UserError."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]

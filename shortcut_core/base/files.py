@@ -1,4 +1,4 @@
-"""Writes files whole or not at all, checks them, and names them after what they depend on."""
+"""Atomic writes, checksums, and hashes for naming files after their inputs."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ UNFINISHED = ".unfinished-"
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for values that JSON can hold."""
+    """Returns a short, stable hash of JSON-serialisable values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 
@@ -28,7 +28,7 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yields a scratch name for a file or folder, which takes the place of `path` on success."""
+    """Yields a temporary path for a file or folder, which replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{UNFINISHED}{uuid.uuid4().hex[:8]}-{path.name}")
     displaced = scratch.with_name(f"{scratch.name}.old")
@@ -46,7 +46,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def checksum_path(path: Path) -> Path:
-    """Where `seal` keeps a file's checksum."""
+    """Returns the path where `seal` stores a file's checksum."""
     return path.with_name(f".{path.name}.sha256")
 
 
@@ -56,13 +56,13 @@ def _checksum(path: Path) -> bytes:
 
 
 def seal(path: Path, content: Path | None = None) -> None:
-    """Records the checksum of `path`, or of the scratch file `content` that will take its place."""
+    """Stores the checksum of `path`, or of the temporary file `content` that will replace it."""
     with atomic_write(checksum_path(path)) as scratch:
         scratch.write_bytes(_checksum(content or path))
 
 
 def is_intact(path: Path) -> bool:
-    """Whether a file was sealed, and is as it was then."""
+    """Returns whether a file has a checksum from `seal`, and still matches it."""
     try:
         return checksum_path(path).read_bytes() == _checksum(path)
     except FileNotFoundError:
@@ -75,5 +75,5 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """The value in a UTF-8 JSON file."""
+    """Reads a UTF-8 JSON file."""
     return json.loads(path.read_text(encoding="utf-8"))

@@ -1,17 +1,17 @@
-"""Says how long a whole command has left, where encoding images is most of its work."""
+"""Estimates a command's remaining time, when most of its work is encoding images."""
 
 import time
 from dataclasses import dataclass
 
 from shortcut_core.base.progress import say
 
-_SHORTEST = 60.0  # Seconds. A command with less left says nothing.
+_SHORTEST = 60.0  # Seconds. Nothing is printed if less time than this is left.
 _PAUSE = 60.0  # The least time between two messages.
-_PAUSE_SHARE = 0.1  # Of the time so far, so that a run of days fills no log.
+_PAUSE_SHARE = 0.1  # Or this share of the elapsed time, so that long runs do not flood the log.
 
 
 def in_words(seconds: float) -> str:
-    """Such as "12 min" or "3 h"."""
+    """Formats a duration, such as "12 min" or "3 h"."""
     minutes = seconds / 60
     return f"{max(1, minutes):.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} h"
 
@@ -30,7 +30,7 @@ class _Encoding:
 
 
 class Forecast:
-    """The images that each encoder has yet to see, at its measured rate, and the other steps."""
+    """Adds up each encoder's remaining images, at its measured rate, and the other steps' times."""
 
     def __init__(self) -> None:
         self._encodings: dict[str, _Encoding] = {}
@@ -39,25 +39,26 @@ class Forecast:
         self._next_message = self._started + _PAUSE  # By then every step has been announced.
 
     def expect_images(self, encoder: str, originals: int, derived: int) -> None:
-        """The encoder of this identity is to see some of the data's images, and edits of them.
+        """Announces that an encoder will encode `originals` images and `derived` edits of them.
 
-        The steps of a command share the originals, so the largest count of those stands.
+        The steps of a command share the original images, so only the largest count of those is
+        kept. The counts of edits add up.
         """
         encoding = self._encodings.setdefault(encoder, _Encoding())
         encoding.originals = max(encoding.originals, originals)
         encoding.derived += derived
 
     def expect_step(self, name: str, seconds: float) -> None:
-        """Other work will take about so long. Give 0 once it is done."""
+        """Announces other work that will take about `seconds`. Give 0 once it is done."""
         self._steps[name] = seconds
 
     @property
     def seconds_left(self) -> float:
-        """Of all that is expected."""
+        """The estimated time for all the announced work that is not yet done."""
         return sum(one.seconds_left for one in self._encodings.values()) + sum(self._steps.values())
 
     def encoded(self, encoder: str, count: int, seconds: float) -> None:
-        """Counts some images as done, and from time to time says what is left."""
+        """Records `count` images as encoded, and occasionally prints the remaining time."""
         if not (encoding := self._encodings.get(encoder)):
             return
         now = time.monotonic()

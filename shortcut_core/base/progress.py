@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, so that a label or a file name cannot drive the terminal."""
+    """Escapes control characters, so that a label or a file name cannot control the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
@@ -25,7 +25,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drops what native libraries write to standard error's descriptor within the block."""
+    """Discards what native libraries write to standard error during the block."""
     sys.stderr.flush()
     standard_error = os.dup(2)
     try:
@@ -38,7 +38,7 @@ def silenced() -> Iterator[None]:
 
 
 def bar(items: Iterable[T], title: str, total: int | None = None, initial: int = 0) -> "tqdm[T]":
-    """A bar with the time left. Quick work shows none, and a log file gets few updates."""
+    """Returns a progress bar. It is hidden for quick work, and updates rarely in a log file."""
     interactive = sys.stderr.isatty()
     return tqdm(
         items,

@@ -10,11 +10,11 @@ import numpy as np
 
 
 def generator(*key: int | str) -> np.random.Generator:
-    """The random generator that these keys name."""
+    """Returns a random generator that depends only on the key."""
     words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in key]
     return np.random.default_rng([len(words), *words])
 
 
 def derive_seed(*key: int | str) -> int:
-    """A seed that depends on these keys alone."""
+    """Returns a seed that depends only on the key."""
     return int(generator(*key).integers(2**31 - 1))

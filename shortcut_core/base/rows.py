@@ -24,7 +24,7 @@ class Rows(Protocol):
 
 
 class DiskRows:
-    """A .npy file. It is mapped for one read at a time, so memory does not grow with the file."""
+    """A .npy file that is memory-mapped for each read, so memory use stays constant."""
 
     def __init__(self, path: Path) -> None:
         mapped = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -40,7 +40,7 @@ class DiskRows:
 
 @dataclass(frozen=True)
 class ComputedRows:
-    """Rows that `compute` makes from their positions, when they are asked for."""
+    """Rows that are computed on demand, by calling `compute` on their positions."""
 
     shape: tuple[int, ...]
     compute: Callable[[np.ndarray], np.ndarray]
@@ -51,12 +51,12 @@ class ComputedRows:
 
 
 def subset(rows: Rows, positions: np.ndarray) -> Rows:
-    """The rows at `positions`, without a copy."""
+    """Returns a lazy view of the rows at `positions`."""
     return ComputedRows((len(positions), *rows.shape[1:]), lambda asked: rows[positions[asked]])
 
 
 def concatenated(parts: Sequence[Rows]) -> Rows:
-    """The parts' rows one after another, without a copy."""
+    """Returns a lazy view of the parts' rows, concatenated."""
     starts = np.cumsum([0, *(part.shape[0] for part in parts)])
     empty = parts[0][:0]
 
@@ -71,12 +71,12 @@ def concatenated(parts: Sequence[Rows]) -> Rows:
 
 
 def slices(count: int, size: int) -> list[slice]:
-    """Cuts `count` rows into runs of `size`. The last may be shorter."""
+    """Divides `count` rows into slices of `size`. The last may be shorter."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def chunks(rows: Rows) -> Iterator[np.ndarray]:
-    """All the rows, a few megabytes at a time."""
+    """Yields all the rows, a few megabytes at a time."""
     size = max(1, CHUNK_BYTES // max(1, int(np.prod(rows.shape[1:]))))
     return (rows[part] for part in slices(rows.shape[0], size))
 
@@ -100,7 +100,7 @@ def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
 
 
 def prefetched(make: Callable[[T], U], keys: Iterable[T]) -> Iterator[U]:
-    """Yields make(key) for each key, while a thread makes the next."""
+    """Yields make(key) for each key, computing the next one in a background thread."""
     with ThreadPoolExecutor(1) as pool:
         waiting = None
         for key in keys:

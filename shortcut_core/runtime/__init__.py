@@ -1,1 +1,1 @@
-"""Where work runs: TensorFlow's start, devices and strategies, and the cache of stages."""
+"""Starts TensorFlow, chooses devices and strategies, and caches the stages of a run."""

@@ -19,28 +19,28 @@ from shortcut_core.base.progress import Stopwatch, say
 from shortcut_core.config.runtime import RuntimeConfig
 
 Batch = Mapping[str, Any]
-"""Named arrays or tensors, each with one row an example."""
+"""Named arrays or tensors, each with one row per example."""
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
-"""Compiles a function with XLA, or leaves it as it is."""
+"""Compiles a function with XLA, or returns it unchanged if XLA is off."""
 
 _say_once = cache(say)
 
 
 @dataclass(frozen=True)
 class Devices:
-    """Where a run's work is done, and with which compiler and precision."""
+    """A run's devices and distribution strategy, with its XLA and precision choices."""
 
     strategy: tf.distribute.Strategy
     names: tuple[str, ...]  # This process's devices.
     is_chief: bool = True
     workers: int = 1
     xla: bool = False
-    xla_is_optional: bool = False  # Under --xla=auto, what cannot be compiled runs without it.
+    xla_is_optional: bool = False  # Under --xla=auto, code that XLA rejects runs uncompiled.
     mixed_precision: bool = False
     stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
     forecast: Forecast = dataclasses.field(default_factory=Forecast)
     loaded: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
-    """The frozen networks that are on these devices, so that none is loaded twice."""
+    """A cache of the frozen networks on these devices, so that none is loaded twice."""
 
     @property
     def replicas(self) -> int:
@@ -49,19 +49,19 @@ class Devices:
 
     @property
     def precision(self) -> str:
-        """The type that first-order training steps compute in."""
+        """The dtype that first-order training steps compute in."""
         return "bfloat16" if self.mixed_precision else "float32"
 
     def for_second_order(self) -> "Devices":
-        """For steps that differentiate a gradient, which stay in float32 and without XLA.
+        """Returns these devices in float32 and without XLA, for steps with second derivatives.
 
-        XLA's second derivative of max-pooling is approximate, and absent in bfloat16.
+        XLA's second derivative of max-pooling is approximate, and does not exist in bfloat16.
         """
         return dataclasses.replace(self, xla=False, mixed_precision=False)
 
     @contextmanager
     def training_precision(self) -> Iterator[None]:
-        """Layers made here compute in bfloat16 if that was chosen. Their weights stay float32."""
+        """Layers built in this block use mixed bfloat16 if it is on. Weights stay float32."""
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy("mixed_bfloat16" if self.mixed_precision else before)
         try:
@@ -70,9 +70,10 @@ class Devices:
             keras.config.set_dtype_policy(before)
 
     def graph(self, function: Callable[[Batch, Compiler], Any]) -> Callable[[Batch], Any]:
-        """Traces a function of a batch and of a compiler, to which it gives each replica's work.
+        """Traces `function(batch, compiler)` as a graph that takes a batch.
 
-        XLA cannot compile strategy.run, but it can compile the function that a replica runs.
+        `function` should apply `compiler` to each replica's work. XLA cannot compile strategy.run
+        itself, but it can compile the function that a replica runs.
         """
         plain = traced_once(lambda batch: function(batch, lambda work: work))
         if not self.xla:
@@ -93,26 +94,26 @@ class Devices:
                         f"XLA cannot compile this model: {error.message.splitlines()[0][:200]}\n"
                         "Use --xla=auto or --xla=off."
                     ) from None
-                _say_once("XLA cannot compile a part of this model, which runs without it.")
+                _say_once("XLA cannot compile a part of this model, so that part runs without XLA.")
             return outputs
 
         return call
 
     def filled(self, batch: Batch) -> Batch:
-        """Repeats a batch too short to give every replica a row. That changes none of its means."""
+        """Repeats a batch that has fewer rows than there are replicas. Its means are unchanged."""
         if len(next(iter(batch.values()))) >= self.replicas:
             return batch
         return {name: np.concatenate([rows] * self.replicas) for name, rows in batch.items()}
 
     def run(self, function: Callable[[Batch], Any], batch: Batch) -> Any:
-        """Gives each replica a contiguous share of the rows. Shares differ by one row at most."""
+        """Runs `function` on each replica, with a contiguous and nearly equal share of the rows."""
         if self.replicas == 1:
             return self.strategy.run(function, (batch,))
         count = row_count(batch)
 
         def share(context: tf.distribute.experimental.ValueContext) -> Batch:
             turn = context.replica_id_in_sync_group
-            rounding = self.replicas - 1  # Upwards, so that the first shares are the longer.
+            rounding = self.replicas - 1  # Rounds up, so that the first shares are the longer ones.
             start, stop = ((count * edge + rounding) // self.replicas for edge in (turn, turn + 1))
             return {name: rows[start:stop] for name, rows in batch.items()}
 
@@ -120,14 +121,14 @@ class Devices:
         return self.strategy.run(function, (shares,))
 
     def gather(self, outputs: Any) -> Any:
-        """Joins the replicas' rows again, in their first order."""
+        """Concatenates the replicas' rows in their original order."""
         if self.replicas == 1:
             return outputs
 
         def joined(rows: Any) -> tf.Tensor:
             if self.first(rows).dtype != tf.uint8:
                 return self.strategy.gather(rows, axis=0)
-            wide = self.strategy.run(tf.cast, (rows, tf.float32))  # Collectives take no bytes.
+            wide = self.strategy.run(tf.cast, (rows, tf.float32))  # Collectives reject uint8.
             return tf.cast(self.strategy.gather(wide, axis=0), tf.uint8)
 
         return tf.nest.map_structure(joined, outputs)
@@ -137,15 +138,15 @@ class Devices:
         return tf.nest.map_structure(lambda v: self.strategy.reduce("SUM", v, axis=None), values)
 
     def first(self, values: Any) -> Any:
-        """This process's copy of values that are the same on every replica."""
+        """Returns this process's first replica's copy of values that all replicas share."""
         return self.strategy.experimental_local_results(values)[0]
 
     def unreplicated(self) -> "Devices":
-        """The same devices with no strategy, for work that is done on the first alone."""
+        """Returns the same devices without a strategy, for work on the first device only."""
         return dataclasses.replace(self, strategy=tf.distribute.get_strategy())
 
     def rowwise(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
-        """Spreads a function that treats each row on its own. NumPy goes in and comes out."""
+        """Distributes a function that treats rows independently. It takes and returns NumPy."""
         spread = self.graph(
             lambda batch, compiler: self.gather(self.run(compiler(function), batch))
         )
@@ -159,7 +160,7 @@ class Devices:
         return call
 
     def on_any_worker(self, marks: np.ndarray) -> np.ndarray:
-        """Where any worker's booleans are true. All workers must call it together."""
+        """Returns the elementwise OR of `marks` over the workers. All workers must call it."""
         if self.workers == 1:
             return marks
         return self.total(self.strategy.run(lambda: tf.constant(marks, tf.float32))).numpy() > 0
@@ -171,12 +172,12 @@ class Devices:
 
 
 def row_count(batch: Batch) -> tf.Tensor:
-    """The number of examples in a batch of tensors."""
+    """Returns the number of examples in a batch of tensors."""
     return tf.shape(next(iter(batch.values())))[0]
 
 
 def traced_once(function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
-    """A tf.function with one graph for batches of any length."""
+    """Returns a tf.function that is traced once, for batches of any length."""
     graph = None
 
     def call(batch: Batch) -> Any:
@@ -190,7 +191,11 @@ def traced_once(function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
 
 
 def open_devices(settings: RuntimeConfig) -> Devices:
-    """Call it before any other TensorFlow work: devices are fixed once the runtime has started."""
+    """Sets up the devices and the strategy.
+
+    Call it before any other TensorFlow work, since devices cannot be changed once TensorFlow's
+    runtime has started.
+    """
     chosen = (settings.devices.strip().lower(), settings.memory_growth)
     strategy, names = _strategy(settings.strategy, *chosen)
     resolver = strategy.cluster_resolver if settings.strategy == "multi_worker" else None
@@ -202,7 +207,7 @@ def open_devices(settings: RuntimeConfig) -> Devices:
             "chief" if "chief" in jobs else "worker",
             0,
         )
-    # NVIDIA's GPUs would otherwise round the factors of float32 products to 10 bits.
+    # NVIDIA's GPUs would otherwise round the inputs of float32 matrix products to 10 bits.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     if settings.deterministic:
         tf.config.experimental.enable_op_determinism()
@@ -216,7 +221,7 @@ def open_devices(settings: RuntimeConfig) -> Devices:
 def choose_compilation(
     settings: RuntimeConfig, capabilities: Sequence[tuple[int, int]], replicas: int
 ) -> dict[str, Any]:
-    """Settles `auto` for XLA and for precision, given each GPU's compute capability."""
+    """Resolves `auto` for XLA and for precision, given each GPU's compute capability."""
     has_bfloat16 = bool(capabilities) and min(capabilities) >= (8, 0)
     one_gpu = bool(capabilities) and replicas == 1
     return {
@@ -250,7 +255,7 @@ def _strategy(
 
 @cache
 def _mirrored(names: tuple[str, ...]) -> tf.distribute.Strategy:
-    """One for the process: two would number their collectives alike, and collide."""
+    """Caches the strategy, since the collective keys of two in one process would collide."""
     return tf.distribute.MirroredStrategy(names)
 
 

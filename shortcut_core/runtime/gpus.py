@@ -1,4 +1,4 @@
-"""What NVIDIA's driver says of this computer's cards, whether or not TensorFlow can use them."""
+"""Asks NVIDIA's driver about this computer's GPUs, whether or not TensorFlow can use them."""
 
 import math
 import shutil
@@ -11,7 +11,7 @@ from shortcut_core.runtime.devices import Devices
 
 
 def nvidia_cards() -> list[tuple[str, float]]:
-    """Each card's name and bytes of memory. None are listed where there is no driver."""
+    """Returns each GPU's name and bytes of memory, or an empty list if there is no driver."""
     if shutil.which("nvidia-smi") is None:
         return []
     query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
@@ -30,13 +30,13 @@ def _visible_names() -> list[str]:
 
 
 def gpu_memory_bytes() -> float:
-    """The memory of the smallest GPU in use, or infinity if the driver does not tell."""
+    """Returns the memory of the smallest GPU in use, or infinity if it is unknown."""
     used = _visible_names()
     return min((memory for name, memory in nvidia_cards() if name in used), default=math.inf)
 
 
 def say_devices(devices: Devices, asked_for: str) -> None:
-    """Names the devices, and warns of a card that TensorFlow cannot use."""
+    """Prints the devices in use, and warns of a GPU that TensorFlow cannot use."""
     on_gpu = "GPU" in devices.names[0]
     kinds = f" ({', '.join(sorted(set(_visible_names())))})" if on_gpu else ""
     workers = f" on each of {devices.workers} workers" if devices.workers > 1 else ""

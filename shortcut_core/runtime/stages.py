@@ -1,4 +1,4 @@
-"""What a running experiment works with: its folder, its devices and its cached stages."""
+"""A run's workspace: its folder, its devices and its cached stages of work."""
 
 import tempfile
 import time
@@ -16,10 +16,10 @@ from shortcut_core.base.progress import say
 from shortcut_core.base.rows import DiskRows, write_rows
 from shortcut_core.runtime.devices import Devices
 
-_VISIBLE_WITHIN_SECONDS = 120  # NFS remembers that a file was missing for up to a minute.
+_VISIBLE_WITHIN_SECONDS = 120  # NFS caches "no such file" for up to a minute.
 
 Alias = Callable[[str, tuple[object, ...], int], Path | None]
-"""Given a stage's title, inputs and version, finds its folder if that has another name."""
+"""Given a stage's title, inputs and version, finds its folder under an earlier release's name."""
 
 
 @dataclass(frozen=True)
@@ -34,26 +34,29 @@ class Workspace:
     verdicts: dict[Path, bool] = field(default_factory=dict)  # Whether each file seen was intact.
 
     def stage(self, title: str, *inputs: object, version: int = 1) -> "Stage":
-        """The stage that `inputs` decide. Runs that agree on them can share its files.
+        """Returns the stage for these inputs. Runs with equal inputs can share its files.
 
-        Raise `version` when a change to the code alters what the same inputs give. Stages that
-        take this one's key as an input are then made again too.
+        Increase `version` when a change to the code changes the result for the same inputs. Stages
+        that take this one's key as an input are then recomputed too.
         """
         name = stage_name(title, *inputs, self.devices.precision, version)
         found = self.alias(title, inputs, version) if self.alias else None
         return Stage(self, title, found or self.stage_folder / name)
 
     def stage_named(self, key: str) -> "Stage":
-        """The stage with this `Stage.key`, for files that depend on it alone."""
+        """Returns the stage with this `Stage.key`, for files that depend only on that stage."""
         return Stage(self, key, self.stage_folder / key)
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
-        """Every worker runs the block, which may communicate. Only the chief's output is kept."""
+        """Yields a temporary path that becomes `path`.
+
+        Every worker runs the block, so it may use collectives. Only the chief's file is kept.
+        """
         if self.devices.is_chief:
             with files.atomic_write(path) as scratch:
                 yield scratch
-                self.devices.barrier()  # Nobody may find the file before all have looked for it.
+                self.devices.barrier()  # All workers must first finish checking for the file.
         else:
             with tempfile.TemporaryDirectory() as discarded:
                 yield Path(discarded) / path.name
@@ -63,12 +66,12 @@ class Workspace:
 
 
 def stage_name(title: str, *inputs: object) -> str:
-    """The name of a stage's folder."""
+    """Returns the name of a stage's folder: its title and a hash of its inputs."""
     return f"{title.replace(' ', '_')}-{files.digest(*inputs)}"
 
 
 def _await_file(path: Path) -> None:
-    """A shared file system may go on saying that a file which the chief wrote is missing."""
+    """Waits for the chief's file, which a shared file system may be slow to show."""
     deadline = time.monotonic() + _VISIBLE_WITHIN_SECONDS
     while not path.exists():
         if time.monotonic() > deadline:
@@ -78,7 +81,7 @@ def _await_file(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Stage:
-    """A folder of work that is done once. A damaged file in it counts as not yet made."""
+    """A folder of results that are computed once. A damaged file in it is computed again."""
 
     workspace: Workspace
     title: str
@@ -86,15 +89,15 @@ class Stage:
 
     @property
     def key(self) -> str:
-        """An input for the stages that build on this one."""
+        """The stage's identity, to use as an input of stages that depend on it."""
         return self.folder.name
 
     def path(self, name: str) -> Path:
-        """Where one of the stage's files lies."""
+        """Returns the path of one of the stage's files."""
         return self.folder / name
 
     def has(self, name: str) -> bool:
-        """Whether the file is there and intact."""
+        """Returns whether the file exists and is intact."""
         path, verdicts = self.path(name), self.workspace.verdicts
         if not path.exists():
             return False
@@ -106,7 +109,7 @@ class Stage:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yields a scratch path, which becomes the file."""
+        """Yields a temporary path, which becomes the file `name` if the block succeeds."""
         path = self.path(name)
         with self.workspace.writing(path) as scratch:
             yield scratch
@@ -120,7 +123,7 @@ class Stage:
             files.remove(self.path(name))
 
     def json(self, name: str, compute: Callable[[], Any]) -> Any:
-        """The stored value, which `compute` gives the first time."""
+        """Returns a stored JSON value, calling `compute` if it is not stored yet."""
         if not self.has(name):
             value = compute()
             with self.writing(name) as scratch:
@@ -128,7 +131,7 @@ class Stage:
         return files.read_json(self.path(name))
 
     def rows(self, name: str, compute: Callable[[], Iterable[np.ndarray]]) -> DiskRows:
-        """The stored array, whose parts `compute` gives the first time."""
+        """Returns a stored array, calling `compute` for its parts if it is not stored yet."""
         if not self.has(name):
             with self.writing(name) as scratch:
                 write_rows(scratch, compute())
@@ -136,7 +139,7 @@ class Stage:
 
 
 def _is_intact(path: Path) -> bool:
-    """An .npz file carries its own checksums. Another file that has none must at least open."""
+    """Checks a file's checksum. An .npz has its own, and a file with none must at least open."""
     if files.checksum_path(path).exists():
         return files.is_intact(path)
     try:

@@ -1,4 +1,4 @@
-"""Turns the errors with which TensorFlow and HDF5 report a failed write into plain OSErrors."""
+"""Converts TensorFlow's and HDF5's errors for a failed write into plain OSErrors."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ _CAUSES = ("ENOSPC", "EDQUOT", "EFBIG", "EROFS", "EACCES", "EPERM", "EIO", "ENOT
 
 
 def write_failure(error: Exception) -> int | None:
-    """The errno of a failed write. Libraries give it only as text, within errors of many types."""
+    """Returns a failed write's errno, which these libraries give only in the error's text."""
     codes = (code for code, name in errno.errorcode.items() if name in _CAUSES)
     return next((code for code in codes if os.strerror(code) in str(error)), None)
 

@@ -29,7 +29,7 @@ def require_keras_cv(names: Sequence[str]) -> None:
 
 
 class _StatelessDraws:
-    """Stands in for a keras-cv layer's generator. Each draw takes the next key of a counter."""
+    """Replaces a keras-cv layer's random generator with stateless draws keyed on a counter."""
 
     def __init__(self, key: tf.Variable) -> None:
         self._key = key
@@ -41,7 +41,7 @@ class _StatelessDraws:
 
 @cache
 def _augmix_graph() -> Callable[..., tf.Tensor]:
-    """keras-cv's AugMix, whose own draws cannot be seeded by image, fed with ones that can."""
+    """Returns keras-cv's AugMix as a graph, patched so that each image has its own seed."""
     import keras_cv
 
     layer = keras_cv.layers.AugMix(value_range=(0, 255), dtype="float32")
@@ -50,7 +50,7 @@ def _augmix_graph() -> Callable[..., tf.Tensor]:
     layer._random_generator = draws
     layer.severity_factor = lambda: draws.uniform((), 0.01, layer.severity)
     operations = [getattr(layer, f"_{name}") for name in _AUGMIX_OPERATIONS]
-    # The layer asks of each operation in turn whether it was drawn, which costs as much as they do.
+    # The layer's own chain of tf.cond, one for each operation, costs as much as the operations.
     layer._apply_op = lambda image, drawn: tf.switch_case(
         drawn, [partial(operation, image) for operation in operations]
     )
@@ -78,7 +78,7 @@ def augmix(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def randaugment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """keras-cv's RandAugment. It runs eagerly, as only then does a seed decide all its draws."""
+    """Applies keras-cv's RandAugment eagerly, since only then does a seed fix all its draws."""
     import keras
     import keras_cv
 
@@ -97,7 +97,11 @@ _BY_NAME = {"flip": flip, "shift": shift, "augmix": augmix, "randaugment": randa
 def augmented(
     images: np.ndarray, names: Sequence[str], seeds: Callable[[str], np.random.Generator]
 ) -> np.ndarray:
-    """`seeds` gives each augmentation its own generator, so that maps can move as images did."""
+    """Applies the named augmentations in order.
+
+    `seeds` returns a separate generator for each augmentation, so that a flip or a shift can be
+    repeated exactly on the images' saliency maps.
+    """
     for name in names:
         images = _BY_NAME[name](images, seeds(name))
     return images

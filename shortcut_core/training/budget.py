@@ -1,4 +1,4 @@
-"""Says what a run will take before it starts, and refuses one that cannot fit."""
+"""Estimates a run's time and memory before it starts, and refuses a run that cannot fit."""
 
 import math
 import statistics
@@ -25,8 +25,8 @@ from shortcut_core.training.samplers import Order
 from shortcut_core.training.step import ModelLearner
 
 FORWARD_PASS = 1 / 3
-"""What inference costs, in plain training steps."""
-_LONG_RUN_FLOPS = 2e12  # A shorter run is over in about the time that timing it would take.
+"""The cost of inference, relative to a plain training step."""
+_LONG_RUN_FLOPS = 2e12  # A shorter run would finish in the time needed to time it.
 _TIMED_STEPS = 5
 
 
@@ -38,12 +38,12 @@ class Workload:
       name: Such as `baseline`.
       build: Makes the model that does the work.
       batch_size: The images in one of its steps.
-      steps: How many plain training steps of that model and size it equals.
-      weight_copies: How many times it holds the model's weights, the optimiser's state included.
-      kept_images: The images whose activations it holds at once, over all devices.
+      steps: Its cost, in plain training steps of that model and batch size.
+      weight_copies: How many copies of the weights it holds, including the optimiser's state.
+      kept_images: How many images' activations it holds at once, over all devices.
       advice: How to make it fit in memory.
-      through_frozen: Whether it differentiates through the layers that are not trained.
-      divided: Whether the devices share out its weights, instead of each holding them all.
+      through_frozen: Whether it backpropagates through frozen layers.
+      divided: Whether its weights are sharded over the devices, and not replicated.
     """
 
     name: str
@@ -66,9 +66,9 @@ def classifier_workload(
     needs_pixels: bool = False,
     through_frozen: bool = False,
 ) -> list[Workload]:
-    """Training one classifier, each of whose steps costs `step_cost` plain ones.
+    """Returns the workload of training one classifier, at `step_cost` plain steps per step.
 
-    A head on cached features costs too little to count, and gives an empty list.
+    The list is empty for a head on cached features, whose cost is negligible.
     """
     if network.encoder and not (needs_pixels or through_frozen or config.augment):
         return []
@@ -84,14 +84,14 @@ def classifier_workload(
 
 
 def free_bytes(devices: Devices) -> float:
-    """What each device has. Logical CPUs share the computer's memory."""
+    """Returns the memory available to each device. Logical CPUs share the computer's memory."""
     if "GPU" in devices.names[0]:
         return gpu_memory_bytes()
     return psutil.virtual_memory().available / len(devices.names)
 
 
 class Budget:
-    """The memory and time of a run's workloads, which are done once for each of `seeds` seeds."""
+    """The memory and time of a run's workloads, each of which is repeated for `seeds` seeds."""
 
     def __init__(self, workloads: Sequence[Workload], seeds: int, devices: Devices) -> None:
         self._workloads = list({workload.name: workload for workload in workloads}.values())
@@ -106,9 +106,8 @@ class Budget:
         needed, free = self._bytes(largest), free_bytes(self._devices)
         if needed > free:
             raise UserError(
-                f"This run needs about {needed / 1e9:.1f} GB on each device, and "
-                f"{free / 1e9:.1f} GB is free.\n{largest.advice} "
-                "--nocheck_memory starts it all the same."
+                f"This run needs about {needed / 1e9:.1f} GB on each device, and {free / 1e9:.1f} "
+                f"GB is free.\n{largest.advice} To start it anyway, give --nocheck_memory."
             )
 
     def say_duration(self) -> None:
@@ -121,7 +120,7 @@ class Budget:
             w.steps * timed(w.build, w.batch_size, w.through_frozen) for w in self._workloads
         )
         duration = in_words(self._seeds * seconds)
-        say(f"Training will take about {duration}, going by timed steps. Scoring comes after it.")
+        say(f"Training will take about {duration}, judging by a few timed steps, plus scoring.")
 
     def _bytes(self, workload: Workload) -> float:
         cost = self._cost(workload.build)
@@ -152,7 +151,7 @@ class Budget:
             start = time.monotonic()
             float(learner.step(batch)["loss"])
             times.append(time.monotonic() - start)
-        seconds = statistics.median(times[1:])  # The first step traces.
-        # Over a frozen backbone a plain step goes only forwards.
+        seconds = statistics.median(times[1:])  # The first step includes tracing.
+        # With a frozen backbone, the timed step has only a forward pass through it.
         frozen = len(model.trainable_variables) < len(model.variables) / 10
         return seconds / FORWARD_PASS if frozen and through_frozen else seconds

@@ -1,4 +1,4 @@
-"""Variables in .npz files, which hold no code and do not depend on the devices that wrote them."""
+"""Stores variables in .npz files, which hold no code and load on any devices."""
 
 import json
 import zipfile
@@ -28,12 +28,12 @@ def load_variables(path: Path, variables: Sequence[Any]) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
             if len(archive.namelist()) != len(variables) + 1:
-                raise ValueError("it holds another number of variables")
+                raise ValueError("it holds a different number of variables")
             for index, variable in enumerate(variables):
                 with archive.open(f"{index}.npy") as file:
                     variable.assign(np.lib.format.read_array(file, allow_pickle=False))
             return json.loads(archive.read("state.json"))
     except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
         raise UserError(
-            f"{path} cannot be restored ({error}). Delete it to redo its stage."
+            f"{path} cannot be restored ({error}). Delete it, and that stage will be trained again."
         ) from None

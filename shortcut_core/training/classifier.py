@@ -1,4 +1,4 @@
-"""Trains one classifier as a resumable stage. Every method of a single model trains here."""
+"""Trains one classifier as a resumable stage. Every single-model method uses this."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -27,32 +27,33 @@ _CURVE_IMAGES = 2000
 _CURVE_POINTS = 40
 
 Seeds = Callable[[str], np.random.Generator]
-"""Gives the step's random generator for a named purpose."""
+"""Returns the current step's random generator for a named purpose."""
 Amendment = Callable[[dict[str, np.ndarray], np.ndarray, Seeds], Batch]
 """Changes a batch, given the positions of its examples and the step's random generators."""
 
 
 def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """Each example's negative log-likelihood, [B]."""
+    """Returns each example's negative log-likelihood, [B]."""
     return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, at_least_float32(logits))
 
 
 def classification_loss(model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
-    """The plain loss."""
+    """Returns the plain cross-entropy loss."""
     return {"loss": cross_entropy(model(batch["images"], training=True), batch["labels"])}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Procedure:
-    """How a method departs from plain training.
+    """How a method differs from plain training.
 
     Attributes:
       loss: What is minimised.
       amend: Changes each batch, or adds columns to it for the loss.
-      sample_weights: How often each training image is drawn, [N]. Default: once an epoch.
+      sample_weights: Sampling weights of the training images, [N]. By default each image is used
+        once per epoch.
       validation_groups: For --keep_best: whether each validation image is in each group, [G, N].
-      needs_pixels: Whether `loss` and `amend` need images. If not, then over a frozen backbone
-        the model is the head alone, and a batch's `images` are cached features.
+      needs_pixels: Whether `loss` and `amend` need images. If they do not and the backbone is
+        frozen, only the head is trained, and a batch's `images` are cached features.
       needs_progress: Whether each batch gets a column `progress`, the share of the steps taken.
       second_order: Whether `loss` differentiates a gradient.
     """
@@ -78,7 +79,7 @@ def train_classifier(
     validation: Split | None,
     procedure: Procedure = PLAIN,
 ) -> tuple[keras.Model, History]:
-    """The stage's trained model, as `network.build` makes it, and the history of its training."""
+    """Trains a model from `network.build`, or loads it from the stage. Also returns its history."""
     devices = stage.workspace.devices
     order = Order(len(train), config.batch_size, seed)
     if procedure.sample_weights is not None:
@@ -131,7 +132,7 @@ def _validator(
     validation: Split,
     procedure: Procedure,
 ) -> Callable[[], Mapping[str, float]]:
-    """A curve needs only a sample of the images. The choice of a checkpoint takes them all."""
+    """Returns the function that validates: on a sample, or on all images under --keep_best."""
     split = validation if config.keep_best else sample(validation, _CURVE_IMAGES, "curve")
     groups = procedure.validation_groups if config.keep_best else None
     inputs = network.inputs(split.images)

@@ -1,4 +1,4 @@
-"""The one training loop: progress, logs, checkpoints and resuming, around any learner's step."""
+"""The training loop for any learner, with progress bars, logs, checkpoints and resuming."""
 
 import math
 import time
@@ -23,14 +23,14 @@ WEIGHTS = "weights.npz"
 
 
 class Learner(Protocol):
-    """What takes the steps: of one model, or of an ensemble."""
+    """Takes training steps for a single model or for an ensemble."""
 
     @property
     def variables(self) -> Sequence[Any]:
         """Everything that a step changes, the optimiser's state included."""
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
-        """Takes one step, and returns named means over the whole batch. One is `loss`."""
+        """Takes one step, and returns named means over the whole batch, including `loss`."""
 
 
 @dataclass
@@ -53,18 +53,18 @@ class _Progress:
 
 @dataclass(frozen=True)
 class Training:
-    """All that the loop needs.
+    """Everything that the training loop needs.
 
     Attributes:
       learner: What is trained.
-      batch_at: The batch of each step, which must depend on nothing but the step.
+      batch_at: Returns a step's batch, which must depend only on the step number.
       steps: How many steps the whole training takes.
-      period: Steps between rows of the history.
+      period: The number of steps between rows of the history.
       result: The variables to store at the end.
-      measure: Gives more values for each row, such as validation accuracy.
-      keep_best: A value of `measure`. The result is then as it was when that was best.
-        Ties go to the lowest `validation_loss`.
-      earlier: The history of training that the learner has had, which this continues.
+      measure: Returns more values for each row, such as validation accuracy.
+      keep_best: The name of one of `measure`'s values. If given, the checkpoint with the best value
+        is the result. Ties go to the lowest `validation_loss`.
+      earlier: The history of the learner's previous training, if this continues it.
     """
 
     learner: Learner
@@ -80,7 +80,7 @@ class Training:
 def load_trained(
     stage: Stage, variables: Sequence[Any], prepare: Callable[[], Training], name: str = WEIGHTS
 ) -> History:
-    """Gives `variables` the stage's result, after whatever is left of its training.
+    """Finishes the stage's training if needed, and loads its result into `variables`.
 
     `prepare` is called only if there is training to do.
     """
@@ -92,8 +92,8 @@ def load_trained(
     return load_variables(stage.path(name), variables)
 
 
-class _Copy:
-    """A variable's value at one moment, which checkpoints treat as a variable."""
+class _Snapshot:
+    """A snapshot of a variable's value, which can be checkpointed like a variable."""
 
     def __init__(self, variable: Any) -> None:
         self._value = np.array(variable.numpy())
@@ -106,23 +106,24 @@ class _Copy:
 
 
 def merit(row: Mapping[str, float], measure: str) -> tuple[float, float]:
-    """Orders rows of a history by a measure, and equal ones by any validation loss. More is better.
+    """Returns a sort key for a row of the history. A higher key is a better checkpoint.
 
-    The accuracy of a group of two images has three values, so most checkpoints tie on it.
+    Ties on `measure` are broken by validation loss. They are common: the accuracy of a group of two
+    images has only three possible values.
     """
     value = -row[measure] if measure.endswith("loss") else row[measure]
     return value, -row.get("validation_loss", math.inf)
 
 
 def best_row(history: History, measure: str) -> dict[str, float]:
-    """The row of the checkpoint that is kept."""
+    """Returns the history's row for the best checkpoint."""
     return max(history, key=lambda row: merit(row, measure))
 
 
 def _run_steps(training: Training, stage: Stage) -> tuple[Sequence[Any], History]:
-    """Trains from the stage's checkpoint, if it has one."""
+    """Runs the training steps, resuming from the stage's checkpoint if it has one."""
     learner, steps, workspace = training.learner, training.steps, stage.workspace
-    best = [_Copy(variable) for variable in training.result] if training.keep_best else []
+    best = [_Snapshot(variable) for variable in training.result] if training.keep_best else []
     checkpointed, progress = [*learner.variables, *best], _Progress()
     if training.earlier:
         progress = _Progress(int(training.earlier[-1]["step"]), list(training.earlier))
@@ -167,8 +168,8 @@ def _run_steps(training: Training, stage: Stage) -> tuple[Sequence[Any], History
         if stage.path(CHECKPOINT).exists():
             kept = f" The last good checkpoint is {stage.path(CHECKPOINT)}."
         raise UserError(
-            f"{stage.title} stopped at step {progress.step + 1}: {problem}.{kept}\n"
-            "Lower the learning rate or the loss's weight, in a new run folder."
+            f"{stage.title} stopped at step {progress.step + 1}: {problem}.{kept}\nLower the "
+            "learning rate or the loss's weight, and give a new --out."
         ) from None
     finally:
         logs.close()

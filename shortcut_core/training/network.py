@@ -1,4 +1,4 @@
-"""Network: makes a run's models, whether whole classifiers or heads over a frozen backbone."""
+"""Builds a run's models, which are whole classifiers or heads on a frozen backbone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,12 +19,13 @@ class Network:
     """Makes models of one architecture.
 
     Attributes:
-      make: Gives what is trained: a classifier, or over a frozen backbone its head alone.
-      identity: Changes when the architecture or the pretrained weights do.
+      make: Returns the model to train: a whole classifier, or only the head if there is an
+        `encoder`.
+      identity: A string that changes when the architecture or the pretrained weights do.
       encoder: The frozen backbone, if there is one.
-      prepare: Reads whatever `make` needs of the data. Call it outside any strategy's scope.
-      stand_in: A whole classifier of the same cost, if `make` cannot give one before `prepare`.
-      arithmetic: How its features are computed, where that is not plain float32.
+      prepare: Computes what `make` needs from the data. Call it outside any strategy's scope.
+      stand_in: Returns a whole classifier of the same cost, if `make` needs `prepare` first.
+      arithmetic: Identifies the features' precision, if it is not plain float32.
     """
 
     make: Callable[[], keras.Model]
@@ -36,45 +37,45 @@ class Network:
 
     @property
     def key(self) -> str:
-        """What stages are named after. It changes with the features too."""
+        """The network's part of a stage's name: its identity and its features' precision."""
         return f"{self.identity} in {self.arithmetic}" if self.arithmetic else self.identity
 
     def build(self, seed: int) -> keras.Model:
-        """A fresh model, whose initial weights depend on `seed` alone."""
+        """Returns a new model, whose initial weights depend only on `seed`."""
         keras.utils.set_random_seed(seed)
         return self.make()
 
     def example(self) -> keras.Model:
-        """A whole classifier for checks and estimates, which needs no pass over the data."""
+        """Returns a whole classifier for checks and estimates, without reading the data."""
         return self.stand_in() if self.stand_in else self.build(0)
 
     def inputs(self, images: Rows) -> Rows:
-        """What the built models take for uint8 images: those in [0, 1], or their features."""
+        """Converts uint8 images to the built models' inputs: images in [0, 1], or features."""
         if self.encoder:
             return self.encoder.pooled(images)
         return ComputedRows(images.shape, lambda asked: unit_range(images[asked]))
 
     def classifier(self, model: keras.Model) -> keras.Model:
-        """A built model, or a stack of them, as a model of images in [0, 1]."""
+        """Returns a built model, or a stack of them, as a model that takes images in [0, 1]."""
         return on_backbone(self.encoder.models().pooled, model) if self.encoder else model
 
     def predictor(
         self, model: keras.Model, classes: Sequence[str], devices: Devices
     ) -> KerasPredictor:
-        """A built model, or a stack of them, as a Predictor."""
+        """Returns a built model, or a stack of them, as a Predictor."""
         if self.encoder:
             return HeadPredictor(model, self.encoder, classes)
         return KerasPredictor(model, classes, devices)
 
     def copy(self, model: keras.Model) -> keras.Model:
-        """A built model's twin, under whichever strategy is current."""
+        """Returns a copy of a built model, under the current strategy."""
         twin = self.build(0)
         twin.set_weights(model.get_weights())
         return twin
 
 
 def stacked(members: Sequence[keras.Model]) -> keras.Model:
-    """One model whose output is [batch, members, classes]."""
+    """Joins the members into one model whose output is [batch, members, classes]."""
     inputs = keras.Input(members[0].input_shape[1:])
     for index, member in enumerate(members):
         member.name = f"member_{index}"
@@ -84,7 +85,7 @@ def stacked(members: Sequence[keras.Model]) -> keras.Model:
 
 
 def with_members(ensemble: keras.Model, chosen: Sequence[int]) -> keras.Model:
-    """An exported ensemble with only some of its members. A shared backbone stays shared."""
+    """Returns an exported ensemble with only the chosen members. A shared backbone stays shared."""
     parts = {layer.name: layer for layer in ensemble.layers if isinstance(layer, keras.Model)}
     if "backbone" in parts:
         return on_backbone(parts["backbone"], with_members(parts["head"], chosen))

@@ -1,4 +1,4 @@
-"""Where a run's models come from: a named network, a backbone, a file or a user's function."""
+"""Chooses a run's network: a named one, a backbone, a model file or the user's function."""
 
 import dataclasses
 import math
@@ -32,7 +32,7 @@ _HEAD_CHECK_IMAGES = 256
 
 
 def required_shape(config: ModelConfig) -> tuple[int, ...] | None:
-    """The image shape that a .keras file imposes as --pretrained or --backbone, if any."""
+    """Returns the image shape that a .keras file in --pretrained or --backbone needs, if any."""
     if config.pretrained:
         return adapter.input_shape(adapter.load_model(Path(config.pretrained).expanduser()))
     path = keras_file(config.backbone or "none")
@@ -46,14 +46,19 @@ def choose_network(
     devices: Devices,
     exported: bool = False,
 ) -> Network:
-    """The network that the settings, or the user's `builder`, ask for.
+    """Returns the network that the settings, or the user's `builder`, ask for.
 
-    If its models are to be `exported`, they answer on held-out images exactly as the exports will.
+    With `exported`, its models predict on held-out images exactly as their exports will.
     """
     if builder is not None and (settings.pretrained or settings.uses_backbone):
-        raise UserError("Give only one of `pretrained`, `backbone` and a function that builds.")
+        raise UserError(
+            "Give only one of `pretrained`, `backbone` and a function that builds a model."
+        )
     if settings.finetune and not settings.uses_backbone:
-        raise UserError("--finetune needs a --backbone. Other networks are always trained whole.")
+        raise UserError(
+            "--finetune needs a --backbone. Without one, all of the network's layers are trained "
+            "anyway."
+        )
     if settings.uses_backbone:
         return _on_backbone(settings, dataset, devices, exported)
     if settings.pretrained:
@@ -65,7 +70,7 @@ def choose_network(
 
 
 def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices, exported: bool) -> Network:
-    """A linear head on features that are standardised by their statistics in training."""
+    """Returns a linear head on a backbone's features, standardised on the training images."""
     encoder = open_encoder(str(settings.backbone), dataset, settings, devices, settings.input_range)
     backbone = encoder.backbone
     if exported and encoder.in_int8 and not settings.finetune:
@@ -82,7 +87,7 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices, exporte
         variance = features.var(0, dtype=np.float64)
         if settings.feature_scaling == "shared":
             variance = np.full_like(variance, variance.mean())
-        # The floor keeps a feature that is nearly constant in training from being blown up.
+        # The floor avoids amplifying a feature that is nearly constant in training.
         return features.mean(0, np.float64), np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
 
     def head() -> keras.Model:
@@ -97,7 +102,7 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices, exporte
         if not settings.finetune:
             return encoder.models().pooled
         model = backbone.build().pooled
-        for layer in batch_norms(model):  # Small batches would spoil its statistics.
+        for layer in batch_norms(model):  # Small batches would corrupt their statistics.
             layer.trainable = False
         for variable in model.trainable_variables:
             # keras-hub derives these from others when it loads a model, so changes would be lost.
@@ -121,7 +126,7 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices, exporte
 
 
 def _from_pretrained(settings: Settings, dataset: Dataset, devices: Devices) -> Network:
-    """Keeps the model's head if it is for the data's classes, and otherwise gives it a new one."""
+    """Keeps the model's head if it is for the data's classes, and otherwise adds a new head."""
     path, validation = Path(settings.pretrained).expanduser(), dataset.splits["validation"]
     model, names = adapter.load_model(path), settings.classes or stored_classes(path)
     input_range = settings.input_range
@@ -148,7 +153,7 @@ def _from_pretrained(settings: Settings, dataset: Dataset, devices: Devices) -> 
 
 
 def _beats_guessing(predictor: KerasPredictor, split: Split) -> bool:
-    """Whether the mean recall is three standard errors above chance."""
+    """Returns whether the mean recall is three standard errors above chance."""
     some = sample(split, _HEAD_CHECK_IMAGES, "head")
     right = predictor.logits(some.images).argmax(1) == some.labels
     counts = np.bincount(some.labels)
@@ -169,6 +174,7 @@ def _adapted(builder: Builder, dataset: Dataset, input_range: str) -> Network:
     example = Network(make, "").build(0)
     if example.output_shape[1:] != (classes,):
         raise UserError(
-            f"The network gives {example.output_shape}. It must give (None, {classes})."
+            f"The network's output has shape {example.output_shape}. It must give (None, "
+            f"{classes})."
         )
     return Network(make, fingerprint(example))

@@ -1,9 +1,9 @@
-"""Optimisers that take each replica's gradients.
+"""Optimisers that sum the replicas' gradients and apply them.
 
-Plain Adam and RMSprop are one fused TensorFlow kernel a variable, with Keras's constants. Keras's
-own take a dozen operations a variable: on one CPU core, with 64 images of 32 px, a step of
-tiny_cnn takes 8.6 ms with them and 6.5 ms with these, and one of small_cnn 43 ms and 40 ms. The
-rest are Keras's.
+Plain Adam and RMSprop use one fused TensorFlow kernel per variable, with Keras's constants, because
+Keras's own versions take a dozen operations per variable. On one CPU core, with 64 images of 32 px,
+that cuts a step of tiny_cnn from 8.6 ms to 6.5 ms, and a step of small_cnn from 43 ms to 40 ms. All
+other optimisers are Keras's.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _WARM_UP = 0.1
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
-    """The learning rate of the step that follows `steps_done`, in a training of `steps` steps."""
+    """A constant learning rate, or a linear warm-up and cosine decay over `steps` steps."""
 
     def __init__(self, config: TrainConfig, steps: int) -> None:
         self._peak, self._is_constant = config.learning_rate, config.schedule == "constant"
@@ -31,12 +31,13 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
     def __call__(self, steps_done: tf.Tensor) -> tf.Tensor:
         if self._is_constant:
             return tf.constant(self._peak)
-        # The higher rate of the step's two ends, so that neither the first nor the last has none.
+        # Takes the higher rate of the step's two ends, so that the first and last steps are not
+        # zero.
         return tf.maximum(self._cosine(steps_done), self._cosine(steps_done + 1))
 
 
 class Optimizer(Protocol):
-    """Make one where its variables were made: under their strategy's scope, or on their device."""
+    """Create it under the same strategy scope, or on the same device, as its variables."""
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -49,7 +50,7 @@ class Optimizer(Protocol):
 def make_optimizer(
     variables: Sequence[tf.Variable], config: TrainConfig, steps: int, loss_scale: bool = False
 ) -> Optimizer:
-    """The optimiser of a training of `steps` steps. `loss_scale` is for float16 gradients."""
+    """Returns an optimiser for `steps` steps. `loss_scale` is for float16 gradients."""
     if config.optimizer == "sgd" or config.weight_decay or loss_scale:
         return KerasOptimizer(variables, config, steps, loss_scale)
     return FusedOptimizer(variables, config, steps)
@@ -86,7 +87,7 @@ class KerasOptimizer(Optimizer):
 
 
 class FusedOptimizer(Optimizer):
-    """Adam or RMSprop."""
+    """Adam or RMSprop, with one fused kernel per variable."""
 
     def __init__(self, variables: Sequence[tf.Variable], config: TrainConfig, steps: int) -> None:
         self._kind, self._rate = config.optimizer, Schedule(config, steps)
@@ -104,7 +105,7 @@ class FusedOptimizer(Optimizer):
     def apply(self, gradients: Sequence[Any], strategy: tf.distribute.Strategy) -> None:
         pairs = list(zip(gradients, self._targets, strict=True))
         gradients = strategy.extended.batch_reduce_to("SUM", pairs)
-        # A step that fails before it has its gradients must leave the count as it was.
+        # If computing the gradients fails, the step count must not have advanced.
         with tf.control_dependencies(strategy.experimental_local_results(gradients[0])):
             self._step.assign_add(1.0)
         step = tf.cast(self._step.read_value(), tf.float32)

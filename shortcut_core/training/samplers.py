@@ -24,21 +24,21 @@ class Order:
 
     @property
     def steps_per_epoch(self) -> int:
-        """Batches in one pass over the examples."""
+        """The number of batches in one pass over the examples."""
         return math.ceil(self.count / self.batch_size)
 
     def steps(self, epochs: int, at_least: int = 0) -> int:
-        """The steps of `epochs` epochs, or of as many whole epochs as make `at_least`."""
+        """Returns the steps in `epochs` epochs, adding whole epochs to reach `at_least` steps."""
         return self.steps_per_epoch * max(epochs, math.ceil(at_least / self.steps_per_epoch))
 
     def positions(self, step: int) -> np.ndarray:
-        """The examples of one step."""
+        """Returns the positions of the examples in one step's batch."""
         epoch, batch = divmod(step, self.steps_per_epoch)
         start = batch * self.batch_size
         return _permutation(self.seed, epoch, self.count)[start : start + self.batch_size]
 
     def full_batch(self, step: int) -> np.ndarray:
-        """Like `positions`, but running on into the next epoch, so that no batch is short."""
+        """Like `positions`, but continues into the next epoch, so that no batch is short."""
         epochs, places = np.divmod(step * self.batch_size + np.arange(self.batch_size), self.count)
         return np.concatenate(
             [
@@ -49,7 +49,7 @@ class Order:
 
 
 class WeightedOrder(Order):
-    """Draws each batch with replacement, each example as often as its weight says."""
+    """Samples each batch with replacement, in proportion to the examples' weights."""
 
     _cumulative: np.ndarray
 

@@ -17,23 +17,23 @@ from shortcut_core.training.optimizers import KerasOptimizer, make_optimizer
 
 Values = Mapping[str, tf.Tensor]
 Loss = Callable[[keras.Model, Batch], Values]
-"""Gives named values with one entry an example. The mean of `loss` is minimised."""
+"""Returns named values with one entry per example. The mean of `loss` is minimised."""
 
 
 class StatefulLoss(ABC):
     """A loss that carries state from step to step, such as GroupDRO's weights.
 
     The trainer holds the state, and stores it in checkpoints. Every replica must compute the same
-    next state, so make it of `batch_sum`s.
+    next state, so compute it from `batch_sum`s.
     """
 
     @abstractmethod
     def initial_state(self) -> Mapping[str, np.ndarray]:
-        """The state before the first step."""
+        """Returns the state before the first step."""
 
     @abstractmethod
     def __call__(self, model: keras.Model, batch: Batch, state: Values) -> tuple[Values, Values]:
-        """The values that a `Loss` gives, and the next state."""
+        """Returns the values that a `Loss` returns, and the next state."""
 
 
 def batch_sum(own: tf.Tensor) -> tf.Tensor:
@@ -42,7 +42,7 @@ def batch_sum(own: tf.Tensor) -> tf.Tensor:
 
 
 def synchronize_batch_norm(model: keras.Model, devices: Devices) -> bool:
-    """Makes BatchNorm use the whole batch's statistics. Says whether it must communicate."""
+    """Makes BatchNorm use the whole batch's statistics. Returns whether any layer now syncs."""
     if devices.replicas == 1:
         return False
     norms = [layer for layer in batch_norms(model) if layer.trainable]
@@ -63,7 +63,7 @@ class ModelLearner:
         steps: int = 1,
     ) -> None:
         layers, stateful = all_layers(model), isinstance(loss, StatefulLoss)
-        # To meet the other replicas, one must pause, which compiled code cannot.
+        # XLA-compiled code cannot pause to communicate with the other replicas.
         communicates = synchronize_batch_norm(model, devices) or (stateful and devices.replicas > 1)
         if communicates or not all(layer.supports_jit for layer in layers):
             devices = dataclasses.replace(devices, xla=False)
@@ -125,7 +125,7 @@ class ModelLearner:
 def _parts_by_rate(
     model: keras.Model, config: TrainConfig
 ) -> list[tuple[list[tf.Variable], TrainConfig]]:
-    """The trainable variables with their settings: all together, or the head's and the rest."""
+    """Groups the trainable variables by learning rate: all together, or head and backbone."""
     slower = set()
     if config.backbone_rate != 1:
         slower = {id(variable) for variable in without_head(model).trainable_variables}

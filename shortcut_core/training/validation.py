@@ -1,4 +1,4 @@
-"""The measures of a model in training, by which its best checkpoint can be kept."""
+"""Validation metrics during training, for choosing the best checkpoint."""
 
 import numpy as np
 from scipy.special import log_softmax
@@ -7,12 +7,12 @@ from scipy.special import log_softmax
 def validation_measures(
     logits: np.ndarray, labels: np.ndarray, groups: np.ndarray | None
 ) -> dict[str, float]:
-    """Each measure that --keep_best can name.
+    """Returns every metric that --keep_best can name.
 
     Args:
       logits: [N, classes].
       labels: [N].
-      groups: Whether each image is in each group, [groups, N]. Without any, classes serve.
+      groups: Whether each image is in each group, [groups, N]. If None, the classes are used.
     """
     right = logits.argmax(1) == labels
     recalls = [right[labels == label].mean() for label in np.unique(labels)]
