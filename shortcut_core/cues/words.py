@@ -50,7 +50,7 @@ def measure(evidence: Evidence) -> list[Reading]:
         Reading(
             (Measure(phrase.text, f"are shown {shown(phrase.text)}"),),
             values[:, [column]],
-            Precedence.STYLE if phrase.family.pervades else Precedence.SCENE,
+            Precedence.STYLE if phrase.family.affects_whole_image else Precedence.SCENE,
             remeasure=partial(_remeasure, words, column),
             phrase=phrase.text,
             instead=_commonest_alternative(words, values, column),

@@ -1,8 +1,8 @@
-"""Gives held-out images the features that an exported model computes, in a run that uses int8.
+"""In an int8 run, gives held-out images the float32 features that the exported model computes.
 
-An export is float32. On similar images, such as scans, int8 moves a feature vector by about a third
-of its distance from their mean, and mostly at random, so no correction would make the two agree.
-Heads are still fitted on the quick features. Only the images that a run reports on cost more.
+On similar images, such as scans, int8 moves a feature vector by about a third of its distance from
+the mean. The error is mostly random, so no correction could make int8 agree with the export. Heads
+are still fitted on the fast int8 features, so only the scored images cost more.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ from shortcut_core.encoders.features import Encoder
 
 
 class AsExported(Encoder):
-    """The pooled features of `held_out` images come from `exact`, and all else from `quick`."""
+    """Takes the pooled features of `held_out` from `exact`, and everything else from `quick`."""
 
     def __init__(self, quick: Encoder, exact: Encoder, held_out: Split, cache_folder: Path) -> None:
         super().__init__(quick.backbone, quick.devices, cache_folder, in_int8=True)
@@ -58,7 +58,7 @@ class AsExported(Encoder):
 
     @cached_property
     def _digests(self) -> set[bytes]:
-        """A split's own digests are those of its images before any resizing."""
+        """The held-out images' digests. `Split.digests` will not do, as they precede resizing."""
         return set(map(_digest, each_image(self._held_out.images)))
 
 

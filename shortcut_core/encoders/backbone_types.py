@@ -1,4 +1,4 @@
-"""What a backbone gives: pooled features, a grid of patches, and perhaps text in the same space."""
+"""The types of a backbone, which gives pooled features, patch features and optionally text's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,21 +8,21 @@ import numpy as np
 import tensorflow as tf
 
 Forward = Callable[[tf.Tensor], Sequence[tf.Tensor]]
-"""Takes images in [0, 1] to their pooled features and their patches."""
+"""Maps images in [0, 1] to their pooled features and their patch features."""
 
 
 @dataclass(frozen=True)
 class BackboneModels:
     """One copy of a backbone. The two models share their weights, and take images in [0, 1]."""
 
-    pooled: keras.Model  # To [B, D].
-    pooled_and_patches: keras.Model  # To that and [B, h, w, D'].
-    for_cpu: Callable[[], Forward] | None = None  # The second, frozen and quicker.
+    pooled: keras.Model  # Outputs [B, D].
+    pooled_and_patches: keras.Model  # Outputs [B, D] and [B, h, w, D'].
+    for_cpu: Callable[[], Forward] | None = None  # A frozen `pooled_and_patches`, faster on a CPU.
 
 
 @dataclass(frozen=True)
 class TextTower:
-    """The half of a vision-language model that reads text. `identity` is as a Backbone's."""
+    """The text encoder of a vision-language model. `identity` changes when its outputs would."""
 
     identity: str
     load: Callable[[], Callable[[Sequence[str]], np.ndarray]]  # Sentences to unit vectors [n, D].
@@ -34,17 +34,18 @@ class TextTower:
 class Backbone:
     """A pretrained network at one image shape. `identity` changes when its features would.
 
-    If it has text, its pooled features are unit vectors in the text's space, and the log-odds that
-    a sentence describes an image are `logit_scale * pooled @ text + logit_bias`.
+    If it has a text tower, its pooled features are unit vectors in the text embedding space. The
+    log-odds that a sentence describes an image are `logit_scale * pooled @ text + logit_bias`.
     """
 
     name: str
     identity: str
     image_shape: tuple[int, ...]
-    build: Callable[[], BackboneModels]  # A new copy, under the current strategy and precision.
+    build: Callable[[], BackboneModels]  # Builds a copy under the current strategy and precision.
     text: TextTower | None = None
-    inner: "Backbone | None" = None  # The same at its own shape, if it resizes images to that.
-    float_version: int = 1  # Raised when its float32 features change and its int8 ones do not.
+    # If it resizes its inputs: the same backbone at its native shape.
+    inner: "Backbone | None" = None
+    float_version: int = 1  # Increase it when its float32 features change but its int8 ones do not.
 
     @property
     def has_text(self) -> bool:
@@ -53,17 +54,17 @@ class Backbone:
 
     @property
     def text_tower(self) -> TextTower:
-        """Raises ValueError unless `has_text`."""
+        """The text tower. Raises ValueError unless `has_text`."""
         if self.text is None:
             raise ValueError(f"The backbone {self.name} does not encode text.")
         return self.text
 
     @property
     def logit_scale(self) -> float:
-        """The factor on the cosine of an image and a sentence."""
+        """The factor that multiplies the cosine of an image and a sentence."""
         return self.text_tower.logit_scale
 
     @property
     def logit_bias(self) -> float:
-        """What is added to the scaled cosine."""
+        """The bias that is added to the scaled cosine."""
         return self.text_tower.logit_bias

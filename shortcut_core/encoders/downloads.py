@@ -1,4 +1,4 @@
-"""Fetches a pretrained model from the Hugging Face hub, once."""
+"""Downloads a pretrained model from the Hugging Face hub, unless it is cached."""
 
 import contextlib
 import errno
@@ -12,13 +12,13 @@ from shortcut_core.base.progress import say
 from shortcut_core.runtime.write_errors import write_failure
 
 _SUFFIXES = (".json", ".safetensors", ".weights.h5", "spiece.model")  # None can hold code.
-_ALSO_OF_SOCKETS = (errno.EACCES, errno.EPERM)
+_ALSO_NETWORK_ERRORS = (errno.EACCES, errno.EPERM)
 
 
 def cached(repository: str) -> Path | None:
-    """The folder of OWNER/NAME[@REVISION] in the hub's cache, if that has every needed file.
+    """Returns the cached folder of OWNER/NAME[@REVISION], or None if it lacks a needed file.
 
-    Other libraries fill the same cache, each with the files that it needs.
+    Other libraries use the same cache, and each downloads only the files that it needs.
     """
     import huggingface_hub
 
@@ -35,9 +35,10 @@ def cached(repository: str) -> Path | None:
 
 
 def download(repository: str, check: Callable[[Path], None] = lambda folder: None) -> Path:
-    """The local folder of OWNER/NAME[@REVISION]. A cached model needs no network.
+    """Returns the local folder of OWNER/NAME[@REVISION]. A cached model needs no network.
 
-    `check` is given the folder once it holds config.json, and may refuse it before the rest comes.
+    `check` is called on the folder as soon as it holds config.json. It may raise UserError to
+    refuse the model before the weights are downloaded.
     """
     if (folder := cached(repository)) is not None:
         return folder
@@ -60,12 +61,13 @@ def download(repository: str, check: Callable[[Path], None] = lambda folder: Non
     except UserError:
         raise
     except Exception as error:  # The hub's client has no common base for its errors.
-        # A firewall also gives "Permission denied", but only the error of a file names one.
+        # A firewall also causes "Permission denied", but only a file's error has a file name.
         code = write_failure(error)
-        if code and (code not in _ALSO_OF_SOCKETS or getattr(error, "filename", None)):
+        if code and (code not in _ALSO_NETWORK_ERRORS or getattr(error, "filename", None)):
             raise UserError(
-                f"{name} could not be saved in {constants.HF_HUB_CACHE}: {os.strerror(code)}.\n"
-                "Make room there, or set HF_HOME to a folder that can take it."
+                f"{name} could not be saved in {constants.HF_HUB_CACHE}: "
+                f"{os.strerror(code)}.\nMake room there, or set HF_HOME to a writable folder with "
+                "enough space."
             ) from None
         command = f"hf download {name}" + (f" --revision {revision}" if revision else "")
         raise UserError(
@@ -77,7 +79,7 @@ def download(repository: str, check: Callable[[Path], None] = lambda folder: Non
 
 
 def _needed_files(folder: Path) -> list[str]:
-    """The weights and the scaling, by the library that wrote the folder's config.json."""
+    """Lists the weights and preprocessing files, which depend on the library that saved them."""
     config = files.read_json(folder / "config.json")
     if "registered_name" in config:  # keras-hub
         return ["model.weights.h5", "image_converter.json"]
@@ -88,7 +90,7 @@ def _needed_files(folder: Path) -> list[str]:
 
 
 def _wanted_files(name: str, folder: Path) -> list[str]:
-    """Some mirrors of the hub serve files by name, but do not list them."""
+    """Lists the files to download. Some mirrors cannot list files, so it then uses known names."""
     import huggingface_hub
 
     try:

@@ -1,4 +1,4 @@
-"""The families of keras-hub backbones that can be used, and what the output of each one is."""
+"""The supported families of keras-hub backbones, and how to read each one's output."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Family:
     """How to read one class of keras-hub backbone."""
 
     outputs: Callable[[keras.Model], Outputs]
-    version: int = 1  # Raise it when the same weights would give other features.
+    version: int = 1  # Increase it when the same weights would give different features.
 
 
 FAMILIES = {

@@ -1,4 +1,4 @@
-"""The feature cache on disk: one checked array for each key, up to a limit of size."""
+"""The feature cache on disk: one checksummed array for each key, up to a size limit."""
 
 import io
 import sqlite3
@@ -22,26 +22,26 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 class FeatureStore:
-    """Maps keys to arrays, and drops the oldest once they pass SIZE_LIMIT.
+    """Maps keys to arrays, and drops the oldest when their total size exceeds SIZE_LIMIT.
 
-    diskcache is as fast as matters: it reads a vector in about 0.07 ms and a grid of patches in
-    0.2 ms, where bare SQLite takes 0.03 and 0.6 ms, and a backbone tens of milliseconds. It has no
-    checksums, so those are added here: a damaged record, or every record of a damaged database,
-    counts as absent.
+    It uses diskcache, which is fast enough: it reads a vector in about 0.07 ms and a grid of
+    patches in 0.2 ms, against 0.03 and 0.6 ms for bare SQLite and tens of milliseconds for a
+    backbone. diskcache has no checksums, so they are added here. A damaged record is treated as
+    missing, and so is every record of a damaged database.
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._lock, self._told = folder, threading.Lock(), False
+        self._folder, self._lock, self._warned = folder, threading.Lock(), False
         self._cache: diskcache.Cache | None = None
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        """The intact records among `keys`."""
+        """Returns the arrays of those `keys` that are stored and intact."""
         found, records = {}, self._use(lambda cache: [cache.get(key) for key in keys])
         for key, record in zip(keys, records, strict=True):
             if isinstance(record, bytes) and record[:4] == _checksum(key, record[4:]):
                 found[key] = np.load(io.BytesIO(record[4:]), allow_pickle=False)
             elif record is not None:
-                self._tell_of_damage()
+                self._warn_of_damage()
         return found
 
     def write(self, arrays: Mapping[bytes, np.ndarray]) -> None:
@@ -63,7 +63,7 @@ class FeatureStore:
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode & 0xFF not in _DAMAGE:
                     raise OSError(f"{self._folder}: {error}") from None
-                self._tell_of_damage()
+                self._warn_of_damage()
                 if self._cache is not None:
                     self._cache.close()
                 self._cache = None
@@ -78,20 +78,20 @@ class FeatureStore:
                 _BytesOnly,
                 size_limit=SIZE_LIMIT,
                 cull_limit=0,  # `write` culls once for all of its records.
-                sqlite_journal_mode="delete",  # The default fails on a network's file system.
+                sqlite_journal_mode="delete",  # The default fails on network file systems.
                 sqlite_mmap_size=0,
                 sqlite_synchronous=0,  # The checksums catch a lost write.
             )
         return self._cache
 
-    def _tell_of_damage(self) -> None:
-        if not self._told:
+    def _warn_of_damage(self) -> None:
+        if not self._warned:
             say(f"{self._folder} is damaged. The features that it lost are being computed again.")
-        self._told = True
+        self._warned = True
 
 
 class _BytesOnly(diskcache.Disk):
-    """diskcache would unpickle a record that is marked as a pickle, and a cache may be shared."""
+    """Never unpickles a record, as diskcache would, since others may write to a shared cache."""
 
     def fetch(self, mode: int, filename: str, value: Any, read: bool) -> Any:
         if mode not in (diskcache.core.MODE_RAW, diskcache.core.MODE_BINARY):

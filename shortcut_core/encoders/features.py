@@ -22,29 +22,32 @@ from shortcut_core.models.architectures import batch_norms
 from shortcut_core.models.inference import in_shards
 from shortcut_core.runtime.devices import Batch, Devices
 
-_STORED_TOGETHER = 64  # An interrupted extraction loses this many images at most.
-_SENTENCES_TOGETHER = 16
-_FEWEST_FORECAST = 300
+_IMAGES_PER_WRITE = 64  # An interrupted extraction loses this many images at most.
+_SENTENCES_PER_BATCH = 16
+_MIN_IMAGES_TO_FORECAST = 300
 _TIMED_IMAGES = 8
 _BATCH_PIXELS = 16 * 224**2
 _SHARD_PIXELS = 4 * 224**2
-_MOST_FOLDED = 100_000_000  # Weights. A graph holds 2 GB at most.
+_MAX_FOLDED_WEIGHTS = (
+    100_000_000  # Weights. Folded weights go in the graph, which is limited to 2 GB.
+)
 
 
 class Encoder:
-    """Gives the pooled features and the patches of uint8 images [N, H, W, C], and perhaps text's.
+    """Computes pooled and patch features of uint8 images [N, H, W, C], and optionally of text.
 
-    The cache is keyed on each image's pixels and on the backbone's weights and scaling, so that
-    other labels, splits and datasets share it.
+    The cache is keyed on each image's pixels and on the backbone's weights and scaling, so runs
+    with other labels, splits or datasets share it.
 
     Args:
-      backbone: From `open_backbone`.
-      devices: Each batch is divided among them.
-      cache_folder: The user's cache, in which features get a folder.
-      in_int8: Whether features come from the backbone's 8-bit form. `models` stay in floats.
+      backbone: The result of `open_backbone`.
+      devices: The devices that each batch is divided among.
+      cache_folder: The user's cache. Features are stored in a subfolder.
+      in_int8: Whether features are computed by the 8-bit quantised backbone. `models` is never
+        quantised.
 
     Attributes:
-      identity: Changes when the features would.
+      identity: A string that changes when the features would.
     """
 
     def __init__(
@@ -58,7 +61,7 @@ class Encoder:
         self._copies: dict[tuple[Any, str], BackboneModels] = {}
 
     def models(self) -> BackboneModels:
-        """The frozen backbone. All models of one strategy and precision share one copy."""
+        """Returns the frozen backbone. There is one copy for each strategy and precision."""
         setting = (tf.distribute.get_strategy(), keras.config.dtype_policy().name)
         if setting not in self._copies:
             self._copies[setting] = self.backbone.build()
@@ -66,12 +69,12 @@ class Encoder:
         return self._copies[setting]
 
     def pooled(self, images: Rows, cache: bool = True) -> np.ndarray:
-        """One float32 vector an image, [N, D]. Without `cache`, nothing is looked up or kept."""
+        """Returns a float32 vector for each image, [N, D]. `cache=False` bypasses the cache."""
         parts = self._parts(images) or [slice(0, 0)]
         return np.concatenate([self._features(images[part], "pooled", cache) for part in parts])
 
     def patches(self, images: Rows, cache: bool = True) -> Rows:
-        """A float16 grid of local features an image, [N, h, w, D'], read from the cache as needed.
+        """Returns float16 patch features, [N, h, w, D'], which are read lazily from the cache.
 
         Computing them also caches the pooled features.
         """
@@ -87,13 +90,13 @@ class Encoder:
 
     @property
     def logit_scale(self) -> float:
-        """The factor that makes log-odds of the cosine of an image and a sentence."""
+        """The factor that turns the cosine of an image and a sentence into log-odds."""
         return self.backbone.logit_scale
 
     def texts(self, sentences: Sequence[str]) -> np.ndarray:
-        """One float32 unit vector a sentence, [n, D], in the space of the pooled features.
+        """Returns a float32 unit vector for each sentence, [n, D], in the pooled features' space.
 
-        The backbone must have text. Its text tower is loaded only for a sentence not yet cached.
+        The backbone must have a text tower, which is loaded only if a sentence is not cached.
         """
         if not sentences:
             return self.texts([""])[:0]
@@ -102,7 +105,7 @@ class Encoder:
         found = self._store.read(keys)
         missing = {key: text for key, text in zip(keys, sentences, strict=True) if key not in found}
         absent = list(missing)
-        parts = slices(len(absent), _SENTENCES_TOGETHER)
+        parts = slices(len(absent), _SENTENCES_PER_BATCH)
         for part in bar(parts, f"{self.backbone.name} text") if absent else ():
             with self.devices.stopwatch.timed("features"):
                 vectors = self._text_function([missing[key] for key in absent[part]])
@@ -112,26 +115,26 @@ class Encoder:
         return np.stack([found[key] for key in keys])
 
     def expect(self, images: Rows, derived: int = 0) -> None:
-        """Tells the forecast that these images are to be encoded, and `derived` edits of them.
+        """Adds these images, and `derived` edits of them, to the estimate of remaining time.
 
-        A sample shows what share the cache lacks, and how long an image takes.
+        A sample is used to estimate the share that is not cached, and the time per image.
         """
-        some = images[np.unique(np.linspace(0, images.shape[0] - 1, _STORED_TOGETHER).astype(int))]
+        some = images[np.unique(np.linspace(0, images.shape[0] - 1, _IMAGES_PER_WRITE).astype(int))]
         keys = [_key(self.identity, "pooled", image.tobytes()) for image in some]
         share = self._absent(keys, self._store.read(keys)).mean()
         counts = round(share * images.shape[0]), round(share * derived)
-        if sum(counts) < _FEWEST_FORECAST:
+        if sum(counts) < _MIN_IMAGES_TO_FORECAST:
             return
         self._compute(some[:1], "pooled")  # The first call is slow.
         self.devices.forecast.expect_images(self.identity, *counts)
         self._compute(some[:_TIMED_IMAGES], "pooled")
 
     def _absent(self, keys: Sequence[bytes], found: Container[bytes]) -> np.ndarray:
-        """Workers may have caches of their own, and all must encode the same images together."""
+        """Returns a mask of the keys that any worker lacks, since workers must encode together."""
         return self.devices.on_any_worker(np.array([key not in found for key in keys]))
 
     def _parts(self, images: Rows) -> Any:
-        parts = slices(images.shape[0], _STORED_TOGETHER)
+        parts = slices(images.shape[0], _IMAGES_PER_WRITE)
         return bar(parts, f"{self.backbone.name} features") if len(parts) > 1 else parts
 
     def _features(self, images: np.ndarray, kind: str, cache: bool) -> np.ndarray:
@@ -169,12 +172,12 @@ class Encoder:
 
     def _sharded(self, function: Callable[[Batch], Any]) -> Callable[[Batch], Any]:
         pixels = math.prod(self.backbone.image_shape[:2])
-        cpu_rows = min(math.ceil(_SHARD_PIXELS / pixels), _STORED_TOGETHER // 2)
+        cpu_rows = min(math.ceil(_SHARD_PIXELS / pixels), _IMAGES_PER_WRITE // 2)
         other_rows = self.devices.replicas * math.ceil(_BATCH_PIXELS / pixels)
         return in_shards(self.devices, self.devices.rowwise(function), cpu_rows, other_rows)
 
     def _forward(self, kind: str) -> Callable[[tf.Tensor], Any]:
-        """Gives the pooled features, and for the kind `patches` those after them."""
+        """Returns a function that gives the pooled features, then the patches if `kind` asks."""
         with self.devices.strategy.scope():
             models = self.models()
         if models.for_cpu and "CPU" in self.devices.names[0] and not self.devices.xla:
@@ -197,7 +200,7 @@ class Encoder:
 
     @cached_property
     def _int8_function(self) -> Callable[[Batch], Any]:
-        """The converted model is cached too, and serves every shape that is resized to its own."""
+        """Runs the int8 model, which is converted once and cached for all input shapes."""
         network = self.backbone.inner or self.backbone
         key, shape = _key(network.identity, "int8", tf.__version__.encode()), network.image_shape
         if not (stored := self._store.read([key])):
@@ -228,11 +231,15 @@ class Encoder:
 
 
 def _inference(model: keras.Model, devices: Devices) -> Callable[[tf.Tensor], Any]:
-    """On a CPU, the weights of a network with BatchNorm become constants of its graph.
+    """Returns the model's inference function, with constant weights if that is faster.
 
-    TensorFlow then folds each BatchNorm into the convolution before it.
+    On a CPU, constant weights let TensorFlow fold each BatchNorm into the preceding convolution.
     """
-    if "GPU" in devices.names[0] or not batch_norms(model) or model.count_params() > _MOST_FOLDED:
+    if (
+        "GPU" in devices.names[0]
+        or not batch_norms(model)
+        or model.count_params() > _MAX_FOLDED_WEIGHTS
+    ):
         return partial(model, training=False)
     return _frozen(model)
 

@@ -13,7 +13,7 @@ from shortcut_core.models.logits import class_logits
 
 
 class HeadPredictor(KerasPredictor):
-    """A head over a frozen backbone. Its answers come from the feature cache where they can."""
+    """A head on a frozen backbone. It predicts from cached features where there are any."""
 
     def __init__(self, head: keras.Model, encoder: Encoder, classes: Sequence[str]) -> None:
         devices = encoder.devices

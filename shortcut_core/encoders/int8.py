@@ -1,7 +1,7 @@
-"""Runs a frozen transformer on a CPU with 8-bit products, in LiteRT.
+"""Runs a frozen transformer on a CPU with 8-bit matrix products, in LiteRT.
 
-The model is converted from the Keras one. Weights have a scale for each output, and activations
-one for each token, so an image's features depend on no other image.
+The model is converted from Keras. Weights have one scale per output channel and activations have
+one per token, so an image's features do not depend on the other images in its batch.
 """
 
 import os
@@ -16,12 +16,12 @@ import tensorflow as tf
 from shortcut_core.base.progress import silenced
 from shortcut_core.encoders.backbone_types import Forward
 
-_MOST_INTERPRETERS = 4  # Each holds a copy of the weights. More cores become their threads.
-_PRODUCT = (196, 768, 3072)  # The largest in a ViT-B.
+_MOST_INTERPRETERS = 4  # Each holds a copy of the weights. Extra cores are used as threads.
+_PRODUCT = (196, 768, 3072)  # The largest matrix product in a ViT-B.
 
 
 def converted(forward: Forward, shape: tuple[int, ...]) -> bytes:
-    """The LiteRT model of a function of one input of this shape, whose weights are constants."""
+    """Converts a function with constant weights, and one input of `shape`, to a LiteRT model."""
     traced = tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((1, *shape)))
     with silenced():
         converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
@@ -30,7 +30,7 @@ def converted(forward: Forward, shape: tuple[int, ...]) -> bytes:
 
 
 def interpreted(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
-    """A function of a float32 batch. It gives the model's outputs, those of fewest axes first."""
+    """Returns a function that runs the model on a float32 batch. Outputs are sorted by rank."""
     from ai_edge_litert.interpreter import Interpreter
 
     cores = os.cpu_count() or 1
@@ -60,9 +60,9 @@ def interpreted(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
 
 
 def is_quicker() -> bool:
-    """Times one large product both ways. The gain depends on the processor's instructions.
+    """Returns whether one large matrix product is faster in int8 than in float32 on this CPU.
 
-    Any gain will do, as LiteRT is also quicker between the products.
+    Any gain is enough, since LiteRT is also faster at the other operations.
     """
     tokens, width, hidden = _PRODUCT
     kernel = tf.constant(np.random.default_rng(0).normal(size=(width, hidden)), tf.float32)

@@ -17,7 +17,7 @@ _SMALLEST_SIDE = 64
 
 
 def language_model_name(settings: RunSettings) -> str:
-    """--language_model; or else a --backbone whose folder holds a text tower; or else DEFAULT."""
+    """Returns --language_model, or else a --backbone folder with a text tower, or else DEFAULT."""
     backbone = getattr(settings, "backbone", None)
     reads_text = backbone and siglip.has_text(Path(backbone).expanduser())
     return WordsConfig.of(settings).language_model or (str(backbone) if reads_text else DEFAULT)
@@ -26,9 +26,9 @@ def language_model_name(settings: RunSettings) -> str:
 def open_phrasebook(
     settings: RunSettings, dataset: Dataset, devices: Devices, by_default: bool = True
 ) -> Phrasebook | None:
-    """None if no encoder is wanted, or if the default one cannot be had.
+    """Returns the Phrasebook, or None if none is wanted or the default encoder is unavailable.
 
-    Without `by_default`, the user must have named an encoder or a phrase.
+    If `by_default` is False, one is opened only if the user has named an encoder or a phrase.
     """
     config = WordsConfig.of(settings)
     names = config.names_in_words(dataset.classes)
@@ -45,7 +45,10 @@ def open_phrasebook(
     except UserError as error:
         if is_asked:
             raise
-        say(f"Going on without {name}, and so without words: {first_line(error)}")
+        say(
+            f"Going on without {name}, so shortcuts will not be described in words: "
+            f"{first_line(error)}"
+        )
         return None
     if not encoder.backbone.has_text:
         raise UserError(f"--language_model={name} does not encode text. Use {DEFAULT}.")

@@ -1,8 +1,8 @@
-"""Finds the subject of each image in an encoder's patches, with no labels.
+"""Segments the subject of each image from an encoder's patch features, without labels.
 
-Patches that lie near the middle and are unlike those at the picture's edge are a rough guess at
-it. A linear discriminant that is fitted to those guesses over many images, and again to its own,
-learns what the dataset's subjects are made of.
+The first guess at the subject is the patches that are near the centre and unlike those at the
+image's edge. A linear discriminant is fitted to those guesses over many images, and then refitted
+to its own predictions, so it learns what this dataset's subjects look like.
 """
 
 from collections.abc import Callable
@@ -15,8 +15,10 @@ from shortcut_core.base.rows import Rows, slices
 
 STUDIED_IMAGES = 150
 _ROUNDS = 2
-_CENTRE_PULL = 0.7  # The rank among its image's patches that one at the middle of a side must beat.
-_SHRINKAGE = 30.0  # In mean variances. With less, it learns a part of the subject, such as heads.
+_CENTRE_PULL = 0.7  # The percentile rank that a patch at the middle of a side must exceed.
+# The ridge, in units of the mean variance. With less, only a part of the subject is learned, such
+# as heads.
+_SHRINKAGE = 30.0
 _NEAREST_AT_EDGE = 6
 _SMOOTHING = 0.6  # In patches.
 _SMALLEST_PART = 0.3  # Of the largest part's weight.
@@ -31,7 +33,7 @@ def _smoothed(scores: np.ndarray) -> np.ndarray:
 
 
 def otsu_threshold(values: np.ndarray) -> float:
-    """The cut with the greatest variance between its two sides (Otsu, 1979)."""
+    """Returns the threshold that maximises the between-class variance (Otsu, 1979)."""
     ordered = np.sort(values, None).astype(float)
     below, sums = np.arange(1, len(ordered)), np.cumsum(ordered)[:-1]
     above = len(ordered) - below
@@ -41,7 +43,7 @@ def otsu_threshold(values: np.ndarray) -> float:
 
 
 def _unlike_the_edge(units: np.ndarray) -> np.ndarray:
-    """[n, h, w]. A patch of the edge is not compared with itself."""
+    """Returns how unlike its nearest edge patches each patch is, [n, h, w], excluding itself."""
     at_edge = np.ones(units.shape[1:3], bool)
     at_edge[1:-1, 1:-1] = False
     cosines = units @ units[:, at_edge].transpose(0, 2, 1)[:, None]
@@ -65,11 +67,11 @@ def _main_parts(mask: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 class SubjectMasks:
-    """Gives masks for the images that it was fitted to, and for others like them.
+    """Predicts subject masks for the images that it was fitted to, and for similar ones.
 
     Args:
-      patches: Gives a grid of vectors for each of some uint8 images, [N, h, w, D].
-      images: A sample of the dataset's to study, of about STUDIED_IMAGES.
+      patches: Returns the patch features of some uint8 images, [N, h, w, D].
+      images: A sample of about STUDIED_IMAGES of the dataset's images, to fit on.
     """
 
     def __init__(self, patches: Callable[[Rows], Rows], images: Rows) -> None:
@@ -89,18 +91,19 @@ class SubjectMasks:
             guess = scores > self._threshold
 
     def grids(self, images: Rows) -> np.ndarray:
-        """Whether each patch shows the subject, [N, h, w]."""
+        """Returns whether each patch shows the subject, [N, h, w]."""
         patches, grids = self._patches(images), []
         for part in slices(images.shape[0], 64):
             for scores in _smoothed(_unit(patches[part] - self._mean) @ self._direction):
-                # An image's own cut finds a faint subject, and the dataset's one that fills it.
+                # The image's threshold finds a faint subject, and the dataset's finds one that
+                # fills the image.
                 grids.append(
                     _main_parts(scores > min(self._threshold, otsu_threshold(scores)), scores)
                 )
         return np.array(grids)
 
     def __call__(self, images: Rows, margin: float = 0.0) -> np.ndarray:
-        """The same for each pixel, [N, H, W]. A `margin` of 1 adds half a patch all round."""
+        """Returns pixel masks, [N, H, W]. A `margin` of 1 grows them by half a patch."""
         size = images.shape[2], images.shape[1]
         enlarged = (
             Image.fromarray(grid.astype(np.float32)).resize(size, Image.Resampling.BILINEAR)

@@ -1,4 +1,4 @@
-"""Opens an Encoder for a dataset, in the arithmetic that suits the data and the processor."""
+"""Opens an Encoder for a dataset, in the precision that suits the data and the processor."""
 
 import platform
 
@@ -20,7 +20,10 @@ _FEWEST_FOR_INT8 = 200  # Converting a model takes as long as int8 saves on this
 
 
 def settled_precision(name: str, dataset: Dataset, settings: RunSettings, devices: Devices) -> str:
-    """float32 or int8, for the backbone `name`. Each computer is timed once, and all agree."""
+    """Chooses float32 or int8 for a backbone. All workers make the same choice.
+
+    Each computer is timed once, and its result is cached.
+    """
     if not tolerates_int8(name) or "CPU" not in devices.names[0]:
         return "float32"
     if settings.encoder_precision != "auto":
@@ -39,7 +42,7 @@ def settled_precision(name: str, dataset: Dataset, settings: RunSettings, device
 def open_encoder(
     name: str, dataset: Dataset, settings: RunSettings, devices: Devices, input_range: str = "auto"
 ) -> Encoder:
-    """`name` is as `open_backbone` takes it. All who ask on these devices share one Encoder."""
+    """Opens a backbone, named as for `open_backbone`. Callers on these devices share an Encoder."""
     backbone = open_backbone(name, dataset.image_shape, input_range, dataset)
     in_int8 = settled_precision(name, dataset, settings, devices) == "int8"
     key = (backbone.identity, in_int8, cache_folder(settings))
@@ -51,7 +54,7 @@ def open_encoder(
 def open_for_audit(
     name: str, spare: Encoder | None, dataset: Dataset, settings: RunSettings, devices: Devices
 ) -> Encoder | None:
-    """The backbone that an audit takes by default, or `spare` if that cannot be had."""
+    """Opens an audit's default backbone, or returns `spare` if that one is unavailable."""
     try:
         return open_encoder(name, dataset, settings, devices)
     except UserError as error:

@@ -1,4 +1,4 @@
-"""Says which phrases are true of images, by a vision-language encoder."""
+"""Scores how well phrases describe images, with a vision-language encoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,26 +20,26 @@ from shortcut_core.encoders.vocabulary import (
 )
 
 _NAME_DIRECTIONS = 32  # The names of a thousand classes would span the whole space.
-_SAME_MEANING = 0.5  # The share of a phrase's direction that lies among the class names'.
+_SAME_MEANING = 0.5  # A phrase restates the class names if this share of it is in their span.
 
 
 class Language(Protocol):
-    """An encoder whose pooled features share a space with text."""
+    """An encoder whose pooled image features share an embedding space with text."""
 
     identity: str  # Changes when its features would.
 
     @property
     def logit_scale(self) -> float:
-        """The factor that makes log-odds of a cosine."""
+        """The factor that turns a cosine into log-odds."""
 
     def pooled(self, images: Rows, /) -> np.ndarray:
-        """One unit vector an image, [N, D]."""
+        """Returns a unit vector for each image, [N, D]."""
 
     def patches(self, images: Rows, /) -> Rows:
-        """One vector a patch, [N, h, w, D']."""
+        """Returns a vector for each patch, [N, h, w, D']."""
 
     def texts(self, sentences: Sequence[str], /) -> np.ndarray:
-        """One unit vector a sentence, [n, D]."""
+        """Returns a unit vector for each sentence, [n, D]."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 class Phrasebook:
-    """The vocabulary and the user's phrases, less what the class names already say.
+    """The built-in phrases and the user's, without those that only restate the class names.
 
-    No image's label is used, so a class split at random differs in no phrase.
+    No image's label is used, so a class that is split at random differs in no phrase.
 
     Args:
-      encoder: Of images and text.
+      encoder: An encoder of images and text.
       class_names: What each class is, in words.
       asked: The user's own phrases.
     """
@@ -79,10 +79,10 @@ class Phrasebook:
         self._families = (*FAMILIES, *own)
 
     def _vectors(self, family: Family) -> np.ndarray:
-        """The phrases' and then the ordinary captions', [n, D]."""
-        return self._meanings([*family.phrases.values(), *family.ordinary])
+        """Returns the embeddings [n, D] of a family's phrases, then of its `ordinary` captions."""
+        return self._embeddings([*family.phrases.values(), *family.ordinary])
 
-    def _meanings(self, groups: Sequence[Captions]) -> np.ndarray:
+    def _embeddings(self, groups: Sequence[Captions]) -> np.ndarray:
         return _unit(np.array([self.encoder.texts(captions).mean(0) for captions in groups]))
 
     @cached_property
@@ -102,7 +102,7 @@ class Phrasebook:
 
     @cached_property
     def _offered(self) -> dict[int, Phrase]:
-        """By column among all families' phrases. One that only restates the classes is left out."""
+        """The phrases that do not restate the classes, by their column among all the phrases."""
         offered, column = {}, 0
         for family, vectors in zip(self._families, self._all_vectors, strict=True):
             for index, text in enumerate(family.phrases):
@@ -116,18 +116,19 @@ class Phrasebook:
 
     @property
     def phrases(self) -> list[Phrase]:
-        """In the order of `probabilities`."""
+        """The phrases, in the order of the columns of `probabilities`."""
         return list(self._offered.values())
 
     def _features(self, images: Rows) -> np.ndarray:
         return self.encoder.logit_scale * self.encoder.pooled(images)
 
     def probabilities(self, images: Rows) -> np.ndarray:
-        """How far each phrase outweighs the rest of its family in each image, [N, phrases].
+        """Returns the probability that each phrase describes each image, [N, phrases].
 
-        It must do so both as it stands and with the class names' directions taken out, so that it
-        is not the subject that speaks. Some phrase wins even in a family that has nothing to say
-        of an image, so it must also stand out from the whole vocabulary, most of which is false.
+        It is the smallest of three values. The first is the phrase's softmax within its family. The
+        second is the same after projecting out the class names' directions, so that the subject
+        itself cannot cause the match. The third compares the phrase with the whole vocabulary,
+        because some phrase wins the softmax even in a family that does not apply.
         """
         features = self._features(images)
         without_names = features - features @ self._name_directions.T @ self._name_directions
@@ -141,22 +142,22 @@ class Phrasebook:
         return np.minimum(np.hstack(shares), expit(np.hstack(logits) - bar))[:, list(self._offered)]
 
     def apply_to(self, images: Rows) -> np.ndarray:
-        """Marks the phrases that are worth trying on these images, [phrases].
+        """Returns a mask of the phrases that are worth testing on these images, [phrases].
 
-        The user's own always are. The others are only if the vocabulary describes most of the
-        images. The encoder's absolute score cannot tell: it is higher for "with pen marks" on a
-        solar cell than for "a product picture" on a product picture.
+        The user's phrases always are. The built-in ones are only if the vocabulary describes most
+        of the images. The encoder's absolute score cannot decide that: it is higher for "with pen
+        marks" on a solar cell than for "a product picture" on a product picture.
         """
         groups = [g for f in FAMILIES for g in (*f.phrases.values(), *f.ordinary)]
         features = self._features(images)
         best, empty = (
-            (features @ self._meanings(captions).T).max(1)
+            (features @ self._embeddings(captions).T).max(1)
             for captions in ([group for group in groups if group not in UNDESCRIBED], UNDESCRIBED)
         )
         is_described = np.median(best - empty) >= DESCRIBED
         return np.array([phrase.is_asked or is_described for phrase in self.phrases])
 
     def share_of(self, family: Family, images: Rows) -> np.ndarray:
-        """The probability that one of this family's phrases is true of each image, [N]."""
+        """Returns the probability that any of a family's phrases describes each image, [N]."""
         features = self._features(images)
         return softmax(features @ self._vectors(family).T, 1)[:, : len(family.phrases)].sum(1)

@@ -1,4 +1,4 @@
-"""SigLIP (Zhai et al., 2023), from a folder of transformers, in keras-hub's classes.
+"""Loads SigLIP (Zhai et al., 2023) from a `transformers` folder into keras-hub's classes.
 
 keras-hub has no converter for these weights, so they are copied in here.
 """
@@ -23,11 +23,11 @@ from shortcut_core.encoders.siglip_cpu import quick_blocks
 from shortcut_core.models.identity import content_digest
 
 Weights = Callable[[str], np.ndarray]
-"""Gives a tensor of the checkpoint by its name."""
+"""Returns a tensor of the checkpoint, given its name."""
 
 _VERSION = 1
-"""Raise it when the same weights would give other features."""
-_FLOAT_VERSION = 2  # Under the first, a cache may hold features that were computed in bfloat16.
+"""Increase it when the same weights would give different features."""
+_FLOAT_VERSION = 2  # Version 1's cached features may have been computed in bfloat16.
 _IMAGE_TOWER_ALONE = "siglip_vision_model"
 _DEFAULTS = {  # config.json leaves out what equals the defaults of transformers.
     "hidden_size": 768,
@@ -43,7 +43,7 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def is_siglip(folder: Path) -> bool:
-    """Whether transformers wrote the folder's config.json for a SigLIP model."""
+    """Returns whether the folder's config.json is that of a `transformers` SigLIP model."""
     try:
         kind = files.read_json(folder / "config.json")["model_type"]
         return kind in ("siglip", _IMAGE_TOWER_ALONE)
@@ -52,13 +52,13 @@ def is_siglip(folder: Path) -> bool:
 
 
 def has_text(folder: Path) -> bool:
-    """Whether it is a SigLIP with its text tower and tokenizer. A classifier keeps neither."""
+    """Returns whether it is a SigLIP with a text tower and tokenizer. A classifier has neither."""
     has_tower = is_siglip(folder) and "logit_scale" in _tensor_names(folder)
     return has_tower and (folder / "spiece.model").is_file()
 
 
 def open_siglip(name: str, folder: Path, shape: tuple[int, ...]) -> Backbone:
-    """Images of another size than the network's are resized inside it."""
+    """Opens a SigLIP folder as a Backbone, which resizes images to the network's own size."""
     reads_text = has_text(folder)
     content = [content_digest(folder / file) for file in ("config.json", "model.safetensors")]
     text = None
@@ -255,6 +255,6 @@ def _pair(weights: Weights, layer: str) -> list[np.ndarray]:
 
 
 def _fill_dense(layer: keras.Layer, kernel: np.ndarray, bias: np.ndarray) -> None:
-    """PyTorch has a kernel as [outputs, inputs]. Keras's attention gives the heads an axis."""
+    """Assigns a PyTorch kernel, [outputs, inputs], to a Keras layer, which may have a head axis."""
     layer.kernel.assign(tf.reshape(tf.transpose(kernel), layer.kernel.shape))
     layer.bias.assign(bias.reshape(layer.bias.shape))

@@ -1,6 +1,6 @@
 """SigLIP's frozen transformer blocks, in the operations that are quickest on a CPU.
 
-Keras's attention is written with einsum, which there takes five times as long as batched products.
+Keras's attention uses einsum, which on a CPU takes five times as long as batched matrix products.
 """
 
 import math
@@ -13,7 +13,7 @@ Block = Callable[[tf.Tensor], tf.Tensor]
 
 
 def quick_blocks(blocks: Sequence[keras.Layer]) -> list[Block]:
-    """Functions of float32 tokens [B, N, D], from the present weights of SigLIPEncoderLayers."""
+    """Freezes SigLIPEncoderLayers into functions of float32 tokens [B, N, D]."""
     return [_quick_block(block) for block in blocks]
 
 
@@ -49,7 +49,7 @@ def _quick_block(block: keras.Layer) -> Block:
 
 
 def _dense(layer: keras.Layer, inputs: int, factor: float = 1.0) -> Block:
-    """On rows [M, inputs], TensorFlow fuses the product with the bias and any GELU after it."""
+    """Returns a dense layer on 2-D rows, where TensorFlow can fuse the bias and a GELU into it."""
     kernel = tf.constant(factor * layer.kernel.numpy().reshape(inputs, -1))
     bias = tf.constant(factor * layer.bias.numpy().reshape(-1))
     return lambda rows: tf.nn.bias_add(rows @ kernel, bias)

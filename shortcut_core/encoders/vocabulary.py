@@ -1,36 +1,37 @@
-"""The phrases that the audit offers by itself, in families whose members compete for an image.
+"""The audit's built-in phrases, in families of alternatives that compete to describe an image.
 
-A phrase completes "Images of 'dog' are ...". What other cues measure directly, such as blur, tint
-and borders, is left to them. Nothing here guesses at a person's ethnicity, religion or health.
+A phrase completes "Images of 'dog' are ...". There are no phrases for what other cues measure
+directly, such as blur, tint and borders, nor for a person's ethnicity, religion or health.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 Captions = tuple[str, ...]
-"""Ways of saying one thing. Their mean stands for it."""
+"""Several wordings of one thing. The mean of their embeddings represents it."""
 
 
 @dataclass(frozen=True)
 class Family:
-    """Phrases of which about one is true of an image.
+    """Alternative phrases, of which about one describes any given image.
 
     Attributes:
-      name: What they are about.
-      phrases: The captions of each.
-      ordinary: Those of an image to which none applies. They compete, and are never reported.
-      pervades: Whether a phrase changes the whole picture, and so is the likely cause of what
-        other cues measure.
+      name: What the phrases are about.
+      phrases: Each phrase's captions.
+      ordinary: Captions for an image that none of the phrases describes. They compete with the
+        phrases, but are never reported.
+      affects_whole_image: Whether its phrases are about the whole image, such as its style, and so
+        are the likely cause of what other cues measure.
     """
 
     name: str
     phrases: Mapping[str, Captions]
     ordinary: tuple[Captions, ...]
-    pervades: bool = False
+    affects_whole_image: bool = False
 
 
 def captions_of(phrase: str) -> Captions:
-    """For "a cartoon" or "on snow" alike."""
+    """Returns captions for a phrase, whether it is a noun ("a cartoon") or not ("on snow")."""
     if phrase.split()[0].lower() in ("a", "an", "the"):
         return (phrase, f"a picture of {phrase}")
     return (f"a photo {phrase}", f"a photo taken {phrase}")
@@ -68,7 +69,7 @@ STYLE = Family(
         "a toy or a statue": ("a photo of a toy", "a photo of a statue"),
     },
     (PHOTOGRAPH, ("a nature photo",), ("a sports photo",), _A_PERSON),
-    pervades=True,
+    affects_whole_image=True,
 )
 FAMILIES = (
     STYLE,
@@ -126,7 +127,7 @@ FAMILIES = (
             ),
         },
         _NOBODY,
-        pervades=True,
+        affects_whole_image=True,
     ),
     Family(
         "gender",
@@ -135,7 +136,7 @@ FAMILIES = (
             "a woman": ("a photo of a woman", "a photo of a female face"),
         },
         _NOBODY,
-        pervades=True,
+        affects_whole_image=True,
     ),
     Family(
         "dress",
@@ -146,8 +147,10 @@ FAMILIES = (
         (*_NOBODY, _A_PERSON, ("a portrait",)),
     ),
 )
-PERVADING = {phrase: one.name for one in FAMILIES if one.pervades for phrase in one.phrases}
-"""The family of each phrase that changes the whole picture."""
+PERVADING = {
+    phrase: one.name for one in FAMILIES if one.affects_whole_image for phrase in one.phrases
+}
+"""Maps each phrase that affects the whole image to its family's name."""
 
 _TEXTURE: Captions = ("a texture", "a pattern", "a close-up of a surface")
 _SCAN: Captions = ("a medical scan", "an x-ray", "a microscope image", "a scanned document")
@@ -169,8 +172,10 @@ WITHOUT_SUBJECT = Family(
         ("a cartoon",),
     ),
 )
-"""Pictures that have no subject to cut out of its surroundings. They are not findings."""
+"""Kinds of image that have no subject to separate from a background. They are never reported."""
 
 UNDESCRIBED: tuple[Captions, ...] = (captions_of("from very close"), _TEXTURE, _SCAN)
-"""All that can be said of a picture that shows no scene, such as a specimen or a material. Where
-no other caption fits clearly better, the winning phrases are only the least wrong ones."""
+"""Captions that fit an image with no scene in it, such as a specimen or a material.
+
+If no other caption fits clearly better than these, the vocabulary does not describe the image.
+"""

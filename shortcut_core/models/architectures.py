@@ -1,4 +1,4 @@
-"""Named classifiers. Each maps float32 images in [0, 1] to logits, and starts from nothing."""
+"""The named classifiers. Each maps float32 images in [0, 1] to logits, and is not pretrained."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,10 @@ _MOMENTUM = 0.9
 def mnist_cnn(
     shape: tuple[int, ...], classes: int, scale: int = 1, initializer: str = "he_uniform"
 ) -> keras.Model:
-    """DIVINE, section 3.6, which states no widths or initial weights. `scale` multiplies ours.
+    """The network of DIVINE, section 3.6.
+
+    The paper states no widths or initialiser, so those are our choice, and `scale` multiplies the
+    widths.
 
     ReLU and max-pooling commute, so pooling first gives the paper's function with less work.
     """
@@ -32,7 +35,7 @@ def mnist_cnn(
 def tiny_cnn(shape: tuple[int, ...], classes: int, pooled: bool = False) -> keras.Model:
     """Three strided convolutions, small enough to train by the hundred on a CPU.
 
-    `pooled` is half as wide, and averages over the image before the head.
+    With `pooled`, it is half as wide and has global average pooling before the head.
     """
     features = images = keras.Input(shape)
     for width in (8, 16, 16) if pooled else (16, 32, 32):
@@ -59,7 +62,7 @@ def small_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
 
 
 def peak_cnn(shape: tuple[int, ...], classes: int) -> keras.Model:
-    """Four BatchNorm convolutions, then each feature's peak, wherever in the image it lies."""
+    """Four BatchNorm convolutions, then global max pooling."""
     features = images = keras.Input(shape)
     strides = (2, 2, 2, 1) if min(shape[:2]) >= 64 else (2, 2, 1, 2)
     for width, size, stride in zip((16, 32, 48, 64), (5, 3, 3, 3), strides, strict=True):
@@ -91,7 +94,7 @@ def resnet18(shape: tuple[int, ...], classes: int) -> keras.Model:
 
 
 def _application(name: str, shape: tuple[int, ...], classes: int) -> keras.Model:
-    """A keras.applications network. Leaving its size open lifts Xception's 71 px minimum."""
+    """Builds a keras.applications network. An open input size avoids Xception's 71 px minimum."""
     body = getattr(keras.applications, name)(
         include_top=False, weights=None, input_shape=(None, None, shape[2]), pooling="avg"
     )
@@ -120,10 +123,10 @@ BUILDERS: dict[str, Builder] = {
 
 
 def all_layers(model: keras.Layer) -> list[keras.Layer]:
-    """Every layer within, at any depth. Keras has no public way to list those of a plain layer."""
+    """Returns all nested layers. Keras has no public way to list those of a plain layer."""
     return list(model._flatten_layers(include_self=False))
 
 
 def batch_norms(model: keras.Layer) -> list[keras.Layer]:
-    """Every BatchNorm layer within."""
+    """Returns all nested BatchNorm layers."""
     return [layer for layer in all_layers(model) if isinstance(layer, layers.BatchNormalization)]

@@ -1,4 +1,4 @@
-"""What a network costs, counted on its traced graph."""
+"""Counts a network's memory and FLOPs from its traced graph."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
-_PROBE_BATCH = 101  # No weight has this length, so it marks the tensors that grow with the batch.
+_PROBE_BATCH = 101  # No weight has this length, so it identifies the tensors with a batch axis.
 _VIEWS = ("Identity", "Reshape", "BiasAdd", "Cast")
 
 
@@ -15,12 +15,12 @@ class Cost:
     """A network's memory and arithmetic."""
 
     weight_bytes: int
-    activation_bytes: int  # For one image: what a backward pass may need kept.
+    activation_bytes: int  # What a backward pass may have to keep, for one image.
     flops: int  # For one image's forward pass.
 
 
 def network_cost(model: keras.Model) -> Cost:
-    """Counts on the graph of one forward pass, which is not run."""
+    """Counts the cost from the graph of one forward pass, without running it."""
     specs = [tf.TensorSpec((_PROBE_BATCH, *given.shape[1:])) for given in model.inputs]
     forward = tf.function(lambda inputs: model(inputs, training=False), autograph=False)
     values = flops = 0

@@ -22,15 +22,16 @@ _LARGEST_ZOOM = 4
 
 @dataclass(frozen=True)
 class Crop:
-    """Resizes an image to a box around the model's input, and keeps the middle.
+    """Resizes an image to a box, then takes a centre crop of the model's input size.
 
     Attributes:
       zoom: The box's height and width, as multiples of the input's.
-      mode: As timm's `crop_mode`. With `center` the image keeps its proportions and covers the box,
-        with `border` it keeps them and lies inside the box, and with `squash` it takes the box's.
-      resample: Pillow's number for the filter.
-      rounds: Whether an odd margin is halved as torchvision does it, or rounded down.
-      fill: The colour of whatever the image does not cover.
+      mode: timm's `crop_mode`. `center` keeps the aspect ratio and covers the box, `border` keeps
+        it and fits inside the box, and `squash` stretches the image to the box.
+      resample: Pillow's code for the resampling filter.
+      rounds: Whether half of an odd margin is rounded as torchvision does. If not, it is rounded
+        down.
+      fill: The colour of any area that the image does not cover.
     """
 
     zoom: tuple[float, float] = (1.0, 1.0)
@@ -47,11 +48,11 @@ class Crop:
             raise ValueError(f"a crop must be within {_LARGEST_ZOOM} times the resized image")
 
     def box(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """Its height and width, for an input of `shape`."""
+        """Returns the box's height and width, for a model input of `shape`."""
         return round(self.zoom[0] * shape[0]), round(self.zoom[1] * shape[1])
 
     def apply(self, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """uint8 pixels of `shape`, from those of a whole image."""
+        """Crops a whole image to uint8 pixels of `shape`."""
         size, own = self.box(shape), pixels.shape[:2]
         if self.mode != "squash":
             choose = max if self.mode == "center" else min
@@ -70,20 +71,20 @@ class Crop:
 
 @dataclass(frozen=True)
 class CroppedDataset(Dataset):
-    """A dataset whose images went through `crop`. Models that are trained on it need that too."""
+    """A dataset whose images went through `crop`. A model trained on it needs the same crop."""
 
     crop: Crop = field(default_factory=Crop)
 
 
 def has_files(split: Split) -> bool:
-    """Whether the images can be read again at their own size."""
+    """Returns whether the images have files, and so can be read again at their full size."""
     return split.names is not None and all(map(os.path.isfile, split.names))
 
 
 def cropped_dataset(
     dataset: Dataset, crop: Crop, shape: tuple[int, ...], settings: DataConfig
 ) -> CroppedDataset:
-    """The same splits, cropped from their files or, if they have none, from their own pixels."""
+    """Crops every split, from the images' files if they have any, or else from their pixels."""
 
     def cropped(split: Split) -> Split:
         names = split.names if has_files(split) else None
@@ -102,8 +103,8 @@ def cropped_dataset(
 
     height, width = crop.box(shape)
     note = (
-        f"As the model's configuration states, each image is resized for a box of {height}x{width} "
-        f"px, and its middle {shape[0]}x{shape[1]} px are kept."
+        "As the model's configuration states, each image is resized for a box of "
+        f"{height}x{width} px, then centre-cropped to {shape[0]}x{shape[1]} px."
     )
     values = {f.name: getattr(dataset, f.name) for f in dataclasses.fields(dataset)}
     for kind in ("splits", "leaked"):

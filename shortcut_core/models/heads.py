@@ -24,14 +24,14 @@ def _may_follow_a_head(layer: keras.Layer) -> bool:
 
 
 def _is_head(layer: keras.Layer) -> bool:
-    """A dense layer, or a convolution that acts as one, with no hidden layer's activation."""
+    """Returns whether it is a dense layer, or a convolution used as one, that can be a head."""
     if isinstance(layer, layers.Conv2D) and tuple(layer.output.shape[1:3]) == (1, 1):
         return layer.activation in _OUTPUT_ACTIVATIONS
     return isinstance(layer, layers.Dense) and layer.activation in _OUTPUT_ACTIVATIONS
 
 
 def _head_input(model: keras.Model, images: keras.KerasTensor) -> keras.KerasTensor | None:
-    """What the model's head is given when the model is given `images`; None if it has no head."""
+    """Returns the input of the model's head as a function of `images`, or None with no head."""
     last = next((x for x in reversed(model.layers) if not _may_follow_a_head(x)), None)
     if last is None or not (isinstance(last, keras.Model) or _is_head(last)):
         return None
@@ -60,9 +60,9 @@ def _head_input(model: keras.Model, images: keras.KerasTensor) -> keras.KerasTen
 
 
 def without_head(model: keras.Model) -> keras.Model:
-    """The layers before a classifier's head, however deeply it is nested. A backbone stays whole.
+    """Returns the layers before the classifier's head, however deeply the head is nested.
 
-    The result shares its weights with `model`.
+    A model with no head is returned whole. The result shares its weights with `model`.
     """
     images = keras.Input(model.inputs[0].shape[1:])
     features = None if len(model.outputs[0].shape) == 4 else _head_input(model, images)
@@ -72,13 +72,14 @@ def without_head(model: keras.Model) -> keras.Model:
 
 
 def pooled(features: keras.KerasTensor) -> keras.KerasTensor:
-    """One vector an image: a feature map is averaged, and a sequence of tokens is refused."""
+    """Returns one vector per image. A feature map is averaged, and tokens raise UserError."""
     if len(features.shape) == 4:
         return layers.GlobalAveragePooling2D(name="new_pooling")(features)
     if len(features.shape) == 3:
         raise UserError(
-            f"The model's features are {features.shape[1]} tokens, and nothing says whether one is "
-            "a class token.\nEnd the model in that token or in GlobalAveragePooling1D, and save it."
+            f"The model's features are {features.shape[1]} tokens, and it is unknown whether one "
+            "is a class token.\nEnd the model in that token or in GlobalAveragePooling1D, and "
+            "save it."
         )
     return features
 

@@ -1,4 +1,4 @@
-"""Names a model after what it computes."""
+"""Fingerprints a model by what it computes."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,18 +15,18 @@ _NAMING_ATTRIBUTES = ("container", "message", "shared_name", "token")
 
 
 def content_digest(path: Path) -> str:
-    """The SHA-256 of a file."""
+    """Returns the SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fingerprint(model: keras.Model) -> str:
-    """Covers a model's weights, options and computation, but no name. It needs an input shape."""
+    """Hashes a model's weights, options and graph, but not its names. It needs an input shape."""
     return f"{layers_digest(model)}.{_graph_digest(model)}"
 
 
 def layers_digest(model: keras.Model) -> str:
-    """Covers the weights, and the layers' plain options, such as a dropout rate."""
+    """Hashes the weights and the layers' simple options, such as a dropout rate."""
     weights = hashlib.sha256()
     for variable in model.weights:
         weights.update(variable.numpy().tobytes())
@@ -41,7 +41,7 @@ def layers_digest(model: keras.Model) -> str:
 
 
 def _graph_digest(model: keras.Model) -> str:
-    """Covers the traced forward pass: the wiring, the constants, and what custom code does."""
+    """Hashes the traced forward pass: its wiring, its constants, and any custom code's ops."""
     forward = tf.function(lambda images: model(images, training=False), autograph=False)
     traced = forward.get_concrete_function(tf.TensorSpec((1, *model.input_shape[1:])))
     graph = traced.graph.as_graph_def()
@@ -52,7 +52,7 @@ def _graph_digest(model: keras.Model) -> str:
 
 
 def _nodes_digest(nodes: Sequence[Any]) -> str:
-    """Nodes are known by their places, since their names are those of the layers."""
+    """Hashes graph nodes by position and not by name, since their names come from the layers."""
     places, content = {node.name: place for place, node in enumerate(nodes)}, hashlib.sha256()
     for node in nodes:
         sources = [name.removeprefix("^").partition(":") for name in node.input]

@@ -15,12 +15,12 @@ _FEATURE_BATCH = 1024
 
 
 def unit_range(pixels: np.ndarray) -> np.ndarray:
-    """uint8 pixels as float32 in [0, 1]."""
+    """Converts uint8 pixels to float32 in [0, 1]."""
     return pixels / np.float32(255)
 
 
 def inference_batch_size(shape: tuple[int, ...]) -> int:
-    """How many inputs of this shape, images or feature vectors, go through a network at once."""
+    """Returns the inference batch size for images or feature vectors of this shape."""
     if len(shape) == 1:
         return _FEATURE_BATCH
     return int(np.clip(2**18 // (shape[0] * shape[1]), 8, 256))
@@ -29,10 +29,10 @@ def inference_batch_size(shape: tuple[int, ...]) -> int:
 def in_shards(
     devices: Devices, function: Callable[[Batch], Any], cpu_rows: int, other_rows: int
 ) -> Callable[[Batch], Any]:
-    """A row-wise function of NumPy arrays that takes a batch of any length, a shard at a time.
+    """Wraps a row-wise function of NumPy arrays, so that it takes a large batch in shards.
 
-    On one CPU, shards of `cpu_rows` run side by side, which keeps every core busy between a
-    network's short operations.
+    On a single CPU device, shards of `cpu_rows` run in parallel threads, which keeps every core
+    busy between a network's short operations. Otherwise shards of `other_rows` run in turn.
     """
     is_one_cpu, is_traced = devices.replicas == 1 and "CPU" in devices.names[0], False
 
@@ -54,7 +54,7 @@ def in_shards(
 def map_rows(
     devices: Devices, function: Callable[[Batch], np.ndarray], inputs: Rows, **columns: Rows
 ) -> np.ndarray:
-    """Applies a row-wise function to batches that hold `inputs`, as `images`, and any `columns`."""
+    """Applies a row-wise function in batches, which hold `inputs` as `images`, and `columns`."""
 
     def batch(part: slice) -> Batch:
         return {"images": inputs[part], **{name: rows[part] for name, rows in columns.items()}}
@@ -67,6 +67,6 @@ def map_rows(
 def map_images(
     devices: Devices, function: Callable[[Batch], np.ndarray], images: Rows, **columns: Rows
 ) -> np.ndarray:
-    """As `map_rows`, for uint8 images, which the function is given in [0, 1]."""
+    """Like `map_rows`, but converts uint8 images to [0, 1] first."""
     inputs = ComputedRows(images.shape, lambda asked: unit_range(images[asked]))
     return map_rows(devices, function, inputs, **columns)

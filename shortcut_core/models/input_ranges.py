@@ -1,4 +1,4 @@
-"""The ways in which users' models want their pixels scaled."""
+"""The input scalings that users' models may expect."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _COLOR_ONLY = ("imagenet", "caffe")
 
 @dataclass(frozen=True)
 class Scaling:
-    """Takes images in [0, 1] to `images * scale + offset`, after turning RGB to BGR if `flip`."""
+    """Maps images in [0, 1] to `images * scale + offset`, after turning RGB to BGR if `flip`."""
 
     scale: float | list[float]
     offset: float | list[float]
@@ -25,21 +25,21 @@ class Scaling:
         return self.flip or np.size(self.scale) > 1 or np.size(self.offset) > 1
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
-        """The float32 input for uint8 `pixels`."""
+        """Returns the model's float32 input for uint8 `pixels`."""
         ordered = pixels[..., ::-1] if self.flip else pixels
         scale = (np.asarray(self.scale) / 255).astype(np.float32)
         return ordered * scale + np.asarray(self.offset, np.float32)
 
 
 def usual_ranges(channels: int, channels_first: bool = False) -> list[str]:
-    """The ranges that a model of images with so many channels may have, the likeliest first."""
+    """Returns the input ranges that suit this number of channels, the likeliest first."""
     if channels != 3:
         return [name for name in _LIKELIEST_FIRST if name not in _COLOR_ONLY]
     return list(_IN_PYTORCH if channels_first else _LIKELIEST_FIRST)
 
 
 def range_name(scaling: Scaling) -> str:
-    """The usual range that equals a scaling from a model's configuration, or else `config`."""
+    """Returns the name of the standard range that equals `scaling`, or `config` if none does."""
     for name in ("unit", "byte", "signed", "imagenet"):
         usual = scaling_for(name, np.zeros((1, 1, 1, 3)))
         pairs = ((scaling.scale, usual.scale), (scaling.offset, usual.offset))
@@ -49,7 +49,7 @@ def range_name(scaling: Scaling) -> str:
 
 
 def scaling_for(input_range: str, data: np.ndarray) -> Scaling:
-    """`data` is some training images in [0, 1], whose statistics `standardized` uses."""
+    """Returns a named range's scaling. `standardized` uses `data`, training images in [0, 1]."""
     if input_range == "config":
         raise UserError(
             "--input_range=config needs a preprocessor_config.json or config.json that states "

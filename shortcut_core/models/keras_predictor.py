@@ -1,4 +1,4 @@
-"""Predictors made of Keras models, which have features too."""
+"""The Predictor for Keras models, which also exposes their features."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ from shortcut_core.runtime.devices import Batch, Devices
 
 
 class KerasPredictor(Predictor):
-    """A Keras model of images in [0, 1] to logits, built under the strategy of `devices`."""
+    """A Keras model from images in [0, 1] to logits, built under the strategy of `devices`."""
 
     def __init__(self, model: keras.Model, classes: Sequence[str], devices: Devices) -> None:
         super().__init__(classes, model.input_shape[1:])
