@@ -19,7 +19,7 @@ Rng = np.random.Generator
 
 
 def _to_bytes(images: np.ndarray) -> np.ndarray:
-    """Truncates, as the benchmark does. The nudge keeps an untouched float32 value in its place."""
+    """Truncates to uint8, as the benchmark does. The small offset keeps unchanged pixels exact."""
     return (np.clip(images, 0, 1) * 255 + 1e-3).astype(np.uint8)
 
 
@@ -65,7 +65,7 @@ def glass_blur(images: np.ndarray, rng: Rng, sigma: float, reach: int, passes: i
 
 
 def line_blur(images: np.ndarray, degrees: np.ndarray, radius: int, sigma: float) -> np.ndarray:
-    """ImageMagick's one-sided, Gaussian-weighted motion blur, at one angle an image."""
+    """ImageMagick's one-sided, Gaussian-weighted motion blur, with one angle per image."""
     count, height, width, channels = images.shape
     weights = np.exp(-(np.arange(2 * radius + 1, dtype=np.float32) ** 2) / (2 * sigma**2))
     flat, starts = images.reshape(-1, channels), np.arange(count)[:, None, None] * height * width
@@ -151,14 +151,14 @@ def fog(images: np.ndarray, rng: Rng, strength: float, decay: float) -> np.ndarr
 
 
 def brightness(images: np.ndarray, rng: Rng, added: float) -> np.ndarray:
-    """Raising HSV's value scales a pixel's channels alike, and turns black into grey."""
+    """Raises the HSV value, which scales a pixel's channels equally and turns black into grey."""
     value = images.max(3, keepdims=True)
     hue = np.divide(images, value, out=np.ones_like(images), where=value > 0)
     return hue * np.minimum(value + added, 1)
 
 
 def contrast(images: np.ndarray, rng: Rng, factor: float) -> np.ndarray:
-    """Draws every value towards the image's mean."""
+    """Moves every value towards the image's mean."""
     means = images.mean((1, 2), keepdims=True)
     return means + factor * (images - means)
 

@@ -47,7 +47,10 @@ class Benchmark:
 def open_benchmark(
     dataset: Dataset, settings: DataConfig, count: int | None, folder: str
 ) -> Benchmark:
-    """Takes `count` images a set (0: all). Looks for official sets in `folder` or --data_dir."""
+    """Opens the official sets if `folder` or --data_dir has them, and otherwise generates sets.
+
+    Each set has `count` images, or all of them if `count` is 0.
+    """
     split = dataset.splits[settings.evaluate_on]
     name = OFFICIAL_NAMES.get(dataset.name.removeprefix("tfds:"))
     root = Path(folder or settings.data_dir).expanduser()
@@ -66,7 +69,7 @@ def open_benchmark(
     severities, read = _official(found, dataset, settings, count)
     if not severities:
         raise UserError(
-            f"{found} holds no corruption. See docs/reference/corruptions.md for its layout."
+            f"{found} holds no corruption sets. See docs/reference/corruptions.md for its layout."
         )
 
     def load(corruption: str, severity: int) -> tuple[Rows, np.ndarray]:
@@ -155,7 +158,7 @@ def _official(
     else:
         names = [name for name in CORRUPTIONS if (folder / f"{name}.npy").is_file()]
         severities, read = dict.fromkeys(names, SEVERITIES), cifar
-    for name in names:  # A damaged file is found now, before any training.
+    for name in names:  # Finds a damaged file now, before any training.
         read(name, 1)
     return severities, read
 
@@ -179,7 +182,8 @@ def _generated(clean: Split, settings: DataConfig) -> Benchmark:
 
     source = (
         f"Generated from {len(clean):,} {settings.evaluate_on} images with the constants of "
-        f"{constants_for(shape)[0]}. They differ from the official sets in their random draws, in "
-        "frost, which is a fractal and not a photograph, and in being stored without JPEG loss."
+        f"{constants_for(shape)[0]}. They differ from the official sets in three ways: the random "
+        "draws are different, frost is a fractal and not a photograph, and they are stored "
+        "without JPEG loss."
     )
     return Benchmark(source, key, dict.fromkeys(CORRUPTIONS, SEVERITIES), clean, load)

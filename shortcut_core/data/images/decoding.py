@@ -1,4 +1,4 @@
-"""Decodes many image files to one shape, on several threads, and reuses that from the cache."""
+"""Decodes many image files to one shape in parallel, and caches the result."""
 
 import dataclasses
 import os
@@ -33,23 +33,23 @@ T = TypeVar("T")
 
 LARGEST_KEPT_SIZE = 128
 _FEWEST_LEVELS = 16
-_VERSION = 5  # Raise it when a file would be read differently.
+_VERSION = 5  # Increase it when a file would be read differently.
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """The readable files' pixels, in order, and what was learnt on the way."""
+    """The pixels of the readable files, in order, and what else was found while reading."""
 
     images: Rows
-    broken: Mapping[str, str]  # Path to reason.
-    attributes: Mapping[str, Mapping[str, str]]  # From DICOM headers: name, then path, to value.
+    broken: Mapping[str, str]  # Maps each unreadable file's path to the reason.
+    attributes: Mapping[str, Mapping[str, str]]  # From DICOM headers: attributes[name][path].
     grey_ranges: GreyRanges
     notes: Sequence[str]
 
 
 @dataclass
 class Survey:
-    """What must be known of all the files before any one is decoded."""
+    """Facts about all the files that are needed before any one can be decoded."""
 
     shapes: set[tuple[int, int, int]] = field(default_factory=set)
     extents: dict[str, deep_grey.Extent] = field(default_factory=dict)  # By path.
@@ -59,7 +59,7 @@ class Survey:
 
     @property
     def sizes(self) -> set[tuple[int, int]]:
-        """Each (H, W) that occurs."""
+        """The distinct (H, W) of the files."""
         return {shape[:2] for shape in self.shapes}
 
     @property
@@ -75,10 +75,10 @@ def decode_or_reuse(
     trained: GreyRanges | None = None,
     held_out: Collection[str] = frozenset(),
 ) -> Decoded:
-    """Decodes the files, unless the cache holds them intact from an earlier run.
+    """Decodes the files, or loads them from the cache if an earlier run decoded them.
 
-    `trained` has the ranges and bands of a model that the images are for, which the settings
-    override. Files that are `held_out` have no say in the ranges.
+    `trained` has the black and white levels and the bands of the model that the images are for, if
+    there is one. The settings override it. The `held_out` files are not used to choose levels.
     """
     sizing = (config.image_size, config.photo_size, shape)
     levels = (config.stated_range, config.bands, trained, sorted(held_out))
@@ -100,7 +100,7 @@ def decode_or_reuse(
 
 
 def _cached(index: Path) -> Decoded | None:
-    """What a listing's record stands for, unless it is damaged or its images were pruned."""
+    """Loads the cached images, or returns None if they are damaged or were evicted."""
     damaged = index
     if files.is_intact(index):
         known = files.read_json(index)
@@ -117,7 +117,10 @@ def _cached(index: Path) -> Decoded | None:
 def common_size(
     sizes: set[tuple[int, int]], image_size: int | None, photo_size: int
 ) -> tuple[int, int]:
-    """--image_size; or the images' own size, if they share a small one; or the photo size."""
+    """Returns --image_size, or else the images' own size if all share a small one.
+
+    Images that are large, or of mixed sizes, get `photo_size`.
+    """
     if image_size is None and len(sizes) == 1:
         [size] = sizes
         if max(size) <= LARGEST_KEPT_SIZE:
@@ -127,7 +130,7 @@ def common_size(
 
 
 def patient_numbers(paths: Sequence[str]) -> list[str]:
-    """A number for each DICOM file's patient, which says nothing of who that is."""
+    """Returns an anonymous number for each DICOM file's patient."""
     with quiet_decoders():
         ids = dict(
             pair for part in _read_each(paths, read_patient, {}, "Checking") for pair in part
@@ -137,7 +140,7 @@ def patient_numbers(paths: Sequence[str]) -> list[str]:
 
 
 def survey(paths: Sequence[str], bands: Sequence[float]) -> Survey:
-    """Reads each file's header, and the values of those that are deep."""
+    """Reads each file's header, and measures the values of files of over 8 bits."""
     found, deep = Survey(), []
     for part in _read_each(paths, partial(read_facts, bands=bands), found.broken, "Checking"):
         for path, facts in part:
@@ -160,7 +163,7 @@ def _choose_ranges(
     trained: GreyRanges | None,
     held_out: Collection[str],
 ) -> tuple[dict[str, Sequence[float]], list[str]]:
-    """The range of each kind of deep file, and notes on them."""
+    """Returns the black and white levels for each kind of file of over 8 bits, and notes."""
     ranges, notes = {}, []
     for kind in sorted({extent.kind for extent in extents.values()}):
         own = {path: extent for path, extent in extents.items() if extent.kind == kind}
@@ -176,13 +179,14 @@ def _choose_ranges(
 
 
 def _range_for_any_model(extents: Sequence[deep_grey.Extent]) -> list[float]:
-    """A model that states no range most likely saw a usual one, unless that hides the picture."""
+    """Guesses a standard range for a model that states none, unless it would flatten the images."""
     black, white = deep_grey.shared_range(extents, stretch=False)
     low, high = deep_grey.shared_range(extents)
     if 255 * (high - low) / (white - black) < _FEWEST_LEVELS:
         raise UserError(
             f"The images' values run from {low:g} to {high:g}, and the model does not say which "
-            "are black and white. Give the --black_level and --white_level that it was trained on."
+            "values are black and white. Give the --black_level and --white_level that it was "
+            "trained with."
         )
     return [black, white]
 
@@ -201,7 +205,9 @@ def _decode(
     if bands and found.has_tiffs:
         ranges[BANDS] = list(bands)
     elif config.bands:
-        notes.append("--bands chooses among the bands of TIFF files, and these images are none.")
+        notes.append(
+            "--bands has no effect, since it applies only to TIFF files and the data has none."
+        )
     target = shape or common_size(found.sizes, config.image_size, config.photo_size)
     if len(target) == 2:
         target = (*target, found.channels)
@@ -225,7 +231,8 @@ def _read_each(
             except UnclearBands as problem:  # Skipping such files could lose a whole class.
                 raise UserError(f"{path} cannot be read: {problem}.") from None
             except BrokenImage as problem:
-                outcomes.append(BrokenImage(str(problem)))  # A traceback would keep the pixels.
+                # A traceback would hold the pixels in memory.
+                outcomes.append(BrokenImage(str(problem)))
         return outcomes
 
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:

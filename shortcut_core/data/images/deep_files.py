@@ -1,6 +1,6 @@
-"""A file's values as it stores them, with all their bits, and their conversion to 8 bits.
+"""Reads the full values of deep files, which have over 8 bits a channel, and converts them.
 
-Of 16-bit colour, Pillow keeps only the upper 8 bits, which leaves 12-bit data with 16 levels.
+Pillow keeps only the upper 8 bits of 16-bit colour, which would leave 12-bit data with 16 levels.
 """
 
 from dataclasses import dataclass
@@ -22,17 +22,17 @@ GREY_KINDS = {
 
 @dataclass(frozen=True)
 class Samples:
-    """The values of a TIFF, or of a deep file of another format."""
+    """The stored values of a TIFF file, or of a deep file of another format."""
 
     kind: str | None  # None for 8 bits.
-    mode: str  # Pillow's name for the channels, with any opacity.
+    mode: str  # Pillow's name for the channels, including any alpha channel.
     values: np.ndarray  # [H, W, C]. Two channels are red and green.
     opacity: np.ndarray | None = None  # [H, W]
-    no_data: float | None = None  # A value that the file declares to be no measurement.
+    no_data: float | None = None  # The value that the file declares to mean "no measurement".
     is_inverted: bool = False  # Whether zero is white.
 
     def extent(self) -> Extent:
-        """Measures a deep file."""
+        """Measures the range of the values, ignoring `no_data`."""
         values = self.values
         with np.errstate(over="ignore"):
             measured = values if self.no_data is None else values[values != self.no_data]
@@ -40,7 +40,7 @@ class Samples:
 
 
 def kind_of(image: Any) -> str | None:
-    """The kind of a deep file that Pillow has opened and not yet loaded. None for other files."""
+    """Returns the kind of deep file, such as "16-bit", or None. Call it before Pillow's `load`."""
     if image.mode not in ("RGB", "RGBA"):
         return GREY_KINDS.get(image.mode)
     if image.format == "PNG":
@@ -53,7 +53,7 @@ def kind_of(image: Any) -> str | None:
 
 
 def read_samples(image: Any, file: IO[bytes]) -> Samples:
-    """The values of a deep file that Pillow has opened."""
+    """Reads the values of a deep file that Pillow has opened."""
     kind = kind_of(image)
     if image.mode in GREY_KINDS:
         return Samples(kind, "L", np.asarray(image)[..., None])
@@ -71,13 +71,13 @@ def read_samples(image: Any, file: IO[bytes]) -> Samples:
 
 
 def in_eight_bits(samples: Samples, ranges: GreyRanges) -> Image.Image:
-    """A deep file goes by the range of its kind, or by its own values if `ranges` has none."""
+    """Converts to 8 bits, by the range of the file's kind or, if there is none, its own range."""
     values, opacity = samples.values, samples.opacity
     if samples.kind:
         black, white = ranges.get(samples.kind) or deep_grey.shared_range([samples.extent()])
         convert = deep_grey.to_bytes if samples.mode == "L" else _color_bytes
         values = convert(values, black, white)
-        if opacity is not None:  # Writers give it either the range of the data or the full one.
+        if opacity is not None:  # Alpha may have either the data's range or the full 16-bit range.
             opacity = _color_bytes(opacity, 0, white if opacity.max() <= white else FULL_WHITE)
     channels = [255 - values if samples.is_inverted else values]
     if values.shape[2] == 2:
@@ -89,7 +89,7 @@ def in_eight_bits(samples: Samples, ranges: GreyRanges) -> Image.Image:
 
 
 def _color_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    """Colour of the full range keeps its upper 8 bits, as in Pillow and TensorFlow."""
+    """Converts colour to 8 bits. The full range is truncated, as Pillow and TensorFlow do it."""
     if (black, white) == (0, FULL_WHITE) and values.dtype.kind == "u" and values.itemsize == 2:
         return (values >> 8).astype(np.uint8)
     return deep_grey.to_bytes(values, black, white)

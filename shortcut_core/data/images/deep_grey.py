@@ -1,8 +1,9 @@
-"""Brings the grey levels of deep images, which have more than 8 bits in a channel, down to 8.
+"""Chooses the black and white levels for deep images, which have more than 8 bits a channel.
 
 Such a file seldom says how much of its range is in use: a 16-bit PNG may hold 12 bits, and a
-thermal image a few hundred levels near 29,000. The range is therefore found from the values, and
-files of one kind share it, so that a dark image stays darker than a bright one.
+thermal image a few hundred levels near 29,000. So the range is estimated from the values. All files
+of one kind (16-bit, 32-bit or float) share one range, so that a dark image stays darker than a
+bright one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,40 +11,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# How files become 8-bit pixels: for each kind of deep file, the values that stand for black and
-# for white; and under BANDS, the bands that are read from TIFF files, if any were chosen.
+# Maps each kind of deep file to its (black, white) values. The key BANDS holds the bands that are
+# read from TIFF files, if any were chosen.
 GreyRanges = Mapping[str, Sequence[float]]
 BANDS = "bands"
 
 FULL_WHITE = 65535
 FULL_RANGES: GreyRanges = {"16-bit": (0, FULL_WHITE), "32-bit": (0, FULL_WHITE), "float": (0, 1)}
-TWELVE_BITS = (1023, 4095)  # The highest value of 12-bit data lies above the first.
+TWELVE_BITS = (1023, 4095)  # The maximum of 12-bit data is above the first and at most the second.
 SIXTEEN_BITS = (16383, FULL_WHITE)
 WIDENING = 257  # Saving 8-bit levels in 16 bits multiplies them by this.
-FAR_PAST_WHITE = 4  # Two more bits.
+FAR_PAST_WHITE = 4  # A factor of 4 is two more bits.
 _WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
 _USUAL_FLOAT_WHITES = (1, 255)
 _FLOAT_OVERSHOOT = 0.25  # Resampling and noise carry floats a little past black and white.
-_STRAY_PIXELS = 0.001  # Of one file, at each end.
+_STRAY_PIXELS = 0.001  # The share of a file's pixels that are ignored at each end.
 _STRAY_FILES = 0.01
 _MANY_FILES = 0.05
-_NEARLY = 0.07  # Of the range.
+_NEARLY = 0.07  # Within this share of the range, an image is nearly black or nearly white.
 
 
 @dataclass(frozen=True, slots=True)
 class Extent:
-    """What the values of one file span."""
+    """The range of the values in one file."""
 
     kind: str
     low: float
     high: float
     mean: float
-    bulk: tuple[float, float]  # The same span, less stray pixels, fill and saturation.
+    bulk: tuple[float, float]  # (low, high) without outlying, fill and saturated pixels.
     widened: bool  # Whether they are 8-bit levels that were saved in 16 bits.
 
     @classmethod
     def of(cls, kind: str, values: np.ndarray) -> "Extent":
-        """Measures the finite values. With none, all its figures are NaN."""
+        """Measures the finite values. If there are none, the statistics are NaN."""
         values = values[np.isfinite(values)]
         if not values.size:
             return cls(kind, np.nan, np.nan, np.nan, (np.nan, np.nan), False)
@@ -59,10 +60,11 @@ class Extent:
 
 
 def shared_range(extents: Sequence[Extent], stretch: bool = True) -> list[float]:
-    """The black and the white for files of one kind: the span of their values, less outliers.
+    """Returns [black, white] for files of one kind: the range of their values without outliers.
 
-    A usual range, such as 0 to 4,095, stands in for it if the values fill half of that, so that
-    such files look like their 8-bit versions. Without `stretch`, it always does.
+    If the values fill at least half of a standard range, such as 0 to 4,095, that range is used
+    instead, so that the files look like their 8-bit versions. Without `stretch`, the standard range
+    is always used.
     """
     kind, filled = extents[0].kind, [extent for extent in extents if not np.isnan(extent.low)]
     if not filled or all(extent.widened for extent in filled):
@@ -72,18 +74,18 @@ def shared_range(extents: Sequence[Extent], stretch: bool = True) -> list[float]
         bulks = bulks[varied]
     low = np.quantile(bulks[:, 0], _STRAY_FILES, method="nearest")
     high = np.quantile(bulks[:, 1], 1 - _STRAY_FILES, method="nearest")
-    black = -_reach(-low, high - low, np.array([-extent.low for extent in filled]))
-    white = _reach(high, high - low, np.array([extent.high for extent in filled]))
+    black = -_extended_end(-low, high - low, np.array([-extent.low for extent in filled]))
+    white = _extended_end(high, high - low, np.array([extent.high for extent in filled]))
     usual = _usual_range(kind, black, white)
     is_narrow = 0 < white - black < (usual[1] - usual[0]) / 2
     return [black, white] if stretch and is_narrow else usual
 
 
-def _reach(end: float, span: float, peaks: np.ndarray) -> float:
-    """Moves one end of the bulk out to the files' own peaks, by no more than its `span`.
+def _extended_end(end: float, span: float, peaks: np.ndarray) -> float:
+    """Extends the upper end of the range to include the files' maxima, by at most `span`.
 
-    Peaks that lie further out are outliers. If many files have one, as hot spots are in thermal
-    images, it goes the whole way, so that they still stand out once they are clipped.
+    Maxima beyond that are outliers. If many files have such outliers, like hot spots in thermal
+    images, the end moves the whole `span`, so that they still stand out after clipping.
     """
     limit = end + span
     if np.quantile(peaks, 1 - _MANY_FILES, method="lower") > limit:
@@ -92,18 +94,18 @@ def _reach(end: float, span: float, peaks: np.ndarray) -> float:
 
 
 def _usual_range(kind: str, low: float, high: float) -> list[float]:
-    """From 0 to the least usual white that holds the values. Signed values keep their own span."""
+    """Returns the smallest standard range from 0 that holds the values. Signed ones keep theirs."""
     slack = _FLOAT_OVERSHOOT if kind == "float" else 0
     white = next((level for level in _WHITE_LEVELS if high <= level * (1 + slack)), high)
     return [low, high] if low < -slack * white and low < high else [0, white]
 
 
 def range_for_model(extent: Extent, trained: GreyRanges) -> Sequence[float] | None:
-    """The range of one file that is given to a trained model, or None if there is no telling.
+    """Returns the range for a file that is given to a trained model, or None if it is unknown.
 
-    It is the range of training, unless the file plainly lies outside that. If training had no
-    such file, the values must point to one of the commonest ranges: a highest value of 900 may be
-    bright in 10 bits or dark in 12.
+    It is the training range, unless the file's values are clearly outside it. If training had no
+    file of this kind, the values must clearly indicate a standard range. A maximum of 900 does not:
+    it may be a bright 10-bit image or a dark 12-bit one.
     """
     if extent.kind in trained:
         black, white = trained[extent.kind]
@@ -125,7 +127,7 @@ def to_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
 
 
 def describe_range(extents: Sequence[Extent], black: float, white: float) -> list[str]:
-    """A note on a range that is not its kind's full one, or in which images lose their detail."""
+    """Returns a note if the range is not the full one, or if it makes some images nearly flat."""
     kind, margin = extents[0].kind, _NEARLY * (white - black)
     name = "signed or 32-bit" if kind == "32-bit" else kind
     reading = f"The {name} images are read with {black:g} as black and {white:g} as white."
@@ -135,5 +137,5 @@ def describe_range(extents: Sequence[Extent], black: float, white: float) -> lis
         "nearly white": sum(extent.bulk[0] > white - margin for extent in varied),
     }
     if lost := " and ".join(f"{n:,} come out {how}" for how, n in counts.items() if n):
-        return [f"{reading} {lost}; --black_level and --white_level change that."]
+        return [f"{reading} {lost}. To change that, give --black_level and --white_level."]
     return [] if (black, white) == tuple(FULL_RANGES[kind]) else [reading]

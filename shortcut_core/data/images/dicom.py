@@ -1,6 +1,6 @@
-"""DICOM files, shown as a viewer shows them. Of the header, only the fields named here are used.
+"""Reads DICOM files as a viewer shows them. Only the header fields that are named here are used.
 
-pydicom's errors can quote a header's values, so none of their text is passed on.
+pydicom's errors can quote a header's private values, so their text is never passed on.
 """
 
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from shortcut_core.data.images.deep_grey import to_bytes
 
 
 class UnreadableDicom(Exception):
-    """The message says why, and holds no text from the file."""
+    """A DICOM file that cannot be read. The message says why, without quoting the file."""
 
 
 @dataclass(frozen=True, slots=True)
 class DicomHeader:
-    """`patient` serves only to keep a patient's images together, and is never shown or stored."""
+    """The header fields in use. `patient` only groups images, and is never shown or stored."""
 
     height: int
     width: int
@@ -35,7 +35,7 @@ def is_dicom(file: IO[bytes]) -> bool:
 
 
 def read_header(file: IO[bytes]) -> DicomHeader:
-    """Reads up to the pixels, and refuses anything but a single picture."""
+    """Reads the header. Raises UnreadableDicom unless the file holds exactly one image."""
     import pydicom
 
     try:
@@ -60,7 +60,7 @@ def read_header(file: IO[bytes]) -> DicomHeader:
 
 
 def read_pixels(file: IO[bytes]) -> np.ndarray:
-    """uint8 [H, W] or [H, W, 3]: rescaled, windowed, MONOCHROME1 inverted, padding black."""
+    """Returns uint8 [H, W] or [H, W, 3], rescaled, windowed and inverted as a viewer would."""
     import pydicom
     from pydicom.pixels import get_decoder
 
@@ -68,14 +68,14 @@ def read_pixels(file: IO[bytes]) -> np.ndarray:
     try:
         stored = pydicom.dcmread(file)
         decoder = get_decoder(stored.file_meta.TransferSyntaxUID)
-        # A decoder may know a compression and not all of its depths, as with 12-bit JPEG.
+        # A decoder may support a compression but not all its bit depths, as with 12-bit JPEG.
         if any("pylibjpeg" in missing for missing in decoder.missing_dependencies):
             reason = (
                 "a compressed DICOM file that no installed decoder reads; "
                 "try: pip install 'pylibjpeg[all]'"
             )
         return _shown(stored)
-    except Exception:  # So do damaged pixels, and each decoder has types of its own.
+    except Exception:  # Each decoder raises its own types of error on damaged pixels.
         raise UnreadableDicom(reason) from None
 
 
@@ -84,7 +84,7 @@ def _text(stored: Any, keyword: str) -> str:
 
 
 def _first(value: Any) -> float:
-    """A file may offer several windows. Viewers open with the first."""
+    """Returns the first of several windows, which is the one that viewers open with."""
     return float(np.ravel(value)[0])
 
 
@@ -103,9 +103,9 @@ def _shown(stored: Any) -> np.ndarray:
 
 
 def _padding(values: np.ndarray, stored: Any) -> np.ndarray:
-    """Which pixels only fill out the rectangle, by DICOM PS3.3, C.7.5.1.1.2."""
+    """Returns the mask of padding pixels (DICOM PS3.3, C.7.5.1.1.2)."""
     given = [stored.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    # The cast mends files that write a negative value as unsigned.
+    # The cast corrects files that store a negative value as unsigned.
     limits = np.array([limit for limit in given if isinstance(limit, int)]).astype(values.dtype)
     if not limits.size:
         return np.zeros(values.shape, bool)

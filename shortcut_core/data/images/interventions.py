@@ -1,6 +1,6 @@
-"""Changes to batches of images [N, H, W, C] that plant, scramble or remove one aspect of them.
+"""Edits to batches of images [N, H, W, C] that add, randomise or remove one of their properties.
 
-Each returns new images, and takes any random numbers from the generator that it is given.
+Each returns new images, and draws any random numbers from the generator that it is given.
 """
 
 from collections.abc import Callable
@@ -11,11 +11,11 @@ from shortcut_core.base.errors import UserError
 
 _SHIFT = 1 / 8
 _GREY = np.full((3, 3), 1 / 3)
-_QUARTER_TURN = np.cross(np.eye(3), np.ones(3) / np.sqrt(3))  # Of hue, about the grey axis.
+_QUARTER_TURN = np.cross(np.eye(3), np.ones(3) / np.sqrt(3))  # Rotates hue by 90 degrees.
 
 
 def recolored(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gives each float image [N, H, W, C] a random turn of hue, and a random part of its chroma.
+    """Randomly rotates the hue, and reduces the saturation, of float images [N, H, W, C].
 
     Grey images come back unchanged.
     """
@@ -23,7 +23,7 @@ def recolored(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return images
     angle, chroma = rng.random((2, len(images), 1, 1))
     cos, sin = np.cos(2 * np.pi * angle), np.sin(2 * np.pi * angle)
-    chroma = np.minimum(1, 1.5 * chroma)  # A third of the images keep all of theirs.
+    chroma = np.minimum(1, 1.5 * chroma)  # A third of the images keep their full saturation.
     mixing = _GREY + chroma * (cos * (np.eye(3) - _GREY) + sin * _QUARTER_TURN)
     pixels = images.reshape(len(images), -1, 3) @ mixing.astype(images.dtype)
     return np.clip(pixels, 0, 1).reshape(images.shape)
@@ -40,9 +40,9 @@ def retoned(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def warped(images: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """Reads each image through its matrix [N, 2, 2], about the point where its detail is centred.
+    """Applies a linear transform [N, 2, 2] to each image, about the centroid of its detail.
 
-    That keeps a subject in the frame, wherever it stands.
+    Using that centre keeps the subject in the frame, wherever it is.
     """
     import tensorflow as tf
 
@@ -68,7 +68,7 @@ def rescaled(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def rotated(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Turns each float image by a random angle."""
+    """Rotates each float image by a random angle."""
     angles = rng.uniform(0, 2 * np.pi, len(images))
     cos, sin = np.cos(angles), np.sin(angles)
     return warped(images, np.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2))
@@ -85,7 +85,7 @@ def filled_from_others(
 
 
 def restyled(images: np.ndarray, donors: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """Moves each image's Fourier amplitudes towards its donor's. Its phases, the layout, stay."""
+    """Moves each image's Fourier amplitudes towards its donor's, and keeps its phases."""
     from scipy import fft
 
     own, other = (fft.rfft2(rows, axes=(1, 2)) for rows in (images, donors))
@@ -95,7 +95,7 @@ def restyled(images: np.ndarray, donors: np.ndarray, amounts: np.ndarray) -> np.
 
 
 def with_other_detail(images: np.ndarray, donors: np.ndarray, window: int) -> np.ndarray:
-    """Float images' local means over `window` pixels, plus their donors' departures from theirs."""
+    """Replaces float images' detail that is finer than `window` pixels with their donors'."""
     from scipy import ndimage
 
     return np.clip(donors + ndimage.uniform_filter(images - donors, (1, window, window, 1)), 0, 1)
@@ -117,10 +117,10 @@ def shift(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def patch_codes(classes: int, size: int) -> np.ndarray:
-    """uint8 [classes, size, size]: each class's number plus one, in binary, as black and white."""
+    """Returns uint8 [classes, size, size]: each class's index plus one, as a binary pattern."""
     if classes >= 2 ** (size * size):
         raise UserError(
-            f"A patch of {size}x{size} pixels cannot code {classes} classes. Enlarge it."
+            f"A patch of {size}x{size} pixels is too small to encode {classes} classes. Enlarge it."
         )
     bits = (np.arange(1, classes + 1)[:, None] >> np.arange(size * size)) & 1
     return (255 * bits).astype(np.uint8).reshape(classes, size, size)
@@ -129,7 +129,7 @@ def patch_codes(classes: int, size: int) -> np.ndarray:
 def plant_patch(
     images: np.ndarray, labels: np.ndarray, corner: tuple[int, int] = (0, 0), size: int = 2
 ) -> np.ndarray:
-    """A copy of uint8 `images` [N, H, W, C], with its class's code at each one's (row, column)."""
+    """Returns uint8 `images` [N, H, W, C] with each class's code drawn at `corner`."""
     top, left = corner
     if not (0 <= top <= images.shape[1] - size and 0 <= left <= images.shape[2] - size):
         raise UserError(f"A patch at {corner} does not fit in these images. Move it.")

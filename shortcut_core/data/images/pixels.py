@@ -11,20 +11,20 @@ from shortcut_core.data.images.reading import to_pillow
 THUMBNAIL_SIDE = 48
 MIDDLE_SHARE = 0.4
 _DETAIL_RADIUS = 3
-_DETAIL_KNEE = 10.0  # In grey levels. Stronger edges count for little more than this.
+_DETAIL_KNEE = 10.0  # In grey levels. Detail saturates for edges stronger than this.
 
-# Intensity, red against blue, and green against both.
+# Opponent colors: intensity, red against blue, and green against both.
 _OPPONENTS = np.array([[1, 1, 1], [1.5, 0, -1.5], [-0.75, 1.5, -0.75]], np.float32) / 3
 
 
 def each_image(images: Rows) -> Iterator[np.ndarray]:
-    """The images one by one, read a few megabytes at a time."""
+    """Yields the images one by one, reading a few megabytes at a time."""
     for part in chunks(images):
         yield from part
 
 
 def measure_each(images: Rows, measure: Callable[[np.ndarray], Sequence[float]]) -> np.ndarray:
-    """`measure` of every image, [N, k]."""
+    """Applies `measure` to every image, and returns [N, k]."""
     return np.array([measure(image) for image in each_image(images)], np.float32)
 
 
@@ -34,19 +34,19 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
 
 
 def resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
-    """A uint8 image at another size, averaged over areas."""
+    """Resizes a uint8 image by area averaging."""
     smaller = to_pillow(image).resize((width, height), Image.Resampling.BOX)
     return np.asarray(smaller).reshape(height, width, -1)
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """A small float copy in [0, 1], in which blur and noise no longer show."""
+    """Returns a float copy in [0, 1] that is too small to show blur or noise."""
     height, width = (min(side, THUMBNAIL_SIDE) for side in image.shape[:2])
     return resized(image, height, width).astype(np.float32) / 255
 
 
 def middle(image: np.ndarray, share: float = MIDDLE_SHARE) -> np.ndarray:
-    """The middle `share` of an image's height and width."""
+    """Crops the central `share` of an image's height and width."""
     top, left = (int(side * (1 - share) / 2) for side in image.shape[:2])
     return image[top : image.shape[0] - top, left : image.shape[1] - left]
 
@@ -58,10 +58,10 @@ def intensity(image: np.ndarray) -> np.ndarray:
 
 
 def detail(image: np.ndarray) -> np.ndarray:
-    """Fine structure, [C, H, W] in (-1, 1): each pixel against its neighbours, saturated.
+    """Returns fine detail, [C, H, W]: each pixel minus its local mean, squashed into (-1, 1).
 
-    A faint watermark and a bold edge come out nearly alike, so a mark is the same in every
-    image, whatever lies under it.
+    Squashing gives a faint watermark and a bold edge similar values, so a mark looks the same in
+    every image, whatever lies under it.
     """
     around = np.asarray(to_pillow(image).filter(ImageFilter.BoxBlur(_DETAIL_RADIUS)))
     residual = (image.astype(np.float32) - around.reshape(image.shape)).reshape(-1, image.shape[-1])
@@ -77,5 +77,5 @@ def bounding_box(mask: np.ndarray) -> tuple[int, int, int, int]:
 
 
 def beyond(value: float, tolerance: float) -> float:
-    """0 for a value within `tolerance` of 0, so that what no eye could see tells no class."""
+    """Returns 0 for a value within `tolerance` of 0, so invisible differences are not findings."""
     return float(value) if abs(value) > tolerance else 0.0

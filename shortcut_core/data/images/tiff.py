@@ -1,4 +1,4 @@
-"""TIFF files, of which a photograph is the simplest: others hold many bands, or a page for each.
+"""Reads TIFF files, including those with many bands or with a page for each band.
 
 Bands are numbered from 1, through the channels of the first page and on through the other pages.
 """
@@ -26,7 +26,7 @@ _JPEG_COMPRESSIONS = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
 
 
 class WrongBands(Exception):
-    """It is not plain which bands make the picture, or those asked for are missing."""
+    """It is unclear which bands form the image, or the requested bands do not exist."""
 
 
 def is_tiff(file: IO[bytes]) -> bool:
@@ -37,7 +37,7 @@ def is_tiff(file: IO[bytes]) -> bool:
 
 
 class Tiff:
-    """An open file. Only `samples` decodes any pixels."""
+    """An open TIFF file. Only `samples` decodes any pixels."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = tifffile.TiffFile(file)
@@ -61,7 +61,7 @@ class Tiff:
 
     @property
     def kind(self) -> str | None:
-        """The kind of a deep file, which shares its range with others of that kind."""
+        """The kind of deep file, such as "16-bit", or None for a file that needs no range."""
         dtype = self._first.dtype
         if dtype.itemsize == 1 or self._mode not in ("L", "RGB"):
             return None
@@ -74,7 +74,7 @@ class Tiff:
         return 1 if self._mode == "L" and (bands or not self._is_color_in_bands()) else 3
 
     def samples(self, bands: Sequence[float]) -> Samples:
-        """The chosen bands. With none, the picture, if it is plain which bands make it."""
+        """Decodes the chosen bands. With none given, raises WrongBands unless they are obvious."""
         if not bands and self._is_color_in_bands():
             bands = range(1, self._bands + 1)
         if bands and tuple(bands) != AS_SHOWN:
@@ -91,8 +91,9 @@ class Tiff:
         if bands or (is_picture and (opacity is None or _is_opacity(opacity, colors))):
             return self._samples(self._mode + suffix, colors, opacity)
         raise WrongBands(
-            f"it has {self._bands} bands or pages; give --bands the red, green and blue, such as "
-            "--bands=1,2,3, or one for grey, or 0 for the first page as a viewer shows it"
+            f"it has {self._bands} bands or pages; give --bands the red, green and blue bands, "
+            "such as --bands=1,2,3, or one band for grey, or 0 for the first page as a viewer "
+            "shows it"
         )
 
     def _opacity_suffix(self) -> str:
@@ -100,7 +101,7 @@ class Tiff:
         return _OPACITIES.get(extra[0], "") if extra and self._mode in ("L", "RGB", "P") else ""
 
     def _is_color_in_bands(self) -> bool:
-        """Whether it has two or three channels and no more. Pages may be slices or frames."""
+        """Returns whether it has two or three channels, as opposed to slices or video frames."""
         if self._mode != "L" or self._bands not in (2, 3) or self._opacity_suffix():
             return False
         return len(self._pages) == 1 or self._file.series[0].axes == "CYX"
@@ -117,7 +118,7 @@ class Tiff:
             values = (page.colormap.T[values[..., 0].astype(int)] >> 8).astype(np.uint8)
         elif page.bitspersample < 8:
             values = (values * (255 / (2**page.bitspersample - 1))).round().astype(np.uint8)
-        elif self.kind is None:  # Such as 16-bit CMYK, which has no range to be found.
+        elif self.kind is None:  # Such as 16-bit CMYK, which always uses its full range.
             values = (values >> (page.bitspersample - 8)).astype(np.uint8)
         declared = page.tags.valueof("GDAL_NODATA")
         no_data = float(declared.replace(",", ".")) if declared else None
@@ -126,7 +127,10 @@ class Tiff:
 
 
 def _is_opacity(channel: np.ndarray, colors: np.ndarray) -> bool:
-    """Whether most of what is not clear is fully opaque. Writers call any fourth band opacity."""
+    """Returns whether a band looks like alpha: most of its non-zero pixels are fully opaque.
+
+    The file's own tag is not enough, since writers label any fourth band as alpha.
+    """
     full = 255 if channel.itemsize == 1 else colors.max()
     shown = channel[channel > 0]
     return not shown.size or 2 * np.sum(shown == max(full, shown.max())) > shown.size

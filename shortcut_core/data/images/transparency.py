@@ -1,17 +1,18 @@
-"""Chooses what lies behind a transparent image: white, unless the picture would vanish on it."""
+"""Chooses the background of a transparent image: white, unless the image would vanish on it."""
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-SOLID = 0.95  # Of the image's highest opacity. Soft edges often have the wrong colour.
+SOLID = 0.95  # As a share of the highest opacity. Soft edges often have the wrong colour.
 NEARLY_WHITE = 224  # In every channel.
 WHITE_SHARE = 0.9  # Leaves room for a small mark beside white strokes.
-LEAST_GROUND = 0.25  # A white page with clear corners is not a drawing in white.
+# The least transparent share. A white page with clear corners is not a drawing.
+LEAST_GROUND = 0.25
 
 
 def flattened(image: Image.Image) -> Image.Image:
-    """The image in RGB, on black if it is drawn in white, and otherwise on white."""
+    """Returns the image in RGB: on black if it is drawn in white, and otherwise on white."""
     image = image.convert("RGBA")
     color = "black" if is_drawn_in_white(np.asarray(image)) else "white"
     return Image.alpha_composite(Image.new("RGBA", image.size, color), image).convert("RGB")
@@ -20,7 +21,7 @@ def flattened(image: Image.Image) -> Image.Image:
 def is_drawn_in_white(pixels: np.ndarray) -> bool:
     """Whether the solid parts of RGBA pixels [H, W, 4] are white, both inside and at their edge.
 
-    A white object that has shading or an outline shows on white, and does not count.
+    A white object with shading or an outline is visible on white, so it does not count.
     """
     solid = pixels[..., 3] > SOLID * pixels[..., 3].max()
     if not 0 < solid.mean() <= 1 - LEAST_GROUND:

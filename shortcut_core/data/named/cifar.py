@@ -83,7 +83,7 @@ def _read_names(folder: Path, layout: Layout) -> list[str] | None:
 
 
 def read_cifar(layout: Layout, root: Path, settings: DataConfig) -> Dataset | None:
-    """None if no layout of the dataset lies below `root`."""
+    """Reads the dataset from anywhere under `root`. Returns None if it is not there."""
 
     def batches(folder: Path) -> list[Path]:
         for suffix in (".bin", ""):

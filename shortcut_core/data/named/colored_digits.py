@@ -1,4 +1,4 @@
-"""Digits whose colour gives their class away: Colored MNIST, after Nam et al., 2020."""
+"""Colored MNIST, after Nam et al., 2020: digits whose colour predicts their class."""
 
 import dataclasses
 
@@ -21,12 +21,12 @@ COLORS = {
     "pink": (250, 175, 200),
     "teal": (10, 130, 130),
 }
-_COLOR_NOISE = 4.0  # The standard deviation of an image's colour about its named one, in levels.
+_COLOR_NOISE = 4.0  # The standard deviation of an image's colour, in grey levels.
 _UNIFORM = 0.9  # With this share of conflicting images, every digit takes every colour equally.
 
 
 def colored(split: Split, conflicting: float, rng: np.random.Generator) -> Split:
-    """Paints grey digits in their class's colour, and a share `conflicting` in one of the others.
+    """Colours grey digits by class, except for a share `conflicting`, which get another colour.
 
     The attribute `color` names each image's colour.
     """
@@ -40,7 +40,7 @@ def colored(split: Split, conflicting: float, rng: np.random.Generator) -> Split
 
 
 def colored_mnist(digits: Dataset, conflicting: float, seed: int) -> Dataset:
-    """Colours the splits of MNIST. In the test split the colour tells nothing."""
+    """Colours the splits of MNIST. In the test split, colour is independent of the class."""
     splits = {
         name: colored(split, _UNIFORM if name == "test" else conflicting, generator(seed, name))
         for name, split in digits.splits.items()
@@ -49,7 +49,7 @@ def colored_mnist(digits: Dataset, conflicting: float, seed: int) -> Dataset:
 
 
 def make_colored_digits() -> Dataset:
-    """mnist_5k, with 99% of the training digits in their class's colour, and half of the test's.
+    """Returns mnist_5k with 99% of training digits and 50% of test digits in their class's colour.
 
     The test split's attribute `color` is "usual" or "other".
     """

@@ -1,4 +1,4 @@
-"""A drawn inspection task: metal plates, of which the cracked ones mostly have one finish."""
+"""A synthetic inspection task: metal plates whose surface finish correlates with having a crack."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -11,7 +11,7 @@ from shortcut_core.data.images.pixels import to_bytes
 CLASSES = ("reject", "accept")
 FINISHES = ("cast", "brushed")
 _SIDE = 224
-_TRAINING = [[190, 10], [10, 190]]  # The images of each class with each finish.
+_TRAINING = [[190, 10], [10, 190]]  # The number of images of each class with each finish.
 _TEST = [[40, 40], [40, 40]]
 
 
@@ -21,7 +21,7 @@ def _grain(rng: np.random.Generator, sigma: tuple[float, float]) -> np.ndarray:
 
 
 def _line(is_crack: bool, rng: np.random.Generator) -> np.ndarray:
-    """How much darker each pixel is, from 0 to 1. A crack is jagged, and a scratch smooth."""
+    """Draws a jagged crack or a smooth scratch. Returns each pixel's darkening, from 0 to 1."""
     canvas, count = Image.new("L", (2 * _SIDE, 2 * _SIDE)), rng.integers(8, 20)
     bend = rng.normal(0, 0.5) * np.linspace(-1, 1, count)
     angles = rng.uniform(0, 2 * np.pi) + bend + rng.normal(0, 0.45 if is_crack else 0.1, count)

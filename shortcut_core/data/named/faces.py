@@ -41,7 +41,7 @@ def read_utkface(root: Path, settings: DataConfig) -> Dataset | None:
 
 
 def _celeba_rows(folder: Path, stem: str, columns: list[str]) -> Iterator[dict[str, str]]:
-    """Rows of Kaggle's CSV or of the original list. `columns` names those of a headless list."""
+    """Yields the rows of Kaggle's CSV or the original list. `columns` is for a missing header."""
     if (table := folder / f"{stem}.csv").is_file():
         read = read_table(table, [header_with(["image_id"])], "Download it again.").columns
         yield from (dict(zip(read, row, strict=True)) for row in zip(*read.values(), strict=True))
@@ -70,7 +70,7 @@ def read_celeba(root: Path, settings: DataConfig) -> Dataset | None:
     some = list(table)[:100]
     images = find_folder(root, lambda f: any((f / name).is_file() for name in some))
     if images is None:
-        raise UserError(f"{root} has CelebA's attributes and not its images. Add img_align_celeba.")
+        raise UserError(f"{root} has CelebA's attributes but not its images. Add img_align_celeba.")
     partitions = find_folder(root, lambda f: any(f.glob("list_eval_partition.*"))) or lists
     split_of = {
         row["image_id"]: dict(zip("012", SPLITS, strict=True)).get(

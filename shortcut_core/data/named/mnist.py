@@ -19,7 +19,7 @@ _IDX_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13]-ubyte(\.gz)?", 
 
 
 def _idx_files(folder: Path) -> dict[str, Path]:
-    """Also looks one level down, as some copies wrap each file in a folder of its name."""
+    """Finds the IDX files, also one level down, as some copies put each in its own folder."""
     named = [path for path in sorted(folder.iterdir()) if _IDX_NAME.fullmatch(path.name)]
     paths = [inner for path in named for inner in (path.iterdir() if path.is_dir() else [path])]
     matches = {path: _IDX_NAME.fullmatch(path.name) for path in paths}
@@ -38,7 +38,7 @@ def _read_idx(path: Path) -> np.ndarray:
 
 
 def read_mnist(root: Path, settings: DataConfig) -> Dataset | None:
-    """None if neither the IDX files nor mnist.npz lie below `root`."""
+    """Reads the IDX files or mnist.npz from anywhere under `root`, or returns None."""
     if folder := find_folder(root, lambda folder: len(_idx_files(folder)) == 4):
         arrays = {name: _read_idx(path) for name, path in _idx_files(folder).items()}
         test = arrays["t10k-images"], arrays["t10k-labels"]

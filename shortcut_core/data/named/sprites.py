@@ -13,7 +13,7 @@ from shortcut_core.data.dataset import Dataset, Split
 
 SHAPES = ("square", "ellipse", "heart")
 COLORS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white": (255, 255, 255)}
-SYMMETRY = np.array([np.pi / 2, np.pi, 2 * np.pi])  # The turn after which a shape looks the same.
+SYMMETRY = np.array([np.pi / 2, np.pi, 2 * np.pi])  # The rotation that leaves each shape unchanged.
 SCALES = np.linspace(0.5, 1, 6)
 CUES = ("color", "orientation", "scale", "shape")
 DIAGONAL_COUNT = 6_000
@@ -22,7 +22,7 @@ _NATIVE_SIZE = 64
 
 
 def _heart_outline() -> tuple[np.ndarray, np.ndarray]:
-    """The heart as a radius for each direction, since it is star-shaped about its origin."""
+    """Returns the heart's outline in polar coordinates: angles and radii."""
     t = np.linspace(0, 2 * np.pi, 4096, endpoint=False)
     x = 9.6 * np.sin(t) ** 3
     y = -0.663 * (13 * np.cos(t) - 5 * np.cos(2 * t) - 2 * np.cos(3 * t) - np.cos(4 * t)) - 1.45
@@ -53,7 +53,7 @@ def silhouettes(
 
 
 def render(cues: Mapping[str, np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
-    """uint8 [N, size, size, 3]: random sprites of the given class of each cue.
+    """Draws random sprites, uint8 [N, size, size, 3], with the given class of each cue.
 
     A scale class is two of dSprites' six scales. An orientation class is a third of the shape's
     own symmetry. Below 64 px, edge pixels average several samples, as in a shrunken image.
@@ -73,10 +73,10 @@ def render(cues: Mapping[str, np.ndarray], size: int, rng: np.random.Generator) 
 
 
 def make_color_dsprites(settings: DataConfig) -> Dataset:
-    """Sprites labelled by shape, with each cue's class (0, 1 or 2) as an attribute.
+    """Returns sprites labelled by shape, with each cue's class (0, 1 or 2) as an attribute.
 
-    One random sprite in 27 has all four cues in agreement, so those are drawn in extra numbers.
-    White, colour class 3, belongs to no label and so is never on the diagonal.
+    Only one random sprite in 27 is on the diagonal, where all four cues agree, so extra ones are
+    drawn. White, colour class 3, belongs to no label and so is never on the diagonal.
     """
     rng = generator(settings.split_seed, "sprites")
     size = settings.image_size or _NATIVE_SIZE

@@ -24,7 +24,7 @@ _PEEKED_IMAGES = 32
 
 
 def import_tfds() -> Any:
-    """The tensorflow_datasets module, which is slow to import."""
+    """Imports tensorflow_datasets on demand, since that is slow."""
     start_tensorflow()
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.utils import gcs_utils
@@ -33,8 +33,8 @@ def import_tfds() -> Any:
     return tfds
 
 
-def _answers(url: str) -> bool:
-    """Asks the download's host first, since TFDS would retry a dead network for minutes."""
+def _is_reachable(url: str) -> bool:
+    """Returns whether the download's host responds. TFDS would retry a dead one for minutes."""
     import requests
 
     answered = threading.Event()
@@ -66,7 +66,7 @@ def _prepared_builder(name: str, settings: DataConfig) -> Any:
     if name == "mnist":
         cure += " --dataset=mnist_5k needs no download."
     url = next(iter(builder.url_infos or ()), None)
-    if url and not _answers(url):
+    if url and not _is_reachable(url):
         raise UserError(f"{name} was not found {searched}, and cannot be downloaded.\n{cure}")
     say(f"{name} was not found {searched}. Downloading it to {builder.data_dir}.")
     try:
@@ -82,7 +82,7 @@ def _prepared_builder(name: str, settings: DataConfig) -> Any:
 def read_tfds(name: str, settings: DataConfig, label: str | None = None) -> Dataset:
     """Reads the image and label that the dataset declares as its `supervised_keys`.
 
-    `label` or --label_column names another label. Other plain values are attributes.
+    `label` or --label_column chooses another label. Other scalar features become attributes.
     """
     tfds = import_tfds()
     builder = _prepared_builder(name, settings)
@@ -128,7 +128,7 @@ def read_tfds(name: str, settings: DataConfig, label: str | None = None) -> Data
 
 
 def _supervised_keys(declared: Any) -> list[str]:
-    """The input's and the target's names, as `_flattened` spells them."""
+    """Returns the names of the input and the target, as `_flattened` spells them."""
     keys = (declared or ())[:2]
     return [key.rpartition("/")[2].lower() for key in keys if isinstance(key, str)]
 

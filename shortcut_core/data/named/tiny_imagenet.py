@@ -13,7 +13,7 @@ def _images(folder: Path) -> list[str]:
 
 
 def read_tiny_imagenet(root: Path, settings: DataConfig) -> Dataset | None:
-    """None if the dataset does not lie below `root`."""
+    """Reads the dataset from anywhere under `root`. Returns None if it is not there."""
     folder = find_folder(root, lambda f: (f / "wnids.txt").is_file() and (f / "train").is_dir())
     if folder is None:
         return None
