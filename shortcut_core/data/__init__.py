@@ -1,1 +1,1 @@
-"""One reader a format, all giving one dataset type. Importing them loads no TensorFlow."""
+"""Readers for each data format, all returning a Dataset. Importing them loads no TensorFlow."""

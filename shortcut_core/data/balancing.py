@@ -1,10 +1,10 @@
-"""Takes images evenly from classes or groups."""
+"""Samples images evenly from classes or groups."""
 
 import numpy as np
 
 
 def turns(labels: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-    """Each image's place, from 0, in its own class, which `rng` shuffles."""
+    """Returns each image's index within its own class, in an order that `rng` shuffles."""
     places = np.empty(len(labels), int)
     for label in np.unique(labels):
         members = labels == label
@@ -13,10 +13,10 @@ def turns(labels: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
 
 
 def evenly(labels: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """The sorted positions of `count` images, taken from the classes in turn."""
+    """Returns the sorted positions of `count` images, taken from the classes in turn."""
     return np.sort(np.argsort(turns(labels, rng), kind="stable")[:count])
 
 
 def one_of_each(labels: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    """The position of the first image, in each class, of each value of `ties`."""
+    """Returns the position of the first image of each pair of a class and a value of `ties`."""
     return np.unique(np.column_stack([ties, labels]), axis=0, return_index=True)[1]

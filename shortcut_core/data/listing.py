@@ -1,4 +1,4 @@
-"""Turns a list of image files into a dataset. Every reader of files ends here."""
+"""Turns a list of image files into a dataset. Every reader of image files uses this."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -31,17 +31,17 @@ class Entry:
 
 @dataclass
 class Listing:
-    """What a layout holds, before any image is opened."""
+    """The image files and labels that a folder or table holds, before any image is opened."""
 
     entries: list[Entry]
     attribute_names: Sequence[str] = ()
     skipped: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    doubt: str = ""  # Why the classes may be the wrong folders. It stops the command.
+    doubt: str = ""  # If the class folders are ambiguous, the error that `read_listing` raises.
 
     @classmethod
     def joined(cls, parts: Sequence["Listing"]) -> "Listing":
-        """All the parts' entries, with the attributes that they have in common."""
+        """Concatenates listings, keeping the attributes that all of them have."""
         names = [n for n in parts[0].attribute_names if all(n in p.attribute_names for p in parts)]
         joined = cls([], names)
         for part in parts:
@@ -72,10 +72,10 @@ def read_listing(
     shape: tuple[int, ...] | None = None,
     ranges: GreyRanges | None = None,
 ) -> Dataset:
-    """Decodes every entry once. A broken file is left out, together with its label, and listed.
+    """Decodes every entry once. A broken file is left out and listed in `Dataset.skipped`.
 
-    `shape` is (H, W, C), or (H, W) to leave the channels to the files. It overrides --image_size.
-    `ranges` are the ranges and bands of an existing model.
+    `shape` is (H, W, C), or (H, W) to take the channels from the files. It overrides --image_size.
+    `ranges` are the black and white levels and the bands of an existing model.
     """
     if listing.doubt:
         raise UserError(listing.doubt)

@@ -1,4 +1,4 @@
-"""Labels and column names that are spelled in more than one way."""
+"""Matches labels and column names that are spelled in more than one way."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 # Unicode calls these forms compatible with the plain character, but x² does not mean x2.
 _MEANINGFUL_FORMS = ("<super>", "<sub>", "<font>", "<circle>", "<fraction>")
-_RARE = 0.1  # A class under this share of a similarly named one may be a slip of the keyboard.
+_RARE = 0.1  # A class under this share of the size of a similarly named one may be a typo.
 _SIMILAR = 0.65
 _TWINS_SHOWN = 10
 _NO_LABEL = re.compile(r"no_?labels?|(un|not_?)(labell?ed|annotated)")
@@ -22,12 +22,12 @@ NO_LABEL = "no label"  # The reason for skipping an image that has none.
 
 
 def column_key(name: str) -> str:
-    """Column names match whatever their letter case, and with spaces or hyphens for underscores."""
+    """Normalises a column name: lower case, with underscores for spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def plain_form(text: str) -> str:
-    """One spelling for all that Unicode counts as the same text: café, and full-width letters."""
+    """Normalises equivalent Unicode, such as the two encodings of é, and full-width letters."""
     if text.isascii():
         return text
     characters = (
@@ -40,12 +40,12 @@ def plain_form(text: str) -> str:
 
 
 def means_no_label(name: str) -> bool:
-    """Whether a name is what labelling tools give to images without a label, as _unlabeled is."""
+    """Returns whether a name, such as _unlabeled, is a labelling tool's word for "no label"."""
     return _NO_LABEL.fullmatch(column_key(name).strip("_")) is not None
 
 
 def whole_number(text: str) -> int | None:
-    """The number that 1, 1.0 and 1.00E+00 all stand for. None for other text, such as 01."""
+    """Parses 1, 1.0 and 1.00E+00 as the integer 1. Returns None for other text, such as 01."""
     text = plain_form(text)
     if _EXPONENT.fullmatch(text):
         text = repr(float(text))
@@ -54,24 +54,24 @@ def whole_number(text: str) -> int | None:
 
 
 def loose_form(label: str) -> str:
-    """What a label's spellings share: no letter case, no spacing, and a number by its value."""
+    """Normalises a label for comparison, ignoring letter case, spacing and number format."""
     text = _without_spacing(_plain_label(label)).casefold()
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def one_spelling(labels: Mapping[str, Iterable[str]]) -> dict[str, str]:
-    """Maps each label, of any split in `labels`, to its class's name.
+    """Maps each label to its class's name. `labels` has the labels of each split.
 
-    Spellings of one text or one number are always one class. Those that differ in spacing or
-    letter case are one unless a split has both, as a set of letters has A and a. A label with no
-    rival stays as typed.
+    Labels that are the same text in Unicode, or the same number, are always one class. Labels that
+    differ in spacing or letter case are one class unless some split has both, as a dataset of
+    letters has A and a. A label with only one spelling is kept as typed.
     """
     splits = {split: set(found) for split, found in labels.items()}
     composed = {label: unicodedata.normalize("NFC", label) for s in splits.values() for label in s}
-    rivals = Counter(map(_plain_label, set(composed.values())))
+    spellings = Counter(map(_plain_label, set(composed.values())))
     names = {}
     for label, name in composed.items():
-        is_respelled = rivals[_plain_label(name)] > 1 or _EXPONENT.fullmatch(name)
+        is_respelled = spellings[_plain_label(name)] > 1 or _EXPONENT.fullmatch(name)
         names[label] = _plain_label(name) if is_respelled else name
     for form in (_without_spacing, loose_form):
         named = {split: {names[label] for label in found} for split, found in splits.items()}
@@ -92,7 +92,7 @@ def _without_spacing(label: str) -> str:
 def _merged_across_splits(
     splits: Mapping[str, set[str]], form: Callable[[str], str]
 ) -> dict[str, str]:
-    """Gives names of one form the training split's spelling, unless two of them share a split."""
+    """Maps names with the same `form` to the training spelling, unless two share a split."""
     uses = defaultdict(list)
     for split in sorted(splits, key=lambda split: (split != "train", split)):
         for name in splits[split]:
@@ -106,15 +106,17 @@ def _merged_across_splits(
 
 
 def near_twins(classes: Sequence[str], counts: Sequence[int]) -> list[str]:
-    """A warning for each pair of classes that may be one. `counts` is each class's size."""
+    """Returns a warning for each pair of classes that may be one. `counts` has their sizes."""
     by_skeleton = defaultdict(list)
     for name in classes:
         by_skeleton[_skeleton(name) or name].append(name)
     pairs = [(first, other) for first, *others in by_skeleton.values() for other in others]
-    pairs += [pair for pair in _slips(classes, counts) if _skeleton(pair[0]) != _skeleton(pair[1])]
+    pairs += [
+        pair for pair in _likely_typos(classes, counts) if _skeleton(pair[0]) != _skeleton(pair[1])
+    ]
     notes = [
         f"The labels {first!r} and {second!r} {_difference(first, second)}, and count as two "
-        "classes. Spell them alike if they are one."
+        "classes. If they are one class, spell them the same."
         for first, second in pairs
     ]
     if len(notes) > _TWINS_SHOWN:
@@ -123,19 +125,20 @@ def near_twins(classes: Sequence[str], counts: Sequence[int]) -> list[str]:
 
 
 def _skeleton(name: str) -> str:
-    """A name without case, accents, spaces, punctuation or a plural s; a number by its value."""
+    """Strips a name's case, accents, spaces, punctuation and plural s, and normalises numbers."""
     if re.fullmatch(r"[+-]?[0-9]{1,15}(\.[0-9]*)?", name):
         return repr(float(name))
     letters = unicodedata.normalize("NFKD", name.casefold())
-    # Signs tell A+ from A-, and outside Latin script a mark often makes another letter.
+    # Signs are kept, as in A+ and A-. So are accents outside Latin script, which often make another
+    # letter.
     letters = re.sub(r"(?<=[a-z])[\u0300-\u036f]+|[\s_]|-(?=\w)", "", letters)
     ignored = ("Po", "Ps", "Pe", "Pi", "Pf", "Cf", "Cc")
     kept = "".join(c for c in letters if unicodedata.category(c) not in ignored)
     return kept.removesuffix("s") if len(kept) > 3 else kept
 
 
-def _slips(classes: Sequence[str], counts: Sequence[int]) -> list[tuple[str, str]]:
-    """Pairs of a common class and a rare one whose name is one letter away, in any alphabet."""
+def _likely_typos(classes: Sequence[str], counts: Sequence[int]) -> list[tuple[str, str]]:
+    """Returns pairs of a common class and a rare one whose names differ by one letter."""
     words = [(name, count) for name, count in zip(classes, counts, strict=True) if name.isalpha()]
     return [
         (common, rare)

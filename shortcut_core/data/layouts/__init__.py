@@ -1,1 +1,1 @@
-"""The ways in which a folder holds its classes and splits."""
+"""Recognises the ways in which a folder can hold classes and splits."""

@@ -1,4 +1,4 @@
-"""What tables add to images whose classes are known: held-out labels, splits and subjects."""
+"""Adds held-out labels, splits and subjects from tables to images whose classes are known."""
 
 import dataclasses
 import os
@@ -24,15 +24,15 @@ from shortcut_core.data.tables.columns import (
 from shortcut_core.data.tables.lists import class_list
 from shortcut_core.data.tables.manifest import labels_by_row, stated_split
 
-_NO_COLUMN = {"", "none", "copies"}  # The other values of --split_by.
-# A column may name subjects, whatever it is called, if it has many values and they repeat.
+_NO_COLUMN = {"", "none", "copies"}  # The values of --split_by that are not column names.
+# A column of any name may identify subjects if it has many values and they repeat.
 _FEW_VALUES = 5
 _LEAST_REPEATS = 1.2
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """A table's images that exist, each with its row, and its split if the table gives one."""
+    """The row of each existing image in a table, and its split if the table gives one."""
 
     side: SideTable
     rows: Mapping[str, int]
@@ -41,7 +41,7 @@ class _Rows:
 
 
 def add_from_tables(listing: Listing, tables: SideTables, config: DataConfig) -> None:
-    """Uses the tables that did not give the classes, as far as they go."""
+    """Takes whatever is useful from the tables that were not used for the classes."""
     found = {}
     for path, side in tables.opened.items():
         try:
@@ -52,13 +52,13 @@ def add_from_tables(listing: Listing, tables: SideTables, config: DataConfig) ->
     for path, rows in found.items():
         if used := _add_held_out(listing, rows, list(found.values()), tables.paths, config):
             tables.used.update(used)
-            listing.notes.append(f"{path.name} gives held-out images their classes.")
+            listing.notes.append(f"The classes of held-out images come from {path.name}.")
     _apply_splits(listing, found, tables)
     _add_attributes(listing, found, tables, config)
 
 
 def asked_attributes(config: DataConfig) -> set[str]:
-    """The columns that the settings take for attributes."""
+    """Returns the columns that --split_by and --groups name."""
     subjects = {column_key(config.split_by or "")} - _NO_COLUMN
     return subjects | set(map(column_key, config.groups))
 
@@ -81,7 +81,10 @@ def _read_rows(side: SideTable, config: DataConfig) -> _Rows:
         }
         # As numbers, splits are 0, 1 and 2. Other lists have 1 for "is a training image".
         if set(cells) <= {"0", "1"}:
-            raise UserError(f"In {table.path}, 0 or 1 may be train. Write train and test.")
+            raise UserError(
+                f"In {table.path}, the splits are 0 and 1, and either could mean training. Write "
+                "train and test."
+            )
     return _Rows(side, rows, splits, [key for key in table.columns if key not in (path, split)])
 
 
@@ -115,7 +118,7 @@ def _add_held_out(
 
 
 def _labels(rows: _Rows, classes: set[str], config: DataConfig) -> dict[str, str]:
-    """Each image's one label, from the column that holds the `classes`, or else that of labels."""
+    """Returns each image's label, from the label column or else a column that holds `classes`."""
     table = rows.side.table
     try:
         columns = find_columns(table, config, rows.side.finder)
@@ -143,9 +146,9 @@ def _class_names(
     paths: Sequence[Path],
     config: DataConfig,
 ) -> tuple[dict[str, str], list[Path]]:
-    """The class that each of a table's labels stands for, and the other files that told it."""
+    """Maps a table's labels to class names. Also returns any other files that were needed."""
     table, classes = rows.side.table, set(map(loose_form, set(known.values())))
-    for other in others:  # A list of training images with the same labels shows what they mean.
+    for other in others:  # A table of training images shows what the same labels mean.
         theirs = _labels(other, classes, config)
         pairs = {(label, known[file]) for file, label in theirs.items() if file in known}
         names = dict(pairs)
@@ -158,15 +161,16 @@ def _class_names(
         return listed[1], [listed[0]]
     is_label_column = len(rows.free) == 1 and rows.free[0].startswith("column_")
     if len(labels) < 2 or not (is_label_column or any(map(is_usual_label_column, rows.free))):
-        return {}, []  # A placeholder, as Kaggle's test tables have, or something else, as a size.
+        return {}, []  # The values are placeholders, as in Kaggle's test tables, or are not labels.
     raise UserError(
         f"{table.path} has labels such as {min(labels)!r}, but training has classes such as "
-        f"{min(known.values())!r}. Write those, or add a classes.txt with a name on each line."
+        f"{min(known.values())!r}. Use the training classes' names, or add a classes.txt with a "
+        "name on each line."
     )
 
 
 def _update_skipped(listing: Listing, added: set[str]) -> None:
-    """A folder that was skipped for lack of labels gives way to its images that still lack one."""
+    """Removes the `added` images from `skipped`, listing a folder's other images one by one."""
     before, listing.skipped = listing.skipped, []
     for item in before:
         inside = files_below(Path(item["path"])) if item["reason"] == UNLABELLED_SPLIT else []
@@ -179,13 +183,13 @@ def _update_skipped(listing: Listing, added: set[str]) -> None:
 
 
 def _apply_splits(listing: Listing, found: Mapping[Path, _Rows], tables: SideTables) -> None:
-    """Moves training images to the splits that lists give them."""
+    """Moves training images to the splits that the tables list them in."""
     training = {_key(entry.path) for entry in listing.entries if entry.split == "train"}
     lists = {path: rows.splits for path, rows in found.items() if training & rows.splits.keys()}
     stated = {(file, split) for splits in lists.values() for file, split in splits.items()}
     counts = Counter(file for file, _ in stated)
     held_out = {file: split for file, split in sorted(stated) if split != "train"}
-    # Where train.csv gave the classes, a test.csv with the same ids means other images.
+    # If train.csv gave the classes, the same ids in test.csv refer to other images.
     gave_classes = [
         side for path, side in tables.opened.items() if path in tables.used - lists.keys()
     ]
@@ -205,7 +209,7 @@ def _apply_splits(listing: Listing, found: Mapping[Path, _Rows], tables: SideTab
     listing.leave_out(
         {e.path: "in no list of splits" for e in listing.entries if _key(e.path) in unlisted}
     )
-    # An image that two lists share is no fair test.
+    # An image that is listed for both training and testing stays in training.
     moved = {file: held_out[file] for file in (training - trained) & held_out.keys()}
     listing.entries = [
         dataclasses.replace(entry, split=moved.get(_key(entry.path), entry.split))
@@ -218,7 +222,7 @@ def _apply_splits(listing: Listing, found: Mapping[Path, _Rows], tables: SideTab
 def _add_attributes(
     listing: Listing, found: Mapping[Path, _Rows], tables: SideTables, config: DataConfig
 ) -> None:
-    """Takes the columns that may name subjects, which the splits need, and those asked for."""
+    """Adds the columns that the user asked for, and those that may identify subjects."""
     asked = asked_attributes(config)
     files = {_key(entry.path) for entry in listing.entries}
     classes = len({entry.label for entry in listing.entries})

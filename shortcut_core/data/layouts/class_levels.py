@@ -1,4 +1,4 @@
-"""Chooses the level of nested folders that holds the classes, as in leeds/cat and york/cat."""
+"""Chooses which level of nested folders holds the classes, as in leeds/cat and york/cat."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _NAMES_SHOWN = 3
 
 
 def choose_class_level(listing: Listing, level: int | None) -> None:
-    """Relabels entries whose classes are their outermost folders, or records a doubt of them."""
+    """Relabels the entries by an inner folder if that is the class, or sets `listing.doubt`."""
     training = (e for e in listing.entries if e.split == "train" and may_be_image(e.path))
     nests = {_folders(entry) for entry in training}
     if level == 1 or not nests:
@@ -31,7 +31,7 @@ def choose_class_level(listing: Listing, level: int | None) -> None:
 
 
 def _folders(entry: Entry) -> tuple[str, ...]:
-    """The folders of an entry, from the one that it is labelled by downwards."""
+    """Returns an entry's folders, from the one that it is labelled by downwards."""
     folders = Path(entry.path).parts[:-1]
     return folders[len(folders) - 1 - folders[::-1].index(entry.label) :]
 
@@ -46,14 +46,14 @@ def _shown(names: set[str]) -> str:
 
 
 def _repeats(nests: set[tuple[str, ...]], level: int) -> bool:
-    """Whether a level has several names, and most of its folders have a namesake elsewhere."""
+    """Returns whether most folders at this level have a name that also occurs in another parent."""
     inner = {(nest[0], loose_form(nest[level - 1])) for nest in nests if len(nest) >= level}
     counts = Counter(name for _, name in inner)
     return len(counts) > 1 and 2 * sum(n for n in counts.values() if n > 1) > len(inner)
 
 
 def _kind_of_sources(nests: set[tuple[str, ...]]) -> str | None:
-    """`patient`, if the folders are like patient7/benign and patient8/benign."""
+    """Returns a word such as `patient` if the folders are like patient7/benign, patient8/benign."""
     kinds = set(map(source_kind, _names(nests, 1)))
     if len(kinds) > 1 or min(map(len, nests)) < 2:
         return None
@@ -63,7 +63,7 @@ def _kind_of_sources(nests: set[tuple[str, ...]]) -> str | None:
 
 
 def _take_level(listing: Listing, level: int, attribute: str) -> None:
-    """The folders above the classes become an attribute. A held-out split may lack them."""
+    """Labels entries by the folders at `level`, and makes the folders above an attribute."""
     before, listing.entries = listing.entries, []
     for entry in before:
         nest = _folders(entry)

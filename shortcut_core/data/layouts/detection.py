@@ -24,7 +24,7 @@ from shortcut_core.data.tables.columns import NoLabels, SeveralLabels, UnclearLa
 def list_folder(root: Path, config: DataConfig) -> Listing:
     """Lists a folder in any of the layouts of docs/guides/data.md.
 
-    Every table or list in it is used, or is named as unused among what was skipped.
+    Every table or list in it is either used, or reported as unused among the skipped files.
     """
     paths = files_below(root)
     folders = [folder.name for folder in class_folders(root)]
@@ -71,7 +71,7 @@ def _by_folders(root: Path, config: DataConfig) -> Listing:
 def _with_classes(
     root: Path, folders: Sequence[str], tables: SideTables, config: DataConfig
 ) -> Listing:
-    """The images with their classes, from the tables or else from the `folders` or file names."""
+    """Lists the images with their classes, from the tables, the `folders` or the file names."""
     are_containers = len(folders) > 1 and all(map(is_container, folders))
     is_named = config.label_column != DataConfig.label_column
     try:
@@ -83,7 +83,7 @@ def _with_classes(
         if _hides_classes(problem, folders, tables):
             raise UserError(
                 f"{problem}\nIf the folders, such as {folders[0]}, are the classes, move the "
-                "table away."
+                "table out of the dataset's folder."
             ) from None
         try:
             return _by_folders(root, config)
@@ -92,7 +92,7 @@ def _with_classes(
                 raise
             raise problem from None
     attributes = asked_attributes(config)
-    if found.guessed in attributes:  # The user takes that column for an attribute.
+    if found.guessed in attributes:  # The user has said that this column is an attribute.
         return _by_folders(root, config)
     wants_table = is_named or (attributes and all(map(is_plain, found.paths)))
     if not (wants_table or are_containers) and (
@@ -109,7 +109,7 @@ def _with_classes(
 
 
 def _hides_classes(problem: UserError, folders: Sequence[str], tables: SideTables) -> bool:
-    """Whether the classes are in a table that could not be used, and the folders are others."""
+    """Returns whether the classes seem to be in the unusable table, and not in the folders."""
     if len(folders) < 2 or not isinstance(problem, UnclearLabels):
         return False
     if all(map(is_source, folders)):
@@ -128,7 +128,7 @@ def _hides_classes(problem: UserError, folders: Sequence[str], tables: SideTable
 def _preferred_folders(
     root: Path, folders: Sequence[str], found: TableLabels, config: DataConfig
 ) -> Listing | None:
-    """The listing by folders or file names, unless the tables tell other classes than they do."""
+    """Lists the images by folder or file name, or returns None if the tables should be used."""
     labels = {os.path.abspath(entry.path): entry.label for entry in found.listing.entries}
     classes = set(map(loose_form, set(labels.values())))
     are_numbers = all(whole_number(label) is not None for label in classes)
@@ -154,7 +154,7 @@ def _preferred_folders(
     inside = defaultdict(set)
     for file, (name, label) in shared.items():
         inside[os.path.dirname(file) if may_be_classes else name].add(label)
-    # A labelling tool's names outrank the folders', unless it marked only one kind of thing.
+    # A labelling tool's labels take precedence over the folders, unless they are all the same.
     is_export = any(path.suffix.lower() in (".json", ".xml") for path in found.paths)
     if is_export and len(classes) > 1 and not are_numbers:
         return None
@@ -169,13 +169,13 @@ def _preferred_folders(
 
 
 def _check_agreement(shared: dict[str, tuple[str, str]], table: Path) -> None:
-    """Refuses a table that gives an image the class of another folder than its own."""
+    """Raises UserError if the table labels an image with the name of another class folder."""
     names = {name for name, _ in shared.values()}
     pairs = {(name, label): file for file, (name, label) in shared.items()}
     for (name, label), file in pairs.items():
         is_other = loose_form(label) != loose_form(name)
         if is_other and loose_form(label) in map(loose_form, names) and whole_number(label) is None:
             raise UserError(
-                f"{file} lies in the folder {name}, but {table} labels it {label!r}. Give the "
-                "table as --dataset if it is right, or move it out of the folder."
+                f"{file} is in the folder {name}, but {table} labels it {label!r}. If the table "
+                "is right, give it as --dataset. Otherwise move the table out of the folder."
             )

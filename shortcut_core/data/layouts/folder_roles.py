@@ -1,4 +1,4 @@
-"""Tells which folders only wrap a dataset, which are its splits, and which its classes."""
+"""Works out which folders only wrap a dataset, which are splits, and which are classes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,14 +11,14 @@ WRAPPERS = ("data", "dataset", "images")
 
 
 def unwrapped(folder: Path) -> Path:
-    """Steps through folders that only wrap another, as an unpacked archive's often do."""
+    """Descends through folders that only wrap the dataset, as in many unpacked archives."""
     while (inner := _wrapped(folder)) is not None:
         folder = inner
     return folder
 
 
 def split_folders(folder: Path) -> dict[Path, str]:
-    """The subfolders that are splits. Empty if they are classes, such as bus, car and train."""
+    """Returns the subfolders that are splits, or none if they are classes: bus, car and train."""
     children = subfolders(folder)
     names = {child: name for child in children if (name := parse_split(child.name))}
     for train, train_name in sorted(names.items(), key=lambda item: len(item[1].rest)):
@@ -40,26 +40,26 @@ def split_folders(folder: Path) -> dict[Path, str]:
 
 
 def class_folders(root: Path) -> list[Path]:
-    """The folders that `list_folders` would take for the training images' classes."""
+    """Returns the folders that `list_folders` would use as the training classes."""
     root = unwrapped(root)
     parents = [unwrapped(f) for f, split in split_folders(root).items() if split == "train"]
     return [folder for parent in parents or [root] for folder in example_folders(parent)]
 
 
 def folders_with_splits(folder: Path) -> dict[Path, Path]:
-    """The subfolders that hold split folders, each with the folder in which they lie."""
+    """Maps each subfolder that contains split folders to the direct parent of those splits."""
     forks = {child: first_fork(child) for child in example_folders(folder)}
     return {child: fork for child, fork in forks.items() if split_folders(fork)}
 
 
 def split_classes(folder: Path) -> set[str]:
-    """The names of the classes in `folder`'s training split. Empty if it has no such split."""
+    """Returns the names of the classes in `folder`'s training split, if it has one."""
     training = [child for child, split in split_folders(folder).items() if split == "train"]
     return {inner.name for child in training for inner in example_folders(unwrapped(child))}
 
 
 def _wrapped(folder: Path) -> Path | None:
-    """The only subfolder; or the one that is a dataset, beside such as docs or samples."""
+    """Returns the only subfolder, or the only one that is a dataset among docs and the like."""
     children = example_folders(folder)
     if len(children) == 1:
         [child] = children
@@ -77,7 +77,7 @@ def _wrapped(folder: Path) -> Path | None:
 
 
 def _are_fellow_classes(train: Path, others: Sequence[Path]) -> bool:
-    """Whether train/steam and train/diesel stand beside bus/school and car/taxi, not splits."""
+    """Returns whether `train` is a class, as in train/steam beside bus/school and car/taxi."""
     kinds = {child.name for child in subfolders(train)}
     inner = [{child.name for child in example_folders(other)} for other in others]
     return len(others) > 1 and all(names and kinds.isdisjoint(names) for names in inner)

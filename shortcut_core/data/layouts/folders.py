@@ -1,4 +1,4 @@
-"""Images whose class is their folder, or the start of their name; with or without split folders."""
+"""Lists images whose class is their folder or part of their name, with or without splits."""
 
 import itertools
 import os
@@ -29,7 +29,7 @@ from shortcut_core.data.paths.walking import (
 from shortcut_core.data.spelling import NO_LABEL, loose_form, means_no_label
 
 UNLABELLED_SPLIT = "its images have no labels"
-# Other names of splits, such as train and valid, are usual enough as classes.
+# Other split names, such as train and valid, can also be the names of classes.
 _NEVER_CLASSES = {"test", "testing", "val", "validation"}
 
 
@@ -52,7 +52,7 @@ def list_folders(root: Path, class_level: int | None = None) -> Listing:
 
 
 def list_one_class(root: Path) -> Listing | None:
-    """Lists a folder with one class folder to train on, as in examples or anomaly detection."""
+    """Lists a folder with a single training class, as for --examples or anomaly detection."""
     top = unwrapped(root)
     splits = split_folders(top) or {root: "train"}
     listing = Listing([])
@@ -70,7 +70,7 @@ def list_one_class(root: Path) -> Listing | None:
 
 
 def add_held_out_folders(listing: Listing, root: Path) -> None:
-    """Adds the splits that a listing lacks, if they lie in folders named for its classes."""
+    """Adds the splits that a listing lacks, if they are in folders named after its classes."""
     classes = set(map(loose_form, {entry.label for entry in listing.entries}))
     listed = {entry.split for entry in listing.entries}
     files = {os.path.abspath(entry.path) for entry in listing.entries}
@@ -100,7 +100,7 @@ def _without_masks(listing: Listing) -> Listing:
 
 
 def _enter(folder: Path, listing: Listing) -> Path:
-    """Unwraps a folder, and lists the folders of images that are passed on the way."""
+    """Descends to the dataset's folder, and records the image folders passed over as skipped."""
     inner = unwrapped(folder)
     parent = folder
     for name in inner.relative_to(folder).parts:
@@ -113,7 +113,7 @@ def _enter(folder: Path, listing: Listing) -> Path:
 
 
 def _skip_folder(listing: Listing, folder: Path, reason: str) -> None:
-    """Images that lack a label are listed one by one, so that they can be given one."""
+    """Skips a folder. Unlabelled images are listed one by one, so that the user can label them."""
     for path in files_below(folder) if reason == NO_LABEL else [folder]:
         listing.skip(path, reason)
 
@@ -215,7 +215,7 @@ def _add_held_out(
 
 
 def _has_splits_in_classes(root: Path) -> bool:
-    """Whether the layout is CLASS/SPLIT. Several datasets side by side look like it."""
+    """Returns whether the layout is CLASS/SPLIT, and refuses several datasets side by side."""
     with_splits = folders_with_splits(root)
     classes = {child: split_classes(inner) for child, inner in with_splits.items()}
     for first, second in itertools.combinations(with_splits, 2):
@@ -237,11 +237,11 @@ def _add_splits_in_classes(listing: Listing, root: Path) -> None:
         _skip_all_but_splits(listing, inner, splits)
         for folder, split in splits.items():
             _add_class(listing, folder, child.name, split)
-    listing.notes.append("The classes are the outer folders, and the splits lie inside each.")
+    listing.notes.append("The classes are the outer folders, and the splits are inside each.")
 
 
 def _splits_in_class_names(root: Path) -> dict[Path, tuple[str, str]]:
-    """Each folder's class and split, if all are named as train_cat, test_cat and train_dog are."""
+    """Returns each folder's class and split, if all have names like train_cat and test_dog."""
     named = {}
     for child in example_folders(root):
         name, label = parse_split(child.name), without_split(child.name)
@@ -254,7 +254,7 @@ def _splits_in_class_names(root: Path) -> dict[Path, tuple[str, str]]:
 
 
 def _splits_among_classes(root: Path) -> dict[Path, str]:
-    """Finds test in a folder that holds cat, dog and test, or cat, dog, test/cat and test/dog."""
+    """Finds split folders that are beside the class folders, such as test beside cat and dog."""
     children = example_folders(root)
     names = {child.name for child in children}
     found = {}
@@ -264,7 +264,7 @@ def _splits_among_classes(root: Path) -> dict[Path, str]:
         others = {loose_form(other) for other in names - {child.name}}
         holds_classes = any(loose_form(inner.name) in others for inner in subfolders(child))
         is_plain = not name.rest and not _NEVER_CLASSES.isdisjoint(words(child.name))
-        # Beside a single other folder, such as control, test is a class.
+        # If there is only one other folder, such as control, then test is a class.
         if holds_classes or (is_plain and len(others) > 1):
             found[child] = name.split
     return found

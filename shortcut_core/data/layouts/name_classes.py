@@ -1,4 +1,4 @@
-"""Classes that are written in the files' names, as in cat.0.jpg."""
+"""Reads classes from the files' names, as in cat.0.jpg."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ _MOSTLY = 0.9
 
 
 def classes_in_names(paths: Sequence[Path]) -> Mapping[Path, str]:
-    """The classes under the first pattern that nearly all names follow, or nothing."""
+    """Returns each file's class by the first pattern that fits nearly all names, if one does."""
     for pattern in _CLASS_IN_NAME:
         labels = _read_names(paths, pattern)
         counts = Counter(labels.values())
@@ -36,7 +36,7 @@ def classes_in_names(paths: Sequence[Path]) -> Mapping[Path, str]:
 def known_classes_in_names(
     paths: Sequence[Path], is_class: Callable[[str], bool]
 ) -> Mapping[Path, str]:
-    """The classes under the pattern that nearly always gives a known class, or nothing."""
+    """Returns each file's class by the pattern that nearly always gives a known class, if any."""
     readings = [_read_names(paths, pattern) for pattern in _CLASS_IN_NAME]
     labels = max(readings, key=lambda found: sum(map(is_class, found.values())))
     return labels if sum(map(is_class, labels.values())) >= _MOSTLY * len(paths) else {}

@@ -1,4 +1,4 @@
-"""Finds and opens the tables and lists that lie with a folder's images."""
+"""Finds and opens the tables and lists in a folder of images."""
 
 import os
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from shortcut_core.data.tables.reading import Table
 _UNREAD_SUFFIXES = (".xls", ".ods", ".mat")
 _PROSE = {"readme", "license", "licence", "copyright", "citation", "requirements"}
 _NOT_LABELS = {"submission", "submissions", "prediction", "predictions", "findings"}
-_MOST_TABLES = 30  # Of one format. More are notes on single images or classes.
+_MOST_TABLES = 30  # Of one format. If there are more, they describe single images or classes.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class SideTable:
 
 @dataclass
 class SideTables:
-    """A folder's tables and lists. Each is in `used` in the end, or is named as unused."""
+    """A folder's tables and lists. Each ends up either in `used` or reported as unused."""
 
     paths: list[Path]
     opened: dict[Path, SideTable] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class SideTables:
     used: set[Path] = field(default_factory=set)
 
     def name_unused(self, listing: Listing) -> None:
-        """Puts the unused tables first among what was skipped, and takes the others out of it."""
+        """Lists the unused tables first in `listing.skipped`, and removes the used ones from it."""
         paths = set(map(str, self.paths))
         others = [item for item in listing.skipped if item["path"] not in paths]
         listing.entries = [entry for entry in listing.entries if entry.path not in paths]
@@ -59,12 +59,12 @@ class SideTables:
 
 
 def is_plain(path: Path) -> bool:
-    """Whether a file's format is one that holds nothing but tables."""
+    """Returns whether the file's format is only ever used for tables, as CSV is."""
     return path.suffix.lower() in PLAIN_TABLE_SUFFIXES
 
 
 def open_tables(root: Path, paths: Sequence[str], config: DataConfig) -> SideTables:
-    """Reads those of the files below `root` that may say something of several images."""
+    """Opens the files under `root` that may be tables of several images."""
     tables = SideTables(_candidates(root, paths))
     finders: dict[Path, ImageFinder] = {}
     formats = [path.suffix.lower() for path in tables.paths]
@@ -83,7 +83,7 @@ def open_tables(root: Path, paths: Sequence[str], config: DataConfig) -> SideTab
 
 
 def _candidates(root: Path, paths: Sequence[str]) -> list[Path]:
-    """Leaves out prose, our own runs, and notes on one image, as 7.txt is on 7.jpg."""
+    """Returns possible tables: not READMEs, runs' files, or notes like 7.txt beside 7.jpg."""
     found = [Path(p) for p in paths if p.lower().endswith(TABLE_SUFFIXES + _UNREAD_SUFFIXES)]
     if not found:
         return []
@@ -98,7 +98,7 @@ def _candidates(root: Path, paths: Sequence[str]) -> list[Path]:
 
 
 def _is_list_of(path: Path) -> bool:
-    """Whether a name, such as val_annotations, is that of a whole split's list."""
+    """Returns whether a name, such as val_annotations, is that of a whole split's list."""
     named = parse_split(path.stem)
     is_numbered = any(map(str.isdecimal, path.stem))
     return named is not None and not is_numbered and set(named.rest) <= {"annotations", "labels"}
@@ -108,13 +108,16 @@ def _check_worth_reading(path: Path, is_one_of_many: bool) -> None:
     if path.suffix.lower() in _UNREAD_SUFFIXES:
         raise UserError(f'{path} may hold the classes, but cannot be read. Save it as "CSV UTF-8".')
     if not _NOT_LABELS.isdisjoint(words(path.stem)):
-        raise NoLabels(f"{path} is named as a model's answers are. Give it as --dataset to use it.")
+        raise NoLabels(
+            f"{path} is named like a file of predictions. To use it as labels, give it as "
+            "--dataset."
+        )
     if is_one_of_many:
         raise NoLabels(f"{path} is one of over {_MOST_TABLES} such files. Give one as --dataset.")
 
 
 def _base(path: Path, root: Path, config: DataConfig) -> Path:
-    """The nearest folder, at the table or above it, that holds any images."""
+    """Returns the nearest folder, at the table or above it, that holds any images."""
     if config.data_dir:
         return Path(config.data_dir).expanduser()
     base = path.parent

@@ -31,13 +31,17 @@ class TableLabels:
 
     listing: Listing
     paths: list[Path]
-    guessed: str | None  # The column of classes, if neither its name nor its file's says so.
+    # The label column, if it was guessed with no hint from its name or its file's.
+    guessed: str | None
 
 
 def join_tables(root: Path, tables: SideTables, config: DataConfig) -> TableLabels:
-    """Each table's name or folder may give its split. Why one is left out goes into `tables`."""
+    """Joins the tables that label images. Each table's name or folder may give its split.
+
+    The reason for leaving out any table is recorded in `tables.problems`.
+    """
     listings = _labelled(tables, config)
-    # The same labels often lie there once more, as a workbook or a list.
+    # The same labels are often there a second time, as a workbook or a list.
     plain = {path: listing for path, listing in listings.items() if is_plain(path)}
     if _has_training(plain):
         listings = plain
@@ -45,16 +49,18 @@ def join_tables(root: Path, tables: SideTables, config: DataConfig) -> TableLabe
     if "train" in splits.values():
         for path in [path for path in listings if splits[path] is None]:
             del listings[path]
-            tables.problems[path] = NoLabels(f"{path} is not named for a split, as others are.")
+            tables.problems[path] = NoLabels(
+                f"{path} is not named after a split, but other tables are."
+            )
     if not _has_training(listings):
         if tables.problems:
-            raise max(tables.problems.items(), key=lambda item: _promise(*item))[1]
+            raise max(tables.problems.items(), key=lambda item: _likelihood_of_labels(*item))[1]
         raise UserError(f"No table in {root} lists training images. Give one as --dataset.")
     for path, problem in tables.problems.items():
-        # A damaged table of one split must not pass for a missing one.
+        # A damaged table for one split must be reported, not ignored.
         if path.name in (other.name for other in listings) and not isinstance(problem, NoLabels):
             raise problem
-    _check_one_table_an_image(listings)
+    _check_one_table_per_image(listings)
     joined = Listing.joined(list(listings.values()))
     paths = [*listings, *settle_labels(joined, list(listings), tables.paths)]
     return TableLabels(joined, paths, _guessed_column(tables.opened[paths[0]], config))
@@ -67,7 +73,7 @@ def _labelled(tables: SideTables, config: DataConfig) -> dict[Path, Listing]:
             columns = find_columns(side.table, config, side.finder)
             listing = _list_rows(side, columns)
             if not listing.entries:
-                settle_labels(listing, [path], [])  # Says so if the images have several labels.
+                settle_labels(listing, [path], [])  # Raises if the images have several labels.
                 raise NoLabels(f"{path} gives no image a label. Fill in its column of classes.")
             if not is_plain(path) and not any(os.path.exists(e.path) for e in listing.entries):
                 raise UserError(f"None of the images in {path} is here. Give --data_dir.")
@@ -83,7 +89,8 @@ def _list_rows(side: SideTable, columns: Columns) -> Listing:
         return list_rows(side.table, columns, side.finder, side.split)
     except UnclearLabels:
         raise
-    except UserError as error:  # The labels are there, so no folder may quietly stand in for them.
+    # The table has labels, so the folders must not silently be used instead.
+    except UserError as error:
         raise UnclearLabels(str(error)) from None
 
 
@@ -100,8 +107,8 @@ def _has_training(listings: dict[Path, Listing]) -> bool:
     return any(entry.split == "train" for one in listings.values() for entry in one.entries)
 
 
-def _promise(path: Path, problem: UserError) -> tuple[bool, ...]:
-    """Ranks tables that failed by how likely each was meant to label the training images."""
+def _likelihood_of_labels(path: Path, problem: UserError) -> tuple[bool, ...]:
+    """Ranks unusable tables by how likely each was meant to label the training images."""
     return (
         isinstance(problem, SeveralLabels),
         isinstance(problem, UnclearLabels),
@@ -111,7 +118,7 @@ def _promise(path: Path, problem: UserError) -> tuple[bool, ...]:
     )
 
 
-def _check_one_table_an_image(listings: dict[Path, Listing]) -> None:
+def _check_one_table_per_image(listings: dict[Path, Listing]) -> None:
     source: dict[str, Path] = {}
     for path, listing in listings.items():
         shared = [source[e.path] for e in listing.entries if source.get(e.path, path) != path]

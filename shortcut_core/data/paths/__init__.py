@@ -1,1 +1,1 @@
-"""Finds files, unpacks archives, and reads what a name says."""
+"""Finds files, unpacks archives, and interprets the names of files and folders."""

@@ -13,19 +13,19 @@ from shortcut_core.config.data import DataConfig
 from shortcut_core.data.paths.unpacking import SizeLimit, unpacked
 from shortcut_core.data.paths.walking import ARCHIVE_SUFFIXES, is_litter
 
-# After a damaged length, zipfile takes the entries that follow for a comment.
+# If a length is damaged, zipfile reads the following entries as a comment.
 _DIRECTORY_ENTRY = b"PK\1\2"
 _DAMAGE = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
 def archive_stem(path: Path) -> str | None:
-    """An archive's name without its suffixes, or None for any other file."""
+    """Returns an archive's name without its suffixes, or None if it is not an archive."""
     suffix = next((s for s in ARCHIVE_SUFFIXES if path.name.lower().endswith(s)), None)
     return None if suffix is None else path.name[: -len(suffix)]
 
 
 def unpack_archive(path: Path, config: DataConfig) -> Path:
-    """The folder in the cache that holds the archive's files."""
+    """Unpacks an archive into the cache, unless it is there already, and returns the folder."""
 
     def unpack(folder: Path, limit: SizeLimit) -> None:
         write = _unpack_zip if path.suffix.lower() == ".zip" else _unpack_tar
@@ -50,7 +50,7 @@ def unpack_archive(path: Path, config: DataConfig) -> Path:
 
 
 def _inner_name(archive: Path, name: str, folder: Path) -> str:
-    """Where a member goes below `folder`. Empty for system litter."""
+    """Returns a member's path relative to `folder`, or "" for system files such as .DS_Store."""
     name = posixpath.normpath(name.replace("\\", "/"))
     try:
         # The filter refuses what leads out of the folder, and rewrites an absolute name.
@@ -75,7 +75,7 @@ def _unpack_zip(path: Path, folder: Path, limit: SizeLimit) -> None:
             if name and not member.filename.endswith(("/", "\\")):
                 member.filename = name
                 wanted.append(member)
-            else:  # Opening checks the name, which damage could have turned into litter's.
+            else:  # Opening verifies the name, in case damage made it look like a system file's.
                 archive.open(member).close()
             if _DIRECTORY_ENTRY in member.comment + member.extra:
                 raise zipfile.BadZipFile("its list of files is damaged")
@@ -106,9 +106,9 @@ def _unpack_tar(path: Path, folder: Path, limit: SizeLimit) -> None:
 
 
 def _check_end(archive: tarfile.TarFile, limit: SizeLimit) -> None:
-    """tarfile takes a damaged header for the archive's end, where only zeros should remain.
+    """Checks that only zeros follow the last member. tarfile stops silently at a damaged header.
 
-    Reading to the last byte also has a compressed file's checksum checked.
+    Reading to the last byte also verifies a compressed file's checksum.
     """
     archive.fileobj.seek(archive.offset)
     remainder = 0

@@ -1,4 +1,4 @@
-"""Finds the masks that lie beside their images."""
+"""Finds segmentation masks that are stored beside their images."""
 
 import os
 import re
@@ -14,19 +14,19 @@ _WITH_WORD = re.compile(r"(.+)[_.-]([^\W\d_]+)(_\d+)?")
 _MASK_WORDS = ("mask", "seg", "segmentation")
 _PAIRS_OPENED = 15
 _MASK_COLORS = 8
-_SHARES = (0.9, 1)  # The first leaves out the edges of a mask that was resized or compressed.
+_SHARES = (0.9, 1)  # The first ignores the blurred edges of a resized or compressed mask.
 
 
 def named_masks(paths: Sequence[str]) -> set[str]:
-    """Files such as scan_mask.png beside scan.png."""
+    """Returns files with names like scan_mask.png beside scan.png."""
     pairs = _pairs(paths)
     return {mask for (word, *_), found in pairs.items() if word in _MASK_WORDS for mask, _ in found}
 
 
 def flat_masks(paths: Sequence[str]) -> set[str]:
-    """Files such as scan.png or scan_gt.png beside scan.jpg, if they look like its mask.
+    """Returns files like scan.png or scan_gt.png beside scan.jpg, if they look like masks.
 
-    A few of the pairs that are named in one way decide for all of those.
+    For each naming pattern, a few pairs are opened, and they decide for all the pairs.
     """
     masks: set[str] = set()
     for pairs in _pairs(paths).values():
@@ -37,7 +37,7 @@ def flat_masks(paths: Sequence[str]) -> set[str]:
 
 
 def _pairs(paths: Sequence[str]) -> dict[tuple[str, ...], list[tuple[str, str]]]:
-    """Each file with another that it is named after, by the added word and the two suffixes."""
+    """Pairs files with the images that they are named after, grouped by naming pattern."""
     by_stem = defaultdict(list)
     for path in filter(may_be_image, paths):
         stem, suffix = os.path.splitext(path)
@@ -56,7 +56,7 @@ def _pairs(paths: Sequence[str]) -> dict[tuple[str, ...], list[tuple[str, str]]]
 
 
 def _is_mask_of(mask: str, image: str) -> bool:
-    """Whether the first has the size of the second, and a few colours where that has many."""
+    """Returns whether `mask` has the size of `image`, and few colours where `image` has many."""
     try:
         with quiet_decoders():
             pixels = read_original(mask), read_original(image)
@@ -68,7 +68,7 @@ def _is_mask_of(mask: str, image: str) -> bool:
 
 
 def _colors_covering(pixels: np.ndarray) -> np.ndarray:
-    """How many colours it takes to cover each of `_SHARES` of an image."""
+    """Returns how many colours it takes to cover each of `_SHARES` of an image."""
     step = max(1, max(pixels.shape) // 256)
     codes = pixels[::step, ::step] @ 256 ** np.arange(pixels.shape[2])
     counts = np.sort(np.unique(codes, return_counts=True)[1])[::-1]

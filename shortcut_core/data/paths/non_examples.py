@@ -1,4 +1,4 @@
-"""Recognises what lies among a dataset's images and is no example: masks, copies, our runs."""
+"""Recognises folders in a dataset that hold no examples: masks, copies and run folders."""
 
 from pathlib import Path
 
@@ -15,12 +15,12 @@ _WITH_LABEL_WORDS = {"label", "withlabel", "haslabel"}
 
 
 def aside_folders(folder: Path) -> dict[Path, str]:
-    """The folders in `folder` that are neither a class nor a split, each with the reason."""
+    """Returns the subfolders that are neither a class nor a split, each with the reason."""
     children = image_folders(folder)
     names = {child.name for child in children}
     # Without a folder of images beside it, `mask` is a class, as `no_mask` is.
     has_images = any(_is_named(name, _IMAGE_WORDS) for name in names)
-    # Beside `with_label`, `no_label` is a class too: bottles, say, that lack theirs.
+    # Beside `with_label`, `no_label` is a class too, such as bottles with no label.
     shows_labels = any(_is_named(name, _WITH_LABEL_WORDS) for name in names)
     found = {}
     for child in children:
@@ -38,7 +38,7 @@ def aside_folders(folder: Path) -> dict[Path, str]:
 
 
 def example_folders(folder: Path) -> list[Path]:
-    """The folders directly in `folder` that hold images, other than those that are set aside."""
+    """Returns the subfolders that hold images, except those that `aside_folders` returns."""
     aside = aside_folders(folder)
     return [child for child in image_folders(folder) if child not in aside]
 

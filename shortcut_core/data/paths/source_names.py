@@ -5,7 +5,7 @@ import re
 from shortcut_core.data.paths.split_names import words
 
 _CONTAINERS = {"image", "images", "imgs", "part", "batch", "masks", "data", "input"}
-# One subject's images are alike, so the splits need to know the subject.
+# Images of one subject are alike, so they must stay in one split.
 _SUBJECTS = ("patient", "subject", "person", "participant", "lesion", "study", "case", "video")
 _PLACES = ("site", "hospital", "clinic", "center", "centre", "scanner", "camera", "session")
 _NUMBERED = re.compile(rf"({'|'.join(_SUBJECTS + _PLACES)})([\W_]*\d.*|[\W_]+[a-z]|[a-h])")
@@ -19,12 +19,12 @@ def is_container(name: str) -> bool:
 
 
 def is_source(name: str) -> bool:
-    """Whether a folder is named for a place or a subject, as site_a and patient0012 are."""
+    """Returns whether a folder is named after a place or a subject, like site_a or patient12."""
     return _NUMBERED.fullmatch(name.casefold()) is not None
 
 
 def source_kind(name: str) -> str | None:
-    """`site` for site_a. None for any other name, and for people who may be told apart."""
+    """Returns `site` for site_a. Returns None for other names, and if people may be the classes."""
     match = _NUMBERED.fullmatch(name.casefold())
     return match[1] if match and match[1] not in _MAY_BE_CLASSES else None
 

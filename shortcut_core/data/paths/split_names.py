@@ -15,19 +15,19 @@ _RUN_TOGETHER = re.compile(f"({'|'.join(SPLIT_NAMES)})({'|'.join(_FILLERS)}|labe
 
 @dataclass(frozen=True)
 class SplitName:
-    """A split, and the name's other words, which the folders of one dataset have in common."""
+    """The split that a name mentions, and the name's other words, such as `seg` in seg_train."""
 
     split: str
     rest: tuple[str, ...]
 
 
 def words(name: str) -> list[str]:
-    """The runs of letters in a name, in lower case, with camelCase taken apart."""
+    """Returns the words in a name, in lower case. camelCase is split into words."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def parse_split(name: str) -> SplitName | None:
-    """The split that `name` mentions, if it mentions exactly one."""
+    """Returns the split that `name` mentions, if it mentions exactly one."""
     known = SPLIT_NAMES | _MORE_NAMES
     parts: list[str] = []
     for word in words(name):
@@ -40,12 +40,12 @@ def parse_split(name: str) -> SplitName | None:
 
 
 def split_in_path(parts: tuple[str, ...] | list[str]) -> str | None:
-    """The split that the outermost of some nested names mentions."""
+    """Returns the split that is mentioned by the outermost of some nested folder names."""
     return next((found.split for part in parts if (found := parse_split(part))), None)
 
 
 def without_split(name: str) -> str:
-    """What is left of a name such as train_cat, Cat (test) or trainA."""
+    """Removes the split from a name such as train_cat, Cat (test) or trainA."""
     any_split = "|".join(sorted(SPLIT_NAMES, key=len, reverse=True))
     return re.sub(f"^({any_split})|({any_split})\\)?$", "", name, count=1, flags=re.I).strip(
         " _-.("

@@ -1,4 +1,4 @@
-"""The part of the cache that holds files taken out of archives and Parquet files."""
+"""Caches the files that are unpacked from archives and Parquet files."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _VERSION = 1
 
 @dataclass
 class SizeLimit:
-    """Counts what a source would unpack to, and refuses it as soon as that is too much."""
+    """Counts the size and number of unpacked files, and raises UserError at a limit."""
 
     source: Path
     limit_gb: float
@@ -45,7 +45,8 @@ class SizeLimit:
             )
         if self.count > MAX_FILES:
             raise UserError(
-                f"{self.source} holds over {MAX_FILES:,} files, which is the limit. Give a part."
+                f"{self.source} holds over {MAX_FILES:,} files, which is the limit. Give a subset "
+                "of them."
             )
 
 
@@ -56,9 +57,10 @@ def unpacked(
     config: DataConfig,
     variant: object = None,
 ) -> Path:
-    """The folder that `unpack` fills from `inputs`. It is reused while neither side changes.
+    """Returns the folder that `unpack` fills from `inputs`, reusing it if nothing has changed.
 
-    `source` is what the user named, for messages. `variant` tells apart ways of unpacking it.
+    `source` is the path that the user gave, for messages. `variant` is part of the cache key, for
+    inputs that can be unpacked in several ways.
     """
     key = files.digest(_VERSION, variant, file_stamp([str(path.resolve()) for path in inputs]))
     parent = cache_folder(config) / "unpacked" / key
@@ -80,7 +82,7 @@ def unpacked(
 
 
 def _contents(folder: Path) -> bytes:
-    """Changes when a file below `folder` is added, removed or written to."""
+    """Returns a hash that changes when a file under `folder` is added, removed or modified."""
     found = ((path, os.stat(path)) for path in files_below(folder))
     stamps = [(os.path.relpath(p, folder), info.st_size, info.st_mtime_ns) for p, info in found]
     return files.digest(stamps).encode()

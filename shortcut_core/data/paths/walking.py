@@ -1,4 +1,4 @@
-"""Finds files and folders, and passes over what an operating system left among them."""
+"""Finds files and folders, ignoring system files such as .DS_Store and Thumbs.db."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ def is_litter(name: str) -> bool:
 
 
 def may_be_image(name: str) -> bool:
-    """Judges by what a name rules out, since DICOM files often have no suffix at all."""
+    """Returns True unless the suffix rules out an image. DICOM files often have no suffix."""
     return not name.lower().endswith(_OTHER_SUFFIXES)
 
 
@@ -60,14 +60,14 @@ def image_folders(folder: Path) -> list[Path]:
 
 
 def first_fork(folder: Path) -> Path:
-    """The first folder, from `folder` down, that does not hold exactly one other."""
+    """Descends from `folder` for as long as there is exactly one subfolder."""
     while len(below := subfolders(folder)) == 1:
         [folder] = below
     return folder
 
 
 def find_folder(root: Path, holds: Callable[[Path], bool], depth: int = 4) -> Path | None:
-    """The shallowest folder, at `root` or below it, that `holds` accepts."""
+    """Returns the shallowest folder, at `root` or under it, for which `holds` is true."""
     level = [root]
     for _ in range(depth + 1):
         if found := next(filter(holds, level), None):
@@ -77,7 +77,7 @@ def find_folder(root: Path, holds: Callable[[Path], bool], depth: int = 4) -> Pa
 
 
 def _is_worth_entering(folder: str) -> bool:
-    """A link to a folder through which it was reached would lead round in a circle."""
+    """Returns False for system folders, and for links to a parent, which would loop forever."""
     if os.path.islink(folder):
         target, passed = Path(folder).resolve(), Path(folder).absolute().parents
         if any(parent.resolve().is_relative_to(target) for parent in passed):

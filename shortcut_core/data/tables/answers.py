@@ -1,4 +1,4 @@
-"""Tells an annotator's answers from the fields that were imported with the images."""
+"""Distinguishes an annotator's answers from the fields that were imported with the images."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,12 @@ _BOOKKEEPING = (
 
 
 def is_annotated(table: Table) -> bool:
-    """Whether a labelling tool wrote the table, with answers beside what it was given."""
+    """Returns whether a labelling tool exported the table, with answers and imported fields."""
     return bool(table.answers) or "annotation_id" in table.columns
 
 
 def possible_answers(table: Table, free: Sequence[str]) -> list[str]:
-    """Label Studio's CSV and JSON-MIN do not mark the answers, so any column may be one."""
+    """Returns the columns that may be answers. Label Studio's CSV and JSON-MIN mark none."""
     if table.answers:
         return [key for key in table.answers if key in free]
     filled = [key for key in free if key not in _BOOKKEEPING and any(table.columns[key])]
@@ -26,7 +26,7 @@ def possible_answers(table: Table, free: Sequence[str]) -> list[str]:
 
 
 def other_versions(table: Table, label: str, free: Sequence[str]) -> list[str]:
-    """The columns that give the same classes as `label`: imported labels, or a model's answers."""
+    """Returns other columns with the classes of `label`, such as imported labels or predictions."""
 
     def tags(key: str) -> set[str]:
         cells = read_cells(list(set(table.columns[key])))

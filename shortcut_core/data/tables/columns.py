@@ -43,7 +43,7 @@ class NoLabels(UserError):
 
 
 class UnclearLabels(UserError):
-    """Several of a table's columns could hold the classes, and none is plainly the one."""
+    """Several of a table's columns could hold the classes, and none is the clear choice."""
 
 
 class SeveralLabels(UnclearLabels):
@@ -52,27 +52,34 @@ class SeveralLabels(UnclearLabels):
 
 @dataclass(frozen=True)
 class Columns:
-    """Keys of `Table.columns`. Several `labels` are one-hot columns, each named for its class."""
+    """The keys in `Table.columns` of the image, class and split columns.
+
+    If there are several `labels`, they are one-hot columns, each named after its class.
+    """
 
     path: str
     labels: tuple[str, ...]
     split: str | None
-    note: str | None  # What was taken, where the user did not say.
-    superseded: tuple[str, ...] = ()  # Other versions of the labels, which are no attributes.
+    note: str | None  # Says which columns were chosen, if the user did not name them.
+    superseded: tuple[str, ...] = ()  # Older versions of the labels, which are ignored.
 
 
 def is_usual_path_column(title: str) -> bool:
-    """Whether a column's name is one that columns of images have."""
+    """Returns whether `title` is a common name for a column of images."""
     return column_key(title) in _PATH_COLUMNS
 
 
 def is_usual_label_column(title: str) -> bool:
-    """Whether a column's name is one that columns of classes have."""
+    """Returns whether `title` is a common name for a column of classes."""
     return column_key(title) in _LABEL_COLUMNS
 
 
 def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
-    """The header has the named columns, or a usual name for images, or lies above the images."""
+    """Returns the rules for finding the header row, in the order in which to try them.
+
+    The header has the columns that the settings name, or a common name for a column of images, or
+    is the row above the first image.
+    """
 
     def has_usual_name(rows: Sequence[list[str]]) -> int | None:
         names = {column_key(config.path_column), *_PATH_COLUMNS}
@@ -82,7 +89,7 @@ def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
     def lies_above_images(rows: Sequence[list[str]]) -> int | None:
         lists_image = (len(row) > 1 and any(map(finder.matches, filter(None, row))) for row in rows)
         first = next((position for position, found in enumerate(lists_image) if found), 0)
-        # Above the first image of a list with no header stands only the row of a missing one.
+        # In a list with no header, the row above may name an image that is missing.
         is_header = first and not any(map(IMAGE_NAME.fullmatch, rows[first - 1]))
         return first - 1 if is_header else None
 
@@ -91,7 +98,7 @@ def header_rules(config: DataConfig, finder: ImageFinder) -> list[HeaderRule]:
 
 
 def find_columns(table: Table, config: DataConfig, finder: ImageFinder) -> Columns:
-    """Takes the columns that the settings name, and works out those left at their defaults."""
+    """Returns the columns that the settings name, and infers those left at their defaults."""
     if not table.lines:
         raise NoLabels(f"{table.path} has no rows. List an image in each.")
     label = _named_column(table, config, "label")
@@ -126,7 +133,7 @@ def find_columns(table: Table, config: DataConfig, finder: ImageFinder) -> Colum
 
 
 def image_columns(table: Table, config: DataConfig, finder: ImageFinder) -> tuple[str, str | None]:
-    """The column of images, and that of splits if there is one."""
+    """Returns the column of images, and the column of splits if there is one."""
     path, split = (_named_column(table, config, role) for role in ("path", "split"))
     taken = (path, split, column_key(config.label_column))
     if not split and config.split_column:
@@ -136,7 +143,7 @@ def image_columns(table: Table, config: DataConfig, finder: ImageFinder) -> tupl
 
 
 def one_hot_labels(table: Table, keys: Sequence[str]) -> list[list[str]]:
-    """The titles of the columns that each row marks."""
+    """Returns, for each row, the titles of the one-hot columns that are set."""
     marks = _marks(table, keys)
     marks[np.isnan(marks).any(1)] = 0
     titles = [table.titles[key] for key in keys]
@@ -144,7 +151,7 @@ def one_hot_labels(table: Table, keys: Sequence[str]) -> list[list[str]]:
 
 
 def _named_column(table: Table, config: DataConfig, role: str) -> str | None:
-    """The column that a setting names. Only one that is left at its default may be missing."""
+    """Returns the column that a setting names. Only a default name may be missing."""
     name = getattr(config, f"{role}_column")
     if column_key(name) in table.columns:
         return column_key(name)
@@ -162,9 +169,10 @@ def _listed(table: Table, keys: Sequence[str]) -> str:
 
 
 def _split_column(table: Table, taken: Collection[str | None], named: bool) -> str | None:
-    """A column that holds only splits.
+    """Returns a column that holds only the names of splits, if there is one.
 
-    It must hold train and another if its name is unusual, or the other columns are `named`.
+    If its own name is unusual, or the path and label columns were `named`, it must hold both train
+    and another split.
     """
     for key, cells in table.columns.items():
         splits = {SPLIT_NAMES.get(cell.casefold()) for cell in set(cells) if cell}
@@ -175,7 +183,7 @@ def _split_column(table: Table, taken: Collection[str | None], named: bool) -> s
 
 
 def _path_column(table: Table, free: Sequence[str], finder: ImageFinder) -> str:
-    """The column whose cells stand for the most images."""
+    """Returns the column whose cells refer to the most images."""
     usual = [key for key in _PATH_COLUMNS if key in free]
     if found := [key for key in usual if finder.holds_paths(table.columns[key])]:
         return found[0]
@@ -207,7 +215,7 @@ def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
     flat = [key for key in free if key not in table.nested]
     if not set(flat).isdisjoint(_LABEL_COLUMNS):
         free = flat
-    else:  # Lists are boxes or the like, unless named so.
+    else:  # Columns of lists hold boxes or the like, unless they are named like labels.
         free = [key for key in free if key in flat or key in _LABEL_COLUMNS]
     if not free:
         raise NoLabels(f"{table.path} has no labels. Add a column named label.")
@@ -216,7 +224,7 @@ def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
     findings = finding_columns(table, free)
     if one_hot and set(usual) <= set(one_hot) and not has_uncertain(table, findings):
         return one_hot
-    if findings and not usual and not _say_the_same(table, free):
+    if findings and not usual and not _are_equivalent(table, free):
         problem = SeveralLabels if has_uncertain(table, findings) else UnclearLabels
         raise problem(
             f"{table.path} has a column for each of {_listed(table, findings)}, and an image can "
@@ -231,7 +239,7 @@ def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
         )
     varied = [key for key in repeating if len(set(table.columns[key]) - {""}) > 1]
     candidates = usual or varied or repeating or free
-    if _say_the_same(table, candidates):
+    if _are_equivalent(table, candidates):
         key = _worded(table, candidates)
         if all(map(is_source_column, candidates)):
             raise NoLabels(
@@ -246,7 +254,7 @@ def _label_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
 
 
 def _answer_column(table: Table, free: Sequence[str]) -> str:
-    """The column of classes in a labelling tool's export, where no setting names one."""
+    """Infers the column of classes in a labelling tool's export."""
     candidates = possible_answers(table, free)
     if table.unread:
         raise SeveralLabels(
@@ -260,7 +268,7 @@ def _answer_column(table: Table, free: Sequence[str]) -> str:
         rivals = [] if table.answers else other_versions(table, "label", candidates)
         # `choice` is what Label Studio's own template for classification calls the answer.
         candidates = [key for key in candidates if key in ("label", "choice", *rivals)]
-    if _say_the_same(table, candidates):
+    if _are_equivalent(table, candidates):
         return _worded(table, candidates)
     cure = ", or delete the others if it is label" if "label" in candidates else ""
     raise SeveralLabels(
@@ -270,18 +278,18 @@ def _answer_column(table: Table, free: Sequence[str]) -> str:
 
 
 def _worded(table: Table, keys: Sequence[str]) -> str:
-    """Of columns that say the same, such as class_id and class_name, the one in words."""
+    """Of equivalent columns, such as class_id and class_name, returns the one that has words."""
     return min(keys, key=lambda key: all(map(str.isdecimal, spread(table.columns[key]))))
 
 
-def _say_the_same(table: Table, keys: Sequence[str]) -> bool:
+def _are_equivalent(table: Table, keys: Sequence[str]) -> bool:
     columns = [table.columns[key] for key in keys]
     combinations = len(set(zip(*columns, strict=True)))
     return all(len(set(column)) == combinations for column in columns)
 
 
 def _mark(cell: str) -> float:
-    """0 or 1, however it is written. Anything else is NaN."""
+    """Parses any spelling of 0 or 1. Returns NaN for anything else."""
     try:
         number = float(_TRUTH.get(cell.casefold(), cell).replace(",", "."))
     except ValueError:
@@ -299,7 +307,7 @@ def _marks(table: Table, keys: Sequence[str]) -> np.ndarray:
 
 
 def _one_hot_columns(table: Table, free: Sequence[str]) -> tuple[str, ...]:
-    """The 0/1 columns, if they mark one class in nearly every row; one may be an attribute."""
+    """Returns the 0/1 columns if nearly every row sets exactly one, ignoring one extra column."""
     marks = _marks(table, free)
     filled = np.array([sum(map(bool, table.columns[key])) for key in free])
     is_binary = np.isnan(marks).sum(0) <= (1 - _MOSTLY) * filled

@@ -1,4 +1,4 @@
-"""Turns what labelling tools export, as JSON or XML, into records of an image and its labels."""
+"""Reads labelling tools' JSON and XML exports as tables of images and labels."""
 
 import dataclasses
 import json
@@ -103,7 +103,7 @@ def _coco(content: Record) -> Iterator[Record]:
 
 
 def _datalist(splits: Mapping[str, list[Any]], content: Record) -> Iterator[Record]:
-    """MONAI's form: a list for each split, in which an unlabelled image may be a bare path."""
+    """Reads MONAI's datalist: a list for each split, where an unlabelled image may be a path."""
     names = content["labels"] if isinstance(content.get("labels"), dict) else {}
     for split, items in splits.items():
         for item in items:
@@ -116,7 +116,7 @@ def _datalist(splits: Mapping[str, list[Any]], content: Record) -> Iterator[Reco
 
 
 def _named(value: object, names: Mapping[str, str]) -> list[str]:
-    """The labels in a value, with the `names` of those that are numbers."""
+    """Returns the labels in a value, with numbers replaced by their `names`."""
     missing = NOT_A_NUMBER - {str(name).casefold() for name in names.values()} if names else ()
     tags = (tag for tag in tags_in(value) if tag.casefold() not in missing)
     return [names.get(tag) or names.get(str(whole_number(tag)), tag) for tag in tags]
@@ -129,7 +129,7 @@ def _fiftyone_labels(content: Record) -> Iterator[Record]:
 
 
 def _fiftyone_samples(path: Path, samples: Sequence[Record]) -> Table:
-    """A sample's fields with a `_cls` hold its labels, and its tags may name its split."""
+    """Reads FiftyOne's samples. Fields with `_cls` hold labels, and tags may name the split."""
     records, labelled, predicted = [], set(), set()
     for sample in samples:
         record = {k: v for k, v in sample.items() if not k.startswith("_") and k != "tags"}
@@ -153,7 +153,7 @@ def _fiftyone_samples(path: Path, samples: Sequence[Record]) -> Table:
 
 
 def _label_studio(path: Path, tasks: Sequence[Record]) -> Table:
-    """A record for each annotation. The classes are among the answers, never the imported data."""
+    """Makes a record of each annotation. Classes come from answers, never from imported data."""
     rows, kinds, classes = [], {}, set()
     for task in tasks:
         kept = [found for found in task["annotations"] if not found.get("was_cancelled")]

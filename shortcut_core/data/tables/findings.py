@@ -1,4 +1,4 @@
-"""Tables with a column for each finding: 1 is present, 0 absent, -1 uncertain, as in CheXpert."""
+"""Reads tables like CheXpert's, with a column per finding: 1 present, 0 absent, -1 uncertain."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ _MOSTLY = 0.9  # Leaves room for a row of totals.
 
 
 def finding_columns(table: Table, keys: Iterable[str]) -> list[str]:
-    """Those of `keys` that hold marks, if several do."""
+    """Returns the columns among `keys` that hold 1, 0 and -1, if there are several."""
     found = []
     for key in keys:
         counts = _mark_counts(table, key)
@@ -23,7 +23,7 @@ def finding_columns(table: Table, keys: Iterable[str]) -> list[str]:
 
 
 def has_uncertain(table: Table, findings: Sequence[str]) -> bool:
-    """Whether -1 stands beside 0. Where it stands in the place of 0, as in CelebA, it is absent."""
+    """Returns whether -1 means uncertain. If there is no 0, as in CelebA, it means absent."""
     marks = [set(_mark_counts(table, key)) for key in findings]
     ternary = [found for found in marks if UNCERTAIN in found and found & {"0", ""}]
     # One column of -1, 0 and 1, with every cell filled, is a scale of three classes.
@@ -32,11 +32,11 @@ def has_uncertain(table: Table, findings: Sequence[str]) -> bool:
 
 
 def read_finding(table: Table, key: str, findings: Sequence[str]) -> list[str | None]:
-    """Each row's class for one of the `findings`. None if uncertain, and empty if not stated."""
+    """Returns each row's class for one finding: None if uncertain, and "" if not stated."""
     marks = {cell: _mark(cell) for cell in set(table.columns[key])}
     meaning: dict[str, str | None] = {cell: cell for cell in marks}
     is_uncertain = has_uncertain(table, findings)
-    # A column that has no other way to say "absent" says it with nothing.
+    # If a column has no other value for "absent", an empty cell means absent.
     absent = {"0"} if is_uncertain else {"0", UNCERTAIN}
     blank_is_absent = "" in marks and absent.isdisjoint(marks.values())
     if blank_is_absent or (is_uncertain and UNCERTAIN in marks.values()):

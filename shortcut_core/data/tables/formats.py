@@ -22,7 +22,7 @@ from shortcut_core.data.tables.workbook import read_sheets
 
 
 def read_image_table(path: Path, config: DataConfig, finder: ImageFinder) -> Table:
-    """The table in a file with any of `TABLE_SUFFIXES`."""
+    """Reads the table in a file with any of `TABLE_SUFFIXES`."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         return exports.read_json(path)
@@ -39,7 +39,7 @@ def read_image_table(path: Path, config: DataConfig, finder: ImageFinder) -> Tab
 
 
 def _read_workbook(path: Path, config: DataConfig, finder: ImageFinder) -> Table:
-    """The sheet that lists images, or all that do if each is named for a split."""
+    """Reads the sheet that lists images, or joins several if each is named after a split."""
     tables, sheets = {}, read_sheets(path)
     for name, sheet in sheets.items():
         rows = sheet.rows
@@ -47,7 +47,7 @@ def _read_workbook(path: Path, config: DataConfig, finder: ImageFinder) -> Table
         headers = (rule(start) for rule in header_rules(config, finder))
         header = next((found for found in headers if found is not None), None)
         if header is not None:
-            # A cell has no separator to be split at, so one beyond the header is a remark.
+            # Cells to the right of the header's columns are comments.
             titles = start[header]
             body = ((line, cells[: len(titles)]) for line, cells in rows[header + 1 :])
             tables[name] = from_rows(path, titles, body)
@@ -60,14 +60,16 @@ def _read_workbook(path: Path, config: DataConfig, finder: ImageFinder) -> Table
     }
     for name, sheet in sheets.items():
         cells_at = dict(sheet.rows)
-        for line, cell in sheet.unsaved.items():  # One in a row of totals does no harm.
+        for line, cell in sheet.unsaved.items():  # One in a row of totals is harmless.
             if not with_images or any(map(finder.matches, filter(None, cells_at.get(line, [])))):
                 raise UserError(
                     f"{path} has formulas with no saved value, such as {name}!{cell}. "
                     "Open it in Excel or LibreOffice, and save it again."
                 )
     if not tables:
-        raise NoHeader(f"No sheet of {path} has a header that fits. {CURE}")
+        raise NoHeader(
+            f"No sheet of {path} has a header that names its columns of images and labels. {CURE}"
+        )
     if len(with_images) > 1:
         return _joined_sheets(path, with_images)
     return next(iter((with_images or tables).values()))

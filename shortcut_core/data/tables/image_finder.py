@@ -1,4 +1,4 @@
-"""Finds the image that a table's cell stands for: a path, a URL, a file name or an id."""
+"""Finds the image that a table's cell refers to by a path, a URL, a file name or an id."""
 
 import filecmp
 import os
@@ -20,7 +20,7 @@ IMAGE_NAME = re.compile(
     r".+?\.(?:jpe?g|png|tiff?|bmp|webp|heic|dcm|gif|avif|p[pg]m)", re.IGNORECASE
 )
 _SAMPLE = 200
-_ELSEWHERE = re.compile(r"[/\\]|[A-Za-z][\w+.-]*:[/\\]")  # An absolute path or a URL.
+_ABSOLUTE_PATH_OR_URL = re.compile(r"[/\\]|[A-Za-z][\w+.-]*:[/\\]")  # An absolute path or a URL.
 _LOCAL_FILES = "/data/local-files/?d="
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?((?:[0-9a-f]{8}-)?([^/]+))$")
 
@@ -28,7 +28,7 @@ _Image = tuple[str, list[str]]  # A file's path, and its folders below the base.
 
 
 def spread(cells: Sequence[str]) -> list[str]:
-    """A sample of the filled cells from all over a column."""
+    """Returns an evenly spaced sample of a column's non-empty cells."""
     filled = [cell for cell in cells if cell]
     return filled[:: max(1, len(filled) // _SAMPLE)]
 
@@ -40,26 +40,27 @@ class ImageFinder:
         self.base = base
 
     def as_written(self, cell: str) -> str:
-        """The cell taken as a path, with its accents encoded as the disk has them."""
+        """Returns the cell as a path, with its accents in the Unicode form that the disk uses."""
         spellings = [cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell)]
         paths = [os.path.normpath(os.path.join(self.base, s.replace("\\", "/"))) for s in spellings]
         return next(filter(os.path.isfile, paths), paths[0])
 
     def holds_paths(self, cells: Sequence[str]) -> bool:
-        """Whether most cells are paths as they stand.
+        """Returns whether most cells are valid paths exactly as written.
 
-        A missing file is then missing: another of its name elsewhere must not stand in for it.
+        If so, a missing file is reported as missing, and is never replaced by a file of the same
+        name in another folder.
         """
         sample = spread(cells)
         return 2 * sum(os.path.isfile(self.as_written(cell)) for cell in sample) > len(sample)
 
     def names_images(self, cells: Sequence[str]) -> bool:
-        """Whether most cells stand for images."""
+        """Returns whether most cells refer to images."""
         sample = spread(cells)
         return 2 * sum(bool(self.matches(cell)) for cell in sample) > len(sample)
 
     def matches(self, cell: str) -> list[str]:
-        """The file at this path, or else all files whose paths end so, with or without a suffix."""
+        """Returns the file at this path, or else all whose paths end in it, ignoring suffixes."""
         if os.path.isfile(path := self.as_written(cell)):
             return [path]
         if found := self._ending_in(cell):
@@ -68,7 +69,7 @@ class ImageFinder:
         if upload := _UPLOAD.search(address):
             # Label Studio drops an upload's folders, and puts a hash before its name.
             return self._ending_in(upload[1]) or self._uploaded_as(upload[2])
-        if not _ELSEWHERE.match(cell):
+        if not _ABSOLUTE_PATH_OR_URL.match(cell):
             return []
         beside = self.as_written(re.split(r"[/\\]", address)[-1])
         return self._ending_in(address) or ([beside] if os.path.isfile(beside) else [])
@@ -84,15 +85,15 @@ class ImageFinder:
         namesakes = self._by_name.get(name) or self._by_name.get(_loose(name), {})
         if len(folders) < 2:
             candidates = sorted(image for group in namesakes.values() for image in group)
-        else:  # Every patient's study may have a view1.jpg, which is too many to go through.
+        else:  # Thousands of folders may each have a view1.jpg, so look up the folders too.
             ends = (tuple(folders[-2:]), tuple(folders[-1:]))
             candidates = sorted(image for end in ends for image in namesakes.get(end, []))
         found = [path for path, own in candidates if _ends_with(own, folders)]
-        # A path from another computer ends in the folders that are here.
+        # A path from another computer may have extra folders at its start.
         return found or [path for path, own in candidates if own and _ends_with(folders, own)]
 
     def find(self, cell: str, split: str | None) -> str:
-        """The one image for a cell. Where there is none, a path that does not exist."""
+        """Returns a cell's image. If there is none, returns a path that does not exist."""
         found = self.matches(cell)
         if len(found) > 1:
             found = [path for path in found if self.split_of(path) == (split or "train")] or found
@@ -105,13 +106,13 @@ class ImageFinder:
         return found[0] if found else self.as_written(cell)
 
     def find_all(self, cells: Sequence[str], split: str | None) -> list[str]:
-        """The image for each cell of a column."""
+        """Returns the image for each cell of a column."""
         if self.holds_paths(cells):
             return [self.as_written(cell) for cell in cells]
         return [self.find(cell, split) for cell in cells]
 
     def split_of(self, path: str) -> str | None:
-        """The split that a file's folders below `base` name."""
+        """Returns the split that is named by a file's folders under `base`, if any."""
         return split_in_path(self._folders(path)[:2])
 
     def _folders(self, path: str) -> tuple[str, ...]:
@@ -131,7 +132,7 @@ class ImageFinder:
         """Each image's folders and name, by its path."""
         paths = filter(may_be_image, files_below(self.base))
         images = {path: _parts(os.path.relpath(path, self.base)) for path in paths}
-        # A mask must not stand in for its missing image. `mask` alone may be a class.
+        # A mask must not replace its missing image. A folder named `mask` may be a class.
         aside = MASK_WORDS - {"mask"}
         unmasked = {path: parts for path, parts in images.items() if aside.isdisjoint(parts)}
         return {os.path.normpath(path): parts for path, parts in (unmasked or images).items()}
@@ -145,7 +146,7 @@ class ImageFinder:
 
     @cached_property
     def _by_name(self) -> dict[str, dict[tuple[str, ...], list[_Image]]]:
-        """The images under their names, stems and loose names, and then their last two folders."""
+        """Indexes the images by name, stem and loose name, and then by their last two folders."""
         index: dict[str, dict[tuple[str, ...], list[_Image]]] = defaultdict(dict)
         for path, (*folders, name) in self._images.items():
             for key in {name, os.path.splitext(name)[0], _loose(name)}:
@@ -159,12 +160,12 @@ def _parts(path: str) -> list[str]:
 
 
 def _upload_name(name: str) -> str:
-    """What is left of a name after an upload, which turns cat (1).jpg into cat_1.jpg."""
+    """Changes a name as Label Studio's upload does: cat (1).jpg becomes cat_1.jpg."""
     return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFC", name).casefold().replace(" ", "_"))
 
 
 def _loose(name: str) -> str:
-    """What outlasts a spreadsheet, or a conversion of the images: 007.jpg, 7.png and 7.0 match."""
+    """Normalises a name so that 007.jpg, 7.png and a spreadsheet's 7.0 all match."""
     stem = re.sub(r"\.(jpe?g|png|tiff?|bmp|webp|heic|dcm)$", "", name)
     number = re.fullmatch(r"0*([0-9]+)(\.0)?", stem)
     return f"/{number[1] if number else stem}"  # No file's own name has a slash.

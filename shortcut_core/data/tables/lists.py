@@ -1,4 +1,4 @@
-"""Lists with no header: `path label` on each line, paths alone, or the names of classes."""
+"""Reads lists with no header: `path label` on each line, paths alone, or class names."""
 
 import csv
 import itertools
@@ -28,7 +28,7 @@ _CLASS_LIST_BYTES = 200_000
 
 
 def read_list(path: Path, finder: ImageFinder) -> Table | None:
-    """Reads a text file under the way of splitting its lines that gives the most images."""
+    """Reads a text file, splitting its lines in whichever way finds the most images."""
     stripped = enumerate(map(str.strip, read_text(path).split("\n")), 1)
     lines = [(number, line) for number, line in stripped if line and not line.startswith("#")]
     sample = spread([line for _, line in lines])
@@ -48,7 +48,7 @@ def read_list(path: Path, finder: ImageFinder) -> Table | None:
 
 
 def without_header(path: Path, rows: Sequence[Row], finder: ImageFinder) -> Table | None:
-    """A table whose column of images is called path, and the others column_2 and so on."""
+    """Makes a table whose column of images is named path, and the others column_2 and so on."""
     counts = _images_by_column([cells for _, cells in rows], finder)
     if not any(counts):
         return None
@@ -66,7 +66,7 @@ def without_header(path: Path, rows: Sequence[Row], finder: ImageFinder) -> Tabl
 def class_list(
     paths: Sequence[Path], labels: Collection[str]
 ) -> tuple[Path, dict[str, str]] | None:
-    """A file such as classes.txt that names the numbers in `labels`, and each number's name."""
+    """Finds a file like classes.txt that names the numeric `labels`. Returns it and the names."""
     numbers = {label: whole_number(label) for label in labels}
     if None in numbers.values():
         return None
@@ -79,7 +79,7 @@ def class_list(
 
 
 def _numbered_names(path: Path, numbers: set[int | None]) -> dict[int | None, str]:
-    """Lines are `3 cat`, or `cat` alone. Those count from 0, or from 1 if `numbers` must."""
+    """Reads lines like `3 cat`, or like `cat`, numbered from 0 or 1 to suit `numbers`."""
     try:
         text = read_text(path) if path.stat().st_size <= _CLASS_LIST_BYTES else ""
     except UserError:
@@ -98,7 +98,7 @@ def _numbered_names(path: Path, numbers: set[int | None]) -> dict[int | None, st
 
 
 def _images_by_column(rows: Sequence[list[str]], finder: ImageFinder) -> list[int]:
-    """How many images a sample of each column names. 0 where most of its cells name none."""
+    """Counts the images in a sample of each column, or gives 0 if most cells are not images."""
     counts = []
     for column in itertools.zip_longest(*rows, fillvalue=""):
         sample = spread(column) if finder.names_images(column) else []

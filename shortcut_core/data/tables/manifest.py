@@ -33,8 +33,10 @@ _STRAY_REPEATS = 0.1
 
 
 def list_manifest(path: Path, config: DataConfig) -> Listing:
-    """The images of a table that the user named. Its rows are all training images, unless a
-    column says otherwise or the images had to be looked for and lie in split folders.
+    """Lists the images of a table that the user gave as the dataset.
+
+    All its rows are training images, unless it has a split column, or its images had to be searched
+    for and were found in split folders.
     """
     finder = ImageFinder(Path(config.data_dir).expanduser() if config.data_dir else _base(path))
     table = read_image_table(path, config, finder)
@@ -46,10 +48,10 @@ def list_manifest(path: Path, config: DataConfig) -> Listing:
 
 
 def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | None) -> Listing:
-    """Makes an entry of each image. With no split column and no `split`, their folders tell."""
+    """Makes an entry for each image. With no split column or `split`, folders give the split."""
     cells = table.columns[columns.path]
     as_written = finder.holds_paths(cells)
-    # A few images that were entered twice do not make a table one of boxes.
+    # A few repeated images do not mean that the rows are bounding boxes.
     has_boxes = len(_repeated_rows(table, columns)) > _STRAY_REPEATS * len(set(cells))
     of_boxes = _columns_of_boxes(table, columns) if has_boxes else set()
     taken = {columns.path, columns.split, *columns.labels, *columns.superseded}
@@ -87,10 +89,10 @@ def list_rows(table: Table, columns: Columns, finder: ImageFinder, split: str | 
 
 
 def settle_labels(listing: Listing, tables: Sequence[Path], beside: Sequence[Path]) -> list[Path]:
-    """Reads the labels of all of a dataset's `tables` together. Returns any other file it used.
+    """Cleans the labels of all of a dataset's `tables` together. Returns any other file used.
 
-    Images with several tags are skipped. The numbers in text lists get their classes' names, if
-    one of the files `beside` them has those.
+    Images with several tags are skipped. Numeric labels in text lists are replaced by class names,
+    if one of the files `beside` them has the names.
     """
     joined = tags.joined_tags({entry.label for entry in listing.entries})
     listing.leave_out(
@@ -100,7 +102,7 @@ def settle_labels(listing: Listing, tables: Sequence[Path], beside: Sequence[Pat
     if len(several) > len(listing.entries):
         raise SeveralLabels(
             f"In {tables[0]}, most images have {several[0]['reason']}, and an image can have only "
-            "one class. Give a table with a column of 1 and 0 for a tag, and --label_column."
+            "one class. Add a column of 1 and 0 for one tag, and name it with --label_column."
         )
     labels = {entry.label for entry in listing.entries}
     is_list = labels and all(path.suffix.lower() == ".txt" for path in tables)
@@ -113,7 +115,7 @@ def settle_labels(listing: Listing, tables: Sequence[Path], beside: Sequence[Pat
 
 
 def stated_split(cell: str, where: str) -> str:
-    """The split that a cell names."""
+    """Returns the split that a cell names."""
     number = whole_number(cell)
     name = plain_form(cell).casefold().rstrip(".") if number is None else str(number)
     if name not in _SPLITS:
@@ -122,7 +124,7 @@ def stated_split(cell: str, where: str) -> str:
 
 
 def _base(path: Path) -> Path:
-    """The table's folder, or the one above an `annotations` folder that holds no images."""
+    """Returns the table's folder, or its parent if it is an `annotations` folder with no images."""
     folder = path.parent
     is_apart = path.suffix.lower() == ".json" and folder.absolute().name.lower() == "annotations"
     if is_apart and not holds_images(folder):
@@ -137,7 +139,7 @@ def _why_no_class(labels: Sequence[str] | None) -> str:
 
 
 def labels_by_row(table: Table, columns: Columns) -> dict[int, list[str] | None]:
-    """The labels of each row's image. None for a finding that is marked as uncertain.
+    """Returns the labels of each row's image, or None for a finding that is marked uncertain.
 
     An image may have a row for each of its boxes, or for each annotator.
     """
@@ -164,7 +166,7 @@ def _own_labels(table: Table, columns: Columns) -> dict[int, list[str] | None]:
 
 
 def _repeated_rows(table: Table, columns: Columns) -> list[list[int]]:
-    """The rows of each image that has several."""
+    """Returns the rows of each image that has several."""
     rows = defaultdict(list)
     for row, cell in enumerate(table.columns[columns.path]):
         rows[cell, columns.split and table.columns[columns.split][row]].append(row)
@@ -172,7 +174,7 @@ def _repeated_rows(table: Table, columns: Columns) -> list[list[int]]:
 
 
 def _columns_of_boxes(table: Table, columns: Columns) -> set[str]:
-    """The columns that mostly differ between one image's rows, and so do not describe images."""
+    """Returns the columns that vary between one image's rows, and so describe boxes."""
     repeated = _repeated_rows(table, columns)
     return {
         key

@@ -1,7 +1,7 @@
 """Parquet files, as Hugging Face publishes image datasets.
 
 Files with images inside are unpacked into the cache as image files and a metadata.jsonl, and are
-then read as any such folder is.
+then read like any other folder.
 """
 
 import json
@@ -22,7 +22,7 @@ _BATCH_ROWS = 64
 
 
 def read_records(path: Path) -> list[dict[str, Any]]:
-    """The rows of a file that holds no images, with class numbers replaced by their names."""
+    """Reads the rows of a file with no images, replacing class numbers with their names."""
     with _opened(path) as stored:
         return list(_records(stored))
 
@@ -34,7 +34,7 @@ def holds_images(path: Path) -> bool:
 
 
 def unpack_parquet(source: Path, paths: Sequence[Path], config: DataConfig) -> Path:
-    """Unpacks `paths`, which lie in the folder `source` or are that file, into one folder."""
+    """Unpacks the Parquet files `paths` into one folder. `source` is the path the user gave."""
     splits = {path: _split_of(path, source) for path in paths}
     if not any(splits.values()) or source.is_file():
         splits = dict.fromkeys(paths, "train")
@@ -58,7 +58,7 @@ def unpack_parquet(source: Path, paths: Sequence[Path], config: DataConfig) -> P
             with _opened(path) as stored:
                 groups = map(stored.metadata.row_group, range(stored.metadata.num_row_groups))
                 limit.add(sum(g.total_byte_size for g in groups), stored.metadata.num_rows)
-        limit.size = 0  # Equal images are stored once, so the files are counted as well.
+        limit.size = 0  # Parquet stores identical images once, so count again while writing.
         for number, (path, split) in enumerate(kept.items()):
             _write_rows(path, columns[path], folder / split, f"part-{number}", limit)
 
@@ -111,7 +111,7 @@ def _image_column(path: Path, columns: Sequence[str], config: DataConfig) -> str
 
 
 def _class_names(stored: Any) -> Mapping[str, Sequence[str]]:
-    """Hugging Face stores a class as its number, and the names in the file's metadata."""
+    """Reads the class names, which Hugging Face stores in the file's metadata."""
     metadata = (stored.schema_arrow.metadata or {}).get(b"huggingface", b"{}")
     try:
         features = json.loads(metadata).get("info", {}).get("features", {})
@@ -152,7 +152,7 @@ def _write_rows(path: Path, column: str, folder: Path, part: str, limit: SizeLim
 
 
 def _file_name(original: object, number: int, taken: set[str]) -> str:
-    """The image's own name where it has one, since a pattern in the names can be a shortcut."""
+    """Returns a safe file name that is close to the original, since names can reveal a shortcut."""
     last = re.split(r"[/\\]", original)[-1] if isinstance(original, str) else ""
     name = re.sub(r"[^\w.() -]", "_", last)[-60:].strip(". ") or f"{number}.image"
     while name.casefold() in taken:

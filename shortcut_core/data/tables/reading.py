@@ -18,7 +18,7 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
 
 Row = tuple[int, list[str]]  # A line number, and the line's cells.
-# Given a file's first rows, which of them is the header.
+# Given a file's first rows, returns the index of the header, if any.
 HeaderRule = Callable[[Sequence[list[str]]], int | None]
 
 
@@ -28,29 +28,29 @@ class NoHeader(UserError):
 
 @dataclass(frozen=True)
 class Table:
-    """Text cells by column. Columns are keyed by `column_key`; those with no name are dropped."""
+    """A table's cells as text, by `column_key`. Columns with no name are dropped."""
 
     path: Path
     titles: Mapping[str, str]  # Each column's name as it was typed.
     columns: Mapping[str, Sequence[str]]
-    lines: Sequence[int]  # Where each row lies in the file.
+    lines: Sequence[int]  # Each row's line number in the file.
     nested: frozenset[str] = frozenset()  # Columns whose cells hold lists or objects, as JSON.
     answers: tuple[str, ...] = ()  # Columns that an export marks as the annotators' answers.
-    unread: tuple[str, ...] = ()  # The kinds of those answers, if none of them is a kind of class.
+    unread: tuple[str, ...] = ()  # The types of those answers, if none of the types is a class.
 
 
 def unknown_form(path: Path) -> UserError:
-    """The refusal of a file that lists images in a form of its own."""
+    """Returns the error for a file that lists images in an unknown format."""
     return UserError(
-        f"{path} does not list images in a known form. This makes a manifest of a list of records, "
-        "once you fill in the keys:\n"
-        f"pandas.json_normalize(json.load(open({str(path)!r})), RECORDS)[[IMAGE, CLASS]]"
-        ".to_csv('manifest.csv', header=['path', 'label'], index=False)"
+        f"{path} does not list images in a known form. To convert a list of records to a "
+        "manifest, fill in the keys in this Python and run "
+        f"it:\npandas.json_normalize(json.load(open({str(path)!r})), RECORDS)[[IMAGE, "
+        "CLASS]].to_csv('manifest.csv', header=['path', 'label'], index=False)"
     )
 
 
 def header_with(required: Iterable[str]) -> HeaderRule:
-    """The header is the first row that has all of the `required` columns."""
+    """Returns a rule that finds the first row with all of the `required` columns."""
     keys = set(required)
 
     def rule(rows: Sequence[list[str]]) -> int | None:
@@ -60,7 +60,7 @@ def header_with(required: Iterable[str]) -> HeaderRule:
 
 
 def read_text(path: Path) -> str:
-    """A file's text, which must be UTF-8 and not empty."""
+    """Reads a file's text, which must be UTF-8 and not empty."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -71,7 +71,7 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
-    """Reads a table. In a CSV, the first of `rules` that finds a header settles the separator."""
+    """Reads a table. In a CSV, the first of `rules` to find a header also decides the separator."""
     if path.suffix.lower() == ".parquet":
         return from_records(path, enumerate(parquet.read_records(path), 1))
     text = read_text(path)
@@ -92,11 +92,14 @@ def read_table(path: Path, rules: Sequence[HeaderRule], cure: str) -> Table:
             body = (row for row in _rows(path, text, separator, True) if row[0] > start)
             return from_rows(path, titles, body)
     first = next((line for line in text.splitlines() if line.strip()), "")[:80]
-    raise NoHeader(f"{path} has no header that fits; it begins {first!r}. {cure}")
+    raise NoHeader(
+        f"{path} has no header that names its columns of images and labels; it begins {first!r}. "
+        f"{cure}"
+    )
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
-    """The rows that are not empty. Without `strict`, they end where the text is damaged."""
+    """Yields the non-empty rows. Damaged text raises UserError if `strict`, or else ends them."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     unbalanced = strict and text.count('"') % 2
     try:
@@ -111,7 +114,7 @@ def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
 
 
 def from_rows(path: Path, titles: Sequence[str], rows: Iterable[Row]) -> Table:
-    """A table of the rows under a header."""
+    """Makes a table from a header and its rows."""
     header = [column_key(title) for title in titles]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise UserError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
@@ -124,7 +127,7 @@ def from_rows(path: Path, titles: Sequence[str], rows: Iterable[Row]) -> Table:
                 "Put quotation marks around a value that holds the separator."
             )
         if all(column_key(cell) == key for cell, key in zip(cells, header, strict=False)):
-            continue  # Joined files repeat their header.
+            continue  # Concatenated files repeat their header.
         lines.append(line)
         for column, cell in itertools.zip_longest(columns, cells[: len(header)]):
             column.append(cell or "")
@@ -148,7 +151,7 @@ def _json_lines(path: Path, text: str) -> Iterator[tuple[int, Mapping[str, Any]]
 
 
 def from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -> Table:
-    """A table of numbered records, with a column for each key that any of them has."""
+    """Makes a table from numbered records, with a column for each key that any of them has."""
     titles: dict[str, str] = {}
     nested = set()
     rows = []

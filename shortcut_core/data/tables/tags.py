@@ -1,4 +1,4 @@
-"""Cells that hold no class, or several tags in the place of one."""
+"""Reads the labels in cells that may be empty or hold several tags."""
 
 import json
 import re
@@ -10,11 +10,11 @@ _FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 NOT_A_NUMBER = {"nan", "na", "n/a", "none", "null", "inf", "infinity", "-", "?"}
 _LIST_KEYS = ("choices", "label", "labels")
 _LIST_SEPARATORS = "|;,"
-_NAME_SEPARATORS = " +/&"  # These are as usual inside the name of one class.
+_NAME_SEPARATORS = " +/&"  # These are also common inside the name of one class.
 
 
 def tags_in(value: object) -> list[str]:
-    """The distinct labels in a JSON value: a text, a list, or an object such as a labelled box."""
+    """Returns the distinct labels in a JSON string, list, or object such as a labelled box."""
     if isinstance(value, dict) and isinstance(value.get("taxonomy"), list):
         value = [" > ".join(tags_in(branch)) for branch in value["taxonomy"]]
     elif isinstance(value, dict):
@@ -25,7 +25,7 @@ def tags_in(value: object) -> list[str]:
 
 
 def read_cells(cells: Sequence[str]) -> list[list[str]]:
-    """The labels in each cell of a column. A list may be written as JSON or as Python writes it."""
+    """Returns the labels in each cell of a column. A list may be in JSON or Python syntax."""
     meaning = {cell: _read_cell(cell) for cell in set(cells)}
     words = {cell for cell in meaning if meaning[cell] and whole_number(cell) is None}
     numbers = sum(whole_number(cell) is not None for cell in meaning)
@@ -37,7 +37,7 @@ def read_cells(cells: Sequence[str]) -> list[list[str]]:
 
 
 def joined_tags(labels: Collection[str]) -> dict[str, list[str]]:
-    """The labels that are several tags in one text, as `rust spot` is beside `rust` and `spot`."""
+    """Splits labels that join several tags, as `rust spot` does if `rust` and `spot` are labels."""
     found: dict[str, list[str]] = {}
     for separator in _NAME_SEPARATORS + _LIST_SEPARATORS:
         split = {
@@ -54,7 +54,7 @@ def joined_tags(labels: Collection[str]) -> dict[str, list[str]]:
 
 
 def _are_combinations(lists: Sequence[list[str]]) -> bool:
-    """Whether few tags make many lists, and most of the lists are another with one more tag."""
+    """Returns whether the lists are combinations of a few tags, most extending another list."""
     sets = set(map(frozenset, lists))
     tags = {tag for tags in sets for tag in tags}
     longer = sum(any(found - {tag} in sets for tag in found) for found in sets)

@@ -25,7 +25,7 @@ class Sheet:
 
 
 def read_sheets(path: Path) -> dict[str, Sheet]:
-    """The visible sheets. A merged cell has its value in each of its rows."""
+    """Reads the visible sheets. A merged cell's value is repeated in each of its rows."""
     import openpyxl
 
     try:
@@ -72,7 +72,7 @@ def _read_sheet(sheet: Any, uncalculated: bool) -> Sheet:
 
 
 def _lacks_value(cell: ElementTree.Element, uncalculated: bool) -> bool:
-    """Whether a cell is a formula that was never calculated. One that gave "" has the type str."""
+    """Returns whether a cell is an uncalculated formula. One whose result is "" has type str."""
     if cell.find("{*}f") is None:
         return False
     value = cell.findtext("{*}v")
