@@ -1,11 +1,11 @@
-"""All that is known of what earlier releases stored. No other module knows the past.
+"""Opens run folders of format versions 1 and 2. No other module knows about those formats.
 
-A run folder of an earlier format version is never rewritten into today's. Instead:
+An old folder is never converted to the current format:
 
-- If it is finished, its stored results are the answer, and nothing in it changes.
-- If it is not, it goes on with the settings and stages that it has, provided that its splits can
-  be had again. Otherwise it is refused, and left as it is.
-- An audit holds no trained work, so it is made anew, and the old one is kept in `version_N/`.
+- A finished run returns its stored results, and its folder is not changed.
+- An unfinished run resumes with its own settings and checkpoints, if its splits can be
+  reproduced. Otherwise it is refused, and its folder is not changed.
+- An audit holds no trained models, so it is run again. The old one moves to `version_N/`.
 """
 
 import contextlib
@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
@@ -35,6 +33,7 @@ from shortcut_core.data.dataset import SPLITS, Dataset, Split
 from shortcut_core.data.images import reading
 from shortcut_core.data.spelling import column_key, plain_form
 from shortcut_core.data.splits import carving
+from shortcut_core.data.splits.links import linked
 from shortcut_core.models.loaders.model_paths import EXPORT_PARTS
 from shortcut_core.report.cells import as_text, cell
 from shortcut_core.report.page import Table
@@ -44,10 +43,11 @@ S = TypeVar("S", bound=RunSettings)
 Carving = Callable[[Dataset, DataConfig], Dataset]
 
 _EARLIER_VERSIONS = (1, 2)
-_AFRESH = "A new --out starts afresh."
+_DELETED_METHODS = ("diffusion_plus", "splice")
+_AFRESH = "To start a new run, give another --out."
 _KEPT_SPLITS = (
-    "This run keeps the splits of the earlier release that made it. They may part near copies "
-    f"or one subject's images, which flatters the scores. {_AFRESH}"
+    "This run keeps the splits of the earlier release that made it. Near copies, or images of one "
+    f"subject, may be in different splits, which inflates the scores. {_AFRESH}"
 )
 
 
@@ -55,20 +55,32 @@ _KEPT_SPLITS = (
 
 
 def read_config(folder: Path, precision: str) -> dict[str, Any]:
-    """A run's config.json, of any version. `precision` is what these devices would choose.
+    """Reads a run's config.json of any version, and fills in what old versions did not record.
 
-    The first folders of version 1 recorded only the flag --mixed_precision.
+    The first folders of version 1 recorded only the flag --mixed_precision. If that was `auto`,
+    the run's precision is taken to be `precision`, which is what the current devices would choose.
     """
     config = files.read_json(folder / "config.json")
-    config["settings"] = {"encoder_precision": "float32", **config["settings"]}
+    config["settings"] = {"encoder_precision": "float32", **_without_deleted_methods(config)}
     if "precision" not in config:
         by_flag = {"on": "bfloat16", "off": "float32", "auto": precision}
         config["precision"] = by_flag[config["settings"]["mixed_precision"]]
     return config
 
 
+def _without_deleted_methods(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the stored settings without the names of methods that no longer exist."""
+    settings = dict(config["settings"])
+    for key in {"conditions", "methods"} & settings.keys():
+        if set(settings[key]) & set(_DELETED_METHODS):
+            settings[key] = [name for name in settings[key] if name not in _DELETED_METHODS]
+            if not settings[key]:
+                del settings[key]
+    return settings
+
+
 def _earlier_config(folder: Path) -> dict[str, Any] | None:
-    """None for any other folder. Claiming that one says what, if anything, is wrong with it."""
+    """Returns config.json if the folder is a run of version 1 or 2, and None for any other."""
     try:
         config = files.read_json(folder / "config.json")
     except (OSError, ValueError):
@@ -78,23 +90,23 @@ def _earlier_config(folder: Path) -> dict[str, Any] | None:
 
 
 def _earlier_results(folder: Path) -> dict[str, Any] | None:
-    """The results.json of a run that an earlier release finished."""
+    """Returns results.json if an earlier release finished the run, and otherwise None."""
     if _earlier_config(folder) is None or not (folder / "results.json").is_file():
         return None
     results = files.read_json(folder / "results.json")
     return results if results["format_version"] in _EARLIER_VERSIONS else None
 
 
-def _stored_identity(config: Mapping[str, Any], kind: type[RunSettings]) -> dict[str, Any]:
-    """A setting that has been added since counts as its default."""
+def _stored_identity(stored: Mapping[str, Any], kind: type[RunSettings]) -> dict[str, Any]:
+    """Returns the stored settings that affect results, with defaults for any added since."""
     defaults = kind().identity()
-    return {name: config["settings"].get(name, value) for name, value in defaults.items()}
+    return {name: stored.get(name, value) for name, value in defaults.items()}
 
 
 def kept_settings(settings: RunSettings, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that the user has not named, of the run in --out if it is an earlier one.
+    """If --out is an earlier release's run, returns its settings that the user has not given.
 
-    Presets and defaults have changed since, so the same command would now give others.
+    Presets and defaults have changed, so the same command would otherwise get other settings.
     """
     config = _earlier_config(Path(settings.out).expanduser()) if settings.out else None
     if config is None or config["command"].endswith(" audit"):
@@ -106,7 +118,16 @@ def kept_settings(settings: RunSettings, chosen: Mapping[str, Any]) -> dict[str,
         return {}
     kind, own_preset = type(settings), Path(settings.preset)
     named = {*chosen, *read_flag_files(kind, [own_preset] if own_preset.is_file() else [])}
-    stored, today = _stored_identity(config, kind), settings.identity()
+    remaining = _without_deleted_methods(config)
+    if (
+        remaining != config["settings"]
+        and not Path(settings.out, "results.json").expanduser().exists()
+    ):
+        deleted = f"{settings.out} was started with a method that has since been removed"
+        if remaining.keys() != config["settings"].keys():
+            raise UserError(f"{deleted}, so it cannot resume. It is left as it is. {_AFRESH}")
+        say(f"{deleted}. It resumes with its other methods.")
+    stored, today = _stored_identity(remaining, kind), settings.identity()
     kept = {name: stored[name] for name in stored.keys() - named - kind.unused}
     if changed := [f"--{n}={as_flag(kept[n])}" for n in sorted(kept) if kept[n] != today[n]]:
         say(f"{settings.out} is from an earlier release, and keeps {' '.join(changed)}. {_AFRESH}")
@@ -121,17 +142,22 @@ def find_run(
     load: Callable[[Path], Dataset],
     split: Callable[[Dataset, S], Dataset],
 ) -> tuple[S, Dataset]:
-    """The settings and data that resume an earlier run in `runs`, or else those that were given.
+    """Looks in `runs` for an earlier release's run of the same command on the same data.
 
-    A folder is named after its splits, so one with other splits than today's must be looked for.
+    A folder's default name depends on its splits, so a run whose splits differ from today's has
+    another name, and must be searched for.
 
     Args:
-      runs: Where folders lie when there is no --out.
-      verb: Such as train.
-      settings: Which the run must have been made with.
-      dataset: With today's splits.
-      load: Reads the same data as the run in a folder had it.
-      split: Gives the splits that the verb takes the fingerprint of.
+      runs: The folder that holds runs when there is no --out.
+      verb: The command's verb, such as train.
+      settings: The settings that the run must have been made with.
+      dataset: The data, with today's splits.
+      load: Given a run's folder, reads and splits the data as that run did.
+      split: Returns the splits whose fingerprint the verb stores.
+
+    Returns:
+      The settings, with `out` set to the run's folder, and the data with the run's splits. If
+      there is no such run, `settings` and `dataset` unchanged.
     """
     folders = {}
     for folder in sorted(runs.glob(f"{settings.command}-*")):
@@ -140,7 +166,7 @@ def find_run(
             config
             and config["command"] == f"{settings.command} {verb}"
             and Path(config["settings"]["dataset"]).stem == Path(settings.dataset).stem
-            and _stored_identity(config, type(settings)) == settings.identity()
+            and _stored_identity(config["settings"], type(settings)) == settings.identity()
         ):
             folders[folder] = config["fingerprints"]["data"]
     if not folders or split(dataset, settings).fingerprint() in folders.values():
@@ -153,17 +179,17 @@ def find_run(
 
 
 def is_same_model(folder: Path, stored: object, today: object) -> bool:
-    """Whether an earlier release finished the run in `folder` with the model that `today` names.
+    """Returns whether an earlier release finished the run with the model of fingerprint `today`.
 
-    It knew a model by the first part of today's fingerprint, which cannot tell all models apart.
-    That is enough to show a finished run's results again, but not to go on training.
+    Earlier releases stored only the first part of a model's fingerprint, which two models can
+    share. That is enough to show a finished run's results again, but not to resume training.
     """
     is_first_part = isinstance(today, str) and today.partition(".")[0] == stored
     return is_first_part and stored_result(folder) is not None
 
 
 def refusal_hint(config: Mapping[str, Any]) -> str:
-    """The end of the sentence that refuses a folder for its data or its model."""
+    """Returns text to append when an old folder is refused for having other data or model."""
     if config["format_version"] not in _EARLIER_VERSIONS:
         return ""
     return (
@@ -173,7 +199,7 @@ def refusal_hint(config: Mapping[str, Any]) -> str:
 
 
 def prepare_folder(folder: Path, command: str) -> None:
-    """Readies a locked folder of an earlier version for `command`. Nothing in it is lost."""
+    """Moves an old audit aside, or renames version 1's samples. The folder must be locked."""
     config = _earlier_config(folder)
     if config is None or config["command"] != command:
         return
@@ -188,10 +214,10 @@ def prepare_folder(folder: Path, command: str) -> None:
 
 
 def stored_result(folder: Path) -> Result | None:
-    """The result of a run that an earlier release finished. Today's methods would replace it.
+    """Returns the stored result if an earlier release finished the run, so it is not retrained.
 
-    Version 1's exports without a `.source` lack two signatures, and are made again from the same
-    weights.
+    Returns None for a run of version 1 whose exports have no `.source` file. Those exports lack
+    two serving signatures, so the run exports the same weights again.
     """
     if (results := _earlier_results(folder)) is None:
         return None
@@ -210,13 +236,13 @@ def stored_result(folder: Path) -> Result | None:
 
 
 def grey_ranges_of(folder: Path) -> Mapping[str, Sequence[float]] | None:
-    """The ranges by which a run that an earlier release finished read its deep files."""
+    """Returns the black and white levels that an old, finished run gave files of over 8 bits."""
     results = _earlier_results(folder) or {}
     return results.get("data", {}).get("grey_ranges") or None
 
 
 def stored_grey_ranges(model_folder: Path) -> Mapping[str, Sequence[float]] | None:
-    """The ranges of deep grey files for RUN/models/NAME, which version 1 kept in results.json."""
+    """Returns the black and white levels of RUN/models/NAME. Version 1 had them in results.json."""
     results = model_folder.resolve().parent.with_name("results.json")
     if not results.is_file():
         return None
@@ -234,31 +260,31 @@ _ALWAYS_NAMED = {
     "schedule": "constant",
     "augment": [],
 }
-"""The training settings that were part of a stage's name even at these, their defaults."""
+"""Defaults that version 1 included in a stage's name. Today only changed values are included."""
 _NEVER_NAMED = {"scatter": 0.0, "blend": 0.0, "plain": 1.0}
-"""The values of divine_plus that were left out of its stage's name."""
+"""Defaults of divine_plus that version 1 left out of its stage's name."""
 _DDIM = "ddim2"
-"""How samples of the paper's solver are named. In version 1 they had no such word."""
+"""The solver's part of a sample file's name. Version 1 had one solver, and did not name it."""
 
 
 def stage_alias(
     folder: Path, stages: Path, precision: str
 ) -> Callable[[str, tuple[object, ...], int], Path | None]:
-    """Finds earlier releases' stages for the run in `folder`, or in a shared --stage_dir."""
+    """Returns a function that finds a stage in `stages` under an earlier release's name for it."""
     from shortcut_core.runtime.stages import stage_name  # It loads TensorFlow.
 
     config = _earlier_config(folder)
     names_precision = precision != "float32" and (config is None or "precision" in config)
 
     def alias(title: str, inputs: tuple[object, ...], version: int) -> Path | None:
-        if config:  # The run's own ensembles were not yet named after their curves' images.
+        if config:  # Old runs did not include `curve_images` in an ensemble's name.
             inputs = tuple(v for v in inputs if not (isinstance(v, dict) and "curve_images" in v))
         if config and config["format_version"] == 2:
             path = stages / stage_name(title, *inputs, precision, version)
             return path if path.is_dir() else None
         former: list[Any] = [_former_input(title, value) for value in inputs if value != (1, 1)]
         if config is None and any(isinstance(v, dict) and "keep_best" in v for v in former):
-            return None  # Version 1 kept the earliest of equal checkpoints. A new run must not.
+            return None  # Version 1 broke ties between checkpoints differently.
         former += [precision] if names_precision else []
         former += [{"version": version}] if version > 1 else []
         path = stages / stage_name(title, *former)
@@ -280,32 +306,30 @@ def _former_input(title: str, value: Any) -> Any:
 
 
 def _name_samples_after_their_solver(stages: Path) -> None:
-    """Renames their checksums too."""
+    """Adds the solver to the names of version 1's sample files and of their checksums."""
     for path in list(stages.glob("diffusion_to_step_*/*samples-*")):
         path.rename(path.with_name(re.sub(r"(samples-\d+)-", rf"\1{_DDIM}-", path.name)))
 
 
 # Splits
 
-_NO_VALUE = ("", "nan", "na", "n/a", "none", "null")
-
 
 def carving_of(folder: Path) -> Carving:
-    """How the splits of the run in `folder` were carved, for `load_dataset`'s `complete`."""
+    """Returns the function that splits data as the run in `folder` did, for `load_dataset`."""
     config = _earlier_config(folder)
     if config is None:
         return carving.complete
     if config["format_version"] == 1:
-        return carve_as_version_1
-    return partial(_carve_as_listed, folder, config["fingerprints"].get("data"))
+        return _split_as_version_1
+    return partial(_split_as_listed, folder, config["fingerprints"].get("data"))
 
 
-def _carve_as_listed(
+def _split_as_listed(
     folder: Path, fingerprint: Mapping[str, Any] | None, dataset: Dataset, settings: DataConfig
 ) -> Dataset:
-    """A finished run's predictions.csv lists its held-out files, and so gives its splits back.
+    """Reads a finished run's splits from its predictions.csv, which lists the held-out files.
 
-    Today's splits stand if they are the same, or if the listed ones lack the run's fingerprint.
+    Returns today's splits if they match the run's `fingerprint`, or if the listed splits do not.
     """
     today, results = carving.complete(dataset, settings), _earlier_results(folder)
     listing = folder / "predictions.csv"
@@ -315,7 +339,7 @@ def _carve_as_listed(
         return today
     given = {name: split for name, split in dataset.splits.items() if len(split)}
     origins = np.repeat(list(given), [len(split) for split in given.values()])
-    # Joined with today's splits, the images as they were read take on their ties.
+    # Joining with today's splits copies their `ties` to the images as they were read.
     pool = Split.joined([*given.values(), *today.splits.values()]).take(np.arange(len(origins)))
     if pool.names is None:
         return today
@@ -336,23 +360,27 @@ def _carve_as_listed(
     return former if is_same else today
 
 
-def carve_as_version_1(dataset: Dataset, settings: DataConfig) -> Dataset:
-    """Version 1's splits, in which only equal pixels and the values of --split_by stay together."""
+def _split_as_version_1(dataset: Dataset, settings: DataConfig) -> Dataset:
+    """Reproduces version 1's splits, which grouped only identical images and --split_by's values.
+
+    They must be recomputed, because an unfinished run stores only a hash of its splits.
+    """
     splits = {
-        name: _with_former_pixels(s, settings) for name, s in dataset.splits.items() if len(s)
+        name: _decoded_as_version_1(s, settings) for name, s in dataset.splits.items() if len(s)
     }
     if "train" not in splits:
-        raise UserError(f"{dataset.name} has no training images. Mark some as split 'train'.")
+        return carving.complete(dataset, settings)  # It raises the usual error.
     wanted = column_key(settings.split_by or "")
-    column = next((key for key in splits["train"].attributes if column_key(key) == wanted), None)
+    columns = [name for name in splits["train"].attributes if column_key(name) == wanted]
     fractions = {"test": settings.test_fraction, "validation": settings.validation_fraction}
     carved = [name for name in fractions if name not in splits]
     for name in carved:
         train, rng = splits["train"], generator(settings.split_seed, name)
-        if settings.split_by and column:
-            held = _held_out_by_column(train, column, fractions[name], rng)
+        if settings.split_by and columns:
+            grouped = _grouped_by(train, columns[0])
+            held = carving.held_out_sources(grouped, fractions[name], rng, every_class=False)
         else:
-            held = _held_out_by_class(train, fractions[name], rng)
+            held = carving.held_out(train.labels, train.digests, fractions[name], rng)
         splits[name] = train.take(np.flatnonzero(held))
         splits["train"] = train.take(np.flatnonzero(~held))
     return dataclasses.replace(
@@ -363,80 +391,38 @@ def carve_as_version_1(dataset: Dataset, settings: DataConfig) -> Dataset:
     )
 
 
-def _with_former_pixels(split: Split, settings: DataConfig) -> Split:
-    """Version 1 decoded large JPEGs at a reduced scale by the command, and not by the image size.
+def _grouped_by(split: Split, column: str) -> Split:
+    """Returns the split with one source for images that share their pixels or their value."""
+    values = np.array([plain_form(v).casefold() for v in split.attributes[column].astype(str)])
+    _, first, value_of = np.unique(values, return_index=True, return_inverse=True)
+    known = np.flatnonzero(~np.isin(values, ("", "nan", "na", "n/a", "none", "null")))
+    copies = np.unique(split.digests, return_inverse=True)[1]
+    sources = linked(copies, np.column_stack([known, first[value_of[known]]]))
+    return dataclasses.replace(split, ties=np.column_stack([copies, sources]))
 
-    That moves pixels by about a level, but the splits and the stages follow the exact pixels.
+
+def _decoded_as_version_1(split: Split, settings: DataConfig) -> Split:
+    """Decodes large JPEGs again at version 1's scale, which depended on the command.
+
+    The pixels differ from today's by about one grey level. That is enough to change a run's data
+    fingerprint, its splits and the names of its stages.
     """
     shape = tuple(split.images.shape[1:])
     least_side = 2 * max(shape[:2]) if settings.photo_size != 64 else None
     if split.names is None or least_side == reading.least_jpeg_side(shape):
         return split
 
-    def former(path: str, today: np.ndarray) -> np.ndarray:
-        with contextlib.suppress(reading.BrokenImage):  # A name need not be a file's.
+    def decode(path: str, current: np.ndarray) -> np.ndarray:
+        with contextlib.suppress(reading.BrokenImage):  # The name may not be a file's path.
             facts = reading.read_facts(path)
             if facts.format == "JPEG" and min(facts.height, facts.width) >= 4 * max(shape[:2]):
                 with open(path, "rb") as file:
                     return reading.fit(reading.as_shown(file, {}, least_side), shape)
-        return today
+        return current
 
     parts = (
-        np.stack(list(map(former, split.names[part], split.images[part])))
+        np.stack(list(map(decode, split.names[part], split.images[part])))
         for part in bar(slices(len(split), 64), "Reading as the earlier release did")
     )
     with reading.quiet_decoders():
         return Split.of(hold(parts, settings), split.labels, split.attributes, list(split.names))
-
-
-def _held_out_by_class(split: Split, fraction: float, rng: np.random.Generator) -> np.ndarray:
-    _, first, original = np.unique(split.digests, return_index=True, return_inverse=True)
-    chosen = np.zeros(len(first), bool)
-    for label in np.unique(split.labels):
-        members = np.flatnonzero(split.labels[first] == label)
-        count = min(max(1, round(fraction * len(members))), len(members) - 1)
-        chosen[rng.permutation(members)[:count]] = True
-    return chosen[original]
-
-
-def _held_out_by_column(
-    split: Split, column: str, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Blocks are taken in random order while they bring the classes nearer to their shares."""
-    block_of = _blocks(split, column)
-    _, labels = np.unique(split.labels, return_inverse=True)
-    counts = coo_array((np.ones(len(split)), (block_of, labels))).tocsr()
-    totals = np.bincount(labels)
-    held, chosen = np.zeros(len(totals)), np.zeros(counts.shape[0], bool)
-
-    def gain(block: int) -> tuple[float, np.ndarray, np.ndarray]:
-        row = slice(counts.indptr[block], counts.indptr[block + 1])
-        classes, sizes = counts.indices[row], counts.data[row]
-        before, after = held[classes] / totals[classes], (held[classes] + sizes) / totals[classes]
-        nearer = float(np.sum((before - fraction) ** 2 - (after - fraction) ** 2))
-        return (nearer if after.max() < 1 else -np.inf), classes, sizes
-
-    order = rng.permutation(len(chosen))
-    for block in order:
-        nearer, classes, sizes = gain(block)
-        if nearer > 0:
-            chosen[block] = True
-            held[classes] += sizes
-    if not chosen.any():
-        best = max(order, key=lambda block: gain(block)[0])
-        chosen[best] = np.isfinite(gain(best)[0])
-    return chosen[block_of]
-
-
-def _blocks(split: Split, column: str) -> np.ndarray:
-    """Numbers the sets of images that equal values or equal pixels tie together."""
-    values = np.array([plain_form(v).casefold() for v in split.attributes[column].astype(str)])
-    _, picture = np.unique(split.digests, return_inverse=True)
-    _, owner = np.unique(values, return_inverse=True)
-    known, pictures = ~np.isin(values, _NO_VALUE), picture.max() + 1
-    size = pictures + owner.max() + 1
-    ties = coo_array(
-        (np.ones(known.sum()), (picture[known], pictures + owner[known])), (size, size)
-    )
-    _, component = connected_components(ties, directed=False)
-    return np.unique(component[picture], return_inverse=True)[1]

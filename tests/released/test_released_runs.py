@@ -7,10 +7,12 @@ import tarfile
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 
+from diffdiv_tf.settings import DiffDivSettings
 from released.stored_runs import MANIFEST, RUNS, predictions
-from shortcut_core import UserError
+from shortcut_core import UserError, from_arrays
 from shortcut_core.base.files import read_json
 from shortcut_core.base.randomness import generator
 from shortcut_core.config import presets
@@ -217,3 +219,53 @@ def test_a_folder_that_records_no_precision_had_that_of_its_flag(flag, precision
     config["settings"]["mixed_precision"] = flag
     path.write_text(json.dumps(config))
     assert migrations.read_config(path.parent, "that of the devices")["precision"] == precision
+
+
+def list_conditions(folder, conditions):
+    """Rewrites a DiffDiv run's config.json as if it had been started with these conditions."""
+    path = Path(folder, "config.json")
+    config = read_json(path)
+    config["settings"]["conditions"] = conditions
+    path.write_text(json.dumps(config))
+    run = RUNS["d333995"]["diffdiv"]
+    settings = {name: value for name, value in run.settings.items() if name != "conditions"}
+    return dataclasses.replace(run, settings=settings | {"out": folder})
+
+
+@pytest.mark.parametrize("conditions", [["diffusion", "splice", "diffusion_plus"], ["splice"]])
+def test_a_finished_run_of_a_removed_method_still_opens(conditions, unpack):
+    folder = Path(unpack("d333995")["diffdiv"]["folder"])
+    run, before = list_conditions(folder, conditions), contents(folder)
+    assert run().results == read_json(folder / "results.json")
+    assert contents(folder) == before
+
+
+def test_an_unfinished_run_of_a_removed_method_keeps_its_other_methods(unpack, capsys):
+    unpack("d333995")
+    out = "interrupted/diffdiv"
+    list_conditions(out, ["diffusion", "diffusion_plus"])
+    kept = migrations.kept_settings(DiffDivSettings(out=out, preset="smoke"), {})
+    assert kept["conditions"] == ["diffusion"]
+    assert migrations.read_config(Path(out), "float32")["settings"]["conditions"] == ["diffusion"]
+    assert "resumes with its other methods" in capsys.readouterr().err
+
+
+def test_an_unfinished_run_of_only_a_removed_method_is_refused_untouched(unpack):
+    unpack("d333995")
+    run = list_conditions("interrupted/diffdiv", ["diffusion_plus"])
+    before = contents("interrupted/diffdiv")
+    with pytest.raises(UserError, match=r"since been removed.*another --out"):
+        run()
+    assert contents("interrupted/diffdiv") == before
+
+
+def test_version_1_did_not_give_every_class_a_held_out_subject(unpack):
+    """Class 1 has two large subjects. Today's splits hold one of them out, and those did not."""
+    folder = Path(unpack("cc45206")["train"]["folder"])
+    images = np.random.default_rng(0).integers(0, 256, (60, 8, 8, 1), np.uint8)
+    subjects = np.concatenate([np.arange(40) // 2, 20 + np.arange(20) // 10])
+    data = from_arrays(images, np.arange(60) // 40, {"patient": subjects})
+    config = DataConfig(split_by="patient")
+    former, today = migrations.carving_of(folder)(data, config), carving.complete(data, config)
+    assert set(former.splits["test"].labels) == {0}
+    assert set(today.splits["test"].labels) == {0, 1}

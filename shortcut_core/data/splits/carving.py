@@ -1,4 +1,4 @@
-"""Carves the splits that the data lacks, keeps leaks out of those it has, and takes samples."""
+"""Makes the splits that the data lacks, removes leaks from its own splits, and takes samples."""
 
 import dataclasses
 import math
@@ -22,7 +22,7 @@ _CLASSES_NAMED = 10
 def held_out(
     strata: np.ndarray, digests: np.ndarray, fraction: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Marks `fraction` of each stratum. Copies of an image all fall on the same side."""
+    """Returns a mask of `fraction` of each stratum. Identical images are held out together."""
     _, first, original = np.unique(digests, return_index=True, return_inverse=True)
     chosen = np.zeros(len(first), bool)
     for stratum in np.unique(strata):
@@ -32,12 +32,18 @@ def held_out(
     return chosen[original]
 
 
-def held_out_sources(split: Split, fraction: float, rng: np.random.Generator) -> np.ndarray:
-    """Marks about `fraction` of each class, in whole sources, which may differ in size and class.
+def held_out_sources(
+    split: Split, fraction: float, rng: np.random.Generator, *, every_class: bool = True
+) -> np.ndarray:
+    """Returns a mask of about `fraction` of each class, holding out whole sources only.
 
-    Sources are taken in random order while they bring the classes nearer to their shares. Every
-    class keeps a training image, and has one held out if it can spare a source. scikit-learn's
-    StratifiedGroupKFold promises neither, and holds out only a share of 1 / k.
+    A source is a set of copies or a subject's images, and may span classes. Sources are tried in
+    random order, and one is held out if that brings the classes closer to `fraction`. Every class
+    keeps a training image. A class that is still missing from the held-out images then gives up its
+    best source, if it can spare one. Without `every_class`, that last step is taken only once, and
+    only if nothing was held out.
+
+    scikit-learn's StratifiedGroupKFold guarantees none of this, and can only hold out 1 / k.
     """
     _, source_of = np.unique(split.sources, return_inverse=True)
     _, labels = np.unique(split.labels, return_inverse=True)
@@ -65,30 +71,30 @@ def held_out_sources(split: Split, fraction: float, rng: np.random.Generator) ->
     for source in order:
         if gain(source) > 0:
             choose(source)
-    for label in range(len(totals)):
-        if not held[label]:  # Each of its sources is far larger than the share.
-            best = max(order[np.isin(order, source_of[labels == label])], key=gain)
+    for classes in np.arange(len(totals)).reshape((-1, 1) if every_class else (1, -1)):
+        if not held[classes].any():  # Each of their sources is far larger than `fraction`.
+            best = max(order[np.isin(order, source_of[np.isin(labels, classes)])], key=gain)
             if np.isfinite(gain(best)):
                 choose(best)
     return chosen[source_of]
 
 
 def sample(split: Split, count: int | None, *key: int | str) -> Split:
-    """A seeded sample that takes from the classes in proportion. A count of None takes all."""
+    """Returns a seeded sample, stratified by class. A `count` of None takes all the images."""
     return split.take(sample_positions(split.labels, count, *key)) if count else split
 
 
 def sample_positions(labels: np.ndarray, count: int | None, *key: int | str) -> np.ndarray:
-    """The sorted positions of the images that `sample` takes."""
+    """Returns the sorted positions of the images that `sample` takes."""
     turn = turns(labels, generator("sample", *key)) / np.bincount(labels)[labels]
     return np.sort(np.argsort(turn, kind="stable")[: count or None])
 
 
 def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
-    """Gives a dataset three splits, in which no held-out image has a source that is trained on.
+    """Returns the dataset with three splits, and no held-out image from a training source.
 
-    Such images in the user's own splits move to `leaked`. If that leaves a split empty, it is
-    carved as though it had not been given.
+    If the user's own held-out splits have such images, they move to `Dataset.leaked`. A split that
+    this leaves empty is made from the training images, like one that was not given.
     """
     given = {name: split for name, split in dataset.splits.items() if len(split)}
     if "train" not in given:
@@ -115,19 +121,20 @@ def complete(dataset: Dataset, settings: DataConfig) -> Dataset:
     notes = [*dataset.notes, *(straddle.sentence for straddle in traced.straddling)]
     if duplicates:
         notes.append(
-            f"{len(duplicates):,} pictures occur in two of the data's own splits. "
-            f"The first: {' = '.join(duplicates[0][:3])}."
+            f"{len(duplicates):,} pictures occur in two of the data's own splits. For example: "
+            f"{' = '.join(duplicates[0][:3])}."
         )
     pool = np.concatenate([split.sources for split in splits.values()])
     if carved and traced.tied_by and (count := len(np.unique(pool))) < len(pool):
         notes.append(
-            f"Images that share {' or '.join(traced.tied_by)} stay in one split: {len(pool):,} "
-            f"images have {count:,} sources. --split_by=none parts them."
+            f"Images that share {' or '.join(traced.tied_by)} stay in one split: the "
+            f"{len(pool):,} images come from {count:,} independent sources. Give --split_by=none "
+            "to split them image by image."
         )
     notes += [*leak_sentences(completed, "validation"), *leak_sentences(completed, "test")]
     notes += unscored_sentences(completed, "test")
-    if untrained := _absent(completed, "train"):
-        notes.append(f"{len(untrained)} classes have no training image: {_named(untrained)}.")
+    if untrained := _absent_classes(completed, "train"):
+        notes.append(f"{len(untrained)} classes have no training image: {_class_list(untrained)}.")
     return dataclasses.replace(completed, notes=tuple(dict.fromkeys(notes)))
 
 
@@ -139,7 +146,7 @@ def limited(dataset: Dataset, settings: DataConfig) -> Dataset:
         for name, split in dataset.splits.items()
     }
     leaked = dict(dataset.leaked)
-    for name in leaked.keys() - dataset.carved:  # They keep their share of the user's split.
+    for name in leaked.keys() - dataset.carved:  # Leaked images are sampled at their split's rate.
         split = leaked[name]
         count = math.ceil(len(split) * len(splits[name]) / len(dataset.splits[name]))
         leaked[name] = sample(split, count, settings.split_seed, name, "left out")
@@ -147,21 +154,26 @@ def limited(dataset: Dataset, settings: DataConfig) -> Dataset:
 
 
 def leak_sentences(dataset: Dataset, name: str) -> list[str]:
-    """How many images of a held-out split have a source that is trained on, and what was done."""
+    """Says how many images of a held-out split leak from training, and whether they are scored."""
     kept = dataset.splits[name]
     if name not in dataset.leaked:
         counted = np.isin(kept.copies, dataset.splits["train"].copies).sum()
-        sentence = f"{counted:,} {name} images are copies of training images, and are counted."
+        sentence = (
+            f"{counted:,} {name} images are copies of training images, and are counted in the "
+            "scores."
+        )
         return [sentence] if counted else []
     leaked = dataset.leaked[name]
     trained = [s.copies for n, s in dataset.splits.items() if n == "train" or n in dataset.carved]
     copied = np.isin(leaked.copies, np.concatenate(trained))
-    shared = ["their picture"] * bool(copied.any()) + ["their subject or clip"] * (not copied.all())
+    shared = ["copies of them"] * bool(copied.any())
+    shared += ["their subject or clip"] * (not copied.all())
     cause = f"the training images include {' or '.join(shared)}"
     if name in dataset.carved:
         return [
-            f"All {len(leaked):,} of the data's own {name} images are left out, since {cause}. "
-            f"A {name} split was carved from the training images; --split_by=none keeps yours."
+            f"All {len(leaked):,} of the data's own {name} images are left out, since {cause}. A "
+            f"new {name} split was taken from the training images. To keep yours, give "
+            "--split_by=none."
         ]
     total = len(leaked) + len(kept)
     return [f"{len(leaked):,} of {total:,} {name} images are left out, since {cause}."]
@@ -169,18 +181,18 @@ def leak_sentences(dataset: Dataset, name: str) -> list[str]:
 
 def unscored_sentences(dataset: Dataset, name: str) -> list[str]:
     """Names the classes that are trained on and have no image in a held-out split."""
-    untrained = _absent(dataset, "train")
-    unscored = [label for label in _absent(dataset, name) if label not in untrained]
+    untrained = _absent_classes(dataset, "train")
+    unscored = [label for label in _absent_classes(dataset, name) if label not in untrained]
     if not unscored:
         return []
-    cause = f"the {name} split has no such image to count"
+    cause = f"the {name} split has no such images"
     if name in dataset.carved:
         cause = "there are too few subjects or distinct pictures to hold one out"
-    return [f"There is no {name} figure for {_named(unscored)}: {cause}."]
+    return [f"There is no {name} figure for {_class_list(unscored)}: {cause}."]
 
 
 def _without_leaks(splits: Mapping[str, Split]) -> tuple[dict[str, Split], dict[str, Split]]:
-    """The splits less the held-out images whose source is trained on, and those images."""
+    """Returns the splits without the images whose source is in training, and those images."""
     kept, leaked = dict(splits), {}
     for name, split in splits.items():
         leaks = np.isin(split.sources, splits["train"].sources)
@@ -193,7 +205,7 @@ def _without_leaks(splits: Mapping[str, Split]) -> tuple[dict[str, Split], dict[
 def _carve(
     dataset: Dataset, train: Split, name: str, traced: Traced, settings: DataConfig
 ) -> tuple[Split, Split]:
-    """The training images that remain, and the new split."""
+    """Returns the remaining training images and the new split."""
     fraction = settings.test_fraction if name == "test" else settings.validation_fraction
     rng = generator(settings.split_seed, name)
     if traced.tied_by:
@@ -205,22 +217,22 @@ def _carve(
     if traced.tied_by:
         raise UserError(
             f"{dataset.name} has too few sources to hold out a {name} split, since images that "
-            f"share {' or '.join(traced.tied_by)} stay together. Give at least three of a class, "
-            "or --split_by=none if the model need not work on new ones."
+            f"share {' or '.join(traced.tied_by)} count as one source. Give at least three "
+            "sources of each class, or --split_by=none if the model need not work on new ones."
         )
     raise UserError(
-        f"{dataset.name} has too few distinct images to hold out a {name} split. "
-        "Give at least three of a class."
+        f"{dataset.name} has too few distinct images to hold out a {name} split. Give at least "
+        "three of each class."
     )
 
 
-def _absent(dataset: Dataset, name: str) -> list[str]:
-    """The classes that have no image in a split."""
+def _absent_classes(dataset: Dataset, name: str) -> list[str]:
+    """Returns the classes that have no image in the split called `name`."""
     counts = np.bincount(dataset.splits[name].labels, minlength=len(dataset.classes))
     return [dataset.classes[label] for label in np.flatnonzero(counts == 0)]
 
 
-def _named(classes: list[str]) -> str:
+def _class_list(classes: list[str]) -> str:
     more = len(classes) - _CLASSES_NAMED
     return ", ".join(classes[:_CLASSES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
