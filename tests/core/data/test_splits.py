@@ -93,7 +93,7 @@ def test_neither_a_blank_slice_nor_a_visit_number_ties_all_patients_together():
 def test_a_class_of_one_subject_gets_no_test_figure_and_one_of_two_does():
     patients = np.arange(120) // 6
     labels = np.array([0] * 17 + [1, 1, 2])[patients]
-    dataset = load(from_arrays(bars(120)[0], labels, {"patient": patients}, classes="abc"))
+    dataset = load(from_arrays(bars(120)[0], labels, {"patient": patients}, classes=list("abc")))
     assert set(dataset.splits["test"].labels) == {0, 1}
     assert set(dataset.splits["train"].labels) == {0, 1, 2}
     assert "no test figure for c: there are too few subjects" in " ".join(dataset.notes)
