@@ -1,4 +1,4 @@
-"""From a folder of images to a named shortcut, a repaired model and the proof.
+"""Finds the shortcut in a set of images, trains a model without it, and measures the difference.
 
 Each verb of the `shortcut` command is a function here.
 """
@@ -6,6 +6,7 @@ Each verb of the `shortcut` command is a function here.
 from typing import TYPE_CHECKING, Any
 
 from shortcut_core.methods.registry import register_method
+from shortcut_core.report.finding import Finding
 from shortcut_tools.api import (
     audit,
     benchmark,
@@ -16,6 +17,9 @@ from shortcut_tools.api import (
     register_cue,
     train,
 )
+from shortcut_tools.auditing.result import AuditResult
+from shortcut_tools.exporting.api import export
+from shortcut_tools.fixing.result import FixResult, Verdict
 
 if TYPE_CHECKING:
     from shortcut_core.methods.estimator.classifier import RepairedClassifier
@@ -23,9 +27,14 @@ if TYPE_CHECKING:
 list = list_names  # The verb's own name. It is left out of __all__, as it hides a built-in.
 
 __all__ = [
+    "AuditResult",
+    "Finding",
+    "FixResult",
     "RepairedClassifier",
+    "Verdict",
     "audit",
     "benchmark",
+    "export",
     "fix",
     "inspect",
     "list_names",

@@ -1,5 +1,6 @@
 """The Python API. Each verb of the `shortcut` command calls the function of the same name."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ from shortcut_core.data.in_memory import (
 from shortcut_core.runs.launch import Call, begin
 from shortcut_core.runs.prediction import PredictConfig, Prediction, predict_files
 from shortcut_core.runs.results import Result
+from shortcut_tools.auditing.result import AuditResult
 from shortcut_tools.auditing.settings import AuditSettings
 from shortcut_tools.benchmarking.settings import BenchmarkSettings
 from shortcut_tools.fixing.result import FixResult
@@ -43,7 +45,7 @@ def _given(**options: Any) -> dict[str, Any]:
 def _model_source(model: Any) -> Any:
     """The result of `fix` stands for the model that its verdict says to use."""
     if isinstance(model, FixResult):
-        return str(model.model_folder())
+        return os.fspath(model)
     if isinstance(model, Result):
         raise UserError("Say which of the result's models to use: result.model_folder(NAME).")
     return model
@@ -110,7 +112,7 @@ def audit(
     seed: int | None = None,
     out: Out | None = None,
     **settings: Any,
-) -> Result:
+) -> AuditResult:
     """Checks whether any cue predicts the label on its own, and whether a model relies on it.
 
     Args:
@@ -143,7 +145,16 @@ def audit(
     call = begin(AuditSettings, data, None, settings)
     from shortcut_tools.auditing.run import run_audit
 
-    return run_audit(call, source)
+    return dataclasses.replace(run_audit(call, source), inputs=_audited(call, model))
+
+
+def _audited(call: Call[AuditSettings], model: Any) -> tuple[Any, Any, dict[str, Any]]:
+    """The data, the model and the settings that `fix` takes over from an audit."""
+    # An audit's `allow` only spares a cue from `fail_above`, and its own flag file suits no `fix`.
+    shared = set(FixSettings.flag_names()) - {"allow", "out"}
+    if os.path.isfile(call.settings.preset):
+        shared.remove("preset")
+    return call.given, model, {name: value for name, value in call.chosen.items() if name in shared}
 
 
 def fix(
@@ -206,6 +217,9 @@ def fix(
     settings |= _given(class_names=class_names, groups=groups, remove=remove, allow=allow)
     settings |= _given(backbone=backbone, deploy=deploy, recall=recall)
     settings |= _given(image_size=image_size, seed=seed, out=out)
+    if isinstance(data, AuditResult):
+        data, audited_model, audit_settings = data.inputs
+        model, settings = audited_model if model is None else model, audit_settings | settings
     if isinstance(examples, str | os.PathLike):
         settings["examples"], examples = os.fspath(examples), None
     if isinstance(unlabeled, str | os.PathLike):
@@ -215,7 +229,7 @@ def fix(
     from shortcut_tools.fixing.run import run_fix
 
     result = run_fix(call, source, _examples(examples, call))
-    return FixResult(result.folder, result.results, result.summary, result.exit_status)
+    return FixResult(result.folder, result.results, result.summary, result.exit_status, call=call)
 
 
 def _examples(examples: Any, call: Call[Any]) -> Any:

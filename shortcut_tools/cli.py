@@ -4,6 +4,7 @@ from shortcut_core.runs import cli
 from shortcut_tools import api
 from shortcut_tools.auditing.settings import AuditSettings
 from shortcut_tools.benchmarking.settings import BenchmarkSettings
+from shortcut_tools.exporting.api import export_verb
 from shortcut_tools.fixing.settings import FixSettings
 from shortcut_tools.listing import LISTS
 from shortcut_tools.settings import InspectSettings, TrainSettings, with_method_configs
@@ -41,6 +42,7 @@ def command() -> cli.Command:
             allows=("model",),
             takes_data=True,
         ),
+        "export": export_verb(),
         "benchmark": cli.Verb(
             "--data_dir=FOLDER [--tasks=A,B] [--methods=A,B]",
             "Compares methods over several seeds, on tasks whose shortcuts are known.",

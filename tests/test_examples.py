@@ -1,4 +1,4 @@
-"""The manual's new Cue and new Repair reach every verb, with no edit outside their own files."""
+"""The examples in docs/examples run. A new Cue or Repair reaches every verb from its own file."""
 
 import runpy
 import sys
@@ -93,3 +93,16 @@ def test_a_new_repair_is_listed_judged_and_benchmarked(run, tmp_path, capsys):
     )
     baseline, projection = (entry["worst_group_accuracy"] for entry in entries.values())
     assert projection > baseline + 0.2
+
+
+def test_the_audit_s_weights_help_a_plain_keras_loop(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(str(ROOT / "docs/examples/sample_weights.py"))
+    assert example["audit"].findings[0].cue == "color"
+    assert example["weighted"] > example["plain"] + 0.1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_estimator_repairs_a_head_on_another_library_s_embeddings():
+    example = runpy.run_path(str(ROOT / "docs/examples/embeddings.py"))
+    assert example["repaired"] > example["plain"] + 0.2

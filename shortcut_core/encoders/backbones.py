@@ -1,4 +1,4 @@
-"""Finds the backbone that --backbone names. Each takes images in [0, 1], and scales them itself."""
+"""Opens the backbone that --backbone names. Every backbone takes images in [0, 1]."""
 
 import importlib.util
 from functools import partial
@@ -28,16 +28,16 @@ def open_backbone(
     Args:
       name: A name from `shortcut list backbones`, hf://OWNER/NAME with or without @REVISION, a
         keras-hub preset or folder, a .keras or .h5 file, or RUN/models/NAME.
-      image_shape: (H, W, C) of the images that it will be given. Grey ones are repeated.
-      input_range: What a file takes, as --input_range. A preset says so itself.
-      dataset: The data that it is for, which helps to find a file's input range.
+      image_shape: (H, W, C) of the images that it will be given. Grey is repeated to RGB.
+      input_range: The pixel scaling that a file's model expects. A preset states its own.
+      dataset: The data that it will be given, which helps to detect a file's input range.
     """
     if (own := keras_file(name)) is not None:
         return open_own_backbone(own, image_shape, input_range, dataset)
     if not _has_hub_extra():
         raise UserError(
             f"--backbone={name} needs the hub extra. In the clone, run: pip install -e '.[hub]'\n"
-            "--backbone=none trains a small network from nothing."
+            "--backbone=none trains a small network from scratch."
         )
     folder = Path(name).expanduser()
     if repository := _repository(name):
@@ -53,7 +53,7 @@ def open_backbone(
 
 
 def is_downloaded(name: str) -> bool:
-    """Whether `open_backbone` is sure to need no network for it. This uses none."""
+    """Whether the backbone can be opened without a download. The check itself is offline."""
     if (own := keras_file(name)) is not None:
         return own.is_file()
     if not _has_hub_extra():

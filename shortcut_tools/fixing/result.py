@@ -1,17 +1,21 @@
 """What `fix` returns in Python. All of it is read from the run folder, so a resumed run has it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shortcut_core.config.data import DataConfig
+from shortcut_core.runs.launch import Call
 from shortcut_core.runs.results import Result
+from shortcut_tools.exporting.api import export
 
 if TYPE_CHECKING:
     import keras
     import pandas as pd
 
     from shortcut_core.methods.fix.status import Status
+    from shortcut_tools.exporting.result import ExportResult
 
 _GROUP_COLUMNS = (
     *("class", "condition", "images", "baseline_accuracy", "accuracy", "low", "high"),
@@ -40,13 +44,18 @@ class Verdict:
 class FixResult(Result):
     """What `fix` returns: a `Result` that knows which of its models to use.
 
-    `audit`, `predict`, `evaluate` and `export` take it wherever they take a model.
+    Any function that takes a model's path also takes this result, and then uses that model.
 
     Example:
       repair = shortcut_tools.fix(audit, deploy="mobilenet")
       print(repair.verdict.status, repair.groups)
-      repair.predict(new_images)
+      repair.export(format="onnx", int8=True)
     """
+
+    call: Call[Any] | None = field(default=None, kw_only=True, compare=False)
+
+    def __fspath__(self) -> str:
+        return str(self.model_folder())
 
     @property
     def verdict(self) -> Verdict:
@@ -102,6 +111,16 @@ class FixResult(Result):
         from shortcut_tools import api
 
         return api.predict(self, images, **settings)
+
+    def export(self, data: Any = None, **settings: Any) -> "ExportResult":
+        """`shortcut_tools.export` with the model to use, checked by default on the run's data."""
+        if data is None and self.call and self.call.given:
+            chosen = self.call.chosen
+            data = self.call.given
+            settings = {
+                name: chosen[name] for name in chosen.keys() & DataConfig.names()
+            } | settings
+        return export(self, data, **settings)
 
 
 def _group_row(group: dict[str, Any], proof: dict[str, Any]) -> dict[str, Any]:

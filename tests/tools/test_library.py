@@ -54,6 +54,26 @@ def test_a_bad_option_is_a_user_error(options, message):
         shortcut_tools.fix((IMAGES, LABELS), **options(), out=False)
 
 
+def test_fix_takes_over_an_audit_s_data_model_and_settings(monkeypatch):
+    from shortcut_tools.fixing import run
+
+    def model(images):
+        return images.mean((1, 2))[:, [2, 0]]
+
+    def stop(call, source, *_):
+        raise StopIteration(call, source)
+
+    options = {"class_names": NAMES, "seed": 3, "sample_images": 40, "swaps": 20, "cues": "color"}
+    audit = shortcut_tools.audit((IMAGES[:80], LABELS[:80]), model, **options, out=False)
+    monkeypatch.setattr(run, "run_fix", stop)
+    with pytest.raises(StopIteration) as stopped:
+        shortcut_tools.fix(audit, seed=4)
+    call, source = stopped.value.args
+    assert source is model and call.given.classes == tuple(NAMES)
+    np.testing.assert_array_equal(call.given.splits["train"].images, IMAGES[:80])
+    assert (call.settings.seed, call.settings.sample_images, call.settings.out) == (4, 40, "")
+
+
 def test_a_resumed_repair_has_the_same_verdict_groups_and_model(tmp_path):
     def repair():
         return shortcut_tools.fix(
