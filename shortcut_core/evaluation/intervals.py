@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_Z = 1.959964
+
 
 def confidence_interval(values: Sequence[float]) -> list[float] | None:
     """Student's 95% interval for the mean."""
@@ -25,7 +27,7 @@ def wilson_interval(count: int, total: int) -> list[float]:
 
 
 def effective_count(clusters: np.ndarray) -> int:
-    """How many independent items these are worth, if those of one cluster [N] go together.
+    """The number of independent items, if the items of each of the `clusters` [N] count as one.
 
     It is Kish's effective sample size: the number of clusters, or fewer if their sizes differ.
     """
@@ -40,3 +42,17 @@ def clustered_interval(hits: np.ndarray, clusters: np.ndarray) -> list[float]:
     low, _ = wilson_interval(math.floor(count), total)
     _, high = wilson_interval(math.ceil(count), total)
     return [low, high]
+
+
+def paired_interval(first: np.ndarray, second: np.ndarray, clusters: np.ndarray) -> list[float]:
+    """The 95% interval for the share of true items in `second` [N], less that in `first` [N].
+
+    It is Bonett and Price's (2012) adjusted Wald interval, counting clusters and not items.
+    """
+    total, difference = effective_count(clusters), float(second.mean() - first.mean())
+    won, lost = (
+        (total * changed.mean() + 1) / (total + 2) for changed in (second & ~first, first & ~second)
+    )
+    half = _Z * math.sqrt((won + lost - (won - lost) ** 2) / (total + 2))
+    low, high = min(won - lost - half, difference), max(won - lost + half, difference)
+    return [max(-1.0, float(low)), min(1.0, float(high))]

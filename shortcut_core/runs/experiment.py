@@ -11,12 +11,15 @@ from shortcut_core.config.settings import Settings
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import limited
+from shortcut_core.encoders.head_predictor import HeadPredictor
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.guidance import Guidance
 from shortcut_core.methods.method import NEEDS, Method
 from shortcut_core.methods.trial import Trial
+from shortcut_core.models.loaders.model_paths import keras_file
+from shortcut_core.monitoring.recording import KnownConditions, record_training
 from shortcut_core.report.page import Report, Section
 from shortcut_core.runs import left_out
 from shortcut_core.runs.answers import Answers, write_answers
@@ -31,28 +34,28 @@ from shortcut_core.training.budget import Budget, Workload, classifier_workload
 
 
 class Experiment:
-    """Methods that are compared on equal terms. A command with more to measure extends it.
+    """Methods that are compared on equal terms. A command that measures more subclasses it.
 
     Attributes:
       scored: The split whose figures are reported.
       groups: The attributes that define groups.
       guidance: What the user knows of the shortcut.
       answers: Each model's probabilities under the first seed, once the loop has run.
-      sections: Those of the first seed's methods that have pictures to show.
+      sections: The report's sections for the methods that have pictures, under the first seed.
     """
 
     verb = "train"
-    edited_images = 0  # About how many a frozen backbone will see, besides the data's own.
+    edited_images = 0  # About how many edited images a frozen backbone will encode too.
 
     @property
-    def records_familiar(self) -> bool:
-        """Whether the exports can serve `predict --mark_unfamiliar`. The papers' runs skip that."""
+    def records_training_images(self) -> bool:
+        """Whether each export gets a `TrainingRecord`. The papers' commands skip that work."""
         return bool(getattr(self.settings, "photo_backbone", None))
 
     def __init__(
         self, inputs: Inputs, methods: Sequence[Method], dataset: Dataset | None = None
     ) -> None:
-        """`dataset` takes the place of the inputs' own, for a command that splits it anew."""
+        """`dataset` replaces `inputs.dataset`, for a command that makes its own splits."""
         self.inputs, self.methods = inputs, methods
         self.settings: Settings = inputs.settings
         self.dataset = dataset or limited(inputs.dataset, self.settings)
@@ -66,7 +69,7 @@ class Experiment:
         self.sections: list[Section] = []
 
     def check(self) -> None:
-        """Raises UserError for what would fail later."""
+        """Raises UserError, before any training, if a method lacks something that it needs."""
         require_keras_cv(self.settings.augment)
         train = self.dataset.splits["train"]
         for method in self.methods:
@@ -91,30 +94,49 @@ class Experiment:
         return found
 
     def expect_features(self) -> None:
-        """Starts the forecast, if a frozen backbone's features are nearly all of the work."""
+        """Starts the estimate of the time left, if encoding images is nearly all of the work."""
         if self.network.encoder and not self.workloads():
             used = [*(self.dataset.splits[name] for name in ("train", "validation")), self.scored]
             self.network.encoder.expect(Split.joined(used).images, self.edited_images)
 
     def fingerprints(self) -> dict[str, Any]:
-        """The inputs that a run folder is tied to, besides the settings."""
+        """Digests of the inputs. A run folder is resumed only if these and the settings match."""
         return {"data": self.dataset.fingerprint(), "network": self.network.identity}
 
     def answer(self, trial: Trial, name: str, fitted: Fitted) -> Answers:
         """A model's probabilities on the validation and the scored images."""
-
         splits = self.dataset.splits["validation"], self.scored
         return Answers(*(_probabilities(trial, fitted, split) for split in splits))
 
+    def conditions(self, trial: Trial) -> KnownConditions | None:
+        """The training images' conditions, which each export learns to recognise in its features.
+
+        By default they are the values of the --groups columns. With None, each export looks for
+        clusters in its own features.
+        """
+        images = Split.joined([trial.dataset.splits[name] for name in ("train", "validation")])
+        return KnownConditions.from_columns(images, self.guidance.groups)
+
     def export(self, trial: Trial, name: str, fitted: Fitted, answers: Answers) -> None:
         """Writes models/NAME, and keeps its `answers` for predictions.csv."""
+        record = None
+        if self.records_training_images:  # All workers take part, though only the chief writes.
+            # A backbone from a user's own file may well have been trained on these images.
+            is_frozen = isinstance(fitted.predictor, HeadPredictor)
+            is_pretrained = is_frozen and not keras_file(self.settings.backbone or "")
+            record = record_training(
+                fitted.predictor,
+                trial.dataset,
+                self.conditions(trial),
+                features_are_fitted=not is_pretrained,
+            )
         export_classifier(
             trial.workspace,
             name,
             fitted.key,
             fitted.build,
             trial.dataset,
-            fitted.predictor if self.records_familiar else None,
+            record,
             answers.validation,
             self.inputs.other_forms(name),
         )
@@ -139,11 +161,11 @@ class Experiment:
     def measure(
         self, trial: Trial, name: str, fitted: Fitted, common: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """The command's own figures for a model, to stand beside the `common` ones."""
+        """Any further figures that this command reports for a model, besides the `common` ones."""
         return {}
 
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
-        """More entries for a `seed`, which has its `models` and their `history` so far."""
+        """More entries for one seed's results. `seed` already has `models` and `history`."""
         return {}
 
     def describe_run(self) -> dict[str, Any]:
@@ -206,7 +228,7 @@ def run_methods(experiment: Experiment, workspace: Workspace) -> dict[str, Any]:
 def _run_method(
     experiment: Experiment, trial: Trial, method: Method
 ) -> tuple[dict[str, Any], list[dict[str, float]]]:
-    """The model is let go on return, since a large ensemble takes most of the memory."""
+    """Returns figures alone, so that the model is freed: a large ensemble fills the memory."""
     fitted = trial.fit(method)
     answers = experiment.answer(trial, method.name, fitted)
     if trial.seed == experiment.settings.seed:

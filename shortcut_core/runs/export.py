@@ -1,4 +1,4 @@
-"""Exports trained models: .keras, a SavedModel for TensorFlow alone, and what both need."""
+"""Writes models/NAME: a .keras file, a SavedModel that needs only TensorFlow, and their records."""
 
 import dataclasses
 import shutil
@@ -17,23 +17,20 @@ from shortcut_core.base.progress import say
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.images.deep_grey import GreyRanges
-from shortcut_core.data.splits.carving import sample
 from shortcut_core.models import crops, familiarity
 from shortcut_core.models.crops import Crop, CroppedDataset
-from shortcut_core.models.familiarity import Familiar
 from shortcut_core.models.identity import content_digest
-from shortcut_core.models.predictor import Predictor
+from shortcut_core.monitoring.record import TrainingRecord
 from shortcut_core.runs import serving
 from shortcut_core.runs.model_ranges import write_grey_ranges
 from shortcut_core.runtime.stages import Workspace
 
 Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
 Form = Callable[[keras.Model], keras.Model]
-"""Makes a model with another input or output from one that takes [0, 1] and gives logits."""
+"""Given a model from images in [0, 1] to logits, makes one with another input or output."""
 _SOURCE, _CHECKSUMS = ".source", ".checksums"
 _CHECKED_IMAGES = 8
-_SAME_PROBABILITY = 0.01
-_FAMILIAR_IMAGES = 2000
+_PROBABILITY_TOLERANCE = 0.01
 
 
 def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, Endpoint]) -> None:
@@ -55,14 +52,14 @@ def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, 
 def export_once(
     workspace: Workspace, folder: Path, key: str, write: Callable[[Path], None]
 ) -> None:
-    """Has `write` make the folder, unless it holds the whole export of the model `key` names."""
+    """Calls `write` to make the folder, unless it holds an intact export with the same `key`."""
     source = folder / _SOURCE
     if not workspace.devices.is_chief:
         return
     if source.is_file() and source.read_bytes() == key.encode():
-        if _is_whole(folder):
+        if _is_intact(folder):
             return
-        say(f"{folder} cannot be shown to be whole, and is being made again.")
+        say(f"{folder} cannot be shown to be whole by its checksums, and is being made again.")
     with files.atomic_write(folder) as scratch, workspace.devices.stopwatch.timed("export"):
         write(scratch)
         written = sorted(path for path in scratch.rglob("*") if path.is_file())
@@ -71,7 +68,7 @@ def export_once(
         (scratch / _SOURCE).write_bytes(key.encode())
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_intact(folder: Path) -> bool:
     try:
         checksums = files.read_json(folder / _CHECKSUMS)
         return all(content_digest(folder / name) == value for name, value in checksums.items())
@@ -85,26 +82,24 @@ def export_classifier(
     key: str,
     build: Callable[[], keras.Model],
     dataset: Dataset,
-    predictor: Predictor | None = None,
+    record: TrainingRecord | None = None,
     reported: np.ndarray | None = None,
     other_forms: Mapping[str, Form] | None = None,
 ) -> None:
     """Writes models/NAME.
 
     Args:
-      workspace: The run's.
-      name: The model's.
+      workspace: The run's folder and devices.
+      name: The NAME in models/NAME.
       key: Changes when the model does.
       build: Gives the trained model outside any strategy.
-      dataset: What it was trained on.
-      predictor: The model's, to add a record of what the training images were like.
+      dataset: The data that the model was trained on.
+      record: Of the training images, for `evaluate` and `predict --mark_unfamiliar`.
       reported: The run's probabilities for the validation images, which the export must give too.
       other_forms: More Keras files to make of the model, by their file names.
     """
     folder, ranges = workspace.folder / "models" / name, dataset.grey_ranges
     crop = dataset.crop if isinstance(dataset, CroppedDataset) else None
-    # Every worker takes part in a pass over images, though only the chief writes.
-    familiar = predictor and _familiar(predictor, dataset)
 
     def write(path: Path) -> None:
         model = build()
@@ -113,8 +108,8 @@ def export_classifier(
             _check_answers(folder, serve, dataset.splits["validation"].images, reported)
         for file, form in (other_forms or {}).items():
             form(model).save(path / file)
-        if familiar:
-            familiar.save(path / familiarity.FILE)
+        if record:
+            record.save(path / familiarity.FILE)
 
     export_once(workspace, folder, files.digest(key, dict(ranges)) if ranges else key, write)
 
@@ -125,23 +120,12 @@ def _check_answers(
     """Tries the export on the images that the run was least sure of, where a difference shows."""
     some = np.sort(np.argsort(reported.max(1), kind="stable")[:_CHECKED_IMAGES])
     served = serve(tf.constant(images[some]))["probabilities"].numpy()
-    if (difference := np.abs(served - reported[some]).max()) > _SAME_PROBABILITY:
+    if (difference := np.abs(served - reported[some]).max()) > _PROBABILITY_TOLERANCE:
         raise UserError(
             f"{folder} was not written: its probabilities differ from the run's by up to "
-            f"{difference:.2f}, so the report would not hold for it.\nCheck that the model answers "
-            "an image alike in every batch, and that a method of yours builds the model it scores."
+            f"{difference:.2f}, so the report would not hold for it.\nCheck that an image's output "
+            "does not depend on its batch, and that a custom method exports the model it scores."
         )
-
-
-def _familiar(predictor: Predictor, dataset: Dataset) -> Familiar | None:
-    train, validation = (
-        sample(dataset.splits[name], _FAMILIAR_IMAGES, "familiar").images
-        for name in ("train", "validation")
-    )
-    features, held_out = predictor.features(train), predictor.features(validation)
-    if features is None or held_out is None or not np.isfinite(features).all():
-        return None
-    return Familiar.fit(features, train, held_out)
 
 
 def write_classifier(

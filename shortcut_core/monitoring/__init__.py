@@ -1,0 +1,1 @@
+"""Compares new images with a model's training images, of which only summary statistics are kept."""
