@@ -13,7 +13,7 @@ from shortcut_core.report.cells import as_text
 
 @dataclass(frozen=True)
 class Answers:
-    """A model's probabilities, [N, classes]."""
+    """A model's probabilities, [N, classes], on the validation split and on the scored split."""
 
     validation: np.ndarray
     scored: np.ndarray
@@ -22,7 +22,7 @@ class Answers:
 def write_answers(
     path: Path, answers: Mapping[str, Answers], dataset: Dataset, scored: Split, scored_name: str
 ) -> None:
-    """A row for each model and image. An image with no file is named by its place in its split."""
+    """Writes a row for each model and image. An image without a file is named as in test[12]."""
     classes = [as_text(name) for name in dataset.classes]
     header = ["path", "split", "label", "model", "answer", "probability"]
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -7,13 +7,13 @@ each channel, then a matrix to XYZ.
 import numpy as np
 import tensorflow as tf
 
-_JPEG_MARKER = b"ICC_PROFILE\0\x01\x01"  # The first of one segment.
+_JPEG_MARKER = b"ICC_PROFILE\0\x01\x01"  # It starts a profile that fits in a single segment.
 _PNG_COLOR_TYPE_AT, _PNG_RGB_TYPES = 25, (2, 6)
 _WEBP_CHUNK_AT = 30
 _SEGMENT_BYTES = 1 << 16
 _TAGS_AT, _MOST_TAGS = 132, 64
 _FIXED_ONE = 65536
-# sRGB's red, green and blue in XYZ, under the D50 light that all profiles share.
+# sRGB's red, green and blue in XYZ, under the D50 illuminant that all profiles share.
 _SRGB = np.array(
     [[0.43607, 0.22249, 0.01392], [0.38515, 0.71687, 0.09708], [0.14307, 0.06061, 0.71410]]
 )
@@ -34,7 +34,7 @@ def _numbers(words: tf.Tensor, offset: tf.Tensor | int, count: int) -> tf.Tensor
 
 
 def _linear_levels(words: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
-    """The light of each of a channel's 256 levels, from a `curv` or `para` tag."""
+    """The linear intensity of each of a channel's 256 levels, from a `curv` or `para` tag."""
     kind, _, size, *rest = tf.unstack(_numbers(words, offset, 10))
     g, a, b, c, d, e, f = tf.unstack(tf.cast(rest, tf.float32) / _FIXED_ONE)
     form = size // _FIXED_ONE

@@ -1,4 +1,4 @@
-"""Keeps, in models/NAME, how the model's images were read: their bands, black and white."""
+"""Records in models/NAME which bands of its images were read, and their black and white levels."""
 
 import math
 from collections.abc import Sequence
@@ -42,7 +42,10 @@ def trained_grey_ranges(model: Any) -> GreyRanges:
 def how_to_read(
     path: str, trained: GreyRanges, config: PixelConfig
 ) -> tuple[FileFacts, GreyRanges]:
-    """One file's header, and its bands and range for a model. Raises BrokenImage if unclear."""
+    """One file's header, and its bands and range for a model.
+
+    Raises BrokenImage if it is unclear which of the file's values is white.
+    """
     bands = config.bands or trained.get(BANDS, ())
     facts = read_facts(path, bands)
     if not facts.deep:

@@ -1,11 +1,10 @@
-"""The `predict` verb: labels for image files, from a model of any form."""
+"""The `predict` verb: labels for images, from a model of any form."""
 
 import csv
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -22,13 +21,15 @@ from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.config.settings import BACKBONE_IMAGE_SIZE
 from shortcut_core.data.images import reading
 from shortcut_core.data.images.decoding import common_size
-from shortcut_core.data.images.reading import BrokenImage, FileFacts
-from shortcut_core.data.paths.walking import files_below, may_be_image
+from shortcut_core.data.images.reading import BrokenImage, to_pillow
 from shortcut_core.models.loaders.model_paths import beside_export
 from shortcut_core.models.predictor import Predictor
+from shortcut_core.models.threshold import Threshold, decide
 from shortcut_core.report.cells import as_text
+from shortcut_core.runs.given_images import GivenImage, given_images, named_images
 from shortcut_core.runs.model_card import warning_of
 from shortcut_core.runs.model_ranges import how_to_read, trained_grey_ranges
+from shortcut_core.runs.model_threshold import threshold_of, threshold_sentence
 from shortcut_core.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
@@ -38,11 +39,11 @@ Shape = tuple[int, int, int]
 
 _BATCH = 64
 _PROBE_IMAGES = 4
-_SHAPES_KEPT = 128  # No fewer than a batch can hold.
+_SHAPES_KEPT = 128  # At least as many as one batch can have.
 
 
-def _as_in(kind: type[Config], name: str) -> Any:
-    """A setting that is declared as another configuration's is."""
+def _copied_setting(kind: type[Config], name: str) -> Any:
+    """A setting with the same default, help and limits as in another configuration."""
     [declared] = (found for found in fields(kind) if found.name == name)
     return field(default=declared.default, metadata=declared.metadata)
 
@@ -55,27 +56,36 @@ class PredictConfig(PixelConfig, UserModelConfig, RuntimeConfig):
     mark_unfamiliar: bool = setting(
         False, "For predict: adds a column that marks images unlike any in training."
     )
-    image_size: int | None = _as_in(DataConfig, "image_size")
+    image_size: int | None = _copied_setting(DataConfig, "image_size")
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """A file's likeliest classes, the likeliest first. One that cannot be read has a `problem`."""
+    """The model's answer for one image.
+
+    Attributes:
+      path: The image's file, or "images[3]" for an image that was given as an array.
+      labels: The class that the model gives it, and then with `top` the likeliest other classes.
+        The first is the likeliest class, unless the model has a threshold from --recall.
+      probabilities: The probability of each of `labels`.
+      problem: Why the file could not be read, in which case there are no labels.
+      unfamiliar: With `mark_unfamiliar`, whether the image is unlike any in training.
+    """
 
     path: str
     labels: tuple[str, ...] = ()
     probabilities: tuple[float, ...] = ()
     problem: str | None = None
-    unfamiliar: bool | None = None  # With --mark_unfamiliar.
+    unfamiliar: bool | None = None
 
 
-def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterator[Prediction]:
-    """A prediction for each file, and for each image below each folder.
+def predict_files(model: Any, images: Any, settings: Config) -> Iterator[Prediction]:
+    """A prediction for each image, in order. A folder stands for all the images below it.
 
-    `model` is a path, a Keras model or a function of images. A file's answer never depends on
-    the other files.
+    `model` is a path, a Keras model or a function of images, and `images` is anything that
+    `given_images` takes. An image's answer never depends on the other images.
     """
-    config = PredictConfig.of(settings)
+    config, given = PredictConfig.of(settings), given_images(images, {})
     trained = trained_grey_ranges(model)
     if warning := warning_of(model):
         say(f"The card of this model says: {warning}")
@@ -91,6 +101,12 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
     devices = open_devices(config)
     loaded = load_user_model(model, devices, config.image_size)
     classes: Sequence[str] = config.classes
+
+    @functools.cache
+    def threshold_for(names: tuple[str, ...]) -> Threshold | None:
+        if found := threshold_of(model, loaded, names):
+            say(threshold_sentence(found))
+        return found
 
     @functools.lru_cache(_SHAPES_KEPT)
     def open_at(shape: Shape) -> Predictor:
@@ -111,43 +127,52 @@ def predict_files(model: Any, paths: Sequence[str], settings: Config) -> Iterato
                 problems.append(problem)
         raise problems[0]
 
-    def read(path: str) -> np.ndarray:
-        facts, ranges = how_to_read(path, trained, config)
-        shape = first_accepted(_shapes_for(facts, loaded.shape, config.image_size))
-        if crop := loaded.described.crop:
-            return crop.apply(reading.read_original(path, ranges), shape)
-        return reading.read_image(path, shape, ranges)
+    def read(image: GivenImage) -> np.ndarray:
+        crop = loaded.described.crop
+        if not isinstance(image, str):
+            shape = first_accepted(_shapes_for(image.shape, loaded.shape, config.image_size))
+            return crop.apply(image, shape) if crop else reading.fit(to_pillow(image), shape)
+        facts, ranges = how_to_read(image, trained, config)
+        own = (facts.height, facts.width, facts.channels)
+        shape = first_accepted(_shapes_for(own, loaded.shape, config.image_size))
+        if crop:
+            return crop.apply(reading.read_original(image, ranges), shape)
+        return reading.read_image(image, shape, ranges)
 
-    paths = [file for given in paths for file in _images_at(given)]
-    for part in slices(len(paths), _BATCH):
-        yield from _predict_batch(paths[part], read, open_at, config.top, familiar)
+    def predict(names: Sequence[str], pixels: np.ndarray) -> Iterator[Prediction]:
+        predictor = open_at(pixels.shape[1:])
+        probabilities = predictor.probabilities(pixels)
+        answers = decide(probabilities, predictor.classes, threshold_for(predictor.classes))
+        marks = _marks(familiar, predictor, pixels) if familiar else [None] * len(pixels)
+        for name, row, answer, mark in zip(names, probabilities, answers, marks, strict=True):
+            others = [output for output in np.argsort(-row, kind="stable") if output != answer]
+            outputs = [answer, *others][: config.top]
+            labels = tuple(predictor.classes[output] for output in outputs)
+            yield Prediction(name, labels, tuple(row[outputs].tolist()), None, mark)
+
+    named = list(named_images(given))
+    for part in slices(len(named), _BATCH):
+        yield from _predict_batch(named[part], read, predict)
 
 
 def _predict_batch(
-    paths: Sequence[str],
-    read: Callable[[str], np.ndarray],
-    open_at: Callable[[Shape], Predictor],
-    top: int,
-    familiar: "Familiar | None",
+    named: Sequence[tuple[str, GivenImage]],
+    read: Callable[[GivenImage], np.ndarray],
+    predict: Callable[[Sequence[str], np.ndarray], Iterator[Prediction]],
 ) -> list[Prediction]:
-    """The files' predictions, in order. Images of one shape go through the model together."""
+    """The images' predictions, in order. Images of one shape go through the model together."""
     found: dict[str, Prediction] = {}
     by_shape: dict[Any, dict[str, np.ndarray]] = defaultdict(dict)
-    for path in paths:
+    for name, image in named:
         try:
             with reading.quiet_decoders():
-                image = read(path)
-            by_shape[image.shape][path] = image
+                pixels = read(image)
+            by_shape[pixels.shape][name] = pixels
         except BrokenImage as problem:
-            found[path] = Prediction(path, problem=str(problem))
-    for shape, images in by_shape.items():
-        predictor, pixels = open_at(shape), np.stack(list(images.values()))
-        marks = _marks(familiar, predictor, pixels) if familiar else [None] * len(pixels)
-        for path, row, mark in zip(images, predictor.probabilities(pixels), marks, strict=True):
-            likeliest = np.argsort(-row, kind="stable")[:top]
-            labels = tuple(predictor.classes[output] for output in likeliest)
-            found[path] = Prediction(path, labels, tuple(row[likeliest].tolist()), None, mark)
-    return [found[path] for path in paths]
+            found[name] = Prediction(name, problem=str(problem))
+    for images in by_shape.values():
+        found |= {one.path: one for one in predict(list(images), np.stack(list(images.values())))}
+    return [found[name] for name, _ in named]
 
 
 def _marks(familiar: "Familiar", predictor: Predictor, pixels: np.ndarray) -> list[bool | None]:
@@ -158,33 +183,25 @@ def _marks(familiar: "Familiar", predictor: Predictor, pixels: np.ndarray) -> li
 
 
 def _shapes_for(
-    facts: FileFacts, declared: Sequence[int | None], image_size: int | None
+    own: Sequence[int], declared: Sequence[int | None], image_size: int | None
 ) -> tuple[Shape, ...]:
-    """The shapes to offer a file in, the best first. What the model leaves open, the file sets.
+    """The shapes to try for an image of the shape `own`, the best first.
 
-    A function declares no shape and may still need one, so the usual shapes follow the file's own.
+    The image sets any axis that the model leaves open. A function declares no shape and may still
+    need one, so the usual shapes are tried next.
     """
     height, width, channels = declared
     if height and width:
         sizes = [(height, width)]
     else:
-        own = common_size({(facts.height, facts.width)}, image_size, BACKBONE_IMAGE_SIZE)
-        sizes = [own, common_size(set(), image_size, BACKBONE_IMAGE_SIZE)]
-    depths = [channels] if channels else [facts.channels, 3, 1]
+        kept = common_size({(own[0], own[1])}, image_size, BACKBONE_IMAGE_SIZE)
+        sizes = [kept, common_size(set(), image_size, BACKBONE_IMAGE_SIZE)]
+    depths = [channels] if channels else [own[2], 3, 1]
     return tuple(dict.fromkeys((*size, depth) for size in sizes for depth in depths))
 
 
-def _images_at(path: str) -> list[str]:
-    if not Path(path).is_dir():
-        return [path]
-    if images := list(filter(may_be_image, files_below(Path(path)))):
-        return images
-    say(f"{path} holds no images.")
-    return []
-
-
 def write_predictions(predictions: Iterator[Prediction], out: TextIO) -> None:
-    """Writes a CSV row for each readable image. Any that is not makes it fail, at the end."""
+    """Writes a CSV row for each readable image, and then raises UserError if any was unreadable."""
     table, written, failures = csv.writer(out, lineterminator="\n"), 0, 0
     for prediction in predictions:
         if prediction.problem:

@@ -1,4 +1,4 @@
-"""What `data/images` does to an image before training, in operations that a SavedModel holds."""
+"""Decodes and resizes images inside a SavedModel, exactly as `data/images` does for training."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,20 +11,14 @@ from shortcut_core.models.crops import Crop
 from shortcut_core.runs.color_profiles import in_srgb
 
 _GREY_WEIGHTS = (0.299, 0.587, 0.114)  # Pillow's.
-_FILTERS = (
-    "nearest",
-    "lanczos3",
-    "bilinear",
-    "bicubic",
-    "area",
-    "bilinear",
-)  # By Pillow's numbers.
+# TensorFlow's nearest match to each of Pillow's resampling filters, by Pillow's numbers.
+_FILTERS = ("nearest", "lanczos3", "bilinear", "bicubic", "area", "bilinear")
 _HEADER_BYTES = 1 << 16
 _JPEG_RATIOS = (1, 2, 4, 8)
 _PNG_DEPTH_AT = 24
 _BMP_COMPRESSION_AT = 30
 _UNKNOWN_RANGE = (
-    "There is no telling which value is white in a 16-bit PNG. "
+    "It is unclear which value is white in this 16-bit PNG. "
     "Convert it to 8 bits, or use `predict` with --white_level."
 )
 # EXIF's entry for the orientation, up to its value, in each byte order.
@@ -61,7 +55,7 @@ def _resized(images: tf.Tensor, shape: Sequence[int], crop: Crop | None) -> tf.T
 
 
 def _as_pillow_resizes(flat: tf.Tensor, size: Sequence[int] | tf.Tensor, method: str) -> tf.Tensor:
-    """Across and then down, with rounding after each."""
+    """Resizes the width and then the height, and rounds after each step, as Pillow does."""
     for step in ((tf.shape(flat)[1], size[1]), (size[0], size[1])):
         flat = tf.floor(tf.image.resize(flat, step, method, antialias=True) + 0.5)
         flat = tf.clip_by_value(flat, 0, 255)
@@ -93,7 +87,7 @@ def read_images(
 ) -> tf.Tensor:
     """Decodes the bytes of JPEG, PNG, GIF, BMP or WebP files [B], upright, to [B, *shape].
 
-    `trained_range` is the black and the white of the 16-bit files in training, if it had any.
+    `trained_range` is the black level and the white level of the 16-bit training files, if any.
     """
     least_side = None if crop else least_jpeg_side(shape)
 
