@@ -1,5 +1,9 @@
-"""How a model does on held-out images, and the sets of similar images on which it fails most."""
+"""How a model does on held-out images, and the sets of similar images on which it fails most.
 
+`audit --model` and `evaluate` both score a model with `examine`.
+"""
+
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +21,8 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.pixels import measure_each, resized
 from shortcut_core.data.splits.subjects import is_private_column
 from shortcut_core.encoders.phrasebook import Phrasebook
+from shortcut_core.evaluation.accuracy import score
+from shortcut_core.evaluation.groups import has_few_values
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.report.wording import percent, shown
 
@@ -27,10 +33,10 @@ NO_UNSEEN_IMAGES = (
 _SLICE_IMAGES = 20  # On average.
 _MOST_SLICES = 10  # Of one class.
 _SMALLEST_SLICE = 5
-_MOST_VALUES = 20
+_MOST_CLUSTERED = 4000  # Images of one class. Clustering takes memory in the square of this.
 _REPORTED = 4
 _SHOWN = 8
-_NAMING_LEAD = 0.35
+_NAMING_MARGIN = 0.35  # How much commoner a phrase must be in a cluster, to describe it.
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Slice:
 
     label: str
     attribute: str | None  # Such as "site=north".
-    phrase: str | None  # That all or most of them have.
+    phrase: str | None  # A phrase that describes all or most of the images.
     images: int
     errors: int
     interval: tuple[float, float]  # Of the error rate.
@@ -50,7 +56,7 @@ class Slice:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A model's answers on a sample of a split that the user kept apart."""
+    """A model's answers on labelled images that it was not trained on."""
 
     name: str
     split: Split
@@ -111,19 +117,20 @@ class _Subset:
 def _subsets(
     split: Split, embedding: np.ndarray, phrases: Mapping[str, np.ndarray]
 ) -> list[_Subset]:
-    """Positions of one class that go together. They are formed without the model's answers."""
+    """Sets of similar images within each class, formed without the model's answers."""
     subsets = []
     for label in np.unique(split.labels):
         members = np.flatnonzero(split.labels == label)
-        count = min(_MOST_SLICES, len(members) // _SLICE_IMAGES)
-        clusters = np.zeros(len(members), int)
+        some = members[:: math.ceil(len(members) / _MOST_CLUSTERED)]
+        count = min(_MOST_SLICES, len(some) // _SLICE_IMAGES)
+        clusters = np.zeros(len(some), int)
         if count > 1:
-            clusters = AgglomerativeClustering(count).fit_predict(embedding[members])
-        subsets += [_Subset(members[clusters == cluster]) for cluster in np.unique(clusters)]
+            clusters = AgglomerativeClustering(count).fit_predict(embedding[some])
+        subsets += [_Subset(some[clusters == cluster]) for cluster in np.unique(clusters)]
         subsets += [_Subset(members[has[members]], phrase=text) for text, has in phrases.items()]
         for name, column in split.attributes.items():
-            values = np.unique(column)
-            if 2 <= len(values) <= _MOST_VALUES and not is_private_column(name):
+            if has_few_values(column) and not is_private_column(name):
+                values = np.unique(column)
                 subsets += [_Subset(members[column[members] == v], f"{name}={v}") for v in values]
     return [subset for subset in subsets if len(subset.members) >= _SMALLEST_SLICE]
 
@@ -132,13 +139,13 @@ def _naming_phrase(
     members: np.ndarray, rest: np.ndarray, phrases: Mapping[str, np.ndarray]
 ) -> str | None:
     """The phrase that most of a cluster has, and that sets it furthest apart from the `rest`."""
-    leads = {
+    margins = {
         text: has[members].mean() - (has[rest].mean() if len(rest) else 0)
         for text, has in phrases.items()
         if has[members].mean() > 0.5
     }
-    best = max(leads, key=leads.__getitem__, default=None)
-    return best if best and leads[best] >= _NAMING_LEAD else None
+    best = max(margins, key=margins.__getitem__, default=None)
+    return best if best and margins[best] >= _NAMING_MARGIN else None
 
 
 def failing_slices(
@@ -148,9 +155,10 @@ def failing_slices(
     classes: tuple[str, ...],
     phrases: Mapping[str, np.ndarray],
 ) -> tuple[Slice, ...]:
-    """The slices with more errors than the whole, by the lower end of their error rates.
+    """The slices whose error rate is above the overall one, the most surely bad first.
 
-    `phrases` says whether each image has each. A slice that mostly repeats a worse one is left out.
+    `phrases` marks the images that each phrase describes. A slice that mostly overlaps worse ones
+    is left out.
     """
     wrong, subsets, found = answers != split.labels, _subsets(split, embedding, phrases), []
     for subset in subsets:
@@ -186,12 +194,42 @@ def failing_slices(
             shown=members[np.argsort(~wrong[members], kind="stable")[:_SHOWN]],
         )
         found.append((failing, members))
-    kept, told = [], np.zeros(len(split), bool)
+    kept, is_covered = [], np.zeros(len(split), bool)
     for failing, members in sorted(found, key=lambda pair: -pair[0].interval[0]):
-        if failing.attribute or told[members].mean() <= 0.5:
+        if failing.attribute or is_covered[members].mean() <= 0.5:
             kept.append(failing)
-            told[members] = True
+            is_covered[members] = True
     return tuple(kept[:_REPORTED])
+
+
+def examine(
+    name: str,
+    split: Split,
+    classes: tuple[str, ...],
+    scores: np.ndarray,
+    answers: np.ndarray,
+    features: np.ndarray | None,
+    phrases: Mapping[str, np.ndarray] | None = None,
+) -> HeldOut:
+    """Scores a model's answers, and looks for slices that fail.
+
+    Args:
+      name: What reports call the images, such as "test".
+      split: The images, each with a name.
+      classes: The names of the labels.
+      scores: The model's probabilities, [N, classes].
+      answers: The classes that it gives, [N].
+      features: [N, D], by which images are judged similar. Without them, thumbnails serve.
+      phrases: As for `failing_slices`.
+    """
+    if features is None:
+        embedding = measure_each(split.images, lambda image: resized(image, 6, 6).ravel().tolist())
+    else:
+        embedding = features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-6)
+    by_class = score(scores, split.labels, classes, answers=answers).class_recall
+    recalls = {label: recall for label, recall in by_class.items() if recall is not None}
+    slices = failing_slices(split, answers, embedding, classes, phrases or {})
+    return HeldOut(name, split, scores, recalls, slices)
 
 
 def score_held_out(
@@ -203,24 +241,14 @@ def score_held_out(
     seed: int,
     words: Phrasebook | None = None,
 ) -> HeldOut:
-    """Scores about `images` images of the split `name`, and looks for slices that fail."""
+    """Examines a model on a sample of about `images` images of the split `name`."""
     whole = with_names(dataset.splits[name], name)
     split = whole.take(sample_by_class(whole.labels, np.arange(len(whole)), images, seed))
     scores = probabilities(predictor, split.images, dataset.classes)
-    answers = scores.argmax(1)
-    if features is None:
-        embedding = measure_each(split.images, lambda image: resized(image, 6, 6).ravel().tolist())
-    else:
-        embedding = features.pooled(split.images)
-        embedding = embedding / (np.linalg.norm(embedding, axis=1, keepdims=True) + 1e-6)
-    recalls = {
-        dataset.classes[label]: float(np.mean(answers[split.labels == label] == label))
-        for label in np.unique(split.labels)
-    }
+    pooled = None if features is None else features.pooled(split.images)
     phrases = {}
     if words is not None:
         values = words.probabilities(split.images) * words.apply_to(split.images)
         columns = zip(words.phrases, values.T, strict=True)
         phrases = {phrase.text: column > HAS_PHRASE for phrase, column in columns}
-    slices = failing_slices(split, answers, embedding, dataset.classes, phrases)
-    return HeldOut(name, split, scores, recalls, slices)
+    return examine(name, split, dataset.classes, scores, scores.argmax(1), pooled, phrases)

@@ -12,16 +12,16 @@ from shortcut_core.evaluation.intervals import clustered_interval
 
 @dataclass(frozen=True)
 class Scores:
-    """The fields are keys of results.json."""
+    """A classifier's figures on some labelled images. The fields are keys of results.json."""
 
     accuracy: float
-    accuracy_interval: Sequence[float]  # For the chance in which sources were scored.
+    accuracy_interval: Sequence[float]  # 95%, counting independent sources and not images.
     balanced_accuracy: float  # The mean recall of the classes that have images.
     worst_class_accuracy: float
     calibration_error: float
     class_recall: Mapping[str, float | None]  # None for a class with no image.
-    class_specificity: Mapping[str, float | None]  # The share of the others that it turns away.
-    class_auc: Mapping[str, float | None]  # Of its probability, against all other classes.
+    class_specificity: Mapping[str, float | None]  # The true negative rate of each class.
+    class_auc: Mapping[str, float | None]  # Each class against all the others.
     confusion: Sequence[Sequence[int]]  # Rows are labels, and columns are answers.
 
 
@@ -40,13 +40,15 @@ def score(
     labels: np.ndarray,
     classes: Sequence[str],
     sources: np.ndarray | None = None,
+    answers: np.ndarray | None = None,
 ) -> Scores:
     """Scores probabilities [N, classes] against labels [N].
 
     `sources` is `Split.sources`. Without it, each image counts as independent of the others.
+    `answers` [N] are the classes that the model gives, if those are not always the likeliest.
     """
-    answers, every = probabilities.argmax(1), np.arange(len(classes))
-    right = answers == labels
+    answers = probabilities.argmax(1) if answers is None else answers
+    right, every = answers == labels, np.arange(len(classes))
     recalls = metrics.recall_score(
         labels, answers, labels=every, average=None, zero_division=np.nan
     )
@@ -71,3 +73,9 @@ def score(
         },
         confusion=metrics.confusion_matrix(labels, answers, labels=every).tolist(),
     )
+
+
+def mistakes(probabilities: np.ndarray, labels: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """The positions of the wrong `answers`, starting with the lowest probability of the label."""
+    wrong = np.flatnonzero(answers != labels)
+    return wrong[np.argsort(probabilities[wrong, labels[wrong]], kind="stable")]

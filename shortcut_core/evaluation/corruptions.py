@@ -26,7 +26,7 @@ def corruption_errors(predictor: Predictor, benchmark: Benchmark, title: str) ->
 
 
 def _ratio(model: float, baseline: float) -> float | None:
-    """In percent. Undefined, not infinite, where the baseline has nothing to compare with."""
+    """The model's error as a percentage of the baseline's, or None if the baseline's is 0."""
     return 100 * model / baseline if baseline > 1e-9 else None
 
 
@@ -38,8 +38,8 @@ def _defined_mean(values: Mapping[str, float | None]) -> float | None:
 def corruption_metrics(model: Mapping[str, Any], baseline: Mapping[str, Any]) -> dict[str, Any]:
     """Compares two results of `corruption_errors`.
 
-    A corruption's CE is the model's error over the baseline's. Its relative CE is the same for
-    the rise over clean error.
+    A corruption's error (CE) is the model's error divided by the baseline's. The relative CE is
+    the same ratio for the rise from each model's error on clean images.
     """
     ours, theirs = (
         {n: float(np.mean(e)) for n, e in m["errors"].items()} for m in (model, baseline)

@@ -15,7 +15,7 @@ from shortcut_core.evaluation.intervals import clustered_interval
 
 MAX_GROUP_VALUES = 20
 MAX_INTERSECTED = 4
-"""With more attributes than this, each makes groups on its own only."""
+"""With more attributes than this, their combinations make no groups."""
 
 
 def attribute_named(name: str, split: Split, flag: str) -> str:
@@ -27,6 +27,11 @@ def attribute_named(name: str, split: Split, flag: str) -> str:
     return known[column_key(name)]
 
 
+def has_few_values(column: np.ndarray) -> bool:
+    """Whether an attribute makes groups when the user has chosen none."""
+    return 2 <= len(np.unique(column)) <= MAX_GROUP_VALUES
+
+
 def group_attributes(
     dataset: Dataset, chosen: Sequence[str], evaluate_on: str = "test"
 ) -> list[str]:
@@ -36,7 +41,7 @@ def group_attributes(
         return [attribute_named(name, scored, "groups") for name in chosen]
     held_out = Split.joined([dataset.splits["validation"], dataset.splits["test"]])
     values = {**scored.attributes, **held_out.attributes}
-    return [name for name in values if 2 <= len(np.unique(values[name])) <= MAX_GROUP_VALUES]
+    return [name for name in values if has_few_values(values[name])]
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,13 @@ class Group:
 
     @property
     def name(self) -> str:
-        """For a reader."""
+        """The class, the attributes' values and the size, as reports show them."""
         values = ", ".join(f"{name}={value}" for name, value in self.attributes.items())
         return f"{self.label}, {values} (n={len(self.members)})"
 
 
 def find_groups(split: Split, attributes: Sequence[str], classes: Sequence[str]) -> list[Group]:
-    """The groups of each attribute, then those of their intersections. A blank value has none."""
+    """The groups of each attribute, then of their combinations. Blank values make no group."""
     attributes = [name for name in attributes if name in split.attributes]
     most = len(attributes) if len(attributes) <= MAX_INTERSECTED else 1
     groups = []
@@ -82,7 +87,7 @@ def group_metrics(
 ) -> dict[str, Any]:
     """Accuracy in each group, and the worst of those with at least `min_size` images.
 
-    The result is empty if the split has no groups. The worst is None if all are too small.
+    The result is empty if the split has no groups. The worst group is None if all are too small.
     """
     records: dict[str, dict[str, Any]] = {}
     for group in find_groups(split, attributes, classes):

@@ -17,7 +17,12 @@ def split_metrics(
     classes: Sequence[str],
     groups: Sequence[str],
     min_group_size: int,
+    answers: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """Scores overall, by class and by group, under their keys in results.json."""
-    by_group = group_metrics(probabilities.argmax(1), split, groups, classes, min_group_size)
-    return asdict(score(probabilities, split.labels, classes, split.sources)) | by_group
+    """Scores overall, by class and by group, under their keys in results.json.
+
+    `answers` are the classes that the model gives, if those are not always the likeliest.
+    """
+    answers = probabilities.argmax(1) if answers is None else answers
+    by_group = group_metrics(answers, split, groups, classes, min_group_size)
+    return asdict(score(probabilities, split.labels, classes, split.sources, answers)) | by_group
