@@ -7,7 +7,6 @@ import numpy as np
 from diffdiv_tf.blind_spots import of_members
 from diffdiv_tf.fidelity import choose_fidelity, counterfactuals, trained_sampler
 from diffdiv_tf.settings import DiffDivConfig
-from diffdiv_tf.splices import painted_views, spliced_views
 from diffdiv_tf.training import Unlabelled, train_ensemble
 from diffdiv_tf.wcst import cues_of
 from shortcut_core.methods.fitted import Fitted
@@ -42,13 +41,3 @@ def fit_blind(trial: Trial) -> Fitted:
     config = trial.config(DiffDivConfig)
     blind_spots = of_members(config.blind_spots, config.members)
     return train_ensemble(trial, "blind", blind_spots=blind_spots).fitted()
-
-
-def fit_diffusion_plus(trial: Trial) -> Fitted:
-    """Each member learns from images that a diffusion model has repainted as a random class."""
-    return train_ensemble(trial, "diffusion_plus", views=trial.shared(painted_views)).fitted()
-
-
-def fit_splice(trial: Trial) -> Fitted:
-    """The same parts of the same images, completed from other images, with no diffusion."""
-    return train_ensemble(trial, "splice", views=spliced_views(trial)).fitted()

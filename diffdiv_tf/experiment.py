@@ -12,7 +12,6 @@ from diffdiv_tf.oracle import Oracle
 from diffdiv_tf.registry import CONDITIONS, SELECTED
 from diffdiv_tf.report import build_report
 from diffdiv_tf.settings import DiffDivSettings
-from diffdiv_tf.splices import kept_by_members
 from diffdiv_tf.wcst import CueSplits, Probe, cues_of, split_by_cues
 from shortcut_core.base.errors import UserError
 from shortcut_core.methods.fitted import Fitted
@@ -81,10 +80,6 @@ class DiffDivExperiment(Experiment):
             described |= self._describe_fidelities(trial)
         if "blind" in self._conditions:
             described["blind_spots"] = of_members(self.settings.blind_spots, self.settings.members)
-        if "splice" in self._conditions:
-            described["kept"] = list(map(str, kept_by_members(self.settings.members)))
-        if first and "diffusion_plus" in self._conditions:
-            self._pictures["repainted"] = pictures.repainted_picture(trial)
         if first:
             logits = scoring.outputs_of(trial, selection.source).scored
             self._pictures["split"] = pictures.split_picture(trial, selection.source, logits)

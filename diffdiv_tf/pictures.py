@@ -7,7 +7,6 @@ from diffdiv_tf.evaluation import disagreement_rate
 from diffdiv_tf.fidelity import held_out_samples
 from diffdiv_tf.scoring import scored_split
 from diffdiv_tf.settings import DiffDivConfig
-from diffdiv_tf.splices import hosts_of, kept_by_members, painted_views
 from shortcut_core.data.splits.carving import sample
 from shortcut_core.methods.trial import Trial
 from shortcut_core.report.page import Sheet
@@ -28,15 +27,6 @@ def samples_picture(trial: Trial, sampler: Sampler, chosen: int) -> Sheet:
         "Real images, and the diffusion model's first samples at each fidelity, none left out."
     )
     return image_grid(caption, rows)
-
-
-def repainted_picture(trial: Trial) -> Sheet:
-    """Training images above what each kind of member of `diffusion_plus` is shown of them."""
-    views = trial.shared(painted_views).images[:EXAMPLES]
-    rows = {"real, training": hosts_of(trial).images[: len(views)]}
-    for member, kept in enumerate(kept_by_members(views.shape[1])):
-        rows[str(kept)] = views[:, member]
-    return image_grid("The first training images, and what members learn their classes from.", rows)
 
 
 def split_picture(trial: Trial, condition: str, logits: np.ndarray) -> Sheet:

@@ -22,10 +22,6 @@ DIFFUSION = _condition(
     "diffusion", "An ensemble that disagrees on a diffusion model's samples (DiffDiv)."
 )
 BLIND = _condition("blind", "Ours: an ensemble whose members each have blind spots of their own.")
-SPLICE = _condition("splice", "Ours: the control of diffusion_plus, with no diffusion model.")
-DIFFUSION_PLUS = _condition(
-    "diffusion_plus", "Ours: an ensemble that learns from images repainted as other classes."
-)
 SELECTED = Method(
     "selected",
     "The members worth keeping, from the last condition.",
@@ -46,8 +42,6 @@ DIFFDIV_HEADS = Repair(
     workloads=lambda *_: [],
 )
 
-CONDITIONS = {
-    method.name: method for method in (BASELINE, OOD, DIFFUSION, BLIND, SPLICE, DIFFUSION_PLUS)
-}
-METHODS = {method.name: method for method in (DIFFUSION, BLIND, DIFFUSION_PLUS)}
+CONDITIONS = {method.name: method for method in (BASELINE, OOD, DIFFUSION, BLIND)}
+METHODS = {method.name: method for method in (DIFFUSION, BLIND)}
 """Those that need no cues, which `shortcut train` offers too."""

@@ -24,8 +24,6 @@ _TRAINING = {
     "ood": "to disagree on real off-diagonal images",
     "diffusion": "to disagree on the diffusion model's samples",
     "blind": "each with blind spots of its own",
-    "splice": "on splices of two images",
-    "diffusion_plus": "on images that were repainted as other classes",
 }
 
 
@@ -66,14 +64,10 @@ def finding(results: Results) -> str:
             change = f"{model['averted_share']:.0%} clearly follow another cue, and {change}"
     else:
         change = f"they disagree on {model['disagreement']:.1%}"
-    sentence = (
+    return (
         f"{opening}; after training {_TRAINING[condition]}, {change}, at a mean "
         f"validation accuracy of {model['validation_accuracy']:.1%}."
     )
-    if shortcut and condition == "diffusion_plus":
-        control = models["splice"]["best_cue_accuracy"][cue]
-        sentence += f" Its control, with no diffusion, reaches {control:.0%}."
-    return sentence
 
 
 def _table(results: Results, caption: str, columns: Mapping[str, Sequence[str]]) -> Table:
@@ -195,15 +189,16 @@ def _fidelity_section(first: Results, unit: str, picture: Sheet) -> Section:
     return Section("Counterfactuals", blocks)
 
 
-def _member_table(first: Results, condition: str, key: str, caption: str, column: str) -> Table:
-    profile = first.get("cue_profiles", {}).get(condition, {})
+def _blind_spot_table(first: Results) -> Table:
+    profile = first.get("cue_profiles", {}).get("blind", {})
     rows = [
         [str(member), aspects, *(f"{100 * scores[member]:.1f}" for scores in profile.values())]
-        for member, aspects in enumerate(first[key])
+        for member, aspects in enumerate(first["blind_spots"])
     ]
+    caption = "What was randomised in each member's training images"
     if profile:
-        caption += ", and its accuracy by cue (%)"
-    return Table(caption, ["member", column, *profile], rows, 2)
+        caption += ", and the member's accuracy on each cue (%)"
+    return Table(caption, ["member", "blind to", *profile], rows, 2)
 
 
 def trade_off_picture(runs: Mapping[str, Results]) -> list[Picture]:
@@ -238,13 +233,7 @@ def build_report(
     if "fidelity" in first:
         sections.insert(1, _fidelity_section(first, settings.fidelity_unit, pictures["samples"]))
     if "blind_spots" in first:
-        caption = "What each member could not rely on"
-        table = _member_table(first, "blind", "blind_spots", caption, "blind to")
-        sections.insert(1, Section("Blind spots", [table]))
-    if "repainted" in pictures:
-        caption = "What stayed of each member's images"
-        table = _member_table(first, "diffusion_plus", "kept", caption, "kept")
-        sections.insert(1, Section("Repainting", [pictures["repainted"], table]))
+        sections.insert(1, Section("Blind spots", [_blind_spot_table(first)]))
     training: list[Block] = [
         f"{settings.members} members; objective {settings.objective}; gamma {settings.weight:g}.",
         *training_curves(results, "cross_entropy", "validation_accuracy"),

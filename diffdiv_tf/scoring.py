@@ -34,8 +34,6 @@ def condition_names(settings: DiffDivSettings, dataset: Dataset) -> list[str]:
     if "ood" in settings.conditions and not has_cues:
         raise UserError("The ood condition needs off-diagonal images. Name attributes with --cues.")
     wanted = settings.conditions or (("ood", "diffusion") if has_cues else ("diffusion",))
-    if "diffusion_plus" in wanted:
-        wanted += ("splice",)  # Its figures mean little without its control.
     return [name for name in CONDITIONS if name == "baseline" or name in wanted]
 
 

@@ -7,7 +7,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import Config, execution, setting
 from shortcut_core.config.settings import RunSettings, Settings
 
-CONDITIONS = ("baseline", "ood", "diffusion", "blind", "splice", "diffusion_plus")
+CONDITIONS = ("baseline", "ood", "diffusion", "blind")
 OBJECTIVES = ("div", "cross", "kl", "l1", "l2")
 ASPECTS = (
     "color",
@@ -56,9 +56,7 @@ class DiffDivConfig(Config):
     gamma_kl: float = setting(0.2, "The default weight of kl.", low=0)
     gamma_l1: float = setting(1.0, "The default weight of l1.", low=0)
     gamma_l2: float = setting(2.0, "The default weight of l2.", low=0)
-    counterfactuals: int = setting(
-        3000, "Images to disagree on, synthetic or real, or to repaint.", low=1
-    )
+    counterfactuals: int = setting(3000, "Images to disagree on, synthetic or real.", low=1)
     blind_spots: tuple[str, ...] = setting(
         BLIND_SPOTS,
         "What each member of the blind condition cannot rely on, in turn. Join several with +. "

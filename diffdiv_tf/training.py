@@ -14,7 +14,7 @@ from diffdiv_tf.blind_spots import scrambled, scrambled_features
 from diffdiv_tf.ensemble import UNLABELLED, Ensemble, EnsembleLearner
 from diffdiv_tf.settings import DiffDivConfig
 from shortcut_core.base.randomness import derive_seed, generator
-from shortcut_core.base.rows import ComputedRows, Rows
+from shortcut_core.base.rows import Rows
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.splits.carving import sample
 from shortcut_core.encoders.features import Encoder
@@ -38,15 +38,6 @@ class Unlabelled:
     """Images to disagree on, and a key that changes when they do."""
 
     images: Rows
-    key: str
-
-
-@dataclass(frozen=True)
-class Views:
-    """Labelled images in place of the training split's, with one version for each member."""
-
-    images: Rows  # uint8 [N, members, H, W, C]
-    labels: np.ndarray
     key: str
 
 
@@ -132,33 +123,6 @@ def _batches(
     return batch_at
 
 
-def _view_of(views: Views, member: int, positions: np.ndarray) -> np.ndarray:
-    return views.images[positions][:, member]
-
-
-def _view_batches(trial: Trial, order: Order, views: Views) -> Callable[[int], Batch]:
-    encoder, augment = trial.network.encoder, trial.config(TrainConfig).augment
-    order, members = Order(len(views.labels), order.batch_size, order.seed), views.images.shape[1]
-    features = None
-    if encoder and not augment:
-        shape = (len(views.labels), *views.images.shape[2:])
-        each = [ComputedRows(shape, partial(_view_of, views, member)) for member in range(members)]
-        features = np.stack([encoder.pooled(images) for images in each], 1)
-
-    def batch_at(step: int) -> Batch:
-        positions, seeds = order.full_batch(step), partial(generator, order.seed, step)
-        if features is not None:
-            return {"images": features[positions], "labels": views.labels[positions]}
-        images = views.images[positions]
-        changed = augmented(images.reshape(-1, *images.shape[2:]), augment, seeds)
-        return {
-            "images": unit_range(changed.reshape(images.shape)),
-            "labels": views.labels[positions],
-        }
-
-    return batch_at
-
-
 def _validator(trial: Trial, ensemble: Ensemble) -> Callable[[], dict[str, float]]:
     """Members' mean accuracy, and for --keep_best a measure of their joint answer."""
     split, keep_best = trial.dataset.splits["validation"], trial.config(TrainConfig).keep_best
@@ -185,7 +149,6 @@ def train_ensemble(
     unlabelled: Unlabelled | None = None,
     brief: bool = False,
     blind_spots: Sequence[str] = (),
-    views: Views | None = None,
 ) -> TrainedEnsemble:
     """All conditions start from the same weights, and take the same number of steps.
 
@@ -200,8 +163,6 @@ def train_ensemble(
     objective = config.objective if unlabelled else None
     inputs = [train.fingerprint(), network.key, order.seed, members, steps, common.stage_key()]
     inputs += [*blind_spots, unlabelled and (unlabelled.key, objective, config.weight)]
-    if views:
-        inputs.append(views.key)
     validation = trial.dataset.splits["validation"]
     if common.keep_best:
         inputs += [validation.fingerprint(), list(trial.groups), trial.settings.min_group_size]
@@ -223,13 +184,9 @@ def train_ensemble(
         learner: Learner = EnsembleLearner(ensemble, objective, config.weight, common, steps)
         if network.encoder and common.augment:
             learner = _OnBackbone(learner, network.encoder)
-        if views:
-            batch_at = _view_batches(trial, order, views)
-        else:
-            batch_at = _batches(trial, order, unlabelled, blind_spots)
         return Training(
             learner=learner,
-            batch_at=batch_at,
+            batch_at=_batches(trial, order, unlabelled, blind_spots),
             steps=steps,
             period=steps if brief else math.ceil(steps / _CURVE_POINTS),
             result=ensemble.variables,

@@ -2,14 +2,9 @@
 
 from functools import partial
 
-import numpy as np
-
-from diffdiv_tf import repainting
 from diffdiv_tf.diffusion import diffusion_shape
 from diffdiv_tf.members import fitting_members
-from diffdiv_tf.painter import build_painter
 from diffdiv_tf.settings import DiffDivConfig
-from diffdiv_tf.splices import kept_by_members
 from diffdiv_tf.unet import build_unet
 from shortcut_core.config.fields import Config
 from shortcut_core.config.training import TrainConfig
@@ -49,7 +44,6 @@ def _ensemble(
 
 baseline = partial(_ensemble, "baseline ensemble", 1)
 blind = partial(_ensemble, "blind", 1)
-splice = partial(_ensemble, "splice", 1)
 ood = partial(_ensemble, "ood", 2)
 
 
@@ -69,16 +63,3 @@ def diffusion(settings: Config, dataset: Dataset, network: Network) -> list[Work
         brief = (trials + 1) * config.trial_steps * config.trial_members if trials else 0
         found += [ensemble, Workload("trials", ensemble.build, ensemble.batch_size, brief)]
     return found
-
-
-def diffusion_plus(settings: Config, dataset: Dataset, network: Network) -> list[Workload]:
-    """Each painter's training and painting, and the ensemble."""
-    config, batch = DiffDivConfig.of(settings), repainting.BATCH_SIZE
-    steps: float = repainting.painter_steps(TrainConfig.of(settings), len(dataset.splits["train"]))
-    steps += FORWARD_PASS * config.counterfactuals * repainting.SOLVER_STEPS / batch
-    shape = diffusion_shape(dataset.image_shape, config)
-    build = partial(build_painter, shape, len(dataset.classes), 1, np.zeros(shape[2], np.float32))
-    count = len({part.coarseness for part in kept_by_members(config.members)})
-    advice = "Lower --diffusion_size."
-    painters = Workload("painters", build, batch, count * steps, kept_images=batch, advice=advice)
-    return [painters, *_ensemble("diffusion_plus", 1, settings, dataset, network)]

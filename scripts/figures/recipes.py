@@ -6,7 +6,6 @@ from figures.papers import DIVINE_MEASURES
 from figures.tables import metric, results, table
 
 PLANTED = ("border-best", "inside-best", "tint-best", "tint-nudge")
-REPAINTED = {"sprites-plus": ("scale",), "utkface-plus": ("gender",)}
 OTHER_CUES = {
     "sprites-best": ("orientation", "scale", "shape"),
     "utkface-best": ("gender",),
@@ -70,5 +69,4 @@ def blocks() -> dict[str, str]:
         "planted digits": _planted(),
         "ablation": _ablation(),
         "blind": _best_members(OTHER_CUES, ("baseline", "blind")),
-        "repainting": _best_members(REPAINTED, ("baseline", "splice", "diffusion_plus")),
     }
