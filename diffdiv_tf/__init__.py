@@ -1,4 +1,4 @@
-"""DiffDiv: makes an ensemble disagree on a diffusion model's samples, so that members differ."""
+"""DiffDiv: diversifies an ensemble by training it to disagree on a diffusion model's samples."""
 
 from diffdiv_tf.api import select, sweep, train
 from diffdiv_tf.settings import DiffDivSettings

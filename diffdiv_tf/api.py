@@ -44,7 +44,7 @@ def sweep(
 
     Args:
       over: The name of a setting.
-      values: Its values, as a list or separated by commas.
+      values: The values to try, as a list or separated by commas.
       data: As for `train`.
       build_network: As for `train`.
       **settings: As for `train`.
@@ -66,7 +66,8 @@ def select(model: str | Path, data: Any = None, **settings: Any) -> Result:
     Args:
       model: An exported ensemble, RUN/models/NAME.
       data: The examples, in any form that `train` takes, labelled with the model's class names.
-      **settings: `keep`, and `out`, which is RUN/models/chosen by default.
+      **settings: `keep` is the number of members to keep, and `out` is the folder to save them in
+        (default: RUN/models/chosen).
 
     Example:
       diffdiv_tf.select("run/models/diffusion", "examples/", keep=2)

@@ -1,7 +1,8 @@
-"""The `blind` condition, which is not in the paper: members that cannot all take one shortcut.
+"""The `blind` condition, which is not in the paper: each member gets different augmentations.
 
-A member is blind to an aspect of images when training scrambles it, so that it says nothing of the
-label. Each member has its own blind spots, from a list that is the same for all data.
+A member is "blind" to an aspect of the images, such as colour, when that aspect is randomised in
+its training images and so no longer predicts the label. Members with different blind spots cannot
+all learn the same shortcut. The default list of blind spots is the same for every dataset.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,8 +26,8 @@ from shortcut_core.models.inference import unit_range
 from shortcut_core.training.classifier import Seeds
 
 Scramble = Callable[[np.ndarray, np.random.Generator], np.ndarray]
-"""Changes float images [N, H, W, C] in [0, 1]."""
-_MIXED_TOGETHER = 64
+"""Randomises one aspect of float images [N, H, W, C] in [0, 1]."""
+_SCRAMBLE_BATCH = 64  # Some scrambles take parts from other images of the same batch.
 
 
 def _retextured(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -47,12 +48,15 @@ SCRAMBLES: dict[str, Scramble] = {
 
 
 def of_members(blind_spots: Sequence[str], members: int) -> list[str]:
-    """Deals the entries of --blind_spots out to the members, in turn."""
+    """Each member's entry of --blind_spots. The list repeats if there are more members."""
     return [blind_spots[member % len(blind_spots)] for member in range(members)]
 
 
 def scrambled(images: np.ndarray, blind_spots: Sequence[str], seeds: Seeds) -> np.ndarray:
-    """What each member sees, [N, members, H, W, C]. Its blind spots are names joined by +."""
+    """Each member's version of the images, [N, members, H, W, C].
+
+    `blind_spots` has an entry for each member: one or more aspects joined by +.
+    """
     views = []
     for member, aspects in enumerate(blind_spots):
         view, rng = images, seeds(f"member {member}")
@@ -65,14 +69,15 @@ def scrambled(images: np.ndarray, blind_spots: Sequence[str], seeds: Seeds) -> n
 def scrambled_features(
     encoder: Encoder, images: Rows, blind_spots: Sequence[str], seed: int
 ) -> np.ndarray:
-    """A frozen backbone's features of what each member sees, [N, members, D].
+    """A frozen backbone's features of each member's version of the images, [N, members, D].
 
-    A new scramble at every step would cost a pass of the backbone, so each image gets one.
+    Each image is scrambled once for each blind spot. Scrambling it again at every step would cost a
+    forward pass of the backbone.
     """
     by_spot = {}
     for spot in dict.fromkeys(blind_spots):
         order, found = generator(seed, spot).permutation(images.shape[0]), []
-        for part in bar(slices(len(order), _MIXED_TOGETHER), f"images without {spot}"):
+        for part in bar(slices(len(order), _SCRAMBLE_BATCH), f"features with {spot} randomised"):
             seeds = partial(generator, seed, spot, part.start)
             view = scrambled(unit_range(images[order[part]]), [spot], seeds)[:, 0]
             found.append(encoder.pooled(np.rint(255 * view).astype(np.uint8)))

@@ -32,5 +32,5 @@ COMMAND = cli.Command(
 
 
 def main(words: list[str] | None = None) -> None:
-    """Runs `diffdiv` with these words, or with the process's own."""
+    """Runs `diffdiv` with the given command-line arguments, or by default with `sys.argv`."""
     cli.main(COMMAND, words)

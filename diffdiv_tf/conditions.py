@@ -1,4 +1,4 @@
-"""The conditions: what, if anything, makes an ensemble's members differ."""
+"""The paper's conditions, and ours: the ways of training an ensemble so that members differ."""
 
 import math
 
@@ -14,12 +14,12 @@ from shortcut_core.methods.trial import Trial
 
 
 def fit_baseline(trial: Trial) -> Fitted:
-    """No disagreement is asked for."""
+    """Members are trained on cross-entropy alone."""
     return train_ensemble(trial, "baseline").fitted()
 
 
 def fit_ood(trial: Trial) -> Fitted:
-    """Members disagree on real off-diagonal images."""
+    """Members are trained to disagree on real images whose cues conflict (off-diagonal images)."""
     cues = cues_of(trial.dataset)
     assert cues is not None
     config, trained = trial.config(DiffDivConfig), len(trial.dataset.splits["train"])
@@ -29,7 +29,7 @@ def fit_ood(trial: Trial) -> Fitted:
 
 
 def fit_diffusion(trial: Trial) -> Fitted:
-    """Members disagree on the diffusion model's samples, at the chosen fidelity."""
+    """Members are trained to disagree on the diffusion model's samples, at the chosen fidelity."""
     sampler, choice = trial.shared(trained_sampler), trial.shared(choose_fidelity)
     count = trial.config(DiffDivConfig).counterfactuals
     samples = counterfactuals(trial, sampler, choice.fidelity, count)
@@ -37,7 +37,7 @@ def fit_diffusion(trial: Trial) -> Fitted:
 
 
 def fit_blind(trial: Trial) -> Fitted:
-    """Each member trains on images in which its blind spots are scrambled."""
+    """Each member trains on images in which its blind spots are randomised."""
     config = trial.config(DiffDivConfig)
     blind_spots = of_members(config.blind_spots, config.members)
     return train_ensemble(trial, "blind", blind_spots=blind_spots).fitted()

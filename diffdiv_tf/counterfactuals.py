@@ -23,7 +23,10 @@ _BLOCK = 250
 
 
 class Sampler:
-    """Samples from any snapshot of one diffusion model. A larger set extends a smaller one."""
+    """Draws samples from any snapshot of one diffusion model.
+
+    The first n samples of a seed are the same however many are drawn.
+    """
 
     def __init__(
         self,
@@ -38,14 +41,14 @@ class Sampler:
             self._model = self._build()
         self._solver = settings.solver
         self._draw = image_drawer(self._model, workspace.devices, self._steps, self._solver)
-        self._plan = f"{self._steps}{self._solver}{SOLVER_VERSION}"
+        self._solver_key = f"{self._steps}{self._solver}{SOLVER_VERSION}"
 
     def key(self, fidelity: int, count: int, seed: int) -> str:
-        """Changes when `images` would."""
-        return f"{self.snapshots[fidelity].key}-{self._plan}-{seed}-{count}"
+        """A cache key for the result of `images` with the same arguments."""
+        return f"{self.snapshots[fidelity].key}-{self._solver_key}-{seed}-{count}"
 
     def images(self, fidelity: int, count: int, seed: int) -> Rows:
-        """Equal to what the exported sampler gives for this count and seed."""
+        """uint8 samples. The exported sampler gives the same ones for this count and seed."""
         stage = self.snapshots[fidelity]
 
         def draw(block: slice) -> Iterator[np.ndarray]:
@@ -55,13 +58,15 @@ class Sampler:
 
         return concatenated(
             [
-                stage.rows(f"samples-{self._plan}-{seed}-{b.start}-{b.stop}.npy", partial(draw, b))
+                stage.rows(
+                    f"samples-{self._solver_key}-{seed}-{b.start}-{b.stop}.npy", partial(draw, b)
+                )
                 for b in bar(slices(count, _BLOCK), f"sampling at fidelity {fidelity}")
             ]
         )
 
     def restored(self, fidelity: int) -> keras.Model:
-        """The snapshot's denoiser, outside any strategy."""
+        """The snapshot's denoiser, built outside any distribution strategy."""
         model = self._build()
         load_variables(self.snapshots[fidelity].path(SNAPSHOT), model.weights)
         return model

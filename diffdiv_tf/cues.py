@@ -1,4 +1,4 @@
-"""Cuts attributes into the L balanced classes that WCST-ML needs (section S1.2)."""
+"""Bins each attribute into the L balanced classes that WCST-ML needs (section S1.2)."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,10 +10,10 @@ from shortcut_core.data.named.sprites import CUES as SPRITE_CUES
 from shortcut_core.evaluation.groups import attribute_named
 
 UNUSED = -1
-"""The class of a value that takes no part. A class of L or more may occur off the diagonal only."""
+"""The class of a value whose images are left out. Classes from L upward are off-diagonal only."""
 
 
-def _among(*kept: object) -> Callable[[np.ndarray], np.ndarray]:
+def _class_by_value(*kept: object) -> Callable[[np.ndarray], np.ndarray]:
     return lambda values: np.select([values == value for value in kept], range(len(kept)), UNUSED)
 
 
@@ -23,16 +23,19 @@ PAPER_CUES: Mapping[str, tuple[int, Mapping[str, Callable[[np.ndarray], np.ndarr
         2,
         {
             "age": lambda years: (years < 30).astype(int),
-            "ethnicity": _among("White", "Black"),
-            "gender": _among("male", "female"),
+            "ethnicity": _class_by_value("White", "Black"),
+            "gender": _class_by_value("male", "female"),
         },
     ),
-    "celeba": (2, {"oval_face": _among(0, 1), "pale_skin": _among(0, 1)}),
+    "celeba": (2, {"oval_face": _class_by_value(0, 1), "pale_skin": _class_by_value(0, 1)}),
 }
 
 
 def cut(values: np.ndarray, classes: int) -> np.ndarray:
-    """Numbers get contiguous bins of near-equal count. Text keeps its most frequent values."""
+    """Each value's class. Numbers are cut into contiguous bins of nearly equal count.
+
+    For text, the most frequent values become the classes, and the other values are UNUSED.
+    """
     known = values.astype(str) != ""
     try:
         given = values[known].astype(float)
@@ -54,7 +57,7 @@ def cut(values: np.ndarray, classes: int) -> np.ndarray:
 
 
 def cue_names(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
-    """The cues of --cues, or else the paper's for a named dataset."""
+    """The cues that --cues names, or by default the paper's cues for this dataset, if any."""
     if not chosen:
         return list(PAPER_CUES.get(dataset.name, (0, {}))[1])
     split = dataset.splits["train"]
@@ -69,19 +72,22 @@ def cue_names(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
 def cue_classes(
     dataset: Dataset, pool: Split, names: Sequence[str], classes: int | None
 ) -> tuple[np.ndarray, int]:
-    """Each image's class under each cue, [N, K], and L."""
+    """Each image's class under each of the K cues, [N, K], and the number of classes, L."""
     attributes = {"label": np.array(dataset.classes)[pool.labels], **pool.attributes}
     if missing := [name for name in names if name not in attributes]:
-        raise UserError(f"Only some splits of {dataset.name} have {missing[0]!r}. Give it to all.")
+        raise UserError(
+            f"Only some splits of {dataset.name} have the attribute {missing[0]!r}. "
+            "Add it to every split."
+        )
     paper_classes, paper_rules = PAPER_CUES.get(dataset.name, (0, {}))
     if set(names) <= set(paper_rules) and classes in (None, paper_classes):
         return np.stack([paper_rules[name](attributes[name]) for name in names], 1), paper_classes
-    variety = {name: len(set(attributes[name].astype(str)) - {""}) for name in names}
-    poorest = min(variety, key=lambda name: variety[name])
-    classes = classes or variety[poorest]
-    if not 2 <= classes <= variety[poorest]:
+    value_counts = {name: len(set(attributes[name].astype(str)) - {""}) for name in names}
+    fewest = min(value_counts, key=lambda name: value_counts[name])
+    classes = classes or value_counts[fewest]
+    if not 2 <= classes <= value_counts[fewest]:
         raise UserError(
-            f"The cue {poorest!r} has {variety[poorest]} values and cannot make {max(2, classes)} "
-            "classes. Change --cues or --cue_classes."
+            f"The cue {fewest!r} has {value_counts[fewest]} values and cannot make "
+            f"{max(2, classes)} classes. Change --cues or --cue_classes."
         )
     return np.stack([cut(attributes[name], classes) for name in names], 1), classes

@@ -44,7 +44,7 @@ def diffusion_loss(
 
 
 def noising_batch(pixels: np.ndarray, noise_bias: float, rng: np.random.Generator) -> Batch:
-    """Gives each uint8 image noise of its own, and one of the 1,000 times after 0."""
+    """A training batch: the uint8 images rescaled, each with its own noise and time step."""
     draws = (1 - rng.random(len(pixels))) ** (1 / (1 + noise_bias))
     return {
         "images": pixels / np.float32(127.5) - 1,
@@ -54,7 +54,7 @@ def noising_batch(pixels: np.ndarray, noise_bias: float, rng: np.random.Generato
 
 
 def diffusion_shape(shape: tuple[int, ...], config: DiffDivConfig) -> tuple[int, ...]:
-    """The shape at which images of `shape` are diffused."""
+    """The image shape that the diffusion model works at, which --diffusion_size may reduce."""
     if config.diffusion_size is None or config.diffusion_size >= max(shape[:2]):
         return shape
     return config.diffusion_size, config.diffusion_size, shape[2]
@@ -67,7 +67,7 @@ def train_snapshots(
     seed: int,
     fidelities: Sequence[int],
 ) -> dict[int, Stage]:
-    """Trains one denoiser, without labels, and keeps it in a stage at each fidelity.
+    """Trains one denoiser, without labels, and saves a snapshot of it at each fidelity.
 
     A snapshot does not depend on which others were asked for, so runs can share them.
     """

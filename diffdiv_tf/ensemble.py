@@ -1,9 +1,10 @@
 """The ensemble and its training step (Equation 4).
 
-Members are coupled only through their logits. So the exact gradient is had one block at a time:
-get every block's logits, then differentiate each block against the others' as constants. Memory
-and tracing do not grow with the number of blocks, and blocks on different devices exchange logits
-alone. A single block needs no first pass.
+Members are split into blocks that fit in memory. Members interact only through their logits, so the
+exact gradient can be computed one block at a time. A first pass computes every block's logits. A
+second pass differentiates each block, with the other blocks' logits held constant. Peak memory and
+tracing time therefore do not grow with the number of blocks, and devices exchange only logits. With
+a single block, the first pass is skipped.
 """
 
 import math
@@ -64,7 +65,7 @@ def _graph(function: Callable[..., T]) -> Callable[..., T]:
 
 
 class Ensemble:
-    """Members of one architecture, each with weights of its own."""
+    """Members that share an architecture, each with its own weights."""
 
     def __init__(
         self,
@@ -77,23 +78,23 @@ class Ensemble:
         block_size: int | None = None,
         placed: bool = False,
     ) -> None:
-        """With `placed`, devices share out the blocks. Otherwise they share out each batch."""
+        """With `placed`, each device holds some of the blocks. Otherwise each batch is split."""
         self._network, self.size = network, members
-        self._homes = devices.names if placed else devices.names[:1]
+        self._block_devices = devices.names if placed else devices.names[:1]
         self.devices = devices.unreplicated() if placed else devices
         with devices.training_precision():
             model = network.build(0)
-        self.communicates = synchronize_batch_norm(model, self.devices)
-        self.template = Template(model, self.communicates)
-        self._answering = self.template
-        if devices.mixed_precision:  # Answers are float32, as the export's are.
-            self._answering = Template(network.build(0), communicates=False)
+        self.syncs_batch_norm = synchronize_batch_norm(model, self.devices)
+        self.template = Template(model, self.syncs_batch_norm)
+        self._inference_template = self.template
+        if devices.mixed_precision:  # Inference is in float32, to match the exported model.
+            self._inference_template = Template(network.build(0), syncs_batch_norm=False)
         largest = block_size or self.template.block_size(batch_size)
-        count = max(math.ceil(members / largest), min(members, len(self._homes)))
+        count = max(math.ceil(members / largest), min(members, len(self._block_devices)))
         self.blocks = [
             Block.of(
                 [network.build(derive_seed(seed, "member", n)) for n in range(members)[part]],
-                self._homes[index % len(self._homes)],
+                self._block_devices[index % len(self._block_devices)],
             )
             for index, part in enumerate(slices(members, math.ceil(members / count)))
         ]
@@ -107,15 +108,17 @@ class Ensemble:
     def for_each_block(self, work: Callable[[int], T]) -> list[T]:
         """Calls `work` with each block's index, on its device. Devices work at the same time."""
 
-        def on_device(home: str) -> dict[int, T]:
-            with tf.device(home):
-                return {n: work(n) for n, block in enumerate(self.blocks) if block.device == home}
+        def on_device(device: str) -> dict[int, T]:
+            with tf.device(device):
+                return {n: work(n) for n, block in enumerate(self.blocks) if block.device == device}
 
-        if len(self._homes) == 1:
-            return list(on_device(self._homes[0]).values())
-        with ThreadPoolExecutor(len(self._homes)) as pool:
+        if len(self._block_devices) == 1:
+            return list(on_device(self._block_devices[0]).values())
+        with ThreadPoolExecutor(len(self._block_devices)) as pool:
             done = {
-                n: result for part in pool.map(on_device, self._homes) for n, result in part.items()
+                n: result
+                for part in pool.map(on_device, self._block_devices)
+                for n, result in part.items()
             }
         return [done[index] for index in range(len(self.blocks))]
 
@@ -124,7 +127,7 @@ class Ensemble:
     ) -> tf.Tensor:
         """One block's logits for the whole batch, [B, its members, L]."""
 
-        template = self.template if training else self._answering
+        template = self.template if training else self._inference_template
 
         def logits(share: Batch) -> tf.Tensor:
             return template.forward(weights, state, share["images"], training)[0]
@@ -144,7 +147,11 @@ class Ensemble:
 
 
 class EnsembleLearner:
-    """Adam acts on each weight alone, so one Adam over a block's rows is one Adam a member."""
+    """Takes an ensemble's training steps.
+
+    Adam updates each weight independently, so one optimiser over a block's stacked weights equals a
+    separate optimiser for each member.
+    """
 
     def __init__(
         self,
@@ -158,9 +165,9 @@ class EnsembleLearner:
         self._optimizers = ensemble.for_each_block(
             lambda index: make_optimizer([ensemble.blocks[index].weights], config, steps)
         )
-        self._rate_shares = None
+        self._rate_factors = None
         if config.backbone_rate != 1:
-            self._rate_shares = ensemble.template.rate_shares(config.backbone_rate)
+            self._rate_factors = ensemble.template.rate_factors(config.backbone_rate)
         self.variables = ensemble.variables
         for own, block in zip(self._optimizers, ensemble.blocks, strict=True):
             self.variables += by_member(own.variables, len(block))
@@ -170,37 +177,37 @@ class EnsembleLearner:
         self._second_pass = _graph(self._differentiate)
 
     def step(self, batch: Batch) -> Mapping[str, tf.Tensor]:
-        """`batch` has real and synthetic `images` together, so BatchNorm cannot tell them apart.
+        """One step. Real and synthetic images share the batch, so BatchNorm cannot tell them apart.
 
-        They are [B, H, W, C], or [B, members, H, W, C] to show each member its own.
+        The `images` are [B, H, W, C], or [B, members, H, W, C] if each member has its own version.
         """
         ensemble, blocks = self._ensemble, self._ensemble.blocks
         batch = {k: tf.convert_to_tensor(v) for k, v in ensemble.devices.filled(batch).items()}
         batches = [batch] * len(blocks)
-        if ensemble.template.has_views(batch["images"]):
+        if ensemble.template.has_member_axis(batch["images"]):
             parts = tf.split(batch["images"], [len(block) for block in blocks], 1)
             batches = [batch | {"images": part} for part in parts]
-        nothing = tf.zeros(
+        no_logits = tf.zeros(
             (len(batch["labels"]), 0, ensemble.template.model.output_shape[1]),
             blocks[0].weights.dtype,
         )
-        logits = [nothing]
+        logits = [no_logits]
         if len(blocks) > 1:
             logits = ensemble.for_each_block(
                 lambda n: self._first_pass(*blocks[n].tensors(), batches[n])
             )
 
         def update(index: int) -> Mapping[str, tf.Tensor]:
-            others = tf.concat([nothing, *logits[:index], *logits[index + 1 :]], 1)
+            others = tf.concat([no_logits, *logits[:index], *logits[index + 1 :]], 1)
             gradient, state, values = self._second_pass(
                 *blocks[index].tensors(), batches[index], others
             )
             weights, before = blocks[index].weights, None
-            if self._rate_shares is not None:
+            if self._rate_factors is not None:
                 before = weights.read_value()
             self._optimizers[index].apply([gradient], tf.distribute.get_strategy())
-            if before is not None:  # A step is in proportion to the learning rate.
-                weights.assign(before + self._rate_shares * (weights - before))
+            if before is not None:  # Scaling the update equals scaling the learning rate.
+                weights.assign(before + self._rate_factors * (weights - before))
             for variable, value in zip(blocks[index].state, state, strict=True):
                 variable.assign(value)
             return values
@@ -210,7 +217,10 @@ class EnsembleLearner:
     def _differentiate(
         self, weights: tf.Tensor, state: list[tf.Tensor], batch: Batch, others: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:
-        """A block's gradient, its next state, and the loss. Members' order does not matter."""
+        """A block's gradient, its updated state, and the loss.
+
+        `others` are the other blocks' logits. The loss does not depend on the members' order.
+        """
         ensemble, devices, count = self._ensemble, self._ensemble.devices, row_count(batch)
 
         def replica(share: Batch) -> tuple[tf.Tensor, list[tf.Tensor], Mapping[str, tf.Tensor]]:
@@ -220,18 +230,22 @@ class EnsembleLearner:
                     weights, state, share["images"], True
                 )
             # `div` needs the whole batch, so every replica computes the loss on all the logits.
-            whole = tf.scatter_nd(share["rows"][:, None], own, (count, *own.shape[1:]))
-            whole = tf.distribute.get_replica_context().all_reduce("SUM", whole)
+            batch_logits = tf.scatter_nd(share["rows"][:, None], own, (count, *own.shape[1:]))
+            batch_logits = tf.distribute.get_replica_context().all_reduce("SUM", batch_logits)
             with tf.GradientTape() as loss_tape:
-                loss_tape.watch(whole)
-                everyone = tf.concat([whole, others], 1)
-                values = ensemble_loss(everyone, batch["labels"], self._objective, self._gamma)
-            slope = tf.gather(loss_tape.gradient(values["loss"], whole), share["rows"])
+                loss_tape.watch(batch_logits)
+                all_logits = tf.concat([batch_logits, others], 1)
+                values = ensemble_loss(all_logits, batch["labels"], self._objective, self._gamma)
+            logit_gradient = tf.gather(
+                loss_tape.gradient(values["loss"], batch_logits), share["rows"]
+            )
             penalty_weight = tf.constant(1 / (ensemble.size * devices.replicas), penalty.dtype)
-            gradient = network_tape.gradient([own, penalty], weights, [slope, penalty_weight])
+            gradient = network_tape.gradient(
+                [own, penalty], weights, [logit_gradient, penalty_weight]
+            )
             return gradient, next_state, values
 
-        gradient, *alike = devices.run(
+        gradient, *replicated = devices.run(
             replica, {"images": batch["images"], "rows": tf.range(count)}
         )
-        return devices.total(gradient), *devices.first(alike)
+        return devices.total(gradient), *devices.first(replicated)

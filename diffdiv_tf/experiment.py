@@ -1,4 +1,4 @@
-"""What `diffdiv` adds to the loop over methods: cue splits, members' measures and pictures."""
+"""The `diffdiv` experiment: the shared training loop, plus cue splits, measures and pictures."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from diffdiv_tf.oracle import Oracle
 from diffdiv_tf.registry import CONDITIONS, SELECTED
 from diffdiv_tf.report import build_report
 from diffdiv_tf.settings import DiffDivSettings
-from diffdiv_tf.wcst import CueSplits, Probe, cues_of, split_by_cues
+from diffdiv_tf.wcst import CueSplit, CueSplits, cues_of, split_by_cues
 from shortcut_core.base.errors import UserError
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.trial import Trial
@@ -23,7 +23,7 @@ from shortcut_core.runs.lifecycle import Inputs
 
 
 class DiffDivExperiment(Experiment):
-    """An ensemble under each condition, then the members that are selected from the last."""
+    """Trains an ensemble under each condition, then selects members from the last ensemble."""
 
     settings: DiffDivSettings
 
@@ -33,10 +33,10 @@ class DiffDivExperiment(Experiment):
         self._conditions = scoring.condition_names(settings, dataset)
         super().__init__(inputs, [*(CONDITIONS[n] for n in self._conditions), SELECTED], dataset)
         self._cues = cues_of(dataset)
-        self._probe = scoring.scored_probe(dataset, settings.evaluate_on)
+        self._cue_split = scoring.scored_cue_split(dataset, settings.evaluate_on)
         self.scored, self._labelled = scoring.labelled_part(dataset, settings.evaluate_on)
         if self._cues and not settings.groups:
-            self.groups = []  # The cues' own measures say more than their groups would.
+            self.groups = []  # Accuracy by cue is reported in place of accuracy by group.
         self._pictures: dict[str, Sheet] = {}
 
     def check(self) -> None:
@@ -74,15 +74,17 @@ class DiffDivExperiment(Experiment):
             },
             "history": {name: seed["history"][name] for name in self._conditions},
         }
-        if self._cues and self._probe:
-            described |= self._describe_cues(trial, seed["models"], self._cues, self._probe)
+        if self._cues and self._cue_split:
+            described |= self._describe_cues(trial, seed["models"], self._cues, self._cue_split)
         if "diffusion" in self._conditions:
             described |= self._describe_fidelities(trial)
         if "blind" in self._conditions:
             described["blind_spots"] = of_members(self.settings.blind_spots, self.settings.members)
         if first:
             logits = scoring.outputs_of(trial, selection.source).scored
-            self._pictures["split"] = pictures.split_picture(trial, selection.source, logits)
+            self._pictures["disagreement"] = pictures.disagreement_picture(
+                trial, selection.source, logits
+            )
         if first and "diffusion" in self._conditions:
             sampler, chosen = trial.shared(trained_sampler), trial.shared(choose_fidelity).fidelity
             sampler.export(chosen)
@@ -90,11 +92,13 @@ class DiffDivExperiment(Experiment):
         return described
 
     def _describe_cues(
-        self, trial: Trial, models: Mapping[str, Any], cues: CueSplits, probe: Probe
+        self, trial: Trial, models: Mapping[str, Any], cues: CueSplits, cue_split: CueSplit
     ) -> dict[str, Any]:
         shortcut, profiles, compared = cues.names[scoring.shortcut_of(trial)], {}, {}
         for name in self._conditions:
-            accuracies = evaluation.cue_accuracies(scoring.outputs_of(trial, name).scored, probe)
+            accuracies = evaluation.cue_accuracies(
+                scoring.outputs_of(trial, name).scored, cue_split
+            )
             profiles[name] = dict(zip(cues.names, accuracies.T.tolist(), strict=True))
         for name, metrics in models.items():
             gain = evaluation.averted_cue_gain(metrics, models["baseline"], shortcut)
@@ -102,12 +106,12 @@ class DiffDivExperiment(Experiment):
         return {
             "models": compared,
             "shortcut": shortcut,
-            "clear_threshold": evaluation.clear_threshold(probe, len(self.dataset.classes)),
+            "clear_threshold": evaluation.clear_threshold(cue_split, len(self.dataset.classes)),
             "cue_profiles": profiles,
         }
 
     def _describe_fidelities(self, trial: Trial) -> dict[str, Any]:
-        """Adds what real held-out images say of each fidelity, now that the choice is made."""
+        """Scores each fidelity on real held-out images. These scores do not affect the choice."""
         sampler, choice = trial.shared(trained_sampler), trial.shared(choose_fidelity)
         rows: dict[int, dict[str, Any]] = {f: {"fidelity": f} for f in sampler.snapshots}
         for row, trained in choice.trials:
@@ -119,14 +123,14 @@ class DiffDivExperiment(Experiment):
             "reason": choice.reason,
             "snapshots": list(rows.values()),
         }
-        cues, probe = self._cues, self._probe
-        if not (cues and probe and self.settings.oracle_steps):
+        cues, cue_split = self._cues, self._cue_split
+        if not (cues and cue_split and self.settings.oracle_steps):
             return {"fidelity": described}
         oracle = Oracle(trial, cues, self.settings.oracle_steps)
         for fidelity, row in rows.items():
             samples = held_out_samples(trial, sampler, fidelity)
             row["off_diagonal_fraction"] = oracle.off_diagonal_fraction(samples)
-        accuracies = (oracle.cues(probe.split.images) == probe.cue_labels).mean(0).tolist()
+        accuracies = (oracle.cues(cue_split.split.images) == cue_split.cue_labels).mean(0).tolist()
         real = oracle.off_diagonal_fraction(self.dataset.splits["validation"].images)
         calibration = {
             "accuracy": dict(zip(cues.names, accuracies, strict=True)),

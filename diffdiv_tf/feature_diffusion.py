@@ -1,6 +1,7 @@
-"""A diffusion model of an encoder's features, with the schedule, loss and DDIM of the images' one.
+"""A diffusion model of an encoder's features.
 
-It works on the features' main axes, each scaled to a variance of 1, as images of one pixel.
+It models the features' whitened principal components, shaped as images of one pixel. That lets it
+share the noise schedule, the loss and the DDIM solver of the diffusion model of images.
 """
 
 import keras
@@ -13,28 +14,28 @@ from diffdiv_tf.diffusion import TIME_STEPS, diffusion_loss
 from diffdiv_tf.solvers import sample_ddim
 from shortcut_core.base.randomness import derive_seed, generator
 
-_AXES = 64
+_COMPONENTS = 64
 _WIDTH = 256
 _BATCH = 128
-_RATE = 2e-3
+_LEARNING_RATE = 2e-3
 _WEIGHT_CAP = 20.0
 _DDIM_STEPS = 20
 
 
-def build_denoiser(axes: int) -> keras.Model:
-    """Predicts clean points. It starts as the best guess for a standard normal distribution."""
-    noisy, times = keras.Input((1, 1, axes)), keras.Input(())
+def build_denoiser(components: int) -> keras.Model:
+    """Predicts clean points. Untrained, it is the optimal denoiser for standard normal data."""
+    noisy, times = keras.Input((1, 1, components)), keras.Input(())
     signal_rates = layers.Reshape((1, 1, 1))(keras.ops.cos(0.5 * np.pi * times))
     noise_rates = layers.Reshape((1, 1, 1))(keras.ops.sin(0.5 * np.pi * times))
     hidden = layers.Concatenate()([noisy, signal_rates, noise_rates])
     for _ in range(2):
         hidden = layers.Dense(_WIDTH, "relu", kernel_initializer="he_normal")(hidden)
-    correction = layers.Dense(axes, kernel_initializer="zeros")(hidden)
+    correction = layers.Dense(components, kernel_initializer="zeros")(hidden)
     return keras.Model([noisy, times], signal_rates * noisy + noise_rates * correction)
 
 
 def _train(model: keras.Model, points: np.ndarray, steps: int, seed: int) -> None:
-    optimizer, data = keras.optimizers.Adam(_RATE), tf.constant(points)
+    optimizer, data = keras.optimizers.Adam(_LEARNING_RATE), tf.constant(points)
     optimizer.build(model.trainable_variables)
 
     @tf.function
@@ -56,13 +57,13 @@ def _train(model: keras.Model, points: np.ndarray, steps: int, seed: int) -> Non
 
 
 def sample_features(features: np.ndarray, steps: int, count: int, seed: int) -> np.ndarray:
-    """Trains on `features` [N, D] for so many `steps`, its fidelity, and draws `count` more."""
+    """Trains a diffusion model on `features` [N, D] for `steps`, then draws `count` samples."""
     seed = derive_seed(seed, "feature diffusion")
-    axes = PCA(min(_AXES, len(features) - 1, features.shape[1]), whiten=True, random_state=0)
-    points = axes.fit_transform(features).astype(np.float32)[:, None, None]
+    pca = PCA(min(_COMPONENTS, len(features) - 1, features.shape[1]), whiten=True, random_state=0)
+    points = pca.fit_transform(features).astype(np.float32)[:, None, None]
     keras.utils.set_random_seed(seed)
     model = build_denoiser(points.shape[-1])
     _train(model, points, steps, seed % 2**31)
     noise = generator(seed).standard_normal((count, *points.shape[1:]), np.float32)
     draw = tf.function(lambda z: sample_ddim(lambda *given: model(list(given)), z, _DDIM_STEPS))
-    return axes.inverse_transform(draw(noise).numpy()[:, 0, 0]).astype(np.float32)
+    return pca.inverse_transform(draw(noise).numpy()[:, 0, 0]).astype(np.float32)

@@ -1,4 +1,7 @@
-"""Chooses how long to train the diffusion model (section S2.3), with no cue labels."""
+"""Chooses the fidelity, which is how long the diffusion model is trained (section S2.3).
+
+The choice uses no cue labels.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +26,7 @@ POOL_IMAGES = 100  # From each snapshot.
 
 @dataclass(frozen=True)
 class Choice:
-    """The chosen fidelity, why, and each trial's figures with its ensemble."""
+    """The chosen fidelity, the reason, and each candidate's scores with its trial ensemble."""
 
     fidelity: int
     reason: str
@@ -43,8 +46,8 @@ def trained_sampler(trial: Trial) -> Sampler:
     return Sampler(trial.workspace, snapshots, shape, config)
 
 
-def enlarged_images(samples: Rows, shape: tuple[int, ...]) -> Rows:
-    """Images of the size that is diffused, at the size of the real ones."""
+def _resized_samples(samples: Rows, shape: tuple[int, ...]) -> Rows:
+    """Resizes the diffusion model's samples to the `shape` of the real images."""
     if samples.shape[1:] == shape:
         return samples
 
@@ -58,32 +61,36 @@ def enlarged_images(samples: Rows, shape: tuple[int, ...]) -> Rows:
 def counterfactuals(trial: Trial, sampler: Sampler, fidelity: int, count: int) -> Unlabelled:
     """Samples to disagree on, at the size of the real images."""
     which = (fidelity, count, trial.seed)
-    images = enlarged_images(sampler.images(*which), trial.dataset.image_shape)
+    images = _resized_samples(sampler.images(*which), trial.dataset.image_shape)
     return Unlabelled(images, sampler.key(*which))
 
 
 def held_out_samples(trial: Trial, sampler: Sampler, fidelity: int) -> Rows:
-    """Samples that no ensemble trains on. Every fidelity starts them from the same noise."""
+    """Samples that no ensemble trains on. They start from the same noise at every fidelity."""
     count = min(POOL_IMAGES, trial.config(DiffDivConfig).trial_counterfactuals)
     samples = sampler.images(fidelity, count, derive_seed(trial.seed, "pool"))
-    return enlarged_images(samples, trial.dataset.image_shape)
+    return _resized_samples(samples, trial.dataset.image_shape)
 
 
 def best_fidelity(rows: Sequence[Mapping[str, Any]], floor: float) -> tuple[int, str]:
-    """The most diverse of the trials whose validation accuracy reaches `floor`."""
+    """The fidelity whose ensemble disagrees most, among those that reach the accuracy `floor`."""
     if eligible := [row for row in rows if row["validation_accuracy"] >= floor]:
         best = max(eligible, key=lambda row: row["pool_disagreement"])
-        why = f"disagreed most on held-out samples, of those that validate above {floor:.1%}"
+        why = (
+            "disagreed most on held-out samples, among those with a validation accuracy of at "
+            f"least {floor:.1%}"
+        )
     else:
         best = max(rows, key=lambda row: row["validation_accuracy"])
-        why = f"was the most accurate, and none reached the floor of {floor:.1%}"
+        why = f"was the most accurate, as none reached a validation accuracy of {floor:.1%}"
     return best["fidelity"], f"Fidelity {best['fidelity']} was chosen: its trial ensemble {why}."
 
 
 def choose_fidelity(trial: Trial) -> Choice:
-    """Trains a brief ensemble on each snapshot's samples, and scores all on one synthetic pool.
+    """Trains a small trial ensemble on each snapshot's samples, and compares their disagreement.
 
-    On its own samples the worst snapshot would win, as anything can be said of junk.
+    All are scored on one pool of samples from every snapshot. If each were scored on its own
+    snapshot's samples, the least trained snapshot would win, as it is easy to disagree on noise.
     """
     settings, validation = trial.config(DiffDivConfig), trial.dataset.splits["validation"]
     sampler = trial.shared(trained_sampler)
@@ -96,12 +103,12 @@ def choose_fidelity(trial: Trial) -> Choice:
             member_accuracies(trained.member_logits(validation.images), validation.labels).mean()
         )
 
-    floor = settings.accuracy_floor * accuracy(train_ensemble(trial, "trial baseline", brief=True))
+    floor = settings.accuracy_floor * accuracy(train_ensemble(trial, "trial baseline", small=True))
     pool = concatenated([held_out_samples(trial, sampler, f) for f in sampler.snapshots])
     trials = []
     for fidelity in sampler.snapshots:
         images = counterfactuals(trial, sampler, fidelity, settings.trial_counterfactuals)
-        trained = train_ensemble(trial, f"trial at fidelity {fidelity}", images, brief=True)
+        trained = train_ensemble(trial, f"trial at fidelity {fidelity}", images, small=True)
         row = {
             "fidelity": fidelity,
             "validation_accuracy": accuracy(trained),

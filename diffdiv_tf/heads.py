@@ -1,6 +1,7 @@
-"""`diffdiv_heads`: linear heads on frozen features, which disagree where the data is silent.
+"""`diffdiv_heads`: DiffDiv with linear heads on a frozen backbone's features.
 
-They disagree on a diffusion model's samples, and on the user's unlabelled images if there are any.
+The heads are trained to disagree on samples from a diffusion model of the features, and on the
+user's unlabelled images if there are any.
 """
 
 from collections.abc import Sequence
@@ -30,22 +31,25 @@ from shortcut_core.methods.trial import Trial
 _SAMPLES = 512
 _STEPS = 150
 _BATCH = 512
-_RATE = 0.01
-_FIRST_SPREAD = 0.5  # Of a member's logits.
+_LEARNING_RATE = 0.01
+_INITIAL_SPREAD = 0.5  # The standard deviation of an untrained head's logits.
 _SAMPLES_RIDGE = 0.002
 _PAIRS_RIDGE = 0.03
 _PAIRS_GAMMAS = (1.0, 1.0, 1.0, 3.0, 3.0, 3.0)
-"""Real images fall into few clusters, on which no more than two heads can be independent. So they
-get several pairs, under a ridge that keeps those from disagreeing by noise."""
+"""One pair of heads is trained on the unlabelled images for each of these weights.
+
+Real images fall into few clusters, on which at most two heads can be independent. The pairs'
+stronger ridge penalty keeps them from disagreeing by fitting noise.
+"""
 
 
-def team_loss(
+def heads_loss(
     logits: tf.Tensor, labels: tf.Tensor, other_logits: tf.Tensor, gamma: tf.Tensor
 ) -> tf.Tensor:
-    """Cross-entropy + gamma times `div` on other rows. Logits are [rows, members, classes].
+    """Cross-entropy on `logits`, plus gamma times `div` on `other_logits`.
 
-    A constant answer is independent of any other, so each member's answers on the other rows are
-    also held to equal shares of the classes (Lee et al., 2022).
+    Logits are [rows, members, classes]. A head that always predicts one class would minimise `div`,
+    so a third term pulls each head's mean prediction towards uniform (Lee et al., 2022).
     """
     truth = tf.one_hot(labels, logits.shape[2], dtype=logits.dtype)[:, None]
     cross_entropy = -tf.reduce_mean(tf.reduce_sum(truth * tf.nn.log_softmax(logits), 2))
@@ -67,7 +71,7 @@ def _train(
 ) -> tf.Tensor:
     """Adam on `matrix` [inputs, members, classes], whose last row is the bias.
 
-    It holds no variables, so one trace serves every team of a size.
+    It creates no tf.Variable, so one trace serves every ensemble of the same shape.
     """
     mean, square = tf.zeros_like(matrix), tf.zeros_like(matrix)
     for step in tf.range(_STEPS):
@@ -76,33 +80,33 @@ def _train(
             tape.watch(matrix)
             logits = tf.tensordot(tf.gather(inputs, own), matrix, 1)
             other_logits = tf.tensordot(tf.gather(others, other), matrix, 1)
-            loss = team_loss(logits, tf.gather(labels, own), other_logits, gamma)
+            loss = heads_loss(logits, tf.gather(labels, own), other_logits, gamma)
             loss += ridge * tf.reduce_sum(tf.square(matrix[:-1])) / matrix.shape[1]
         gradient, taken = tape.gradient(loss, matrix), tf.cast(step + 1, tf.float32)
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
-        rate = _RATE * (1 - taken / _STEPS) * tf.sqrt(1 - 0.999**taken) / (1 - 0.9**taken)
+        rate = _LEARNING_RATE * (1 - taken / _STEPS) * tf.sqrt(1 - 0.999**taken) / (1 - 0.9**taken)
         matrix -= rate * mean / (tf.sqrt(square) + 1e-8)
     return matrix
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """Centred features of a mean variance of 1, and their labels."""
+class LabelledFeatures:
+    """Features that are centred and scaled to a mean variance of 1, and their labels."""
 
     features: np.ndarray
     labels: np.ndarray
     classes: int
 
-    def team(
+    def fit_members(
         self, others: np.ndarray, size: int, gamma: float, ridge: float, rng: np.random.Generator
     ) -> list[Head]:
-        """Heads that fit the labels, with the classes drawn equally, and disagree on `others`."""
+        """Trains `size` heads to fit class-balanced batches and to disagree on `others`."""
         width, shares = self.features.shape[1], balancing_weights(self.labels)
         rows = [
             rng.choice(len(shares), (_STEPS, _BATCH), p=shares / shares.sum()),
             rng.integers(len(others), size=(_STEPS, _BATCH)),
         ]
-        first = rng.normal(0, _FIRST_SPREAD / np.sqrt(width), (width + 1, size, self.classes))
+        first = rng.normal(0, _INITIAL_SPREAD / np.sqrt(width), (width + 1, size, self.classes))
         inputs, others = (
             tf.constant(np.pad(some, [(0, 0), (0, 1)], constant_values=1), tf.float32)
             for some in (self.features, others)
@@ -115,25 +119,28 @@ class Labelled:
     def mean_on_samples(
         self, samples: np.ndarray, config: HeadsConfig, plain_ridge: float, seed: int
     ) -> Head:
-        """The mean of the logits of a team that disagrees on a diffusion model's samples.
+        """Trains heads that disagree on a diffusion model's samples, and averages their logits.
 
-        Under less than the ridge that suits a plain head, it would learn wrong labels by heart.
+        The ridge penalty is at least `plain_ridge`, the best one for an ordinary head. With less,
+        the heads would memorise wrong labels.
         """
         rng, ridge = generator(seed, "heads"), max(_SAMPLES_RIDGE, plain_ridge)
-        team = self.team(samples, config.heads, config.heads_gamma, ridge, rng)
-        return Head(np.mean([h.weights for h in team], 0), np.mean([h.bias for h in team], 0))
+        heads = self.fit_members(samples, config.heads, config.heads_gamma, ridge, rng)
+        return Head(np.mean([h.weights for h in heads], 0), np.mean([h.bias for h in heads], 0))
 
     def pairs_on(self, unlabeled: np.ndarray, seed: int) -> list[Head]:
-        """The members of pairs that disagree on real images: the paper's `ood` condition."""
+        """Trains pairs of heads that disagree on real images, as in the paper's `ood` condition."""
         rng = generator(seed, "pairs")
-        teams = [self.team(unlabeled, 2, gamma, _PAIRS_RIDGE, rng) for gamma in _PAIRS_GAMMAS]
-        return [member for team in teams for member in team]
+        pairs = [
+            self.fit_members(unlabeled, 2, gamma, _PAIRS_RIDGE, rng) for gamma in _PAIRS_GAMMAS
+        ]
+        return [member for pair in pairs for member in pair]
 
 
 def best_member(
     members: Sequence[Head], features: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> Head:
-    """The one under which these images' labels are likeliest."""
+    """The head with the highest weighted log-likelihood of these labels."""
     rows = np.arange(len(labels))
     return max(members, key=lambda m: weights @ log_softmax(m.logits(features), 1)[rows, labels])
 
@@ -146,7 +153,9 @@ class Ensemble:
         self.layer = LastLayer(trial, self.baseline)
         raw = self.layer.features(train.images)
         self.reducer = reducer_of(raw, [], trial.seed)
-        self.data = Labelled(self.reducer.logits(raw), train.labels, len(trial.dataset.classes))
+        self.data = LabelledFeatures(
+            self.reducer.logits(raw), train.labels, len(trial.dataset.classes)
+        )
         config, seed = trial.config(HeadsConfig), trial.seed
         self.samples = cache(
             lambda: sample_features(self.data.features, config.heads_fidelity, _SAMPLES, seed)
@@ -154,7 +163,7 @@ class Ensemble:
         self._seed, self._pairs = seed, dict[str, list[Head]]()
 
     def features(self, split: Split) -> np.ndarray:
-        """As the heads take them."""
+        """The split's features, reduced and scaled as the heads expect."""
         return self.reducer.logits(self.layer.features(split.images))
 
     def pairs(self, unlabeled: Split) -> list[Head]:
@@ -171,7 +180,11 @@ class Ensemble:
 
 
 def fit_heads(trial: Trial) -> Fitted:
-    """The mean of the team, or given examples too, whichever head fits those best."""
+    """Fits the mean of the heads that disagree on samples.
+
+    Given unlabelled images and labelled examples, it also trains the pairs of heads, and returns
+    whichever head fits the examples best.
+    """
     ensemble, config, guidance = trial.shared(Ensemble), trial.config(HeadsConfig), trial.guidance
 
     def compute() -> Head:
@@ -191,15 +204,15 @@ def fit_heads(trial: Trial) -> Fitted:
 
 
 def propose(case: Case) -> list[Candidate]:
-    """The team's mean, and the member of a pair that does best under the repair's weights."""
+    """Candidates for `fix`: the mean head, and given unlabelled images, the best head of a pair."""
     trial, config = case.trial, case.trial.config(HeadsConfig)
     is_example = np.arange(len(case.train)) >= len(trial.dataset.splits["train"])
     samples = cache(
         lambda: sample_features(case.features, config.heads_fidelity, _SAMPLES, trial.seed)
     )
 
-    def labelled(rows: np.ndarray) -> Labelled:
-        return Labelled(case.features[rows], case.labels[rows], case.classes)
+    def labelled(rows: np.ndarray) -> LabelledFeatures:
+        return LabelledFeatures(case.features[rows], case.labels[rows], case.classes)
 
     def mean(known: np.ndarray) -> Head:
         return labelled(known).mean_on_samples(samples(), config, case.plain_ridge, trial.seed)

@@ -1,4 +1,4 @@
-"""An ensemble's members as data: rows of stacked weights that one template network interprets."""
+"""Stores an ensemble's members as rows of stacked weights, and runs them through one network."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,22 +13,22 @@ from shortcut_core.models.cost import Cost, network_cost
 from shortcut_core.models.heads import without_head
 
 ACTIVATION_BYTES = 1 << 30
-"""What the activations and gradients of one block should stay under."""
+"""The memory limit for the activations and gradients of one block."""
 _UNROLLED_MEMBERS = 4
 
 
-def fitting_members(cost: Cost, images: int) -> int:
-    """How many members of this cost make a block, for batches of so many images."""
+def members_per_block(cost: Cost, images: int) -> int:
+    """How many members fit in ACTIVATION_BYTES, for a batch of `images` images."""
     return max(1, ACTIVATION_BYTES // (images * cost.activation_bytes + 2 * cost.weight_bytes))
 
 
 @dataclass(frozen=True)
 class Block:
-    """Members that are differentiated together. Every variable has one row a member."""
+    """Members that are differentiated together. Every variable has one row for each member."""
 
     device: str
     weights: tf.Variable  # [members, trainable weights]
-    state: Sequence[tf.Variable]  # The rest, such as BatchNorm's statistics.
+    state: Sequence[tf.Variable]  # Non-trainable variables, such as BatchNorm's statistics.
 
     @classmethod
     def of(cls, members: Sequence[keras.Model], device: str) -> "Block":
@@ -44,7 +44,7 @@ class Block:
         return int(self.weights.shape[0])
 
     def tensors(self) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The present values of the weights and the state."""
+        """The current values of the weights and the state."""
         return self.weights.value(), [variable.value() for variable in self.state]
 
 
@@ -65,15 +65,15 @@ class Row:
 
 
 def by_member(variables: Sequence[tf.Variable], members: int) -> list[Row | tf.Variable]:
-    """A block's variables, member after member. Each member lists any that are not stacked."""
+    """A block's variables, ordered by member. Scalars, such as a step count, repeat for each."""
     return [Row(v, row) if v.shape.rank else v for row in range(members) for v in variables]
 
 
 class Template:
     """Runs members through one Keras model, so tracing does not depend on how many there are."""
 
-    def __init__(self, model: keras.Model, communicates: bool) -> None:
-        self.model, self._communicates = model, communicates
+    def __init__(self, model: keras.Model, syncs_batch_norm: bool) -> None:
+        self.model, self._syncs_batch_norm = model, syncs_batch_norm
         self._shapes = [tuple(variable.shape) for variable in model.trainable_variables]
         self._sizes = [int(np.prod(shape)) for shape in self._shapes]
 
@@ -81,12 +81,12 @@ class Template:
         parts = tf.split(weights, self._sizes)
         return [tf.reshape(part, shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
-    def has_views(self, inputs: tf.Tensor) -> bool:
+    def has_member_axis(self, inputs: tf.Tensor) -> bool:
         """Whether a batch's inputs have an axis of members."""
         return inputs.shape.rank > len(self.model.input_shape)
 
-    def rate_shares(self, backbone_rate: float) -> np.ndarray:
-        """For each weight in a row: 1 if it is the head's, and otherwise `backbone_rate`."""
+    def rate_factors(self, backbone_rate: float) -> np.ndarray:
+        """Each weight's learning-rate factor: 1 in the head, and `backbone_rate` below it."""
         slower = {id(variable) for variable in without_head(self.model).trainable_variables}
         shares = [backbone_rate if id(v) in slower else 1 for v in self.model.trainable_variables]
         return np.repeat(shares, self._sizes).astype(np.float32)
@@ -94,11 +94,11 @@ class Template:
     def forward(
         self, weights: tf.Tensor, state: list[tf.Tensor], images: tf.Tensor, training: bool
     ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
-        """A block's logits [B, members, L], its next state, and its layers' summed penalties.
+        """A block's logits [B, members, L], its updated state, and its regularisation loss.
 
-        `images` are the same for all, [B, H, W, C], or each member's own, [B, members, H, W, C].
+        `images` are [B, H, W, C], or [B, members, H, W, C] if each member has its own version.
         """
-        views = [keras.ops.swapaxes(images, 0, 1)] if self.has_views(images) else []
+        views = [keras.ops.swapaxes(images, 0, 1)] if self.has_member_axis(images) else []
         rows = (weights, state, *views)
 
         def member(own: tuple[Any, ...]) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
@@ -111,7 +111,7 @@ class Template:
             )
             return tf.cast(logits, weights.dtype), list(map(tf.convert_to_tensor, updated)), penalty
 
-        if training and self._communicates:  # Replicas cannot meet inside a tf.while_loop.
+        if training and self._syncs_batch_norm:  # tf.while_loop allows no all-reduce.
             each = [
                 member(tf.nest.map_structure(itemgetter(n), rows)) for n in range(weights.shape[0])
             ]
@@ -125,7 +125,7 @@ class Template:
         return tf.transpose(logits, (1, 0, 2)), state, tf.reduce_sum(penalties)
 
     def member(self, block: Block, row: int, build: Callable[[], keras.Model]) -> keras.Model:
-        """One member as a Keras model of its own."""
+        """One member as a separate Keras model."""
         model = build()
         values = [*self._unflattened(block.weights[row]), *(state[row] for state in block.state)]
         variables = [*model.trainable_variables, *model.non_trainable_variables]
@@ -134,6 +134,6 @@ class Template:
         return model
 
     def block_size(self, images: int) -> int:
-        """The most members in a block, for batches of so many images."""
-        fitting = fitting_members(network_cost(self.model), images)
-        return min(fitting, _UNROLLED_MEMBERS) if self._communicates else fitting
+        """The largest number of members in a block, for a batch of `images` images."""
+        fitting = members_per_block(network_cost(self.model), images)
+        return min(fitting, _UNROLLED_MEMBERS) if self._syncs_batch_norm else fitting

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 SMOOTHING = 0.01
-"""The share of a uniform distribution mixed in under the logarithms of `cross` and `kl`.
+"""The weight of a uniform distribution that `cross` and `kl` mix in before taking logarithms.
 
-As printed, both fall without limit. This keeps them above -log(classes / SMOOTHING).
+As the paper prints them, both are unbounded below. This keeps them above -log(classes / SMOOTHING).
 """
 _TINY = 1e-12
 

@@ -1,4 +1,4 @@
-"""The oracle of Figure 3, which reads every cue of an image. It informs no choice of a run."""
+"""The oracle of Figure 3: a classifier of every cue. It is used only to describe the samples."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ from shortcut_core.training.network import Network
 
 
 class Oracle:
-    """One network with a head for each cue, trained for `steps` steps on images of all kinds."""
+    """One network with a head for each cue, trained on diagonal and off-diagonal images."""
 
     def __init__(self, trial: Trial, cues: CueSplits, steps: int) -> None:
         data = cues.oracle
@@ -39,7 +39,7 @@ class Oracle:
         self._predictor = network.predictor(model, cues.names, trial.devices)
 
     def cues(self, images: Rows) -> np.ndarray:
-        """The class of each cue, [N, K]."""
+        """Each image's predicted class under each cue, [N, K]."""
         return self._predictor.logits(images).reshape(-1, *self._shape).argmax(2)
 
     def off_diagonal_fraction(self, images: Rows) -> float:

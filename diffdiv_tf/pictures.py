@@ -1,4 +1,4 @@
-"""DiffDiv's pictures of images: counterfactuals (Figure 2), and where members part ways."""
+"""The report's image grids: samples (Figure 2), and the images that members disagree on."""
 
 import numpy as np
 
@@ -24,15 +24,18 @@ def samples_picture(trial: Trial, sampler: Sampler, chosen: int) -> Sheet:
             name += " (chosen)"
         rows[name] = held_out_samples(trial, sampler, fidelity)[:EXAMPLES]
     caption = (
-        "Real images, and the diffusion model's first samples at each fidelity, none left out."
+        "Real images, and the diffusion model's first samples at each fidelity (not cherry-picked)."
     )
     return image_grid(caption, rows)
 
 
-def split_picture(trial: Trial, condition: str, logits: np.ndarray) -> Sheet:
+def disagreement_picture(trial: Trial, condition: str, logits: np.ndarray) -> Sheet:
     """The images on which the members disagree most."""
     order = np.argsort(-disagreement_rate(logits), kind="stable")[:EXAMPLES]
     votes = [np.bincount(members, minlength=2) for members in logits[order].argmax(2)]
     titles = [":".join(map(str, np.sort(counts[counts > 0])[::-1][:3])) for counts in votes]
-    caption = f"The held-out images on which the {condition} members split most, with the votes."
-    return image_grid(caption, {"most split": scored_split(trial).images[order]}, titles)
+    caption = (
+        f"The held-out images on which the members of the {condition} ensemble disagree most. "
+        "The numbers are the members' votes for the leading classes."
+    )
+    return image_grid(caption, {"most disputed": scored_split(trial).images[order]}, titles)

@@ -16,22 +16,24 @@ def _condition(name: str, summary: str) -> Method:
     )
 
 
-BASELINE = _condition("baseline", "An ensemble whose members differ only in their first weights.")
+BASELINE = _condition("baseline", "An ensemble whose members differ only in their initial weights.")
 OOD = _condition("ood", "An ensemble that disagrees on real images whose cues conflict.")
 DIFFUSION = _condition(
     "diffusion", "An ensemble that disagrees on a diffusion model's samples (DiffDiv)."
 )
-BLIND = _condition("blind", "Ours: an ensemble whose members each have blind spots of their own.")
+BLIND = _condition(
+    "blind", "Ours: an ensemble in which each member has other aspects of the images randomised."
+)
 SELECTED = Method(
     "selected",
-    "The members worth keeping, from the last condition.",
+    "The members that are selected from the last condition's ensemble.",
     lazy("diffdiv_tf.scoring:fit_selected"),
     workloads=lambda *_: [],
 )
 DIFFDIV_HEADS = Repair(
     "diffdiv_heads",
-    "Ours: heads on frozen features that disagree on a diffusion model's samples, or on "
-    "--unlabeled.",
+    "Ours: linear heads on frozen features, trained to disagree on a diffusion model's samples or "
+    "on --unlabeled images.",
     fit=lazy("diffdiv_tf.heads:fit_heads"),
     propose=lazy("diffdiv_tf.heads:propose"),
     obstacle=without_encoder,
@@ -44,4 +46,4 @@ DIFFDIV_HEADS = Repair(
 
 CONDITIONS = {method.name: method for method in (BASELINE, OOD, DIFFUSION, BLIND)}
 METHODS = {method.name: method for method in (DIFFUSION, BLIND)}
-"""Those that need no cues, which `shortcut train` offers too."""
+"""The conditions that need no cue labels. `shortcut train` offers these too."""

@@ -21,57 +21,61 @@ from shortcut_core.runs.sections import (
 )
 
 _TRAINING = {
-    "ood": "to disagree on real off-diagonal images",
+    "ood": "to disagree on real images whose cues conflict",
     "diffusion": "to disagree on the diffusion model's samples",
-    "blind": "each with blind spots of its own",
+    "blind": "with blind spots",
 }
 
 
-def _torn(results: Results) -> bool:
-    """Whether most of the baseline's members drop the shortcut on the scored images."""
+def _baseline_is_divided(results: Results) -> bool:
+    """Whether the data has cues, and under half of the baseline's members follow the shortcut."""
     shortcut = results["seeds"][0].get("shortcut")
     return bool(shortcut) and results["models"]["baseline"]["cue_share"][shortcut] < 0.5
 
 
 def _other_cues(results: Results) -> list[str]:
-    """All but the shortcut. A torn baseline has none to leave out."""
-    shortcut = None if _torn(results) else results["seeds"][0]["shortcut"]
+    """Every cue but the shortcut. If the baseline is divided, no cue counts as the shortcut."""
+    shortcut = None if _baseline_is_divided(results) else results["seeds"][0]["shortcut"]
     return [cue for cue in results["models"]["baseline"]["cue_share"] if cue != shortcut]
 
 
 def finding(results: Results) -> str:
-    """What the baseline's members do, and what the last condition changed."""
-    first, models = results["seeds"][0], results["models"]
+    """Says what the baseline's members do, and what the last condition changed."""
+    first_seed, models = results["seeds"][0], results["models"]
     condition = [name for name in models if name != "selected"][-1]
-    baseline, model, shortcut = models["baseline"], models[condition], first.get("shortcut")
-    torn = _torn(results)
-    if torn:
-        opening = "The baseline's members follow no one cue"
+    baseline, model, shortcut = models["baseline"], models[condition], first_seed.get("shortcut")
+    is_divided = _baseline_is_divided(results)
+    if is_divided:
+        opening = "No single cue is followed by most of the baseline's members."
     elif shortcut:
         share = baseline["cue_share"][shortcut]
-        opening = f"{share:.0%} of the baseline's members classify by {shortcut}"
+        opening = f"{share:.0%} of the baseline's members classify by {shortcut}."
     else:
         opening = (
-            f"Two baseline members disagree on {baseline['disagreement']:.1%} of held-out images"
+            f"On average, two of the baseline's members disagree on {baseline['disagreement']:.1%} "
+            "of held-out images."
         )
     if condition == "baseline":
-        return f"{opening}."
+        return opening
     if shortcut:
         before, best = baseline["best_cue_accuracy"], model["best_cue_accuracy"]
         cue = max(_other_cues(results), key=best.get)
-        change = f"the best accuracy on {cue} goes from {before[cue]:.0%} to {best[cue]:.0%}"
-        if not torn:
-            change = f"{model['averted_share']:.0%} clearly follow another cue, and {change}"
+        change = (
+            f"the best member's accuracy on {cue} goes from {before[cue]:.0%} to {best[cue]:.0%}"
+        )
+        if not is_divided:
+            share = model["averted_share"]
+            change = f"{share:.0%} of the members clearly follow another cue, and {change}"
     else:
-        change = f"they disagree on {model['disagreement']:.1%}"
+        change = f"two members disagree on {model['disagreement']:.1%}"
     return (
-        f"{opening}; after training {_TRAINING[condition]}, {change}, at a mean "
-        f"validation accuracy of {model['validation_accuracy']:.1%}."
+        f"{opening} After training {_TRAINING[condition]}, {change}. The members' mean validation "
+        f"accuracy is then {model['validation_accuracy']:.1%}."
     )
 
 
 def _table(results: Results, caption: str, columns: Mapping[str, Sequence[str]]) -> Table:
-    """Counts and an objective's own values are shown as they are, and all else in percent."""
+    """A row for each model. Values are in percent, except counts and the objectives' values."""
 
     def shown(name: str, path: Sequence[str]) -> str:
         plain = {"members": 0, "members_above_chance": 1, "objective_values": 3}
@@ -86,29 +90,32 @@ def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section
     def by_cue(metric: str) -> dict[str, Sequence[str]]:
         return {cue: (metric, cue) for cue in cues}
 
-    first = results["seeds"][0]
+    first_seed = results["seeds"][0]
     overview = {
         "validation": ["validation_accuracy"],
-        **{f"on {cue}": path for cue, path in by_cue("cue_share").items()},
-        **{f"best {cue}": ("best_cue_accuracy", cue) for cue in _other_cues(results)},
+        **{f"follow {cue}": path for cue, path in by_cue("cue_share").items()},
+        **{f"best on {cue}": ("best_cue_accuracy", cue) for cue in _other_cues(results)},
     }
     strict = {
-        "clearly on another cue (%)": ["averted_share"],
+        "clearly follow another cue (%)": ["averted_share"],
         "members above chance on another cue": ["members_above_chance"],
-        "gain on averted cues (points)": ["averted_cue_gain"],
+        "accuracy gained on the other cues (points)": ["averted_cue_gain"],
     }
-    profiles = {name: np.array(list(by.values())) for name, by in first["cue_profiles"].items()}
+    profiles = {
+        name: np.array(list(by.values())) for name, by in first_seed["cue_profiles"].items()
+    }
     blocks: list[Block] = [
         _table(
             results,
-            "Validation accuracy, share of members on each cue (the paper's Table 2), and the best "
-            "member's accuracy on the others (%)",
+            "Validation accuracy, the share of members that follow each cue (the paper's Table 2), "
+            "and the best member's accuracy on each cue other than the shortcut (%)",
             overview,
         ),
-        "A member attends to the cue on which it scores highest, even if it is at chance on all. "
-        f"The stricter counts need {first['clear_threshold']:.1%} on the cue (chance is "
-        f"{1 / classes:.1%}) and {ACCURATE:.0%} on validation. The best member is chosen on other "
-        "images than it is scored on.",
+        "As in the paper, a member is counted as following the cue on which it is most accurate, "
+        "even if it is at chance on every cue. In the stricter counts below, a member also needs "
+        f"{first_seed['clear_threshold']:.1%} accuracy on the cue (chance is "
+        f"{1 / classes:.1%}) and {ACCURATE:.0%} validation accuracy. The best member is chosen on "
+        "one set of images and scored on another.",
         _table(results, "Stricter counts, and the paper's Table 1", strict),
         heatmaps(
             "Which member uses which cue (the paper's Figure S5).",
@@ -119,12 +126,13 @@ def _cue_section(results: Results, cues: Sequence[str], classes: int) -> Section
         ),
         _table(
             results,
-            "Members' mean accuracy (%), all combinations alike",
+            "Members' mean accuracy on each cue (%), weighting all combinations of cues equally",
             by_cue("mean_cue_accuracy"),
         ),
         _table(
             results,
-            "The same off the diagonal only, as in the paper",
+            "Members' mean accuracy on each cue (%), only on images whose cues conflict, as in the "
+            "paper",
             by_cue("off_diagonal_cue_accuracy"),
         ),
     ]
@@ -141,7 +149,7 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
     baseline, selected = results["models"]["baseline"], results["seeds"][0]["selected"]
     if "worst_group_accuracy" in baseline:
         columns["worst group"] = ["worst_group_accuracy"]
-    purpose = f", for {' and '.join(selected['cues'])}" if selected["cues"] else ""
+    purpose = f", chosen for {' and '.join(selected['cues'])}" if selected["cues"] else ""
     objectives = {name: ["objective_values", name] for name in baseline["objective_values"]}
     blocks: list[Block] = [
         _table(
@@ -149,9 +157,9 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
             "Pairwise disagreement and held-out accuracy (%; the paper's Table S2)",
             columns,
         ),
-        f"Selected: members {', '.join(map(str, selected['members']))} of {selected['from']}"
-        f"{purpose}. Where there are cues, disagreement is measured off the diagonal and accuracy "
-        "on it.",
+        f"The selected model has members {', '.join(map(str, selected['members']))} of the "
+        f"{selected['from']} ensemble{purpose}. If the data has cues, disagreement is measured on "
+        "images whose cues conflict, and accuracy on images whose cues agree.",
         _table(
             results,
             "Each objective's value; lower is more diverse (the paper's Figure 5)",
@@ -162,13 +170,13 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
     return Section("Diversity and selection", blocks)
 
 
-def _fidelity_section(first: Results, unit: str, picture: Sheet) -> Section:
-    snapshots = first["fidelity"]["snapshots"]
+def _fidelity_section(first_seed: Results, unit: str, picture: Sheet) -> Section:
+    snapshots = first_seed["fidelity"]["snapshots"]
     titles = {
         "validation_accuracy": "trial validation accuracy (%)",
         "pool_disagreement": "disagreement on samples (%)",
         "disagreement": "disagreement on real images (%)",
-        "off_diagonal_fraction": "samples off the diagonal (%)",
+        "off_diagonal_fraction": "samples whose cues conflict (%)",
     }
     x = [str(row["fidelity"]) for row in snapshots]
     panels = {
@@ -176,24 +184,28 @@ def _fidelity_section(first: Results, unit: str, picture: Sheet) -> Section:
         for key, title in titles.items()
         if key in snapshots[0]
     }
-    blocks: list[Block] = [first["fidelity"]["reason"], picture]
+    blocks: list[Block] = [first_seed["fidelity"]["reason"], picture]
     if panels:
-        caption = "By fidelity (the paper's Figures 3 and 4). The choice rests on the first two."
+        caption = (
+            "The effect of training the diffusion model longer (the paper's Figures 3 and 4). Only "
+            "validation accuracy and disagreement on samples are used to choose the fidelity."
+        )
         blocks.append(line_charts(caption, f"diffusion {unit}", panels))
-    if oracle := first.get("oracle"):
+    if oracle := first_seed.get("oracle"):
         accuracies = ", ".join(f"{cue} {value:.0%}" for cue, value in oracle["accuracy"].items())
         blocks.append(
-            f"An oracle judges which samples are off the diagonal. It scores {accuracies}, and "
-            f"it wrongly puts {oracle['false_off_diagonal']:.0%} of real diagonal images off it."
+            "A classifier trained on cue labels (the oracle) decides whether a sample's cues "
+            f"conflict. Its accuracy on real images is: {accuracies}. It wrongly finds a conflict "
+            f"in {oracle['false_off_diagonal']:.0%} of the real images whose cues agree."
         )
     return Section("Counterfactuals", blocks)
 
 
-def _blind_spot_table(first: Results) -> Table:
-    profile = first.get("cue_profiles", {}).get("blind", {})
+def _blind_spot_table(first_seed: Results) -> Table:
+    profile = first_seed.get("cue_profiles", {}).get("blind", {})
     rows = [
         [str(member), aspects, *(f"{100 * scores[member]:.1f}" for scores in profile.values())]
-        for member, aspects in enumerate(first["blind_spots"])
+        for member, aspects in enumerate(first_seed["blind_spots"])
     ]
     caption = "What was randomised in each member's training images"
     if profile:
@@ -225,15 +237,17 @@ def trade_off_picture(runs: Mapping[str, Results]) -> list[Picture]:
 def build_report(
     results: Results, dataset: Dataset, settings: DiffDivSettings, pictures: Mapping[str, Sheet]
 ) -> Report:
-    """The whole page."""
-    first, cues = results["seeds"][0], cues_of(dataset)
-    sections = [_diversity_section(results, pictures["split"])]
+    """Builds the run's report."""
+    first_seed, cues = results["seeds"][0], cues_of(dataset)
+    sections = [_diversity_section(results, pictures["disagreement"])]
     if cues:
         sections.insert(0, _cue_section(results, cues.names, len(dataset.classes)))
-    if "fidelity" in first:
-        sections.insert(1, _fidelity_section(first, settings.fidelity_unit, pictures["samples"]))
-    if "blind_spots" in first:
-        sections.insert(1, Section("Blind spots", [_blind_spot_table(first)]))
+    if "fidelity" in first_seed:
+        sections.insert(
+            1, _fidelity_section(first_seed, settings.fidelity_unit, pictures["samples"])
+        )
+    if "blind_spots" in first_seed:
+        sections.insert(1, Section("Blind spots", [_blind_spot_table(first_seed)]))
     training: list[Block] = [
         f"{settings.members} members; objective {settings.objective}; gamma {settings.weight:g}.",
         *training_curves(results, "cross_entropy", "validation_accuracy"),
@@ -260,9 +274,11 @@ def sweep_measures(run: Results) -> dict[str, tuple[str, ...]]:
     if shares := run["models"]["baseline"].get("cue_share"):
         shortcut = max(shares, key=shares.get)
         measures |= {
-            f"share on {shortcut}": ("cue_share", shortcut),
-            "clearly averted": ("averted_share",),
+            f"share that follow {shortcut}": ("cue_share", shortcut),
+            "clearly follow another cue": ("averted_share",),
         }
-        measures |= {f"best {cue}": ("best_cue_accuracy", cue) for cue in shares if cue != shortcut}
-        measures["gain on averted cues"] = ("averted_cue_gain",)
+        measures |= {
+            f"best on {cue}": ("best_cue_accuracy", cue) for cue in shares if cue != shortcut
+        }
+        measures["accuracy gained on the other cues"] = ("averted_cue_gain",)
     return measures

@@ -1,4 +1,4 @@
-"""Draws images from a denoiser: the same ones for a seed, on any devices and in any batches."""
+"""Draws images from a denoiser. A seed gives the same images on any device and batch size."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -39,7 +39,7 @@ def image_drawer(
 ) -> Callable[[int, np.ndarray], np.ndarray]:
     """A function from a seed and image numbers [N] to uint8 images.
 
-    The noise is made apart from the solver, since XLA would draw another stream.
+    The noise is drawn outside the compiled solver, since XLA would give different random numbers.
     """
     shape = model.output_shape[1:]
     noise_of = traced_once(lambda batch: starting_noise(batch["seeds"], batch["numbers"], shape))

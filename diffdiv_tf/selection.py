@@ -1,4 +1,4 @@
-"""Picks the members worth keeping: as in section S2.2, or by a few labelled examples."""
+"""Selects members of an ensemble, as in section S2.2 or by a few labelled examples."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,17 +26,20 @@ from shortcut_core.training.network import with_members
 
 
 def kept_count(members: int, keep: int | None) -> int:
-    """--keep, or a quarter of the members."""
+    """How many members to select: --keep, or by default a quarter of them."""
     return min(members, keep or max(1, members // 4))
 
 
 def select_as_in_paper(averted: np.ndarray, validation: np.ndarray, count: int) -> list[int]:
-    """Keeps every `averted` member, then the most accurate others until there are `count`."""
+    """Keeps every `averted` member, then the most accurate others until there are `count`.
+
+    A member is averted if it follows a cue other than the shortcut.
+    """
     ranked = np.lexsort((-validation, ~averted))
     return sorted(ranked[: max(count, int(averted.sum()))].tolist())
 
 
-def torn_cues(baseline: np.ndarray) -> list[int]:
+def tied_cues(baseline: np.ndarray) -> list[int]:
     """The cues that the baseline follows about equally well, if there are several.
 
     `baseline` holds its members' accuracy on each cue, [members, cues].
@@ -53,7 +56,7 @@ def select_for_cues(accuracies: np.ndarray, cues: Sequence[int], count: int) -> 
 
 
 def select_by_examples(logits: np.ndarray, labels: np.ndarray, count: int) -> list[int]:
-    """The members that get most examples right. On a handful, likelihood breaks the many ties."""
+    """The members that get most examples right. Ties are broken by log-likelihood."""
     right = (logits.argmax(2) == labels[:, None]).sum(0)
     likelihood = log_softmax(logits, 2)[np.arange(len(labels)), :, labels].sum(0)
     return sorted(np.lexsort((-likelihood, -right))[:count].tolist())

@@ -37,9 +37,13 @@ BLIND_SPOTS = (
 class HeadsConfig(Config):
     """The settings of diffdiv_heads."""
 
-    heads: int = setting(8, "How many heads diffdiv_heads trains on its samples.", low=2, high=100)
-    heads_gamma: float = setting(5.0, "The weight of their disagreement.", low=0)
-    heads_fidelity: int = setting(300, "The training steps of its diffusion model.", low=0)
+    heads: int = setting(
+        8, "The number of linear heads that diffdiv_heads trains.", low=2, high=100
+    )
+    heads_gamma: float = setting(5.0, "The weight of the heads' disagreement objective.", low=0)
+    heads_fidelity: int = setting(
+        300, "Training steps of the diffusion model of features in diffdiv_heads.", low=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,34 +53,52 @@ class DiffDivConfig(Config):
     members: int = setting(16, "Models in the ensemble.", low=2, high=1000)
     objective: str = setting("div", "The disagreement objective.", choices=OBJECTIVES)
     gamma: float | None = setting(
-        None, "The objective's weight. -1: its --gamma_NAME.", low=-1, unset=-1.0
+        None,
+        "The objective's weight. -1 uses --gamma_div, --gamma_kl and so on.",
+        low=-1,
+        unset=-1.0,
     )
     gamma_div: float = setting(5.0, "The default weight of div.", low=0)
     gamma_cross: float = setting(0.2, "The default weight of cross.", low=0)
     gamma_kl: float = setting(0.2, "The default weight of kl.", low=0)
     gamma_l1: float = setting(1.0, "The default weight of l1.", low=0)
     gamma_l2: float = setting(2.0, "The default weight of l2.", low=0)
-    counterfactuals: int = setting(3000, "Images to disagree on, synthetic or real.", low=1)
+    counterfactuals: int = setting(
+        3000, "The number of synthetic or real images that members disagree on.", low=1
+    )
     blind_spots: tuple[str, ...] = setting(
         BLIND_SPOTS,
-        "What each member of the blind condition cannot rely on, in turn. Join several with +. "
+        "For the blind condition: the aspects to randomise in each member's images, one entry for "
+        "each member, repeated as needed. Join several aspects with +. "
         f"From: {', '.join(ASPECTS)}.",
     )
     group_size: int | None = execution(
-        None, "Members differentiated at once. 0: as memory allows.", low=0, unset=0
+        None,
+        "How many members' gradients are computed at once. 0: as many as fit in memory.",
+        low=0,
+        unset=0,
     )
-    place_members: bool = execution(False, "Divides members among the devices, unmirrored.")
+    place_members: bool = execution(
+        False, "Puts different members on each device, instead of splitting each batch."
+    )
 
-    unet: str = setting("small", "The denoiser. paper has 9M weights.", choices=("small", "paper"))
+    unet: str = setting(
+        "small", "The denoiser's size. The paper's has 9M weights.", choices=("small", "paper")
+    )
     diffusion_size: int | None = setting(
-        None, "The side of the images that are diffused, if less than theirs.", low=0, unset=0
+        None, "The diffusion model's image size, if smaller than the classifier's.", low=0, unset=0
     )
     diffusion_batch_size: int = setting(32, "Images in a step of diffusion training.", low=1)
     diffusion_learning_rate: float = setting(1e-3, "The denoiser's learning rate.", low=1e-12)
     weight_cap: float | None = setting(
-        None, "Caps the diffusion loss's weight. 0: no cap.", low=0, unset=0.0
+        None,
+        "Caps the weight that the diffusion loss gives to low noise levels. 0: no cap.",
+        low=0,
+        unset=0.0,
     )
-    noise_bias: float = setting(0.0, "Above 0, trains more often at high noise.", low=0)
+    noise_bias: float = setting(
+        0.0, "Above 0, the denoiser trains more often at high noise levels.", low=0
+    )
     ddim_steps: int = setting(250, "Steps of the sampler.", low=1, high=1000)
     solver: str = setting(
         "ddim",
@@ -84,27 +106,35 @@ class DiffDivConfig(Config):
         choices=("ddim", "multistep"),
     )
     fidelities: tuple[int, ...] = setting(
-        (300, 600, 1200, 2400), "Lengths of diffusion training to compare.", low=1
+        (300, 600, 1200, 2400),
+        "The fidelities to choose among. A fidelity is a length of diffusion training.",
+        low=1,
     )
-    fidelity_unit: str = setting("steps", "What fidelities count.", choices=("steps", "epochs"))
+    fidelity_unit: str = setting("steps", "The unit of a fidelity.", choices=("steps", "epochs"))
     fidelity: int | None = setting(
-        None, "The length of diffusion training to use. 0 chooses one.", low=0, unset=0
+        None,
+        "The length of diffusion training to use. 0 chooses among --fidelities.",
+        low=0,
+        unset=0,
     )
     keep_fidelities: bool = setting(
-        False, "With --fidelity, also samples and describes each of --fidelities (Figure 3)."
+        False, "With --fidelity, also reports samples at each of --fidelities (Figure 3)."
     )
     ood_share: float | None = setting(
         None,
-        "The real images of ood, as a share of the training set. 0: as --counterfactuals.",
+        "How many real images the ood condition disagrees on, as a share of the training set. "
+        "0 uses --counterfactuals.",
         low=0,
         unset=0.0,
     )
-    trial_members: int = setting(8, "Members of the ensembles that compare fidelities.", low=2)
-    trial_steps: int = setting(250, "Their training steps.", low=1)
-    trial_counterfactuals: int = setting(500, "Their synthetic images.", low=1)
+    trial_members: int = setting(
+        8, "Members of each trial ensemble, which is trained to compare fidelities.", low=2
+    )
+    trial_steps: int = setting(250, "Training steps of each trial ensemble.", low=1)
+    trial_counterfactuals: int = setting(500, "Synthetic images for each trial ensemble.", low=1)
     accuracy_floor: float = setting(
         0.93,
-        "A fidelity must keep this share of the baseline's validation accuracy.",
+        "A fidelity's trial ensemble must keep this share of the baseline's validation accuracy.",
         low=0,
         high=1,
     )
@@ -146,18 +176,23 @@ class DiffDivSettings(DiffDivConfig, Settings):
     )
     conditions: tuple[str, ...] = setting(
         (),
-        "What makes members differ. Default: all of the paper's that the data allows.",
+        "The ways of diversifying the ensemble to compare. Default: baseline and diffusion, and "
+        "ood if the data has cues.",
         choices=CONDITIONS,
     )
     cues: tuple[str, ...] = setting(
-        (), "Attributes, or `label`, to make WCST-ML splits from. Default: the paper's, or none."
+        (),
+        "The attributes to treat as cues; `label` may be one. Training then uses only images whose "
+        "cues agree (WCST-ML splits). Default: the paper's cues for its datasets, otherwise none.",
     )
     cue_classes: int | None = setting(
         None, "Classes of each cue (L). 0: as many as all cues allow.", low=0, unset=0
     )
 
-    oracle_steps: int = setting(600, "Training steps of the cue oracle. 0 leaves it out.", low=0)
-    keep: int | None = setting(None, "Members that selection keeps. 0: a quarter.", low=0, unset=0)
+    oracle_steps: int = setting(
+        600, "Training steps of the classifier that labels the samples' cues. 0 skips it.", low=0
+    )
+    keep: int | None = setting(None, "How many members to select. 0: a quarter.", low=0, unset=0)
     select_for: str = setting(
         "", "The cue that the selected members should follow. Default: any but the shortcut."
     )
@@ -165,7 +200,7 @@ class DiffDivSettings(DiffDivConfig, Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class SelectSettings(DiffDivSettings):
-    """The flags of `diffdiv select`, which takes all the examples, at the ensemble's size."""
+    """The flags of `diffdiv select`. It uses every example, at the ensemble's image size."""
 
     unused: ClassVar[frozenset[str]] = (
         frozenset(DiffDivSettings.names()) - {*RunSettings.flag_names(), "keep"}

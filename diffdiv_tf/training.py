@@ -35,7 +35,7 @@ _CURVE_POINTS = 8
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """Images to disagree on, and a key that changes when they do."""
+    """Images to disagree on, and a cache key for them."""
 
     images: Rows
     key: str
@@ -47,7 +47,7 @@ def mean_logits(logits: np.ndarray) -> np.ndarray:
 
 
 class TrainedEnsemble(Predictor):
-    """Some or all of an ensemble's members, which answer with their mean probability."""
+    """Some or all of an ensemble's members. It predicts their mean probability."""
 
     def __init__(
         self, trial: Trial, ensemble: Ensemble, key: str, history: History, members: Sequence[int]
@@ -57,7 +57,7 @@ class TrainedEnsemble(Predictor):
         self.key, self.history = key, history
 
     def member_logits(self, images: Rows) -> np.ndarray:
-        """[N, members, L]"""
+        """Each member's logits, [N, members, L]."""
         inputs = self._trial.network.inputs(images)
         return map_rows(self._trial.devices, self._ensemble.logits, inputs)[:, self._members]
 
@@ -65,11 +65,11 @@ class TrainedEnsemble(Predictor):
         return mean_logits(self.member_logits(images))
 
     def only(self, members: Sequence[int]) -> "TrainedEnsemble":
-        """The same with fewer members."""
+        """The sub-ensemble of the given members."""
         return TrainedEnsemble(self._trial, self._ensemble, f"{self.key}{members}", [], members)
 
     def fitted(self) -> Fitted:
-        """As a method's result."""
+        """Wraps the ensemble as the result of a Method."""
 
         def build() -> keras.Model:
             members = self._ensemble.member_models(self._members)
@@ -94,7 +94,10 @@ class _OnBackbone:
 def _batches(
     trial: Trial, order: Order, unlabelled: Unlabelled | None, blind_spots: Sequence[str]
 ) -> Callable[[int], Batch]:
-    """Over a frozen backbone, and with no augmentation, a batch's `images` are cached features."""
+    """A function from a step's number to its batch.
+
+    With a frozen backbone and no augmentation, the batch's `images` are cached features.
+    """
     train, encoder = trial.dataset.splits["train"], trial.network.encoder
     augment = trial.config(TrainConfig).augment
     real, synthetic = train.images, unlabelled.images if unlabelled else None
@@ -124,7 +127,7 @@ def _batches(
 
 
 def _validator(trial: Trial, ensemble: Ensemble) -> Callable[[], dict[str, float]]:
-    """Members' mean accuracy, and for --keep_best a measure of their joint answer."""
+    """Measures the members' mean accuracy, and for --keep_best the whole ensemble's score."""
     split, keep_best = trial.dataset.splits["validation"], trial.config(TrainConfig).keep_best
     if not keep_best:
         split = sample(split, _CURVE_IMAGES, "curve")
@@ -147,19 +150,23 @@ def train_ensemble(
     trial: Trial,
     title: str,
     unlabelled: Unlabelled | None = None,
-    brief: bool = False,
+    small: bool = False,
     blind_spots: Sequence[str] = (),
 ) -> TrainedEnsemble:
-    """All conditions start from the same weights, and take the same number of steps.
+    """Trains an ensemble. All conditions start from the same weights and take equally many steps.
 
-    A `brief` ensemble is the small, short one that compares fidelities. `blind_spots` has an entry
-    for each member, or none.
+    Args:
+      trial: The run's data, network and seed.
+      title: Names the stage.
+      unlabelled: Images for the members to disagree on.
+      small: Uses --trial_members and --trial_steps, for comparing fidelities.
+      blind_spots: An entry of --blind_spots for each member, or empty.
     """
     config, common = trial.config(DiffDivConfig), trial.config(TrainConfig)
     train, network = trial.dataset.splits["train"], trial.network
     order = Order(len(train), common.batch_size, derive_seed(trial.seed, "ensemble"))
-    members = config.trial_members if brief else config.members
-    steps = config.trial_steps if brief else order.steps(common.epochs, common.min_steps)
+    members = config.trial_members if small else config.members
+    steps = config.trial_steps if small else order.steps(common.epochs, common.min_steps)
     objective = config.objective if unlabelled else None
     inputs = [train.fingerprint(), network.key, order.seed, members, steps, common.stage_key()]
     inputs += [*blind_spots, unlabelled and (unlabelled.key, objective, config.weight)]
@@ -188,7 +195,7 @@ def train_ensemble(
             learner=learner,
             batch_at=_batches(trial, order, unlabelled, blind_spots),
             steps=steps,
-            period=steps if brief else math.ceil(steps / _CURVE_POINTS),
+            period=steps if small else math.ceil(steps / _CURVE_POINTS),
             result=ensemble.variables,
             measure=_validator(trial, ensemble),
             keep_best=common.keep_best and f"joint_{common.keep_best}",

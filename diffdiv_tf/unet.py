@@ -12,7 +12,7 @@ class Design:
     """The size of a U-Net."""
 
     widths: tuple[int, ...]  # One down block and one up block each.
-    patch: int  # Pixels are handled in squares of this side.
+    patch: int  # The stride of the first convolution.
     halvings: int
     up_depth: int  # Residual blocks in each up block.
     normalized_from: int  # Narrower blocks skip GroupNorm, which is slow at their resolution.
@@ -26,8 +26,11 @@ _FREQUENCIES = np.geomspace(1, 200, 16, dtype=np.float32)
 
 
 class MeanImage(keras.Layer):
-    """Holds the data's mean. The rest of the network works on differences from it, which is far
-    quicker to learn where images are mostly background."""
+    """Holds the data's mean image.
+
+    The rest of the network predicts the difference from the mean. That is learned far sooner when
+    images are mostly background.
+    """
 
     def __init__(self, image: np.ndarray) -> None:
         super().__init__()
@@ -41,21 +44,21 @@ def _block(
     features: keras.KerasTensor, time: keras.KerasTensor, width: int, design: Design
 ) -> keras.KerasTensor:
     def activated(values: keras.KerasTensor) -> keras.KerasTensor:
-        # Normalising over the image makes places compete. Without it, many sprites come out empty.
+        # GroupNorm couples distant pixels. Without it, many sampled sprites come out empty.
         if width >= design.normalized_from:
             values = layers.GroupNormalization(4)(values)
         return layers.ReLU()(values)
 
-    shortcut = features if features.shape[-1] == width else layers.Conv2D(width, 1)(features)
+    residual = features if features.shape[-1] == width else layers.Conv2D(width, 1)(features)
     features = layers.Conv2D(width, 3, padding="same")(activated(features))
     features = activated(features + layers.Dense(width)(time))
-    return shortcut + layers.Conv2D(width, 3, padding="same", kernel_initializer="zeros")(features)
+    return residual + layers.Conv2D(width, 3, padding="same", kernel_initializer="zeros")(features)
 
 
-def enlarged(
+def upsampled(
     features: keras.KerasTensor, factor: int, width: int, initializer: str = "glorot_uniform"
 ) -> keras.KerasTensor:
-    """A learned upsampling: each position becomes a square of positions."""
+    """Learned upsampling: a 1x1 convolution, then depth-to-space by `factor`."""
     rows, columns = features.shape[1:3]
     squares = layers.Conv2D(factor**2 * width, 1, kernel_initializer=initializer)(features)
     squares = ops.transpose(
@@ -64,8 +67,8 @@ def enlarged(
     return ops.reshape(squares, (-1, rows * factor, columns * factor, width))
 
 
-def clipped(images: keras.KerasTensor) -> keras.KerasTensor:
-    """Lets black be exactly black, or members could tell samples by their background.
+def _clipped(images: keras.KerasTensor) -> keras.KerasTensor:
+    """Clips to [-1, 1], so that a sample's background can be exactly black, like a real image's.
 
     The gradient passes straight through, so a pixel that is wrongly clipped can recover.
     """
@@ -100,9 +103,9 @@ def build_unet(
             features = layers.Conv2D(deeper, 3, 2, padding="same")(features)
     features = _block(features, time, design.widths[-1], design)
     for skip in reversed(skips):
-        features = skip + enlarged(features, 2, skip.shape[-1])
+        features = skip + upsampled(features, 2, skip.shape[-1])
         for _ in range(design.up_depth):
             features = _block(features, time, skip.shape[-1], design)
     features = layers.ReLU()(layers.GroupNormalization(1)(features))
-    features = layers.Cropping2D(margins)(enlarged(features, design.patch, shape[2], "zeros"))
-    return keras.Model([noisy, times], clipped(mean_image + features))
+    features = layers.Cropping2D(margins)(upsampled(features, design.patch, shape[2], "zeros"))
+    return keras.Model([noisy, times], _clipped(mean_image + features))

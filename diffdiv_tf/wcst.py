@@ -1,4 +1,8 @@
-"""WCST-ML splits (section 3.4; Scimeca et al., 2022): train where cues agree, test where not."""
+"""WCST-ML splits (section 3.4; Scimeca et al., 2022).
+
+Each cue gives every image a class. An image is "diagonal" if all its cues give the same class, and
+"off-diagonal" otherwise. Models train on diagonal images and are tested on every combination.
+"""
 
 import dataclasses
 import itertools
@@ -15,12 +19,12 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import limited, sample
 
 TRAIN_SHARE, VALIDATION_SHARE = 0.7, 0.15
-PROBE_IMAGES = 2500
+HELD_OUT_IMAGES = 2500
 _SMALLEST_CELL = 4
 
 
 @dataclass(frozen=True)
-class Probe:
+class CueSplit:
     """Images of every combination of cues, with each image's class under each cue, [N, K]."""
 
     split: Split
@@ -28,7 +32,7 @@ class Probe:
 
     @property
     def weights(self) -> np.ndarray:
-        """They sum to 1, and make every combination equally likely."""
+        """A weight for each image. The weights sum to 1, with equal weight on every combination."""
         _, cell, counts = np.unique(
             self.cue_labels, axis=0, return_inverse=True, return_counts=True
         )
@@ -42,13 +46,13 @@ class Probe:
 
 @dataclass(frozen=True)
 class CueSplits:
-    """The images off the diagonal, by their use."""
+    """The splits that include off-diagonal images."""
 
     names: tuple[str, ...]
-    selection: Probe  # For choosing members and settings.
-    test: Probe
+    selection: CueSplit  # For choosing members and settings.
+    test: CueSplit
     ood: Split  # Real off-diagonal images to disagree on, in random order.
-    oracle: Probe  # Training images for the oracle, of all kinds. No probe holds any of them.
+    oracle: CueSplit  # The oracle's training images. None is in `selection` or `test`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +63,7 @@ class CuedDataset(Dataset):
 
 
 def cues_of(dataset: Dataset) -> CueSplits | None:
-    """The probes that `split_by_cues` made, if the data has cues."""
+    """The splits that `split_by_cues` added, or None if the data has no cues."""
     return dataset.cues if isinstance(dataset, CuedDataset) else None
 
 
@@ -72,7 +76,7 @@ def _distinct(pool: Split, cue_labels: np.ndarray) -> np.ndarray:
 
 
 def _by_source(pool: Split, positions: np.ndarray) -> np.ndarray:
-    """Moves each image up behind the first of its source, so that a cut parts few sources."""
+    """Reorders `positions` so that each source's images are adjacent, and few straddle a split."""
     _, first, source = np.unique(pool.sources[positions], return_index=True, return_inverse=True)
     return positions[np.argsort(first[source], kind="stable")]
 
@@ -91,7 +95,7 @@ def _class_names(dataset: Dataset, train: Split, labels: np.ndarray, count: int)
 
 
 def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
-    """With cues, pools the dataset's splits and cuts new ones. Without, takes them as they are."""
+    """Pools the dataset's splits and makes WCST-ML splits. Data without cues keeps its splits."""
     if not (names := cue_names(dataset, settings.cues)):
         return limited(dataset, settings)
     pool = Split.joined(list(dataset.splits.values()))
@@ -120,7 +124,7 @@ def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
     balanced = min(len(cells[cell]) for cell in diagonal)
     train_end = round(TRAIN_SHARE * balanced)
     validation_end = train_end + round(VALIDATION_SHARE * balanced)
-    most = math.ceil((settings.max_test_images or PROBE_IMAGES) / len(cells))
+    most = math.ceil((settings.max_test_images or HELD_OUT_IMAGES) / len(cells))
     most_to_train = (settings.max_train_images or 0) // count or None
     parts: dict[str, list[np.ndarray]] = {
         name: [] for name in ("validation", "selection", "test", "ood")
@@ -147,20 +151,27 @@ def split_by_cues(dataset: Dataset, settings: DiffDivSettings) -> Dataset:
     chosen["ood"] = rng.permutation(_apart_from(pool, chosen["ood"], chosen["test"]))
     chosen["oracle"] = np.concatenate([chosen["ood"], chosen["train"][:: max(1, count)]])
 
-    def probe(name: str) -> Probe:
+    def cue_split(name: str) -> CueSplit:
         found = cue_labels[chosen[name]]
-        return Probe(
+        return CueSplit(
             dataclasses.replace(pool.take(chosen[name]), labels=found[:, 0].astype(np.int32)), found
         )
 
     classes = _class_names(
         dataset, pool.take(chosen["train"]), cue_labels[chosen["train"], 0], count
     )
-    splits = {name: probe(name).split for name in ("train", "validation", "test")}
+    splits = {name: cue_split(name).split for name in ("train", "validation", "test")}
     splits["validation"] = sample(splits["validation"], settings.max_test_images, "validation")
-    note = f"WCST-ML splits on {', '.join(names)}: training and validation images are diagonal."
+    note = (
+        f"The splits are WCST-ML splits on the cues {', '.join(names)}. In every training and "
+        "validation image, all the cues agree."
+    )
     cues = CueSplits(
-        tuple(names), probe("selection"), probe("test"), probe("ood").split, probe("oracle")
+        tuple(names),
+        cue_split("selection"),
+        cue_split("test"),
+        cue_split("ood").split,
+        cue_split("oracle"),
     )
     return CuedDataset(
         dataset.name,

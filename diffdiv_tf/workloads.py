@@ -1,9 +1,9 @@
-"""The training that each of DiffDiv's conditions takes."""
+"""How much training each of DiffDiv's conditions needs, for the estimate of time and memory."""
 
 from functools import partial
 
 from diffdiv_tf.diffusion import diffusion_shape
-from diffdiv_tf.members import fitting_members
+from diffdiv_tf.members import members_per_block
 from diffdiv_tf.settings import DiffDivConfig
 from diffdiv_tf.unet import build_unet
 from shortcut_core.config.fields import Config
@@ -18,14 +18,14 @@ from shortcut_core.training.samplers import Order
 def _ensemble(
     name: str, batches: int, settings: Config, dataset: Dataset, network: Network
 ) -> list[Workload]:
-    """Each step takes `batches` batches of images. Heads on cached features cost too little."""
+    """Each step takes `batches` batches of images. Heads on cached features are not counted."""
     config, common = DiffDivConfig.of(settings), TrainConfig.of(settings)
     if network.encoder and not common.augment:
         return []
     order = Order(len(dataset.splits["train"]), common.batch_size, 0)
     steps, images = order.steps(common.epochs, common.min_steps), batches * common.batch_size
     members = 1 if network.encoder else config.members
-    fitting = fitting_members(network_cost(network.example()), 2 * common.batch_size)
+    fitting = members_per_block(network_cost(network.example()), 2 * common.batch_size)
     block = min(members, config.group_size or fitting)
     passes = 1 if block == members else 1 + FORWARD_PASS
     return [
@@ -60,6 +60,6 @@ def diffusion(settings: Config, dataset: Dataset, network: Network) -> list[Work
     advice = "Lower --diffusion_batch_size or --diffusion_size."
     found = [Workload("denoiser", build, batch, steps, 4, kept_images=batch, advice=advice)]
     for ensemble in _ensemble("diffusion", 2, settings, dataset, network):
-        brief = (trials + 1) * config.trial_steps * config.trial_members if trials else 0
-        found += [ensemble, Workload("trials", ensemble.build, ensemble.batch_size, brief)]
+        trial_steps = (trials + 1) * config.trial_steps * config.trial_members if trials else 0
+        found += [ensemble, Workload("trials", ensemble.build, ensemble.batch_size, trial_steps)]
     return found

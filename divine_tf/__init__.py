@@ -1,4 +1,4 @@
-"""DIVINE: finds a classifier's dominant pixels, and trains one that also uses the others."""
+"""DIVINE: finds the pixels that a classifier relies on, and trains one that uses others too."""
 
 from divine_tf.api import audit, sweep, train
 from divine_tf.settings import DivineSettings

@@ -53,7 +53,7 @@ def sweep(
 
     Args:
       over: The name of a setting.
-      values: Its values, as a list or separated by commas.
+      values: The values to try, as a list or separated by commas.
       data: As for `train`.
       build_network: As for `train`.
       **settings: As for `train`.

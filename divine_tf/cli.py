@@ -6,7 +6,7 @@ from shortcut_core.runs import cli
 
 COMMAND = cli.Command(
     "divine",
-    "Finds the pixels that a classifier leans on, and trains one that holds up without them.",
+    "Finds the pixels that a classifier relies on, and trains one that is robust to losing them.",
     {
         "train": cli.Verb(
             "--dataset=DATA [--preset=NAME]",
@@ -32,5 +32,5 @@ COMMAND = cli.Command(
 
 
 def main(words: list[str] | None = None) -> None:
-    """Runs `divine` with these words, or with the process's own."""
+    """Runs `divine` with the given command-line arguments, or by default with `sys.argv`."""
     cli.main(COMMAND, words)

@@ -18,11 +18,13 @@ def dominance_matrix(
         logits = class_logits(model, images)
     probabilities = tf.nn.softmax(logits)
     truth = tf.one_hot(labels, logits.shape[-1], dtype=logits.dtype)
-    softmax_slope = tf.reduce_sum(probabilities * truth, 1, keepdims=True) * (truth - probabilities)
-    return tape.gradient(logits, images, output_gradients=softmax_slope), logits
+    softmax_gradient = tf.reduce_sum(probabilities * truth, 1, keepdims=True) * (
+        truth - probabilities
+    )
+    return tape.gradient(logits, images, output_gradients=softmax_gradient), logits
 
 
-def log_odds_slope(
+def log_odds_gradient(
     model: keras.Model, images: tf.Tensor, labels: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The gradient of the true class's log-odds, [B, H, W, C], and the log-odds, [B]."""
@@ -41,10 +43,10 @@ def dominance_direction(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """D in two factors: the gradient of the true class's log-odds, and p (1 - p), shaped [B].
 
-    The first ranks pixels as D does, and does not underflow when the model is sure.
+    The first factor ranks pixels as D does, and does not underflow when the model is confident.
     """
-    slope, log_odds = log_odds_slope(model, images, labels)
-    return slope, tf.sigmoid(log_odds) * tf.sigmoid(-log_odds)
+    gradient, log_odds = log_odds_gradient(model, images, labels)
+    return gradient, tf.sigmoid(log_odds) * tf.sigmoid(-log_odds)
 
 
 def by_pixel(images: tf.Tensor) -> tf.Tensor:
@@ -64,7 +66,7 @@ def dominant_pixels(gradient: tf.Tensor, count: int, excluded: tf.Tensor) -> tf.
     return tf.math.top_k(scores, count).indices
 
 
-def logit_slope(model: keras.Model, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+def logit_gradient(model: keras.Model, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     """The gradient of the true class's logit, [B, H, W, C], which ignores the other classes."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(images)
@@ -72,9 +74,9 @@ def logit_slope(model: keras.Model, images: tf.Tensor, labels: tf.Tensor) -> tf.
     return tape.gradient(logits, images)
 
 
-def ranked(slope: tf.Tensor, images: tf.Tensor, ranking: str) -> tf.Tensor:
-    """What `dominant_pixels` is given under a value of --dominance_ranking."""
-    return slope * images if ranking.endswith("_times_input") else slope
+def ranking_values(gradient: tf.Tensor, images: tf.Tensor, ranking: str) -> tf.Tensor:
+    """The values that pixels are ranked by, for a value of --dominance_ranking."""
+    return gradient * images if ranking.endswith("_times_input") else gradient
 
 
 def dominance_map(
@@ -87,6 +89,8 @@ def dominance_map(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Equation 6, stored sparsely: the dominant pixels [B, count], and D there, [B, count, C]."""
     direction, scale = dominance_direction(model, images, labels)
-    slope = logit_slope(model, images, labels) if ranking == "logit_times_input" else direction
-    pixels = dominant_pixels(ranked(slope, images, ranking), count, excluded)
+    gradient = (
+        logit_gradient(model, images, labels) if ranking == "logit_times_input" else direction
+    )
+    pixels = dominant_pixels(ranking_values(gradient, images, ranking), count, excluded)
     return pixels, scale[:, None, None] * tf.gather(by_pixel(direction), pixels, batch_dims=1)

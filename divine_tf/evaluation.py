@@ -1,4 +1,4 @@
-"""The paper's Table 1, and the stricter measures that stand beside it."""
+"""The paper's Table 1, and two stricter measures of accuracy under suppression."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from divine_tf.dominance import dominance_direction, dominance_matrix, dominant_pixels, ranked
+from divine_tf.dominance import (
+    dominance_direction,
+    dominance_matrix,
+    dominant_pixels,
+    ranking_values,
+)
 from divine_tf.rounds import Maps
 from divine_tf.settings import RANKINGS
 from divine_tf.suppression import remove_intensity, suppress, suppressed_rows
@@ -31,7 +36,7 @@ def suppressed_accuracies(classifier: KerasPredictor, split: Split, maps: Maps) 
 
 
 def label_free_rows(images: Rows, pixels: Rows, seed: int) -> Rows:
-    """Takes from each image, at random, as much intensity as suppressing `pixels` would."""
+    """Zeroes random pixels of each image, removing as much intensity as zeroing `pixels` would."""
 
     def compute(asked: np.ndarray) -> np.ndarray:
         originals = images[asked]
@@ -44,13 +49,13 @@ def label_free_rows(images: Rows, pixels: Rows, seed: int) -> Rows:
 def own_dominant_pixels(
     classifier: KerasPredictor, split: Split, counts: Sequence[int], ranking: str
 ) -> np.ndarray:
-    """Suppresses by the scored model's own gradients, `counts[n]` more pixels in round n."""
+    """The pixels that the model's own gradients rank highest, `counts[n]` more in round n."""
     pixels = np.empty((len(split), 0), np.int32)
 
     def rank(batch: Batch) -> tf.Tensor:
         direction, _ = dominance_direction(classifier.model, batch["images"], batch["labels"])
         return dominant_pixels(
-            ranked(direction, batch["images"], ranking), max(counts), batch["excluded"]
+            ranking_values(direction, batch["images"], ranking), max(counts), batch["excluded"]
         )
 
     # Padding the excluded pixels gives every round the same shapes, and so one graph.
@@ -67,7 +72,7 @@ def own_dominant_pixels(
 def own_gradient_metrics(
     classifier: KerasPredictor, split: Split, count: int, rounds: int
 ) -> dict[str, Any]:
-    """Accuracy after the last round under each ranking. The worse one counts."""
+    """Accuracy after the last round of suppression, under each ranking and under the worse one."""
     accuracies = {}
     for ranking in RANKINGS:
         pixels = own_dominant_pixels(classifier, split, [count] * rounds, ranking)
@@ -81,7 +86,7 @@ def own_gradient_metrics(
 
 
 def dominance_parts(classifier: KerasPredictor, train: Split, maps: Maps) -> dict[str, float]:
-    """The terms of Equation 10 on some training images: it is `maps` + `own` - 2 `product`."""
+    """The terms of Equation 10, which is `maps` + `own` - 2 `product`, on some training images."""
     positions = train.positions_by_content(_DOMINANCE_IMAGES)
     split = train.take(positions)
     find = classifier.devices.rowwise(

@@ -1,4 +1,4 @@
-"""What `divine` adds to the loop over methods: suppressed test sets, corruptions and pictures."""
+"""The `divine` experiment: the shared training loop, plus suppressed and corrupted test sets."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 
 from divine_tf import evaluation, pictures, registry, workloads
 from divine_tf.report import build_report
-from divine_tf.rounds import maps_of, pixels_a_round, search_features
+from divine_tf.rounds import maps_of, pixels_per_round, search_features
 from divine_tf.settings import DivineSettings
 from shortcut_core.data.corruptions.sets import open_benchmark
 from shortcut_core.data.splits.carving import sample
@@ -27,7 +27,10 @@ _SCORES_VERSION = 2
 
 
 class DivineExperiment(Experiment):
-    """The paper's comparison. Its suppressed test sets need the search, whatever the methods."""
+    """The paper's comparison of methods.
+
+    It always runs DIVINE's rounds, because they make the suppressed test sets for every method.
+    """
 
     settings: DivineSettings
 
@@ -38,8 +41,8 @@ class DivineExperiment(Experiment):
             self._benchmark = open_benchmark(
                 self.dataset, settings, settings.corruption_images, settings.corruption_dir
             )
-        self._errors: dict[str, Any] = {}  # On corruptions, under the current seed.
-        self._predictors: dict[str, KerasPredictor] = {}  # The first seed's, for its pictures.
+        self._errors: dict[str, Any] = {}  # Each model's errors on corruptions, for this seed.
+        self._predictors: dict[str, KerasPredictor] = {}  # The first seed's, for the report.
         self._pictures: dict[str, list[Block]] = {}
 
     def workloads(self) -> list[Workload]:
@@ -75,7 +78,7 @@ class DivineExperiment(Experiment):
         return {
             "suppressed_accuracy": evaluation.suppressed_accuracies(model, split, maps),
             "label_free_accuracy": model.accuracy(label_free, split.labels),
-            **evaluation.own_gradient_metrics(model, some, pixels_a_round(trial), rounds),
+            **evaluation.own_gradient_metrics(model, some, pixels_per_round(trial), rounds),
         }
 
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,7 +101,7 @@ class DivineExperiment(Experiment):
         maps = maps_of(trial, search, self.scored)
         self._pictures["suppression"] = [
             *pictures.suppression_pictures(self.scored, classes, search, maps, self._predictors),
-            *pictures.deciding_strokes(
+            *pictures.changed_predictions_picture(
                 self.scored, classes, search.models[0].keras_predictor, maps
             ),
         ]

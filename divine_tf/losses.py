@@ -36,23 +36,26 @@ def _ignores_training_mode(model: keras.Model) -> bool:
 def _dominance_in_training(
     model: keras.Model, images: tf.Tensor, labels: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """D from inference mode, and the logits of a training pass, whose updates are applied last.
+    """D from a pass in inference mode, and the logits from a pass in training mode.
 
-    BatchNorm's moving statistics keep their values, but take the gradient of the batch's, which
-    they will follow. As constants, they would reward weights that keep drifting away from them:
-    that flattens the network in inference mode, and costs it nothing in training mode.
+    The training pass's state updates are applied last, so that D does not see them.
+
+    In the inference pass, BatchNorm's moving statistics keep their values, but gradients flow
+    through them as if they were the batch's statistics. If they were constants, the weights could
+    lower the penalty by drifting away from them. That would flatten the network in inference mode
+    and leave it unchanged in training mode.
     """
     with keras.StatelessScope(collect_losses=True) as training:
         logits = model(images, training=True)
-    following = []
+    differentiable_statistics = []
     for layer in batch_norms(model):
         for moving in (layer.moving_mean, layer.moving_variance):
             if (updated := training.get_current_value(moving)) is not None:
                 zero = tf.math.divide_no_nan(
                     updated - tf.stop_gradient(updated), 1 - layer.momentum
                 )
-                following.append((moving, moving + zero))
-    with keras.StatelessScope(following):
+                differentiable_statistics.append((moving, moving + zero))
+    with keras.StatelessScope(differentiable_statistics):
         dominance, _ = dominance_matrix(model, images, labels)
     for variable in model.variables:
         if (updated := training.get_current_value(variable)) is not None:
@@ -67,7 +70,8 @@ def unified_loss(
 ) -> Mapping[str, tf.Tensor]:
     """Equation 11 for each image. A batch without `maps` gives Jacobian regularisation.
 
-    With a `ramp`, the weight is reached once the batch's `progress` has come that far.
+    With a `ramp`, the penalty's weight rises linearly from 0 to `weight` over that share of the
+    training steps. The batch's `progress` is the share that is done.
     """
     images, labels = batch["images"], batch["labels"]
     passes = dominance_matrix if _ignores_training_mode(model) else _dominance_in_training
@@ -91,7 +95,7 @@ def require_second_derivatives(model: keras.Model) -> None:
             loss = dominance_loss(0.0, dominance)
         if all(gradient is None for gradient in tape.gradient(loss, model.trainable_variables)):
             raise LookupError
-        # A resizing layer further in cuts off the layers behind it, and leaves those before it.
+        # A resizing layer inside the network removes the gradient of only some of the weights.
         if any(
             op.type.startswith("Resize") and op.type.endswith("Grad")
             for op in images.graph.get_operations()

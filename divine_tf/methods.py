@@ -8,7 +8,7 @@ import numpy as np
 
 from divine_tf.losses import require_second_derivatives, unified_loss
 from divine_tf.plus import Plus
-from divine_tf.rounds import pixels_a_round, search_features
+from divine_tf.rounds import pixels_per_round, search_features
 from divine_tf.settings import DivineConfig, PlusConfig
 from divine_tf.suppression import suppress_at_random
 from shortcut_core.config.fields import Config
@@ -25,13 +25,13 @@ from shortcut_core.training.network import Network
 
 
 def check_second_derivatives(settings: Config, dataset: Dataset, network: Network) -> None:
-    """The project's own networks are known to have them."""
+    """Refuses a user's network that lacks second derivatives. The built-in networks have them."""
     if network.identity not in NETWORKS:
         require_second_derivatives(network.example())
 
 
 def unified_config(settings: Config) -> TrainConfig:
-    """How the unified model is trained."""
+    """The unified model's training settings."""
     own, common = DivineConfig.of(settings), TrainConfig.of(settings)
     return dataclasses.replace(
         common,
@@ -72,13 +72,13 @@ def fit_divine(trial: Trial) -> Fitted:
 
 
 def fit_jacobian(trial: Trial) -> Fitted:
-    """The unified loss with maps of zero."""
+    """Jacobian regularisation: the unified loss with all-zero maps."""
     return _train_second_order(trial, "jacobian")
 
 
 def fit_random(trial: Trial) -> Fitted:
-    """Section 3.4: each image loses as many random pixels as a round would take."""
-    count = pixels_a_round(trial)
+    """Section 3.4: trains with random pixels zeroed, as many as one round suppresses."""
+    count = pixels_per_round(trial)
 
     def drop_pixels(batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
         return batch | {"images": suppress_at_random(batch["images"], count, seeds("random"))}
@@ -87,14 +87,14 @@ def fit_random(trial: Trial) -> Fitted:
 
 
 def fit_ensemble(trial: Trial) -> Fitted:
-    """The baseline, and more like it from other seeds."""
+    """An ensemble of the baseline and of more baselines with other seeds."""
     size = trial.config(DivineConfig).ensemble_size
     titles = [f"ensemble member {number}" for number in range(2, size + 1)]
     return trial.ensemble([trial.fit(BASELINE), *(trial.train(t, stream=t) for t in titles)])
 
 
 def fit_divine_plus(trial: Trial) -> Fitted:
-    """Needs no search: it finds what the model leans on at each step."""
+    """Our recipe. It finds the dominant pixels at each step, so it needs no rounds."""
     plus = Plus.of(trial.config(PlusConfig), trial.dataset.image_shape)
     return trial.train(
         "divine_plus", dataclasses.asdict(plus), loss=plus.loss, amend=plus.amend, needs_pixels=True

@@ -1,7 +1,8 @@
-"""`divine_patches`: DIVINE's rounds over a frozen encoder's patches, and one head on them all.
+"""`divine_patches`: DIVINE on the patches of a frozen backbone, with linear heads.
 
-A linear head's Jacobian is the same at every patch, so it cannot be made to match a map. The
-unified head learns from each round's suppressed views instead.
+Each round fits a head and drops the patches that it relies on most. The paper's unified model then
+matches its Jacobian to the rounds' maps, but a linear head has the same Jacobian at every patch.
+The unified head is trained instead on each round's view: the features without the dropped patches.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ from sklearn.linear_model import Ridge
 
 from divine_tf.rounds import accepted_rounds
 from divine_tf.settings import DivineConfig, PatchesConfig
-from shortcut_core.base.rows import ComputedRows, Rows, slices
+from shortcut_core.base.rows import Rows, slices
 from shortcut_core.data.balancing import turns
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.estimator.case import reducer_of
@@ -32,9 +33,9 @@ from shortcut_core.methods.trial import Trial
 from shortcut_core.report.page import Sheet
 from shortcut_core.report.plots import image_grid
 
-_MOST_HOSTS = 2000
+_MOST_IMAGES = 2000
 _BLOCK = 64
-_READOUT_RIDGE = 0.1  # In the patch means' variances.
+_READOUT_RIDGE = 0.1  # Relative to the variance of the mean patch features.
 _GREY = 128
 _SHOWN = 6
 
@@ -43,10 +44,14 @@ _SHOWN = 6
 def patch_dominance(
     grid: tf.Tensor, kept: tf.Tensor, logits: tf.Tensor, readout: tf.Tensor, labels: tf.Tensor
 ) -> tf.Tensor:
-    """How far the true class's log-odds rise with each patch's share of the pooling, [B, P].
+    """The gradient of the true class's log-odds with respect to each patch's pooling weight.
 
-    `grid` is [B, P, D]. The head gives `logits` for the mean of the `kept` patches, and `readout`
-    [D, classes] says how those move with that mean.
+    Args:
+      grid: The patches' features, [B, P, D].
+      kept: The pooling weights, 1 for a patch that is kept and 0 for a dropped one, [B, P].
+      logits: The head's logits for the mean of the kept patches, [B, classes].
+      readout: The Jacobian of those logits with respect to that mean, [D, classes].
+      labels: [B].
     """
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(kept)
@@ -58,8 +63,8 @@ def patch_dominance(
     return tape.gradient(log_odds, kept)
 
 
-def hidden(images: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The images with grey in place of the cells that `kept`, [N, h, w], leaves out."""
+def greyed_out(images: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The images with every patch greyed out that is not `kept`, [N, h, w]."""
     rows, columns = (
         np.arange(side) * cells // side
         for side, cells in zip(images.shape[1:3], kept.shape[1:], strict=True)
@@ -69,22 +74,24 @@ def hidden(images: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Rounds:
-    """What the search found in its `hosts`, which are positions in the training split.
+    """The result of the rounds, which run on a sample of N training images.
 
     Attributes:
-      kept: For each round, the patches that are left after it, [hosts, h, w].
-      views: The hosts' features without the others, for each round whose head was good enough.
+      positions: The sample's positions in the training split.
+      kept: For each round, the patches that are left after it, [N, h, w].
+      views: For each round that the stopping rule accepts, the features of the kept patches.
     """
 
-    hosts: np.ndarray
+    positions: np.ndarray
     kept: Sequence[np.ndarray]
     views: Sequence[np.ndarray]
 
 
 class _Patches:
-    """The hosts' patches, and the linear map from their mean to the features that heads take.
+    """Some images' patch features, and a linear map from their mean to the heads' input features.
 
-    It is exact for a network that pools by the mean, and the best imitation for any other.
+    The map is fitted by ridge regression. A linear map exists if the backbone uses average pooling.
+    For any other pooling it is an approximation.
     """
 
     def __init__(self, grids: Rows, features: np.ndarray) -> None:
@@ -121,36 +128,29 @@ class _Patches:
 
 
 def search_patches(trial: Trial, layer: LastLayer, reducer: Head) -> Rounds:
-    """Fits a head, suppresses the patches that it leans on, and fits the next without them."""
+    """Fits a head, drops the patches that it relies on most, and repeats."""
     config, encoder = trial.config(PatchesConfig), trial.network.encoder
     assert encoder is not None
     train, validation = (trial.dataset.splits[name] for name in ("train", "validation"))
-    hosts = train.positions_by_content(_MOST_HOSTS)
-    split, classes = train.take(hosts), len(trial.dataset.classes)
+    positions = train.positions_by_content(_MOST_IMAGES)
+    split, classes = train.take(positions), len(trial.dataset.classes)
     grids = encoder.patches(split.images)
-    view, checked = (reducer.logits(layer.features(s.images)) for s in (split, validation))
+    view, held_out = (reducer.logits(layer.features(s.images)) for s in (split, validation))
     patches, kept = _Patches(grids, view), np.ones(grids.shape[:3], bool)
     count = max(1, round(kept[0].size * config.patches_percent / 100))
     masks, views, accuracies = [], [], []
     for _ in range(min(config.patches_rounds, (kept[0].size - 1) // count)):
         head = fit_head(view, split.labels, balancing_weights(split.labels), RIDGES[1], classes)
-        accuracies.append(float(np.mean(head.logits(checked).argmax(1) == validation.labels)))
+        accuracies.append(float(np.mean(head.logits(held_out).argmax(1) == validation.labels)))
         scores = patches.dominance(head, view, kept, split.labels)
         scores[~kept.reshape(scores.shape)] = -np.inf
         kept = kept.copy()
         np.put_along_axis(kept.reshape(scores.shape), np.argsort(-scores)[:, :count], False, 1)
-        if config.patches_hidden == "after":
-            view = patches.without(kept)
-        else:
-            view = reducer.logits(layer.features(_hidden_rows(split, kept)))
+        view = patches.without(kept)
         masks.append(kept)
         views.append(view)
     accepted = accepted_rounds(accuracies, DivineConfig.stop_ratio)[0] if accuracies else 0
-    return Rounds(hosts, masks, views[:accepted])
-
-
-def _hidden_rows(split: Split, kept: np.ndarray) -> Rows:
-    return ComputedRows(split.images.shape, lambda asked: hidden(split.images[asked], kept[asked]))
+    return Rounds(positions, masks, views[:accepted])
 
 
 def unified_head(
@@ -161,27 +161,27 @@ def unified_head(
     ridge: float,
     known: np.ndarray,
 ) -> Head:
-    """Learns from the `known` images, as they are and in each round's view."""
-    used = known[rounds.hosts]
+    """Fits a head to the images that `known` marks, both whole and in each round's view."""
+    used = known[rounds.positions]
     rows = np.vstack([features[known], *(view[used] for view in rounds.views)])
-    every = np.concatenate([labels[known], *[labels[rounds.hosts[used]]] * len(rounds.views)])
+    every = np.concatenate([labels[known], *[labels[rounds.positions[used]]] * len(rounds.views)])
     return fit_head(rows, every, balancing_weights(every), ridge, classes)
 
 
-def _sheet(train: Split, classes: Sequence[str], rounds: Rounds) -> list[Sheet]:
-    labels = train.labels[rounds.hosts]
+def _rounds_picture(train: Split, classes: Sequence[str], rounds: Rounds) -> list[Sheet]:
+    labels = train.labels[rounds.positions]
     shown = np.sort(np.argsort(turns(labels, None), kind="stable")[:_SHOWN])
-    images = train.images[rounds.hosts[shown]]
-    rows, before = {"as it is": images}, np.ones(1, bool)
+    images = train.images[rounds.positions[shown]]
+    rows, before = {"original": images}, np.ones(1, bool)
     for number, kept in enumerate(rounds.kept, 1):
-        rows[f"round {number}"] = hidden(images, before & ~kept[shown])
+        rows[f"round {number}"] = greyed_out(images, before & ~kept[shown])
         before = kept[shown]
-    caption = "The patches that each round's head leaned on most, once earlier rounds' were gone."
+    caption = "The patches that each round's head relied on most, among those that were left."
     return [image_grid(caption, rows, [classes[label] for label in labels[shown]])]
 
 
 def fit_patches(trial: Trial) -> Fitted:
-    """The unified head, under the ridge that suits a plain one."""
+    """Fits the unified head, with the ridge penalty that is best for an ordinary head."""
     baseline, classes = trial.fit(BASELINE), trial.dataset.classes
     train = trial.dataset.splits["train"]
     layer = LastLayer(trial, baseline)
@@ -197,11 +197,11 @@ def fit_patches(trial: Trial) -> Fitted:
 
     stage = trial.stage("divine patches", baseline.key, trial.config(PatchesConfig).identity())
     fitted = layer.replaced(stored_head(stage, compute), stage.key)
-    return dataclasses.replace(fitted, pictures=lambda: _sheet(train, classes, search()))
+    return dataclasses.replace(fitted, pictures=lambda: _rounds_picture(train, classes, search()))
 
 
 def propose(case: Case) -> list[Candidate]:
-    """The unified head, under each ridge."""
+    """Candidates for `fix`: the unified head with each ridge penalty."""
     rounds = search_patches(case.trial, case.layer, case.reducer)
     fit = partial(unified_head, case.features, case.labels, rounds, case.classes)
     return [Candidate({"ridge": ridge}, partial(fit, ridge)) for ridge in RIDGES]

@@ -23,7 +23,7 @@ _MARK = (255, 40, 40)
 
 
 def examples(labels: np.ndarray) -> np.ndarray:
-    """The first images, taking the classes in turn."""
+    """The positions of the first few images, cycling through the classes."""
     return np.lexsort((labels, turns(labels, None)))[:EXAMPLES]
 
 
@@ -54,25 +54,25 @@ def suppression_pictures(
     classes: tuple[str, ...],
     search: Search,
     found: Maps,
-    finals: Mapping[str, KerasPredictor],
+    final_models: Mapping[str, KerasPredictor],
 ) -> list[Sheet]:
-    """What each round takes from some images of `split`, whose maps are `found`."""
+    """Shows what each round suppresses in a few images of `split`, whose maps are `found`."""
     shown = examples(split.labels)
     images, labels = split.images[shown], split.labels[shown]
     titles = [classes[label] for label in labels]
     pixels = [found.first(n).pixels[shown] for n in range(len(search.models) + 1)]
-    sets = {"original": images, "baseline leans on": marked(images, pixels[1])}
+    sets = {"original": images, "dominant pixels": marked(images, pixels[1])}
     sets |= {f"X_s{n}": suppress(images, pixels[n]) for n in range(1, len(pixels))}
     maps = {"original": images}
     for index, model in enumerate(search.models):
         name = f"round {index + 1}" if index else "round 1 (baseline)"
         maps[name] = dominance_heat(model.keras_predictor, suppress(images, pixels[index]), labels)
     for name, title in {"divine": "unified model", "divine_plus": "divine_plus"}.items():
-        if name in finals:
-            maps[title] = dominance_heat(finals[name], images, labels)
+        if name in final_models:
+            maps[title] = dominance_heat(final_models[name], images, labels)
     return [
         image_grid(
-            "The baseline's dominant pixels in red, then the images as each round leaves them.",
+            "The baseline's dominant pixels in red, then the suppressed images after each round.",
             sets,
             titles,
         ),
@@ -85,24 +85,24 @@ def suppression_pictures(
     ]
 
 
-def deciding_strokes(
+def changed_predictions_picture(
     split: Split, classes: tuple[str, ...], baseline: KerasPredictor, found: Maps
 ) -> list[Sheet]:
-    """Figure 5: images that the baseline takes for another class once its first mask is gone."""
+    """Figure 5: images that the baseline misclassifies once its dominant pixels are suppressed."""
     images, labels = split.images[:_SEARCHED], split.labels[:_SEARCHED]
     pixels = found.first(1).pixels[:_SEARCHED]
     before, after = (baseline.logits(x).argmax(1) for x in (images, suppress(images, pixels)))
-    turned = np.flatnonzero((before == labels) & (after != labels))
-    if not len(turned):
+    changed = np.flatnonzero((before == labels) & (after != labels))
+    if not len(changed):
         return []
-    shown = turned[examples(labels[turned])]
+    shown = changed[examples(labels[changed])]
     rows = {
         "original": images[shown],
-        "baseline leans on": marked(images[shown], pixels[shown]),
+        "dominant pixels": marked(images[shown], pixels[shown]),
         "X_s1": suppress(images[shown], pixels[shown]),
     }
     titles = [f"{classes[labels[index]]}, then {classes[after[index]]}" for index in shown]
-    caption = "What tells two classes apart: without the red pixels, the baseline's answer changes."
+    caption = "Images whose predicted class changes when the red pixels are suppressed."
     return [image_grid(caption, rows, titles)]
 
 

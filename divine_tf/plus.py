@@ -1,9 +1,10 @@
-"""divine_plus, which is not in the paper: train on images that lack what the model leans on now.
+"""divine_plus, which is not in the paper: trains on images without their current dominant pixels.
 
-Each step shows three views of an image: as it is, with noise, and without its dominant pixels. The
-noise is a nudge against the gradient, scattered black pixels, or both. The last two views may first
-take on the look of a donor, another image of the batch, or be blended with one. Nudges and
-suppression are paced by the model's margin, so that an image it finds hard is hardly changed.
+Each step trains on three views of an image: the original, a noisy view, and a view with the
+dominant pixels replaced. The noise is a step against the gradient's sign (`nudge`), random black
+pixels (`scatter`), or both. Before that, the last two views may be recoloured, given the Fourier
+amplitudes of another image in the batch, or blended with one. With `pacing`, the size of the nudge
+and the number of replaced pixels grow with the model's margin, so a hard image is hardly changed.
 """
 
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from divine_tf.dominance import by_pixel, log_odds_slope
+from divine_tf.dominance import by_pixel, log_odds_gradient
 from divine_tf.settings import PLUS_PARTS, PlusConfig
 from divine_tf.suppression import pixel_count
 from shortcut_core.data.images.interventions import recolored, restyled
@@ -22,36 +23,36 @@ from shortcut_core.runtime.devices import Batch
 from shortcut_core.training.classifier import Seeds, cross_entropy
 
 RESTYLED, RECOLORED, DONOR_FILLED = 0.5, 0.25, 0.5
-"""The share of images that meet each change."""
+"""The share of images that are restyled, recoloured, and filled from another image (not black)."""
 NUDGE_REACH, SUPPRESSION_REACH = 0.75, 3.0
-"""How many margins each view may use up, to first order."""
+"""The most that each change may move the log-odds, to first order, as a multiple of the margin."""
 
 
-def nudged(images: tf.Tensor, slope: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    """Moves every value of an image down `slope` by that image's step, [B]."""
-    return tf.clip_by_value(images - steps[:, None, None, None] * tf.sign(slope), 0, 1)
+def nudged(images: tf.Tensor, gradient: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """Moves every value against the sign of `gradient`, by its image's step size, [B] (FGSM)."""
+    return tf.clip_by_value(images - steps[:, None, None, None] * tf.sign(gradient), 0, 1)
 
 
 def spared_pixels(shape: tuple[int, ...], most: float, rng: np.random.Generator) -> np.ndarray:
-    """Ones [B, H, W, 1], with zeros scattered over a random share of each image, up to `most`."""
+    """A mask [B, H, W, 1] that is 0 at a random share of each image's pixels, up to `most`."""
     shares = rng.uniform(0, most, (shape[0], 1, 1, 1))
     return (rng.random((*shape[:3], 1), np.float32) >= shares).astype(np.float32)
 
 
 def suppressed(
     images: tf.Tensor,
-    slope: tf.Tensor,
+    gradient: tf.Tensor,
     fill: tf.Tensor,
     counts: tf.Tensor,
     budgets: tf.Tensor,
     most: int,
 ) -> tf.Tensor:
-    """Takes from `fill` the pixels whose change moves the output most, `counts` [B] at most.
+    """Replaces with `fill` the pixels whose replacement moves the log-odds most, to first order.
 
-    It stops early, once their effects add up to the image's budget, [B]. `most` bounds the
-    counts, and keeps all shapes fixed: XLA would compile again for each new one.
+    An image loses at most `counts` [B] pixels, and fewer if their effects add up to its entry of
+    `budgets` [B]. `most` bounds the counts. It keeps shapes fixed, so that XLA compiles only once.
     """
-    effects = tf.abs(tf.reduce_sum(slope * (images - fill), 3, keepdims=True))
+    effects = tf.abs(tf.reduce_sum(gradient * (images - fill), 3, keepdims=True))
     ranked = tf.math.top_k(by_pixel(effects)[..., 0], most).values
     taken = (tf.range(most) < counts[:, None]) & (
         tf.cumsum(ranked, 1, exclusive=True) < budgets[:, None]
@@ -69,17 +70,17 @@ def inconsistency(logits: tf.Tensor) -> tf.Tensor:
 
 @dataclass(frozen=True)
 class Plus:
-    """The recipe: `amend` makes a batch's random draws, and `loss` the views that need a model."""
+    """The recipe. `amend` adds the random draws to a batch, and `loss` makes the three views."""
 
-    pixels: int  # The most that an image loses.
+    pixels: int  # The largest number of pixels that are replaced in an image.
     nudge: float
     consistency: float
     restyle: bool
     recolor: bool
     paced: bool
     scatter: float = 0.0  # The largest share of pixels that are zeroed at random.
-    blend: float = 0.0  # The most that another image shows through.
-    plain: float = 1.0  # The weight of the plain view, where each of the others has 1.
+    blend: float = 0.0  # The largest weight of another image in a blend.
+    plain: float = 1.0  # The original view's weight in the loss. The other views each have 1.
 
     @classmethod
     def of(cls, config: PlusConfig, shape: tuple[int, ...]) -> "Plus":
@@ -98,7 +99,7 @@ class Plus:
         )
 
     def amend(self, batch: dict[str, np.ndarray], _: np.ndarray, seeds: Seeds) -> Batch:
-        """Adds the altered images, and each image's random amounts."""
+        """Adds the recoloured, restyled and blended images, and the random draws for `loss`."""
         images, rng = batch["images"], seeds("plus")
         restyle, amounts, recolor, fill, nudges = rng.random((5, len(images)), np.float32)
         donors, altered = np.roll(images, 1, 0), images.copy()
@@ -119,15 +120,20 @@ class Plus:
     def loss(self, model: keras.Model, batch: Batch) -> Mapping[str, tf.Tensor]:
         """The three views' weighted cross-entropy, plus their divergence."""
         labels, altered = batch["labels"], batch["altered"]
-        slope, log_odds = map(tf.stop_gradient, log_odds_slope(model, altered, labels))
+        gradient, log_odds = map(tf.stop_gradient, log_odds_gradient(model, altered, labels))
         margins = tf.maximum(log_odds, 0) if self.paced else tf.ones_like(log_odds) * np.inf
-        to_boundary = margins / (tf.reduce_sum(tf.abs(slope), (1, 2, 3)) + 1e-9)
+        to_boundary = margins / (tf.reduce_sum(tf.abs(gradient), (1, 2, 3)) + 1e-9)
         steps = batch["nudges"] * tf.minimum(NUDGE_REACH * to_boundary, self.nudge)
-        hidden = suppressed(
-            altered, slope, batch["fill"], batch["counts"], SUPPRESSION_REACH * margins, self.pixels
+        replaced = suppressed(
+            altered,
+            gradient,
+            batch["fill"],
+            batch["counts"],
+            SUPPRESSION_REACH * margins,
+            self.pixels,
         )
-        noisy = nudged(altered, slope, steps) * batch["spared"]
-        views = tf.concat([batch["images"], noisy, hidden], 0)
+        noisy = nudged(altered, gradient, steps) * batch["spared"]
+        views = tf.concat([batch["images"], noisy, replaced], 0)
         logits = tf.stack(tf.split(at_least_float32(model(views, training=True)), 3))
         weights = tf.constant([[self.plain], [1.0], [1.0]]) * 3 / (self.plain + 2)
         errors = tf.reduce_mean(weights * cross_entropy(logits, tf.stack([labels] * 3)), 0)

@@ -7,7 +7,7 @@ from shortcut_core.methods.repair import Repair
 
 DIVINE = Method(
     "divine",
-    "Finds dominant pixels round by round, and trains one model on all of them (DIVINE).",
+    "Finds dominant pixels round by round, and trains one model to use them all (DIVINE).",
     lazy("divine_tf.methods:fit_divine"),
     needs=("second derivatives",),
     config=DivineConfig,
@@ -39,7 +39,7 @@ ENSEMBLE = Method(
 )
 DIVINE_PLUS = Method(
     "divine_plus",
-    "Ours: trains on views that lack what the model leans on at each step.",
+    "Ours: at each step, also trains on the images without the pixels that the model relies on.",
     lazy("divine_tf.methods:fit_divine_plus"),
     needs=("gradients",),
     config=PlusConfig,
@@ -47,7 +47,7 @@ DIVINE_PLUS = Method(
 )
 DIVINE_PATCHES = Repair(
     "divine_patches",
-    "Ours: DIVINE's rounds over a frozen backbone's patches, and one head on them all.",
+    "Ours: DIVINE on a frozen backbone, which drops dominant patches instead of pixels.",
     fit=lazy("divine_tf.patches:fit_patches"),
     propose=lazy("divine_tf.patches:propose"),
     obstacle=without_encoder,

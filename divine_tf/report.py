@@ -22,7 +22,11 @@ _FEATURED = {"divine_plus": "the divine_plus model", "divine": "DIVINE's model"}
 
 
 def finding(results: Results, dataset: Dataset, settings: DivineSettings) -> str:
-    """Untouched images come first: a gain on suppressed ones shows no shortcut to be gone."""
+    """The report's opening sentences.
+
+    Clean accuracy comes first, because a gain on suppressed images does not show that a shortcut is
+    gone.
+    """
     models, last = results["models"], str(settings.rounds)
     baseline, split = models["baseline"], settings.evaluate_on
     removal = f"the {settings.rounds * settings.suppress_percent:g}% of pixels that matter most"
@@ -33,10 +37,10 @@ def finding(results: Results, dataset: Dataset, settings: DivineSettings) -> str
     else:
         ours = models[name]
         body = (
-            f"On untouched {split} images {_FEATURED[name]} scores {ours['clean_accuracy']:.1%}, "
-            f"against the baseline's {before:.1%}. Without {removal} it scores "
-            f"{ours['suppressed_accuracy'][last]:.1%} against {without:.1%}, which measures "
-            "robustness to that removal, and not whether a shortcut is gone."
+            f"On clean {split} images {_FEATURED[name]} scores {ours['clean_accuracy']:.1%}, "
+            f"and the baseline {before:.1%}. After removing {removal}, they score "
+            f"{ours['suppressed_accuracy'][last]:.1%} and {without:.1%}. That measures robustness "
+            "to losing those pixels; it does not show whether a shortcut is gone."
         )
     return " ".join([*opening_sentences(results, dataset, settings.evaluate_on), body])
 
@@ -110,7 +114,9 @@ def _curves(results: Results, settings: DivineSettings) -> list[Picture]:
     }
     return [
         line_charts(
-            "Accuracy as dominant pixels go.", "pixels suppressed (%)", {"accuracy (%)": lines}
+            "Accuracy as more dominant pixels are suppressed.",
+            "pixels suppressed (%)",
+            {"accuracy (%)": lines},
         ),
         *training_curves(results, "loss", "validation_accuracy"),
     ]
@@ -122,7 +128,7 @@ def build_report(
     settings: DivineSettings,
     pictures: Mapping[str, Sequence[Block]],
 ) -> Report:
-    """The whole page."""
+    """Builds the run's report."""
     search = results["seeds"][0]["search"]
     rounds = [
         [
@@ -134,17 +140,18 @@ def build_report(
     ]
     accuracy: list[Block] = [
         accuracy_table(results, settings),
-        "Up to the mean, this is the paper's Table 1. X_s1 is the images without the baseline's "
-        "dominant pixels, X_s2 also lacks round 2's, and so on. Those masks are made "
-        "with the true labels and can leak them, so two stricter measures stand beside them. "
-        "Own-gradient removes as many pixels as the last set, chosen by the scored model's own "
-        "gradients (the worse of two rankings). Label-free removes as much intensity, at random.",
+        "The columns from clean to mean are the paper's Table 1. In X_s1 the baseline's dominant "
+        "pixels are set to zero, in X_s2 those of round 2's model as well, and so on. These masks "
+        "are computed with the true labels and can leak them, so we add two stricter measures. "
+        "Own-gradient zeroes as many pixels as the last X_s set, but chooses them by the scored "
+        "model's own gradients (the worse of two rankings). Label-free zeroes random pixels until "
+        "it has removed as much intensity as that set.",
     ]
     features = [
         search["reason"],
         Table(
             "Rounds, for the first seed",
-            ["round", "gives a map", "validation accuracy (%)"],
+            ["round", "used by the unified model", "validation accuracy (%)"],
             rounds,
             2,
         ),
@@ -153,7 +160,7 @@ def build_report(
     sections = [
         Section("Accuracy", accuracy),
         Section("Curves", _curves(results, settings)),
-        Section("What the models lean on", features),
+        Section("What the models rely on", features),
     ]
     if settings.corruptions:
         sections.append(corruption_section(results, pictures["corruptions"]))

@@ -18,20 +18,20 @@ from shortcut_core.models.inference import inference_batch_size, unit_range
 from shortcut_core.models.keras_predictor import KerasPredictor
 
 
-def pixels_a_round(trial: Trial) -> int:
-    """k, the pixels that each round suppresses in an image."""
+def pixels_per_round(trial: Trial) -> int:
+    """k, the number of pixels that each round suppresses in an image."""
     return pixel_count(trial.dataset.image_shape, trial.config(DivineConfig).suppress_percent)
 
 
 @dataclass(frozen=True)
 class Maps:
-    """The sparse dominance maps of one split, from none or more rounds."""
+    """The sparse dominance maps of one split, one for each round so far."""
 
     count: int
     rounds: tuple[Rows, ...] = ()  # Each has the fields `pixels` [N, k] and `values` [N, k, C].
 
     def first(self, rounds: int) -> "Maps":
-        """Those of the first so many rounds."""
+        """The maps of the first `rounds` rounds."""
         return Maps(self.count, self.rounds[:rounds])
 
     @property
@@ -59,10 +59,10 @@ class Search:
 
     models: Sequence[Fitted]  # The first is the baseline.
     validation_accuracies: Sequence[float]
-    accepted: int  # How many rounds give the unified model a map.
+    accepted: int  # How many rounds' maps the unified model is trained on.
     reason: str
     maps: Maps  # Of the training images.
-    key: str  # Changes when the maps do.
+    key: str  # A cache key for the maps.
 
 
 def accepted_rounds(accuracies: Sequence[float], stop_ratio: float) -> tuple[int, str]:
@@ -93,9 +93,9 @@ def _find_maps(
     )
 
     def batch(part: slice) -> dict[str, np.ndarray]:
-        gone = excluded[part]
-        images = unit_range(suppress(split.images[part], gone))
-        return {"images": images, "labels": split.labels[part], "excluded": gone}
+        suppressed = excluded[part]
+        images = unit_range(suppress(split.images[part], suppressed))
+        return {"images": images, "labels": split.labels[part], "excluded": suppressed}
 
     record = np.dtype(
         [("pixels", "<i4", (count,)), ("values", "<f4", (count, split.images.shape[3]))]
@@ -109,13 +109,13 @@ def _find_maps(
 
 
 def _mask_key(trial: Trial) -> int | str:
-    """What the masks depend on besides their model: k, and any ranking but the paper's."""
-    count, ranking = pixels_a_round(trial), trial.config(DivineConfig).dominance_ranking
+    """The masks' cache key, besides their model: k, and the ranking if it is not the default."""
+    count, ranking = pixels_per_round(trial), trial.config(DivineConfig).dominance_ranking
     return count if ranking == DivineConfig.dominance_ranking else f"{count}-{ranking}"
 
 
 def _with_next_round(trial: Trial, maps: Maps, model: Fitted, split: Split) -> Maps:
-    count, ranking = pixels_a_round(trial), trial.config(DivineConfig).dominance_ranking
+    count, ranking = pixels_per_round(trial), trial.config(DivineConfig).dominance_ranking
     stored = trial.workspace.stage_named(model.key).rows(
         f"maps-{_mask_key(trial)}-{split.fingerprint()}.npy",
         lambda: _find_maps(model.keras_predictor, split, maps, count, ranking),
@@ -124,7 +124,7 @@ def _with_next_round(trial: Trial, maps: Maps, model: Fitted, split: Split) -> M
 
 
 def maps_of(trial: Trial, search: Search, split: Split) -> Maps:
-    """What the search's models would suppress in other images, round by round."""
+    """The maps of another split, computed round by round with the search's models."""
     maps = Maps(len(split))
     for model in search.models:
         maps = _with_next_round(trial, maps, model, split)

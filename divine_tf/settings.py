@@ -25,36 +25,43 @@ PLUS_PARTS = (
 
 @dataclass(frozen=True, kw_only=True)
 class DivineConfig(Config):
-    """The search and the unified model, and the methods that are compared with them."""
+    """The settings of DIVINE, and of the methods that it is compared with."""
 
     suppress_percent: float = setting(
-        3.0, "The share of pixels that a round suppresses (p).", low=0.001, high=50
+        3.0, "The percentage of pixels that each round suppresses (p).", low=0.001, high=50
     )
     rounds: int = setting(3, "Rounds of suppression.", low=1, high=20)
     stop_ratio: float = setting(
-        0.85, "A round counts while it keeps this share of the baseline's accuracy.", low=0, high=1
+        0.85,
+        "The unified model uses rounds until one falls below this share of the baseline's "
+        "validation accuracy.",
+        low=0,
+        high=1,
     )
     dominance_weight: float = setting(
         1.0, "Weight of the dominance loss, and of the Jacobian penalty.", low=0
     )
     dominance_ramp: float = setting(
-        0.0, "The share of the steps over which that weight rises from 0.", low=0, high=1
+        0.0,
+        "The share of the training steps over which --dominance_weight rises from 0.",
+        low=0,
+        high=1,
     )
     dominance_ranking: str = setting(
         "gradient",
-        "Ranks pixels by |D|, as the paper prints it; by |x * D|, which passes over black ones; or "
-        "by the same with the logit's gradient for D.",
+        "How pixels are ranked. gradient is the paper's |D|. gradient_times_input is |x * D|, "
+        "which skips black pixels. logit_times_input is |x| times the gradient of the logit.",
         choices=(*RANKINGS, "logit_times_input"),
     )
     unified_epochs: int | None = setting(
         None, "The unified model's epochs. 0: as --epochs.", low=0, unset=0
     )
     unified_batch_size: int | None = setting(
-        None, "Its batch size. 0: as --batch_size.", low=0, unset=0
+        None, "The unified model's batch size. 0: as --batch_size.", low=0, unset=0
     )
     unified_optimizer: str | None = setting(
         None,
-        "Its optimiser. same: as --optimizer.",
+        "The unified model's optimiser. same: as --optimizer.",
         choices=("same", *OPTIMIZERS),
         unset="same",
     )
@@ -73,14 +80,9 @@ class PatchesConfig(Config):
     """The settings of divine_patches."""
 
     patches_percent: float = setting(
-        15.0, "The share of patches that a round of divine_patches suppresses.", low=0.1, high=50
+        15.0, "The percentage of patches that each round of divine_patches drops.", low=0.1, high=50
     )
-    patches_rounds: int = setting(6, "Its rounds.", low=1, high=20)
-    patches_hidden: str = setting(
-        "after",
-        "Whether it drops patches after the encoder, or hides them before it and encodes again.",
-        choices=("after", "before"),
-    )
+    patches_rounds: int = setting(6, "Rounds of suppression in divine_patches.", low=1, high=20)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,20 +90,29 @@ class PlusConfig(Config):
     """The settings of divine_plus."""
 
     plus_percent: float = setting(
-        12.0, "The most pixels (%) that divine_plus suppresses in an image.", low=0.001, high=100
+        12.0,
+        "The largest percentage of an image's pixels that divine_plus replaces.",
+        low=0.001,
+        high=100,
     )
-    plus_nudge: float = setting(0.1, "Its largest nudge to a pixel in [0, 1].", low=0, high=1)
+    plus_nudge: float = setting(
+        0.1, "The largest adversarial step in the noisy view, for pixels in [0, 1].", low=0, high=1
+    )
     plus_scatter: float = setting(
-        0.0, "The most pixels (%) that it zeroes at random in an image.", low=0, high=100
+        0.0, "The largest percentage of pixels zeroed at random in the noisy view.", low=0, high=100
     )
     plus_blend: float = setting(
-        0.0, "The most that another image shows through its altered views.", low=0, high=0.5
+        0.0, "The largest weight of another image blended into the altered views.", low=0, high=0.5
     )
-    plus_plain: float = setting(1.0, "Weight of its plain view; the other two have 1.", low=0)
-    plus_consistency: float = setting(1.0, "Weight of its views' divergence.", low=0)
+    plus_plain: float = setting(
+        1.0, "The original view's weight in the loss. The two altered views have 1.", low=0
+    )
+    plus_consistency: float = setting(
+        1.0, "The weight of the Jensen-Shannon divergence between the views.", low=0
+    )
     plus_without: str | None = setting(
         None,
-        "A part that it leaves out, for ablations.",
+        "A part of divine_plus to leave out, for ablations.",
         choices=("nothing", *PLUS_PARTS),
         unset="nothing",
     )

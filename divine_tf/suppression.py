@@ -8,7 +8,7 @@ from shortcut_core.base.rows import ComputedRows, Rows
 
 
 def pixel_count(shape: Sequence[int], percent: float) -> int:
-    """k, the pixels that one round suppresses in an image of shape (H, W, C)."""
+    """k, the number of pixels that one round suppresses in an image of shape (H, W, C)."""
     return max(1, round(shape[0] * shape[1] * percent / 100))
 
 
@@ -20,7 +20,7 @@ def suppress(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def suppressed_rows(images: Rows, pixels: Rows) -> Rows:
-    """A suppressed set X_s, made as it is read."""
+    """A suppressed set X_s, computed lazily."""
     return ComputedRows(images.shape, lambda asked: suppress(images[asked], pixels[asked]))
 
 
@@ -44,8 +44,8 @@ def remove_intensity(
     flat = images.reshape(len(images), -1, images.shape[3])
     order = rng.random(flat.shape[:2], np.float32).argsort(1)
     intensity = np.take_along_axis(flat.sum(2, dtype=np.int64), order, 1)
-    # A pixel goes if that brings the total nearer to the amount.
-    goes = np.cumsum(intensity, 1) - intensity / 2 < amounts[:, None]
-    removed = np.zeros_like(goes)
-    np.put_along_axis(removed, order, goes, 1)
+    # A pixel is zeroed if that brings the total removed nearer to the amount.
+    is_zeroed = np.cumsum(intensity, 1) - intensity / 2 < amounts[:, None]
+    removed = np.zeros_like(is_zeroed)
+    np.put_along_axis(removed, order, is_zeroed, 1)
     return np.where(removed[..., None], 0, flat).reshape(images.shape)

@@ -1,4 +1,4 @@
-"""The training that each of DIVINE's methods takes."""
+"""How much training each of DIVINE's methods needs, for the estimate of time and memory."""
 
 import dataclasses
 
@@ -10,7 +10,7 @@ from shortcut_core.data.dataset import Dataset
 from shortcut_core.training.budget import FORWARD_PASS, Workload, classifier_workload
 from shortcut_core.training.network import Network
 
-# In plain training steps.
+# Costs, in units of an ordinary training step.
 _SECOND_ORDER_STEP = 2.0
 _PLUS_STEP = 3 + 2 * FORWARD_PASS
 

@@ -1,9 +1,9 @@
-"""Asks whether DiffDiv's sampler or its objective is what fails on the sprites.
+"""Tests whether DiffDiv fails on the sprites because of its samples or because of its objective.
 
 usage: python scripts/benchmarks/dilution.py OUT.json STAGE_FOLDER     (about 7 minutes)
 
-At each fidelity, the oracle says what share of the samples is off the diagonal. One ensemble then
-disagrees on the samples, and another on real images of which the same share is off the diagonal.
+At each fidelity, the oracle estimates the share of the samples whose cues conflict. One ensemble is
+trained to disagree on the samples, and another on real images with the same share of conflicts.
 """
 
 import sys

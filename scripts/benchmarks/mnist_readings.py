@@ -1,11 +1,11 @@
-"""How far DIVINE's baseline falls on MNIST, under each reading that the paper's text allows.
+"""The MNIST baseline's accuracy under suppression, for each reading of DIVINE's paper.
 
 usage: python scripts/benchmarks/mnist_readings.py MNIST_FOLDER OUT.json     (about 10 minutes)
 
 The paper sets suppressed pixels "to zero" without saying how pixels are scaled, so zero may be
 black or a grey. Nor does it give the network's widths and initial weights, or say whether the
 Jacobian is of the probability or of the logit. One reading goes beyond its text, and ranks pixels
-by |x * D|. Accuracies are on validation images, as a reading is chosen by them.
+by |x * D|. Accuracies are on validation images, since they are used to choose a reading.
 """
 
 import sys
@@ -40,7 +40,7 @@ def main(folder: str, out: str) -> None:
     import keras
     import tensorflow as tf
 
-    from divine_tf.dominance import dominance_direction, dominant_pixels, logit_slope
+    from divine_tf.dominance import dominance_direction, dominant_pixels, logit_gradient
     from divine_tf.suppression import pixel_count, suppress
     from shortcut_core.base.rows import slices
     from shortcut_core.config.settings import Settings
@@ -61,21 +61,27 @@ def main(folder: str, out: str) -> None:
         model.fit(images, train.labels, 64, EPOCHS, verbose=0)
         return model
 
-    def slope(model: keras.Model, output: str, images: tf.Tensor, labels: np.ndarray) -> tf.Tensor:
+    def ranking_values(
+        model: keras.Model, output: str, images: tf.Tensor, labels: np.ndarray
+    ) -> tf.Tensor:
         if output.startswith("probability"):
             direction = dominance_direction(model, images, labels)[0]
         else:
-            direction = logit_slope(model, images, labels)
+            direction = logit_gradient(model, images, labels)
         return direction * images if output.endswith("input") else direction
 
     def with_next_round(
-        model: keras.Model, output: str, images: np.ndarray, labels: np.ndarray, gone: np.ndarray
+        model: keras.Model,
+        output: str,
+        images: np.ndarray,
+        labels: np.ndarray,
+        suppressed: np.ndarray,
     ) -> np.ndarray:
-        left, found = suppress(images, gone), []
+        left, found = suppress(images, suppressed), []
         for part in slices(len(images), 500):
-            gradient = slope(model, output, tf.constant(left[part]), labels[part])
-            found.append(dominant_pixels(gradient, count, tf.constant(gone[part])))
-        return np.hstack([gone, np.concatenate(found)])
+            gradient = ranking_values(model, output, tf.constant(left[part]), labels[part])
+            found.append(dominant_pixels(gradient, count, tf.constant(suppressed[part])))
+        return np.hstack([suppressed, np.concatenate(found)])
 
     results: dict[str, Any] = {}
     for scaling, scale, start, outputs in READINGS:
@@ -83,14 +89,18 @@ def main(folder: str, out: str) -> None:
         known, unseen = ((split.images[:].astype("f4") - zero) / unit for split in (train, test))
         baseline = trained(known, scale, start, 0)
         for output in outputs:
-            gone, hidden = (np.empty((len(split), 0), np.int32) for split in (train, test))
+            suppressed, suppressed_in_test = (
+                np.empty((len(split), 0), np.int32) for split in (train, test)
+            )
             model, sets = baseline, [unseen]
             for number in range(1, ROUNDS + 1):
-                hidden = with_next_round(model, output, unseen, test.labels, hidden)
-                sets.append(suppress(unseen, hidden))
+                suppressed_in_test = with_next_round(
+                    model, output, unseen, test.labels, suppressed_in_test
+                )
+                sets.append(suppress(unseen, suppressed_in_test))
                 if number < ROUNDS:
-                    gone = with_next_round(model, output, known, train.labels, gone)
-                    model = trained(suppress(known, gone), scale, start, number)
+                    suppressed = with_next_round(model, output, known, train.labels, suppressed)
+                    model = trained(suppress(known, suppressed), scale, start, number)
             scores = [float(np.mean(np.argmax(baseline(x), 1) == test.labels)) for x in sets]
             reading = f"{scaling}, width {scale}, {start}, {output}"
             results[reading] = {"accuracies": scores, "mean": np.mean(scores)}

@@ -1,4 +1,4 @@
-"""How near each solver comes, in few steps, to the images that DDIM gives in all 1,000.
+"""Measures how close each solver's samples, with few steps, are to DDIM's with 1,000 steps.
 
 usage: python scripts/benchmarks/solvers.py OUT.json RUN...     (about a minute a run)
 

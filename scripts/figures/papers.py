@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from figures.benchmark import WORST, mean, tasks_of
-from figures.tables import Record, figure, metric, results, table
+from figures.benchmark import mean, tasks_of
+from figures.tables import figure, metric, results, table
 
 DIVINE_RUNS = {
     "MNIST, `paper`": "divine-mnist-paper",
@@ -54,12 +54,7 @@ TABLE_1 = {
     **{f"X_s{number}": f"suppressed_accuracy.{number}" for number in (1, 2, 3)},
     "mean": "mean_accuracy",
 }
-DOMINANCE_TERMS = ("maps", "own", "product")
-MNIST_READINGS = {
-    "nearest: Glorot, logit times input": "divine-mnist-logit",
-    "Glorot, D times input": "divine-mnist-input",
-    "literal: He, D": "divine-mnist-paper",
-}
+CLOSEST_MNIST_RUN = "divine-mnist-logit"
 MNIST_PRINTED = {
     "baseline": (99.2, 66.5, 51.0, 40.9, 64.4),
     "divine": (97.3, 91.4, 85.0, 75.2, 87.2),
@@ -92,48 +87,12 @@ def _divine() -> str:
     return table(["data", "method", *DIVINE_MEASURES], rows, 2)
 
 
-def _percent() -> str:
-    runs = results("divine-mnist-percent")["runs"]
-    rows = [
-        [model, *(metric(run, model, "mean_accuracy") for run in runs.values())]
-        for model in ("baseline", "divine")
-    ]
-    return table(["mean accuracy", *(f"{percent}%" for percent in runs)], rows)
-
-
-def _readings() -> str:
-    rows = [
-        [name, *map(figure, [*reading["accuracies"], reading["mean"]])]
-        for name, reading in results("divine-mnist-readings").items()
-    ]
-    return table(["reading", *TABLE_1], rows)
-
-
 def _mnist() -> str:
     rows: list[list[object]] = [["the paper", name, *row] for name, row in MNIST_PRINTED.items()]
-    for title, name in MNIST_READINGS.items():
-        for model in ("baseline", "divine", "jacobian"):
-            cells = [metric(results(name), model, key) for key in TABLE_1.values()]
-            rows.append([title if model == "baseline" else "", model, *cells])
-    return table(["reading", "method", *TABLE_1], rows, 2)
-
-
-def _batch_norm() -> str:
-    def row(title: str, run: Record, model: str) -> list[str]:
-        keys = list(TABLE_1.values())[:2]
-        terms = (metric(run, model, f"dominance.{t}", percent=False) for t in DOMINANCE_TERMS)
-        return [title, *(metric(run, model, key, spread=True) for key in keys), *terms]
-
-    sweeps = {"": results("divine-cifar10-weight"), ", ramped": results("divine-cifar10-ramp")}
-    rows = [row("validation: baseline", sweeps[""]["runs"]["1"], "baseline")]
-    rows += [
-        row(f"weight {weight}{ramp}", run, "divine")
-        for ramp, sweep in sweeps.items()
-        for weight, run in sweep["runs"].items()
-    ]
-    test = results("divine-cifar10-gentle")
-    rows += [row("test: baseline", test, "baseline"), row("weight 0.1, ramped", test, "divine")]
-    return table(["model", "clean", "X_s1", *DOMINANCE_TERMS], rows)
+    run = results(CLOSEST_MNIST_RUN)
+    for model in ("baseline", "divine", "jacobian"):
+        rows.append(["ours", model, *(metric(run, model, key) for key in TABLE_1.values())])
+    return table(["source", "method", *TABLE_1], rows, 2)
 
 
 def _diffdiv(data: str, shortcut: str, other: str) -> str:
@@ -148,51 +107,13 @@ def _diffdiv(data: str, shortcut: str, other: str) -> str:
                 metric(run, model, "averted_cue_gain"),
             ]
             rows.append([model if model == "baseline" else f"{model}, {objective}", *cells])
-    return table(["condition", f"share on {shortcut}", "validation", f"best {other}", "gain"], rows)
-
-
-def _sweeps() -> str:
-    keys = ("validation_accuracy", "disagreement", "best_cue_accuracy.scale")
-    rows = [
-        [f"{model}, {flag} {value}", *(metric(run, model, key) for key in keys)]
-        for flag, model in {
-            "fidelity": "diffusion",
-            "gamma": "ood",
-            "counterfactuals": "ood",
-        }.items()
-        for value, run in results(f"diffdiv-sprites-{flag}")["runs"].items()
-    ]
-    return table(["setting", "validation", "disagreement", "best scale"], rows)
-
-
-def _dilution() -> str:
-    rows = [
-        [
-            fidelity,
-            figure(run["samples"]["off_diagonal"]),
-            *(figure(run[images]["best_scale"]) for images in ("samples", "diluted")),
-        ]
-        for fidelity, run in results("diffdiv-sprites-dilution").items()
-        if fidelity != "real"
-    ]
-    return table(["fidelity", "off the diagonal", "best scale: samples", "real, diluted"], rows)
-
-
-def _backbone() -> str:
-    rows = [
-        [
-            f"`{run['command']}`",
-            "; ".join(f"{name} {figure(m['accuracy'])}" for name, m in run["models"].items()),
-        ]
-        for name, run in results("photographs").items()
-        if name in ("divine", "diffdiv")
-    ]
-    return table(["command", "test accuracy"], rows, 2)
+    header = [f"share that follow {shortcut}", "validation accuracy", f"best accuracy on {other}"]
+    return table(["condition, objective", *header, "gain"], rows)
 
 
 def _photographs() -> str:
     entries = ("baseline", "divine_patches", "diffdiv_heads", "diffdiv_heads+unlabeled", "unbiased")
-    sets = {"all": "", "the cue in 95% of a class": "_95", "in all of it": "_100"}
+    sets = {"all": "", "95% of a class has the cue": "_95", "all of a class has the cue": "_100"}
     rows = [
         [title, *(mean(tasks_of("real", ending), entry) for entry in entries)]
         for title, ending in sets.items()
@@ -200,30 +121,8 @@ def _photographs() -> str:
     return table(["tasks", *entries], rows)
 
 
-def _on_bar() -> str:
-    rows = []
-    for name in ("divine_patches", "diffdiv_heads"):
-        run = results(f"bar-{name}")
-        scores = run["tasks"]["bar"]["methods"][name]
-        rows.append([name, figure(scores["accuracy"]), f"{run['cost']['seconds']['total']:.0f}"])
-    return table(["on BAR, one seed", "test accuracy", "seconds"], rows)
-
-
-def _hidden() -> str:
-    runs = {where: results(f"patches-{where}")["tasks"] for where in ("after", "before")}
-    rows = [
-        [
-            task,
-            figure(entries["methods"]["baseline"][WORST]),
-            *(figure(run[task]["methods"]["divine_patches"][WORST]) for run in runs.values()),
-        ]
-        for task, entries in runs["after"].items()
-    ]
-    return table(["one seed", "baseline", "dropped after", "hidden before"], rows)
-
-
 def _claim(words: str, pair: Sequence[str], printed: Sequence[float]) -> list[str]:
-    """A claim held if we find at least half of the paper's difference, and in part if any of it."""
+    """A claim holds if we find at least half of the paper's difference, and in part if less."""
     ours, theirs = float(pair[1]) - float(pair[0]), printed[1] - printed[0]
     share, digits = ours / theirs, len(pair[0].partition(".")[2])
     held = "yes" if share >= 0.5 else "in part" if share > 0 else "no"
@@ -248,41 +147,38 @@ def _claims() -> str:
     mnist, accuracy = "MNIST, `paper`", "mean_accuracy"
     rows = [
         divine("DIVINE raises the mean accuracy under suppression: MNIST", mnist, accuracy),
-        divine("The same under the nearest reading", mnist, accuracy, name="divine-mnist-logit"),
+        divine(
+            "The same, with our closest match to its baseline",
+            mnist,
+            accuracy,
+            name=CLOSEST_MNIST_RUN,
+        ),
         *(
             divine(f"The same on {d}", d, accuracy)
             for d in ("CIFAR-10", "CIFAR-100", "Tiny-ImageNet")
         ),
-        divine("It beats a Jacobian penalty: MNIST", mnist, accuracy, "jacobian"),
-        divine("It beats random suppression: CIFAR-10", "CIFAR-10", accuracy, "random"),
-        divine("It lowers relative mCE: CIFAR-10", "CIFAR-10", "relative_mce"),
+        divine("DIVINE beats a Jacobian penalty: MNIST", mnist, accuracy, "jacobian"),
+        divine("DIVINE beats random suppression: CIFAR-10", "CIFAR-10", accuracy, "random"),
+        divine("DIVINE lowers relative mCE: CIFAR-10", "CIFAR-10", "relative_mce"),
         diffdiv(
-            "Real images take members off the shortcut: sprites",
+            "With real conflicting images, fewer members follow the shortcut: sprites",
             "sprites",
             "color",
             "ood",
         ),
-        diffdiv("DiffDiv's samples do so too: sprites", "sprites", "color", "diffusion"),
-        diffdiv("The same on faces", "utkface", "ethnicity", "diffusion"),
+        diffdiv("The same with DiffDiv's samples: sprites", "sprites", "color", "diffusion"),
+        diffdiv("The same with DiffDiv's samples: faces", "utkface", "ethnicity", "diffusion"),
     ]
-    return table(["claim", "the paper", "ours", "held"], rows)
+    return table(["claim", "the paper", "ours", "holds"], rows)
 
 
 def blocks() -> dict[str, str]:
-    """By name."""
+    """The tables of docs/results/papers.md, by name."""
     return {
         "claims": _claims(),
         "photographs": _photographs(),
-        "on bar": _on_bar(),
-        "hidden": _hidden(),
         "divine": _divine(),
-        "percent": _percent(),
-        "readings": _readings(),
         "mnist": _mnist(),
-        "batch norm": _batch_norm(),
         "sprites": _diffdiv("sprites", "color", "scale"),
         "faces": _diffdiv("utkface", "ethnicity", "gender"),
-        "sweeps": _sweeps(),
-        "dilution": _dilution(),
-        "backbone": _backbone(),
     }

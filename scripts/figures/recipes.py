@@ -1,16 +1,19 @@
 """The figures of our own recipes for the papers' commands."""
 
-from collections.abc import Mapping, Sequence
-
 from figures.papers import DIVINE_MEASURES
 from figures.tables import metric, results, table
 
-PLANTED = ("border-best", "inside-best", "tint-best", "tint-nudge")
+PLANTED = {
+    "divine-border-best": ("patch in a corner", "random"),
+    "divine-inside-best": ("patch in the centre", "random"),
+    "divine-tint-best": ("tint", "random"),
+    "divine-tint-nudge": ("tint", "adversarial"),
+}
 OTHER_CUES = {
-    "sprites-best": ("orientation", "scale", "shape"),
-    "utkface-best": ("gender",),
-    "thickness-best": ("label",),
-    "grain-best": ("label",),
+    "sprites": ("orientation", "scale", "shape"),
+    "utkface": ("gender",),
+    "thickness": ("label",),
+    "grain": ("label",),
 }
 
 
@@ -26,10 +29,10 @@ def _divine_plus() -> str:
 
 def _planted() -> str:
     models, rows = ("baseline", "divine_plus"), []
-    for name in PLANTED:
-        run = results(f"divine-{name}")
-        rows.append([name, *(metric(run, m, "clean_accuracy", spread=True) for m in models)])
-    return table(["`divine-NAME.json`", *models], rows)
+    for name, words in PLANTED.items():
+        scores = (metric(results(name), m, "clean_accuracy", spread=True) for m in models)
+        rows.append([*words, f"`{name}.json`", *scores])
+    return table(["shortcut", "variant", "file", *models], rows, 3)
 
 
 def _ablation() -> str:
@@ -39,8 +42,8 @@ def _ablation() -> str:
 
     columns = {
         "CIFAR-10: clean": ("cifar10", "clean_accuracy"),
-        "mCE": ("cifar10", "mce"),
-        "border: clean": ("border", "clean_accuracy"),
+        "CIFAR-10: mCE": ("cifar10", "mce"),
+        "patch in a corner: clean": ("border", "clean_accuracy"),
         "tint: clean": ("tint", "clean_accuracy"),
     }
     rows = [
@@ -50,23 +53,21 @@ def _ablation() -> str:
     return table(["without", *columns], rows)
 
 
-def _best_members(cues: Mapping[str, Sequence[str]], models: tuple[str, ...]) -> str:
-    """Each ensemble's best accuracy on a cue, and the last one's mean validation accuracy."""
-    rows = []
-    for name, own in cues.items():
-        run = results(f"diffdiv-{name}")
-        for cue in own:
+def _blind_spots() -> str:
+    models, rows = ("baseline", "blind"), []
+    for name, cues in OTHER_CUES.items():
+        run = results(f"diffdiv-{name}-best")
+        for cue in cues:
             best = [metric(run, model, f"best_cue_accuracy.{cue}", spread=True) for model in models]
-            rows.append([name, cue, *best, metric(run, models[-1], "validation_accuracy")])
-    return table(["`diffdiv-NAME.json`", "cue", *models, "its validation"], rows, 2)
+            rows.append([name, cue, *best, metric(run, "blind", "validation_accuracy")])
+    return table(["data", "cue", *models, "blind: mean validation accuracy"], rows, 2)
 
 
 def blocks() -> dict[str, str]:
-    """By name."""
-
+    """The tables of docs/results/recipes.md, by name."""
     return {
         "divine plus": _divine_plus(),
         "planted digits": _planted(),
         "ablation": _ablation(),
-        "blind": _best_members(OTHER_CUES, ("baseline", "blind")),
+        "blind": _blind_spots(),
     }

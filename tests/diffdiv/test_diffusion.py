@@ -10,7 +10,7 @@ from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.diffusion import SNAPSHOT, diffusion_loss, noising_batch, train_snapshots
 from diffdiv_tf.sampling import image_drawer
 from diffdiv_tf.solvers import sample_ddim, sample_multistep
-from diffdiv_tf.unet import build_unet, enlarged
+from diffdiv_tf.unet import build_unet, upsampled
 from helpers import bars, python
 from shortcut_core.data.dataset import Split
 from shortcut_core.runtime.stages import Workspace
@@ -99,7 +99,7 @@ def test_the_unet_takes_any_size_and_is_local_in_its_upsampling():
 
 def test_upsampling_turns_each_position_into_the_square_at_its_place():
     inputs = keras.Input((3, 5, 4))
-    model = keras.Model(inputs, enlarged(inputs, 2, 3))
+    model = keras.Model(inputs, upsampled(inputs, 2, 3))
     features = np.random.default_rng(0).normal(size=(2, 3, 5, 4)).astype(np.float32)
     kernel, bias = model.get_weights()
     expected = tf.nn.depth_to_space(features @ kernel[0, 0] + bias, 2)

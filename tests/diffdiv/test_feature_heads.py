@@ -5,7 +5,7 @@ from tinted import save_backbone, tinted, tinted_data
 
 import shortcut_tools
 from diffdiv_tf.feature_diffusion import sample_features
-from diffdiv_tf.heads import Labelled, best_member
+from diffdiv_tf.heads import LabelledFeatures, best_member
 from helpers import save_image
 
 
@@ -27,7 +27,7 @@ def test_a_pair_parts_two_cues_that_the_labels_never_do():
 
     labels, other = np.arange(400) % 2, np.arange(400) // 2 % 2
     mixed = features(labels, other)
-    members = Labelled(features(labels, labels), labels, 2).pairs_on(mixed, 0)
+    members = LabelledFeatures(features(labels, labels), labels, 2).pairs_on(mixed, 0)
     for cue in (labels, other):
         chosen = best_member(members, mixed[:10], cue[:10], np.ones(10))
         assert np.mean(chosen.logits(mixed).argmax(1) == cue) > 0.95

@@ -1,4 +1,4 @@
-"""The report's first sentence, on figures made by hand."""
+"""The report's first sentence, on made-up figures."""
 
 from diffdiv_tf.report import finding
 
@@ -20,11 +20,12 @@ def results(share):
 def test_it_names_the_shortcut_and_the_best_other_cue():
     sentence = finding(results(0.75))
     assert sentence.startswith("75% of the baseline's members classify by hue")
-    assert "25% clearly follow another cue, and the best accuracy on size goes from 60%" in sentence
+    assert "25% of the members clearly follow another cue" in sentence
+    assert "the best member's accuracy on size goes from 60% to 80%" in sentence
 
 
 def test_it_names_no_shortcut_that_most_members_drop_on_the_scored_images():
     sentence = finding(results(0.25))
-    assert sentence.startswith("The baseline's members follow no one cue")
+    assert sentence.startswith("No single cue is followed by most")
     assert "another cue" not in sentence
-    assert "the best accuracy on hue goes from 70% to 90%" in sentence
+    assert "the best member's accuracy on hue goes from 70% to 90%" in sentence

@@ -1,4 +1,4 @@
-"""Which members are selected, from accuracies made by hand."""
+"""Which members are selected, from made-up accuracies."""
 
 from types import SimpleNamespace
 
@@ -8,7 +8,7 @@ import pytest
 from diffdiv_tf import DiffDivSettings, scoring
 
 NAMES = ("age", "ethnicity", "gender")
-TORN = [[0.6, 0.70, 0.71], [0.6, 0.69, 0.70]]
+TIED = [[0.6, 0.70, 0.71], [0.6, 0.69, 0.70]]
 MEMBERS = [[0.5, 0.75, 0.6], [0.5, 0.72, 0.55], [0.6, 0.6, 0.74], [0.6, 0.65, 0.72]]
 
 
@@ -28,18 +28,18 @@ def select(monkeypatch):
     return selected
 
 
-def test_a_torn_baseline_gets_the_best_member_on_each_of_its_cues(select):
-    assert select(TORN, MEMBERS) == ("blind", [0, 2], ["ethnicity", "gender"])
-    assert select(TORN, MEMBERS, keep=3)[1] == [0, 1, 2]
+def test_a_baseline_that_is_tied_between_cues_gets_the_best_member_on_each_of_its_cues(select):
+    assert select(TIED, MEMBERS) == ("blind", [0, 2], ["ethnicity", "gender"])
+    assert select(TIED, MEMBERS, keep=3)[1] == [0, 1, 2]
 
 
 def test_a_named_cue_gets_all_the_places(select):
-    assert select(TORN, MEMBERS, keep=2, select_for="gender") == ("blind", [2, 3], ["gender"])
+    assert select(TIED, MEMBERS, keep=2, select_for="gender") == ("blind", [2, 3], ["gender"])
 
 
 def test_members_that_are_worse_than_the_baseline_are_not_selected(select):
-    assert select(TORN, MEMBERS[:2]) == ("blind", [0], ["ethnicity"])
-    assert select(TORN, MEMBERS[:2], select_for="gender") == ("baseline", [0], ["gender"])
+    assert select(TIED, MEMBERS[:2]) == ("blind", [0], ["ethnicity"])
+    assert select(TIED, MEMBERS[:2], select_for="gender") == ("baseline", [0], ["gender"])
 
 
 def test_a_clear_shortcut_keeps_the_paper_s_rule(select):

@@ -93,13 +93,13 @@ def test_a_missing_combination_is_named():
 
 
 def test_a_member_at_chance_flatters_the_paper_s_share_and_not_ours():
-    probe = task_of(with_copies(0), cues="kind,size", cue_classes=2).cues.test
-    kind, size = probe.cue_labels.T
+    cue_split = task_of(with_copies(0), cues="kind,size", cue_classes=2).cues.test
+    kind, size = cue_split.cue_labels.T
     barely = np.where(np.arange(len(size)) % 20 == 0, size, 0)
     logits = np.eye(2)[np.stack([kind, size, barely, size], 1)]
     chosen_on = np.array([[1, 0], [0, 0], [0, 1], [0, 0]])
     metrics = evaluation.cue_metrics(
-        ["kind", "size"], logits, probe, chosen_on, np.array([1, 1, 1, 0.5]), 0
+        ["kind", "size"], logits, cue_split, chosen_on, np.array([1, 1, 1, 0.5]), 0
     )
     assert metrics["cue_share"] == {"kind": 0.25, "size": 0.75}
     assert (metrics["averted_share"], metrics["members_above_chance"]) == (0.25, 1)

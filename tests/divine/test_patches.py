@@ -6,7 +6,7 @@ from scipy.special import softmax
 from tinted import tinted_data
 
 import shortcut_tools
-from divine_tf.patches import hidden, patch_dominance
+from divine_tf.patches import greyed_out, patch_dominance
 from helpers import finite_differences
 from shortcut_core.encoders import opening
 from stand_in_backbone import stand_in_backbone
@@ -29,19 +29,17 @@ def test_dominance_is_the_slope_of_the_log_odds_in_each_patch_s_share():
 
 
 def test_a_hidden_patch_covers_its_own_pixels():
-    images = hidden(np.zeros((1, 4, 6, 1), np.uint8), np.array([[[True, False], [True, True]]]))
+    images = greyed_out(np.zeros((1, 4, 6, 1), np.uint8), np.array([[[True, False], [True, True]]]))
     assert np.argwhere(images[0, ..., 0]).tolist() == [[r, c] for r in (0, 1) for c in (3, 4, 5)]
 
 
-@pytest.mark.parametrize("where", ["after", "before"])
-def test_train_exports_it_and_shows_each_round(where, tmp_path, monkeypatch, without_saved_models):
+def test_train_exports_it_and_shows_each_round(tmp_path, monkeypatch, without_saved_models):
     monkeypatch.setattr(opening, "open_backbone", stand_in_backbone)
     data = tinted_data(0.5)
     result = shortcut_tools.train(
         data,
         backbone="stand_in",
         methods="divine_patches",
-        patches_hidden=where,
         strategy="single",
         out=tmp_path,
     )

@@ -14,5 +14,5 @@ def test_figure_5_shows_just_the_images_whose_right_answer_the_first_mask_change
     model = SimpleNamespace(logits=lambda some: np.eye(2)[np.int8(some[:, 0, 0, 0] > 0)])
     maps = Maps(3, (np.array([([0],), ([0],), ([1],)], [("pixels", "<i4", (1,))]),))
     split = Split.of(images, np.array([0, 1, 1]))
-    [(rows, titles)] = pictures.deciding_strokes(split, ("a", "b"), model, maps)
+    [(rows, titles)] = pictures.changed_predictions_picture(split, ("a", "b"), model, maps)
     assert titles == ["b, then a"] and rows["X_s1"].ravel().tolist() == [0, 2]

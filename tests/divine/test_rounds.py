@@ -4,7 +4,14 @@ import tensorflow as tf
 
 from divine_tf import DivineSettings, methods
 from divine_tf.dominance import dominance_matrix
-from divine_tf.rounds import Maps, Search, accepted_rounds, maps_of, pixels_a_round, search_features
+from divine_tf.rounds import (
+    Maps,
+    Search,
+    accepted_rounds,
+    maps_of,
+    pixels_per_round,
+    search_features,
+)
 from divine_tf.suppression import suppress
 from helpers import bars, smooth_network
 from shortcut_core import from_arrays
@@ -38,7 +45,7 @@ def test_each_round_maps_its_own_model_on_the_images_that_the_last_one_left(work
     search = search_features(trial)
     train, test = trial.dataset.splits["train"], trial.dataset.splits["test"]
     for split, maps in ((train, search.maps), (test, maps_of(trial, search, test))):
-        assert all(len(set(row)) == 3 * pixels_a_round(trial) for row in maps.pixels[:])
+        assert all(len(set(row)) == 3 * pixels_per_round(trial) for row in maps.pixels[:])
         for index, model in enumerate(search.models):
             images = suppress(split.images[:], maps.first(index).pixels[:]) / np.float32(255)
             network = model.predictor.model
@@ -70,6 +77,13 @@ def test_each_image_meets_its_own_map_after_shuffling_and_moving(workspace, monk
     assert not np.array_equal(batches[0]["labels"], train.labels[:16])
     for batch in batches:
         np.testing.assert_array_equal(batch["maps"], batch["images"])
+
+
+def test_the_ranking_and_the_ramp_each_train_a_model_of_their_own(workspace):
+    """The trials share a folder of stages, so the stages' names must differ too."""
+    choices = [{}, {"dominance_ramp": 1}, {"dominance_ranking": "gradient_times_input"}]
+    fitted = [methods.fit_divine(make_trial(workspace, rounds=1, **one)) for one in choices]
+    assert len({one.predictor.model.get_weights()[0].tobytes() for one in fitted}) == 3
 
 
 def test_relative_corruption_error_follows_the_formula_and_can_be_undefined():
