@@ -2,6 +2,7 @@
 
 import json
 import math
+from unittest import mock
 
 import keras
 import numpy as np
@@ -12,8 +13,10 @@ from scipy.special import softmax
 import diffdiv_tf
 from diffdiv_tf import conditions, counterfactuals, scoring
 from diffdiv_tf.cli import main
+from diffdiv_tf.wcst import split_by_cues
 from helpers import bars, rendered, save_image, shallow_denoiser, smooth_network
 from shortcut_core import UserError, from_arrays
+from shortcut_core.data.loading import load_dataset
 from shortcut_core.runs import export
 from shortcut_core.training.network import stacked
 
@@ -116,6 +119,8 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
         "--strategy=single",
         "--members=2",
         "--fidelity=5",
+        "--fidelities=2",
+        "--keep_fidelities",
         "--min_group_size=2",
         f"--out={tmp_path}/out",
     ]
@@ -124,7 +129,10 @@ def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_se
     weak, strong = (run["models"]["diffusion"] for run in runs.values())
     assert strong["objective_values"]["l2"] < weak["objective_values"]["l2"]
     assert weak["worst_group_accuracy"] > 0.9
-    assert len(list(tmp_path.glob("out/stages/diffusion_to_step_*"))) == 1
+    assert len(list(tmp_path.glob("out/stages/diffusion_to_step_5-*"))) == 1
+    results = json.loads((tmp_path / "out/gamma=20/results.json").read_text())
+    fidelity = results["seeds"][0]["fidelity"]
+    assert (fidelity["chosen"], [row["fidelity"] for row in fidelity["snapshots"]]) == (5, [2, 5])
     assert len(list(tmp_path.glob("out/stages/baseline-*"))) == 1
     with pytest.raises(UserError, match="--cues"):
         diffdiv_tf.train(from_arrays(images, labels), conditions="ood", out=tmp_path / "no")
@@ -141,22 +149,11 @@ def test_pretrained_members_share_a_body_and_differ_in_their_heads(tmp_path):
     assert not np.allclose(first[2], second[2], atol=1e-3)
 
 
-def test_ood_share_counts_the_real_images_and_other_fidelities_are_kept(tmp_path, monkeypatch):
-    counts, train_ensemble = {}, conditions.train_ensemble
-
-    def counting(trial, title, unlabelled=None):
-        counts[title] = unlabelled and unlabelled.images.shape[0]
-        counts["train"] = len(trial.dataset.splits["train"])
-        return train_ensemble(trial, title, unlabelled)
-
-    monkeypatch.setattr(conditions, "train_ensemble", counting)
+def test_ood_share_counts_the_real_images(monkeypatch):
+    monkeypatch.setattr(conditions, "train_ensemble", train_ensemble := mock.Mock())
+    settings = diffdiv_tf.DiffDivSettings(cues="label,side", ood_share=0.3)
     data = from_arrays(*bars(320, classes=2), {"side": np.arange(320) // 2 % 2})
-    settings = {"cues": "label,side", "ood_share": 0.3, "members": 2}
-    settings |= {"fidelity": 3, "fidelities": "2,4", "keep_fidelities": True}
-    result = diffdiv_tf.train(data, smooth_network, **QUICK, out=tmp_path, **settings)
-    assert counts["ood"] == math.ceil(0.3 * counts["train"])
-    fidelity = result.results["seeds"][0]["fidelity"]
-    assert (fidelity["chosen"], [row["fidelity"] for row in fidelity["snapshots"]]) == (
-        3,
-        [2, 3, 4],
-    )
+    dataset = split_by_cues(load_dataset(settings, data), settings)
+    conditions.fit_ood(mock.Mock(dataset=dataset, config=lambda _: settings))
+    unlabelled = train_ensemble.call_args.args[2]
+    assert unlabelled.images.shape[0] == math.ceil(0.3 * len(dataset.splits["train"]))

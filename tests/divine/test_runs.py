@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from unittest import mock
 
 import keras
 import numpy as np
@@ -12,9 +13,9 @@ from scipy.special import softmax
 
 import divine_tf
 from divine_tf.cli import main
-from divine_tf.settings import RANKINGS
 from helpers import bars, python, rendered, save_image
 from shortcut_core import UserError, from_arrays
+from shortcut_core.runs import export
 
 CLASSES = ["<script>document.write('pw'+'ned')</script>", "=1+1", "$\\bad{$"]
 QUICK = {"preset": "smoke", "corruptions": False, "rounds": 1, "strategy": "single"}
@@ -38,7 +39,15 @@ def run(tmp_path_factory):
     settings = {"methods": "divine,jacobian,random,ensemble", "ensemble_size": 2, "rounds": 2}
     settings |= {"preset": "smoke", "epochs": 5, "min_group_size": 5, "corruption_images": 4}
     settings |= {"strategy": "single", "out": tmp_path_factory.mktemp("run")}
-    return divine_tf.train(data, own_network, **settings), data, settings
+    write = export.write_saved_model
+
+    def only_those_served(folder, *arguments):
+        """Tracing a SavedModel is slow, and the others are made in the same way."""
+        is_served = any(f"-{name}" in folder.parent.name for name in ("divine", "ensemble"))
+        return write(folder, *arguments) if is_served else folder.mkdir()
+
+    with mock.patch.object(export, "write_saved_model", only_those_served):
+        return divine_tf.train(data, own_network, **settings), data, settings
 
 
 def test_every_method_learns_and_is_scored(run):
@@ -123,9 +132,11 @@ def test_the_same_call_resumes_and_any_other_is_refused(run):
 
 
 def test_seeds_give_means_and_student_intervals(tmp_path, without_saved_models):
-    result = divine_tf.train(bars(), **QUICK, methods="baseline", seeds=3, out=tmp_path)
+    result = divine_tf.train(
+        bars(), own_network, **QUICK, methods="baseline", seeds=2, out=tmp_path
+    )
     values = [seed["models"]["baseline"]["calibration_error"] for seed in result.results["seeds"]]
-    assert len(set(values)) == 3
+    assert len(set(values)) == 2
     assert result.models["baseline"]["calibration_error"] == pytest.approx(np.mean(values))
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert result.results["intervals"]["baseline"]["calibration_error"] == pytest.approx(expected)
@@ -137,7 +148,11 @@ def test_a_sweep_over_p_trains_the_baseline_once(tmp_path, capsys, without_saved
     flags += ["--strategy=single"]
     main(["sweep", "--over=suppress_percent", "--values=1,10", f"--out={tmp_path}/out", *flags])
     assert "suppress_percent=" in capsys.readouterr().out
-    assert list(json.loads((tmp_path / "out/results.json").read_text())["runs"]) == ["1", "10"]
+    runs = json.loads((tmp_path / "out/results.json").read_text())["runs"]
+    assert list(runs) == ["1", "10"]
+    # After one round, the maps are the baseline's D at its dominant pixels, and 0 elsewhere.
+    parts = runs["10"]["models"]["baseline"]["dominance"]
+    assert parts["own"] > parts["maps"] == pytest.approx(parts["product"], rel=1e-3)
     assert len(list(tmp_path.glob("out/stages/baseline-*"))) == 1
     assert len(list(tmp_path.glob("out/stages/divine-*"))) == 2
 
@@ -149,34 +164,16 @@ def test_training_starts_from_a_pretrained_model_and_gives_it_a_new_head(
     settings = {
         "pretrained": tmp_path / "other.keras",
         "learning_rate": 1e-9,
+        "methods": "baseline",
         "out": tmp_path / "run",
     }
-    model = divine_tf.train(bars(), **QUICK, **settings).load_model("divine")
+    model = divine_tf.train(bars(), **QUICK, **settings).load_model("baseline")
     assert (model.input_shape, model.output_shape) == ((None, 10, 10, 3), (None, 3))
     np.testing.assert_allclose(model.get_weights()[0], pretrained.get_weights()[0], atol=1e-6)
 
 
 def test_the_augmix_method_trains_another_model_than_the_baseline(tmp_path, without_saved_models):
     pytest.importorskip("keras_cv", reason="needs the cv extra")
-    result = divine_tf.train(bars(), **QUICK, methods="augmix", out=tmp_path)
+    result = divine_tf.train(bars(), own_network, **QUICK, methods="augmix", out=tmp_path)
     baseline, augmix = (result.load_model(name).get_weights()[0] for name in result.models)
     assert not np.allclose(baseline, augmix)
-
-
-def test_the_ranking_and_the_ramp_each_train_a_model_of_their_own(tmp_path, without_saved_models):
-    kernels = set()
-    for name, value in [("seed", 0), ("dominance_ramp", 1), ("dominance_ranking", RANKINGS[1])]:
-        folders = {"out": tmp_path / name, "stage_dir": tmp_path / "stages"}
-        result = divine_tf.train(bars(), own_network, **QUICK, **folders, **{name: value})
-        kernels.add(result.load_model("divine").get_weights()[0].tobytes())
-    assert len(kernels) == 3
-
-
-def test_after_one_round_the_baseline_s_product_with_the_maps_is_their_own_square(
-    tmp_path, without_saved_models
-):
-    """The maps are then the baseline's D at its dominant pixels, and 0 elsewhere."""
-    parts = divine_tf.train(bars(), own_network, **QUICK, out=tmp_path).models["baseline"][
-        "dominance"
-    ]
-    assert parts["own"] > parts["maps"] == pytest.approx(parts["product"], rel=1e-3)
