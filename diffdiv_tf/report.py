@@ -149,7 +149,7 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
     baseline, selected = results["models"]["baseline"], results["seeds"][0]["selected"]
     if "worst_group_accuracy" in baseline:
         columns["worst group"] = ["worst_group_accuracy"]
-    purpose = f", chosen for {' and '.join(selected['cues'])}" if selected["cues"] else ""
+    purpose = f" for {' and '.join(selected['cues'])}" if selected["cues"] else ""
     objectives = {name: ["objective_values", name] for name in baseline["objective_values"]}
     blocks: list[Block] = [
         _table(
@@ -157,9 +157,9 @@ def _diversity_section(results: Results, picture: Sheet) -> Section:
             "Pairwise disagreement and held-out accuracy (%; the paper's Table S2)",
             columns,
         ),
-        f"The selected model has members {', '.join(map(str, selected['members']))} of the "
-        f"{selected['from']} ensemble{purpose}. If the data has cues, disagreement is measured on "
-        "images whose cues conflict, and accuracy on images whose cues agree.",
+        f"Members selected from the {selected['from']} ensemble{purpose}: "
+        f"{', '.join(map(str, selected['members']))}. If the data has cues, disagreement is "
+        "measured on images whose cues conflict, and accuracy on images whose cues agree.",
         _table(
             results,
             "Each objective's value; lower is more diverse (the paper's Figure 5)",

@@ -71,13 +71,13 @@ def accepted_rounds(accuracies: Sequence[float], stop_ratio: float) -> tuple[int
     for index, accuracy in enumerate(accuracies):
         if accuracy < floor:
             return index, (
-                f"The search stopped at round {index + 1}: its model scored {accuracy:.1%} on the "
-                f"original validation images, under {stop_ratio:.0%} of the baseline's "
-                f"{accuracies[0]:.1%}."
+                f"The search for dominant pixels stopped at round {index + 1}: its model scored "
+                f"{accuracy:.1%} on the original validation images, under {stop_ratio:.0%} of the "
+                f"baseline's {accuracies[0]:.1%}."
             )
     return len(accuracies), (
-        f"The search ended at its limit, round {len(accuracies)}: every round's model kept "
-        f"{stop_ratio:.0%} of the baseline's validation accuracy."
+        f"The search for dominant pixels ended at its limit, round {len(accuracies)}. Every "
+        f"round's model kept at least {stop_ratio:.0%} of the baseline's validation accuracy."
     )
 
 
