@@ -8,6 +8,8 @@ import inspect
 import re
 import textwrap
 from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,39 +67,61 @@ def flags_page() -> str:
                 entries[owner].setdefault(field.name, _entry(field))
                 takers[owner].append(name if command == "shortcut" else command)
     lines = ["# Flags", "", f"{NOTE} A preset overrides the defaults shown."]
-    lines.append("Some verbs take only a part of a section: `--help` lists each verb's own.")
+    lines.append("Some verbs take only part of a section; `--help` lists the flags of each verb.")
     lines += ["", *_verbs_section(verbs)]
     for owner, own in entries.items():
         names = ", ".join(f"`{name}`" for name in dict.fromkeys(takers[owner]))
         summary = inspect.cleandoc(owner.__doc__ or "").splitlines()[0]
-        lines += ["", f"## {owner.__name__}", "", f"{summary} For {names}.", "", *own.values()]
+        lines += ["", f"## {owner.__name__}", "", f"{summary} Used by {names}.", "", *own.values()]
     return "\n".join(lines) + "\n"
 
 
-def _markdown(docstring: str) -> str:
+def _markdown(docstring: str, members: list[str]) -> str:
     """Turns a docstring's sections into lists, and its example into a block of code."""
     text, _, example = docstring.partition("\nExample:\n")
     text = re.sub(r"\n {4,}", " ", text)
-    text = re.sub(r"\nRaises:\n.*|\n  \*\*settings: Any flag[^\n]*", "", text, flags=re.DOTALL)
+    text = re.sub(r"\nRaises:\n.*", "", text, flags=re.DOTALL)
+    text = re.sub(r"\n  \*\*settings: Any (other )?flag.*", "", text)
     text = re.sub(r"^  ([\w.*]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
     text = re.sub(r"^(Args|Attributes):\n?", "", text, flags=re.MULTILINE).strip()
+    if members:
+        ends_in_list = text.splitlines()[-1].startswith("- ")
+        text = "\n".join([text, *([] if ends_in_list else [""]), *members])
     return f"{text}\n\n```python\n{textwrap.dedent(example)}\n```" if example else text
 
 
+def _members(kind: type) -> list[str]:
+    """A list item for each public property and method that a class of results defines."""
+    lines = []
+    for name, member in vars(kind).items():
+        is_property = isinstance(member, property | cached_property)
+        if not name.startswith("_") and (is_property or inspect.isfunction(member)):
+            title = name if is_property else _call(member).replace("self, ", "")
+            lines.append(f"- `{title}`: {' '.join((member.__doc__ or '').split())}")
+    return lines
+
+
+def _call(function: Callable[..., Any]) -> str:
+    """The function's name and parameters, without their types."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    return f"{function.__name__}{inspect.Signature(bare)}"
+
+
 def api_page() -> str:
-    """Every name that the four packages offer, and the classes that extensions are made of."""
+    """Every public name of the four packages, and the classes that extensions are made of."""
     packages = (shortcut_tools, divine_tf, diffdiv_tf, shortcut_core)
     offered = {f"{p.__name__}.{name}": getattr(p, name) for p in packages for name in p.__all__}
     offered |= {f"{c.__module__}.{c.__name__}": c for c in (Cue, Method, Repair, Candidate)}
     lines = ["# Python API", "", NOTE]
+    lines.append("[Use it from Python](../guides/python.md) is the guide to these functions.")
     lines.append("`**settings` are the verb's [flags](flags.md). Mistakes raise `UserError`.")
     for name, value in offered.items():
         lines += ["", f"## {name}", ""]
         if inspect.isfunction(value):
-            signature = inspect.signature(value)
-            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-            lines += [f"`{value.__name__}{inspect.Signature(bare)}`", ""]
-        lines.append(_markdown(inspect.getdoc(value) or ""))
+            lines += [f"`{_call(value)}`", ""]
+        is_result = inspect.isclass(value) and issubclass(value, shortcut_core.Result)
+        lines.append(_markdown(inspect.getdoc(value) or "", _members(value) if is_result else []))
     return "\n".join(lines) + "\n"
 
 

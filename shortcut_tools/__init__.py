@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shortcut_core.methods.registry import register_method
 from shortcut_core.report.finding import Finding
+from shortcut_core.runs.prediction import Prediction
 from shortcut_tools.api import (
     audit,
     benchmark,
@@ -18,7 +19,10 @@ from shortcut_tools.api import (
     train,
 )
 from shortcut_tools.auditing.result import AuditResult
+from shortcut_tools.evaluating.api import evaluate
+from shortcut_tools.evaluating.result import Evaluation
 from shortcut_tools.exporting.api import export
+from shortcut_tools.exporting.result import ExportResult
 from shortcut_tools.fixing.result import FixResult, Verdict
 
 if TYPE_CHECKING:
@@ -28,12 +32,16 @@ list = list_names  # The verb's own name. It is left out of __all__, as it hides
 
 __all__ = [
     "AuditResult",
+    "Evaluation",
+    "ExportResult",
     "Finding",
     "FixResult",
+    "Prediction",
     "RepairedClassifier",
     "Verdict",
     "audit",
     "benchmark",
+    "evaluate",
     "export",
     "fix",
     "inspect",

@@ -268,20 +268,33 @@ def benchmark(**settings: Any) -> Result:
     return run_benchmark(call)
 
 
-def predict(model: Any, paths: Any, **settings: Any) -> list[Prediction]:
-    """Labels image files.
+def predict(
+    model: Any,
+    paths: Any,
+    *,
+    top: int | None = None,
+    mark_unfamiliar: bool | None = None,
+    **settings: Any,
+) -> list[Prediction]:
+    """Gives each image its class and that class's probability, in the order of the images.
 
     Args:
-      model: RUN/models/NAME, a model's file, a Keras model or a function (docs/guides/models.md).
-      paths: A file or a folder, or several.
-      **settings: Any flag of `shortcut predict`, such as `top`.
+      model: As for `audit`. A threshold that `recall` set for the model is applied.
+      paths: The images: a file, a folder, an array of one image or of many, a list of paths, arrays
+        or Pillow images, a DataFrame, or a `tf.data.Dataset`. Their sizes may differ.
+      top: How many of the likeliest classes to give for each image. Default: 1.
+      mark_unfamiliar: Also says whether each image is unlike any in training.
+      **settings: Any other flag of `shortcut predict`.
 
     Example:
       for found in shortcut_tools.predict("run/models/baseline", "photos/", top=2):
           print(found.path, found.labels, found.probabilities)
     """
-    config = resolve(PredictConfig, settings)
-    return list(predict_files(_model_source(model), images_in_memory(paths, settings), config))
+    if is_frame(paths):
+        paths = images_in_memory(paths, settings)
+        settings = {k: v for k, v in settings.items() if k not in ("path_column", "data_dir")}
+    config = resolve(PredictConfig, settings | _given(top=top, mark_unfamiliar=mark_unfamiliar))
+    return list(predict_files(_model_source(model), paths, config))
 
 
 def inspect(data: Any = None, **settings: Any) -> dict[str, Any]:

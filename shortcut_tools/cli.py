@@ -4,6 +4,7 @@ from shortcut_core.runs import cli
 from shortcut_tools import api
 from shortcut_tools.auditing.settings import AuditSettings
 from shortcut_tools.benchmarking.settings import BenchmarkSettings
+from shortcut_tools.evaluating.api import VERB as EVALUATE
 from shortcut_tools.exporting.api import export_verb
 from shortcut_tools.fixing.settings import FixSettings
 from shortcut_tools.listing import LISTS
@@ -35,7 +36,7 @@ def command() -> cli.Command:
             takes_data=True,
         ),
         "fix": cli.Verb(
-            "DATA [--model=M] [--remove=CUE,...] [--examples=DATA] [--groups=COLUMN]",
+            "DATA [--model=M] [--groups=COLUMN] [--deploy=NETWORK] [--recall=CLASS=SHARE]",
             "Finds the shortcut, trains a model without it, and measures the difference.",
             api.fix,
             (with_method_configs(FixSettings),),
@@ -43,6 +44,7 @@ def command() -> cli.Command:
             takes_data=True,
         ),
         "export": export_verb(),
+        "evaluate": EVALUATE,
         "benchmark": cli.Verb(
             "--data_dir=FOLDER [--tasks=A,B] [--methods=A,B]",
             "Compares methods over several seeds, on tasks whose shortcuts are known.",

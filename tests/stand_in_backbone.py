@@ -5,7 +5,7 @@ import keras
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
 
 
-def stand_in_backbone(name, shape, *_):
+def stand_in_backbone(name, shape, *_, **__):
     def build():
         images = keras.Input(shape)
         start = keras.initializers.HeNormal(seed=0)

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from shortcut_core.config.data import DataConfig
 from shortcut_core.runs.launch import Call
+from shortcut_core.runs.prediction import Prediction
 from shortcut_core.runs.results import Result
+from shortcut_tools.evaluating.api import evaluate
+from shortcut_tools.evaluating.result import Evaluation
 from shortcut_tools.exporting.api import export
 
 if TYPE_CHECKING:
@@ -68,10 +71,7 @@ class FixResult(Result):
 
         It is `baseline` if the repair did harm.
         """
-        if "small" in self.models:
-            return "small"
-        did_harm = self.verdict.status == "not_repaired" and self.results["repair"]["method"]
-        return "baseline" if did_harm else "fixed"
+        return self.results.get("use", "fixed")
 
     @cached_property
     def model(self) -> "keras.Model":
@@ -97,7 +97,8 @@ class FixResult(Result):
         """
         import pandas as pd
 
-        proof = self.results.get("proof") or {}
+        record = self.results["small"] if self.model_name == "small" else self.results
+        proof = record.get("proof") or {}
         rows = [_group_row(group, proof) for group in proof.get("groups", ())]
         shares = dict.fromkeys(("baseline_accuracy", "accuracy", "low", "high"), float)
         return pd.DataFrame(rows, columns=_GROUP_COLUMNS).astype(shares)
@@ -106,11 +107,15 @@ class FixResult(Result):
         """The folder models/NAME, by default that of the model to use."""
         return super().model_folder(name or self.model_name)
 
-    def predict(self, images: Any, **settings: Any) -> Any:
+    def predict(self, images: Any, **settings: Any) -> list[Prediction]:
         """`shortcut_tools.predict` with the model to use."""
         from shortcut_tools import api
 
         return api.predict(self, images, **settings)
+
+    def evaluate(self, data: Any, **settings: Any) -> Evaluation:
+        """`shortcut_tools.evaluate` with the model to use. By default it keeps no run folder."""
+        return evaluate(data, self, **({"out": False} | settings))
 
     def export(self, data: Any = None, **settings: Any) -> "ExportResult":
         """`shortcut_tools.export` with the model to use, checked by default on the run's data."""

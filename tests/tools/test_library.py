@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from tinted import SIDE, tinted
 
@@ -100,17 +101,20 @@ def test_a_resumed_repair_has_the_same_verdict_groups_and_model(tmp_path):
     logits = again.model(images / 255)
     np.testing.assert_array_equal(logits, first.load_model("fixed")(images / 255))
     assert np.mean(np.argmax(logits, 1) == labels) > 0.8
+    frame = pd.DataFrame({"scan": list(images), "mask": list(images // 9)})
+    predicted = [found.labels[0] for found in again.predict(frame, path_column="scan")]
+    assert predicted == [NAMES[label] for label in np.argmax(logits, 1)]
 
 
 @pytest.mark.parametrize(
     ("results", "name"),
     [
-        ({"verdict": "not_repaired", "repair": {"method": "reweighting"}}, "baseline"),
-        ({"verdict": "not_repaired", "repair": {"method": None}}, "fixed"),
-        ({"verdict": "undecided", "proof": None}, "fixed"),
+        ({"verdict": "not_repaired", "use": "baseline", "proof": None}, "baseline"),
+        ({"verdict": "undecided", "use": "small", "small": {"proof": None}}, "small"),
         ({}, "fixed"),  # As earlier releases stored it.
     ],
 )
-def test_the_model_is_the_one_that_the_verdict_names(results, name, tmp_path):
-    result = FixResult(tmp_path, {"finding": "", "models": {}} | results, "")
+def test_a_repair_without_a_proof_has_a_model_and_no_groups(results, name, tmp_path):
+    result = FixResult(tmp_path, {"finding": "Use it."} | results, "")
+    assert (result.verdict.status, str(result.verdict)) == (results.get("verdict"), "Use it.")
     assert result.model_name == name and result.groups.empty and "accuracy" in result.groups
