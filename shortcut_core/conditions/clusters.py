@@ -1,4 +1,4 @@
-"""Finds kinds of image that go with the classes, from features alone.
+"""Finds kinds of image (clusters) that are correlated with the classes, from features alone.
 
 k-means finds the main clusters, but misplaces the images that matter most: those whose kind is rare
 in their class. So k-means only says which classes share a kind. Every image then starts in its
@@ -19,7 +19,7 @@ from shortcut_core.conditions.ridge import Ridge
 from shortcut_core.config.thresholds import CLUSTERS_AGREE, RIDGE_PENALTY, WEAKEST_UNNAMED
 
 MOST_KINDS = 12
-_PENALTY = 3 * RIDGE_PENALTY  # A weaker one follows the labels, and finds fewer conflicting images.
+_PENALTY = 3 * RIDGE_PENALTY  # A weaker one fits the labels, and misses conflicting images.
 _COMPONENTS = 8
 _ROUNDS = 8
 _COMPARED_IMAGES = 1000
@@ -36,12 +36,12 @@ class Kinds:
     evidence: ImageEvidence
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """Of new images, [N, kinds]. Their features must be scaled as the training images' were."""
+        """The scores of new images, [N, kinds], whose features are scaled as in training."""
         return features @ self.weights + self.bias
 
     @property
     def predicts_class(self) -> bool:
-        """Whether the kind of an image nearly gives its class away."""
+        """Whether the kind of an image predicts its class well."""
         return self.conditions.strength >= WEAKEST_UNNAMED
 
     @property
@@ -51,13 +51,13 @@ class Kinds:
 
     @property
     def looks_mislabelled(self) -> np.ndarray:
-        """Marks the images that are clearly of another class's kind, with no sign of their own."""
+        """A mask of the images that are clearly of another class's kind, and unlike their class."""
         shows_class = self.is_shortcut & (self.evidence.ranks >= 0.5)
         return self.predicts_class & (self.conditions.depths >= _CLEAR_DEPTH) & ~shows_class
 
 
 class _Refiner:
-    """Moves labelled images between kinds, from any start."""
+    """Reassigns each image to the kind that a ridge classifier of the other images predicts."""
 
     def __init__(
         self, features: np.ndarray, labels: np.ndarray, classes: int, sources: np.ndarray
@@ -66,7 +66,7 @@ class _Refiner:
         self._classes, self._ridge = classes, Ridge(features, _PENALTY, sources)
 
     def kinds(self, codes: np.ndarray) -> Kinds | None:
-        """None if fewer than two kinds keep any images."""
+        """Iterates from the kinds `codes`. Returns None if fewer than two kinds remain."""
         for _ in range(_ROUNDS):
             present, previous = np.unique(codes, return_inverse=True)
             if len(present) < 2:
@@ -96,7 +96,10 @@ def _agreement(clusters: np.ndarray, codes: np.ndarray) -> float:
 def kinds_from_classes(
     features: np.ndarray, labels: np.ndarray, classes: int, sources: np.ndarray
 ) -> Kinds | None:
-    """A kind for each class, unchecked by k-means, for a user who says that there is a shortcut."""
+    """Starts from one kind for each class, and skips the check by k-means.
+
+    This is for when the user says that there is a shortcut.
+    """
     return _Refiner(features, labels, classes, sources).kinds(labels)
 
 
@@ -106,12 +109,13 @@ def find_kinds(
     """The kinds, or None if the main clusters of the images do not go with the classes.
 
     There are at most as many kinds as classes: clusters that go with the same class are one kind.
-    Of several possible numbers, one that is a shortcut comes first, and then the best separated.
+    Several numbers of clusters are tried. A result that is a shortcut is preferred, and then the
+    one with the best silhouette.
 
     Args:
       features: [N, D], standardised.
       labels: [N], from 0.
-      classes: How many there are.
+      classes: The number of classes.
       sources: [N], equal for images that are not independent.
       seed: For k-means.
     """

@@ -6,18 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-_MOST_SEPARATE = 4
+_MOST_SEPARATE = 4  # With more conditions than this, `summarized` merges them into two.
 
 
 @dataclass(frozen=True)
 class Conditions:
     """Labelled images, each under one condition. A group is one class under one condition.
 
+    An image is conflicting (bias-conflicting) if its condition is over twice as common in another
+    class. Reports say that it goes against the shortcut.
+
     Attributes:
       scores: [N, conditions]. An image has the condition that scores highest.
       labels: [N], from 0.
-      sizes: The training images in each group, [classes, conditions]. They say which groups are
-        rare, also where these images are held out or are a sample.
+      sizes: The number of training images in each group, [classes, conditions]. It says which
+        groups are rare, even if these images are held out or are a sample.
     """
 
     scores: np.ndarray
@@ -26,13 +29,13 @@ class Conditions:
 
     @classmethod
     def from_scores(cls, scores: np.ndarray, labels: np.ndarray, classes: int) -> "Conditions":
-        """For the training images."""
+        """The conditions of training images, whose own counts are the groups' sizes."""
         sizes = _count_groups(labels, scores.argmax(1), classes, scores.shape[1])
         return cls(scores, labels, sizes)
 
     @classmethod
     def known(cls, values: np.ndarray, labels: np.ndarray, classes: int) -> "Conditions":
-        """From one value an image. The conditions are the distinct values, in sorted order."""
+        """From one value for each image. The conditions are the sorted distinct values."""
         distinct, codes = np.unique(values, return_inverse=True)
         return cls.from_scores(one_hot(codes, len(distinct)), labels, classes)
 
@@ -72,7 +75,7 @@ class Conditions:
         return self.is_rare[self.labels, self.codes]
 
     def pooled(self, counts: np.ndarray) -> np.ndarray:
-        """For `counts` [classes, conditions], the size of the `summarized` group of each."""
+        """Replaces each of `counts` [classes, conditions] by its `summarized` group's total."""
         if self.sizes.shape[1] <= _MOST_SEPARATE:
             return counts
         rare, common = (np.sum(counts * side, 1)[:, None] for side in (self.is_rare, ~self.is_rare))
@@ -112,9 +115,9 @@ class Conditions:
         return np.minimum(depths, 1)
 
     def summarized(self) -> "Conditions":
-        """The same, or with many conditions just two: common in the image's class, and rare in it.
+        """Merges many conditions into two: common in the image's class, and rare in it.
 
-        Most groups of many conditions have an image or none, which says nothing of a model.
+        With many conditions most groups have one image or none, which is too few to score a model.
         """
         if self.sizes.shape[1] <= _MOST_SEPARATE:
             return self
@@ -131,16 +134,16 @@ class Conditions:
         return np.union1d(first, rest)
 
     def take(self, rows: np.ndarray) -> "Conditions":
-        """Those of some images."""
+        """The conditions of some of the images."""
         return type(self)(self.scores[rows], self.labels[rows], self.sizes)
 
     def of_others(self, scores: np.ndarray, labels: np.ndarray) -> "Conditions":
-        """Those of held-out images, which do not change which groups are rare."""
+        """The conditions of held-out images, which do not change which groups are rare."""
         return Conditions(scores, labels, self.sizes)
 
     @staticmethod
     def joined(parts: Sequence["Conditions"]) -> "Conditions":
-        """The parts' images one after another. The first part says which groups are rare."""
+        """Concatenates the parts. The first part says which groups are rare."""
         scores = np.vstack([part.scores for part in parts])
         return type(parts[0])(
             scores, np.concatenate([part.labels for part in parts]), parts[0].sizes
@@ -156,7 +159,7 @@ class TwoSides(Conditions):
 
 
 def one_hot(codes: np.ndarray, count: int) -> np.ndarray:
-    """[N, count], in float32."""
+    """The one-hot encoding of `codes`, [N, count], in float32."""
     return (codes[:, None] == np.arange(count)).astype(np.float32)
 
 

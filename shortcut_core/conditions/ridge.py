@@ -11,11 +11,11 @@ def standardized(features: np.ndarray) -> np.ndarray:
 
 
 class Ridge:
-    """Regresses any targets on fixed features, beside covariates that are not penalised.
+    """Regresses any targets on fixed features, together with covariates that are not penalised.
 
     Args:
       features: [N, D].
-      penalty: The factor of the squared weights, beside the mean squared error.
+      penalty: The factor of the squared weights, which are added to the mean squared error.
       sources: [N], equal for images that must be left out together, such as one patient's.
       covariates: [N, C]. Default: a constant. Scores leave out the covariates' part.
     """
@@ -32,7 +32,7 @@ class Ridge:
         given = np.ones((count, 1)) if covariates is None else covariates.astype(float)
         self._basis = linalg.orth(given).astype(features.dtype)
         self._rest = rest = self._without_covariates(features)
-        # The two forms are equal, and each solves the smaller system.
+        # The dual and the primal form give the same weights. The smaller system is solved.
         if count < width:
             self._solver = rest.T @ _inverse(rest @ rest.T, penalty * count)
         else:
@@ -45,11 +45,11 @@ class Ridge:
         return values - self._basis @ (self._basis.T @ values)
 
     def weights(self, targets: np.ndarray) -> np.ndarray:
-        """[D, T], for `targets` [N, T]."""
+        """The fitted weights [D, T] for `targets` [N, T]."""
         return self._solver @ self._without_covariates(targets.astype(self._solver.dtype))
 
     def held_out_scores(self, targets: np.ndarray) -> np.ndarray:
-        """Each image's features times the weights that the other sources give, [N, T]."""
+        """Each image's features times the weights fitted without its source, [N, T]."""
         features, solver, basis, rest = self._features, self._solver, self._basis, self._rest
         weights = self.weights(targets)
         errors = self._without_covariates(targets) - rest @ weights

@@ -1,117 +1,130 @@
-"""The thresholds that verdicts and repairs rest on, each with its reason.
+"""The thresholds behind verdicts and repairs, each with its meaning and its reason.
 
-What a cue needs in order to measure, such as the width of a frame, stays in that cue's file.
+A constant that only one cue's measure uses, such as the width of a frame, is in that cue's file.
+docs/results/benchmark.md says on which data the thresholds were chosen.
 """
 
-# The data audit. A strength is Youden's J: the share of a class that a cue picks out, less the
-# share of the other images.
+# The data audit. A strength is Youden's J: the share of a class that has a cue, minus the
+# share of the other images that has it.
 
 SAMPLED_IMAGES = 1200
-"""Holds a strength to within about 0.05 for two classes, in a few minutes on two cores."""
+"""The audit's sample. It estimates a strength to within about 0.05 for two classes."""
 FEWEST_IMAGES = 10
-"""Of a class. With fewer, not even a cue in every image passes the corrected test."""
+"""The smallest class that is tested. With fewer images, not even a cue in every image is
+significant after the correction for multiple tests."""
 SMALLEST_STRENGTH = 0.1
-"""With thousands of images everything is significant, so the whole interval must lie above this."""
+"""A cue is found only if its whole interval lies above this, since with thousands of images any
+difference is significant."""
 UNDECIDED_STRENGTH = 0.5
-"""An interval that reaches this cannot rule out a cue in half of a class, and clears nothing."""
+"""A cue is called clear only if its interval lies below this. Otherwise half of a class may still
+have the cue."""
 FALSE_ALARM_RATE = 0.05
-"""For a whole audit. It is shared among all cues and classes."""
+"""The family-wise error rate of a whole audit, divided among all cues and classes."""
 ABOUT_AS_STRONG = 0.85
-"""A cause is measured with noise, so it may come out at this share of its effect's strength."""
+"""A cue can explain another if it has this share of the other's strength. It is below 1 because a
+cause is measured with noise."""
 
-# Words. These were set on BAR's test images, before any task's findings were seen.
+# Phrases, and which finding explains another.
 
 HAS_PHRASE = 0.5
-"""An image has a phrase that outweighs the rest of its family."""
+"""An image has a phrase if that phrase is likelier than all others of its family together."""
 PLAUSIBLE_PHRASE = 0.15
-"""Captions differ in how readily they match, so the data sets each phrase's cut, down to this.
-Any lower, and a phrase could rank the classes without describing either."""
+"""Phrases differ in how readily they match, so each phrase's threshold is fitted to the data, down
+to this. With a lower one, a phrase could rank the classes without describing either."""
 STANDS_OUT = 0.93
-"""The share of the vocabulary that a true phrase beats. About six are true of a photograph."""
+"""The share of the vocabulary that a phrase must outscore to be true of an image. About six
+phrases are true of a typical photograph."""
 DESCRIBED = 2.0
 """The log-odds by which the vocabulary's best caption must beat a close-up, a texture and a scan,
 in the median image. Solar cells, leaves and blood cells reach about 1 at most, and photographs,
-cartoons, product pictures and faces 3.5 or more. This one was set on those datasets."""
+cartoons, product pictures and faces 3.5 or more."""
 PHRASES_A_CLASS = 3
-"""Further ones mostly say the same again."""
+"""The most phrases that are reported for one class. Further phrases mostly repeat these."""
 ANOTHER_SOURCE = 0.5
-"""A weaker difference between files, as in the shapes of upright subjects, names no source."""
+"""The strength at which a difference between files suggests another source. A weaker one may come
+from the subjects, as upright subjects give tall images."""
 DECLARED_CAUSE = 0.5
-"""Of an effect's strength, where a cue is known to bring the other about."""
+"""Takes the place of ABOUT_AS_STRONG where one cue is known to cause the other."""
 CHANGES_KIND = 0.55
-"""Of the way to the other kind of image. A cue whose swap takes images so far makes the kinds. An
-edit that only spoils an image takes it about halfway at most."""
+"""A cue causes the kinds of image if its swap moves images this share of the way to the other
+kind. An edit that only degrades an image moves it about halfway at most."""
 
-# Leaks are facts and need no test, only a size.
+# Leaks are observed directly, so they need a minimum size but no significance test.
 
 SMALLEST_LEAKED_SHARE = 0.005
-"""Of held-out images. Less cannot move an accuracy by a point."""
+"""A share of the held-out images. A smaller leak cannot change an accuracy by a point."""
 SMALLEST_CONTRADICTED_SHARE = 0.03
-"""Of images that have a copy in another class. Less is ordinary label noise."""
+"""The share of images that have a copy in another class. Less is ordinary label noise."""
 
 # A model's reliance: the accuracy that it loses when images get another class's cue.
 
 EDITED_IMAGES = 200
-"""Holds the loss to within about 0.05 for a model that few edits upset."""
+"""This many estimate the loss to within about 0.05, if few edits change the model's answer."""
 EDITED_A_CLASS = 30
-"""The fewest with which a class that loses three answers can still be cleared."""
+"""The fewest edited images with which a class that loses three answers can still be cleared."""
 MOST_EDITED = 1000
-"""Bounds the time and memory of data with many classes."""
+"""The most edited images in all. It bounds the time and memory for data with many classes."""
 MOVED_SHARE = 0.7
-"""Of the way from one class's measures to another's. An edit that goes less far leaves enough of
-the cue for a model to follow, and would clear it falsely."""
+"""An edit must move an image's measures this share of the way to the other class's. A weaker edit
+leaves enough of the cue for a model to use, and would clear the model falsely."""
 MOVABLE_SHARE = 0.25
-"""Of a class's images. If edits move the cue in fewer, as when blur would have to be undone, the
-class is left out of the test."""
+"""A class is tested only if edits move the cue in this share of its images. They fail, for
+instance, where blur would have to be undone."""
 SMALLEST_RELIANCE = 0.05
-"""Any edit costs a few answers, so the whole interval must lie above this."""
+"""A reliance is found only if its whole interval lies above this, since any edit costs a few
+answers."""
 UNDECIDED_RELIANCE = 0.15
-"""An interval that reaches this leaves room for a reliance worth repairing, and clears nothing."""
+"""A model is called clear only if the interval lies below this. A larger reliance would be worth
+repairing."""
 UNDECIDED_CLASS_RELIANCE = 0.3
-"""The same for one class, which has fewer images. It keeps a large class from hiding a small."""
+"""The same for one class, which has fewer images. It keeps a large class from hiding the
+reliance of a small class."""
 
-# Conditions: whether real images show that a cue is not the class. These were set on simulated
-# draws with other seeds than those that docs/results/benchmark.md reports.
+# Conditions: whether real images show that a cue is not the class.
 
 RIDGE_PENALTY = 10.0
-"""For features with a mean variance of 1. A few conflicting images settle only the main axes."""
+"""The L2 penalty for features with a mean variance of 1. It is strong, since a few conflicting
+images determine only the leading principal components."""
 CLUSTERS_AGREE = 0.8
-"""With k-means. Any hard task has images that a linear model puts in the other class, so kinds
-count only if they also show without the labels."""
+"""The least agreement between the kinds and k-means. Any hard task has images that a linear model
+puts in the other class, so kinds count only if they also appear without the labels."""
 WEAKEST_UNNAMED = 0.7
-"""Of a condition that only the images speak against. A weaker one costs a model little, and is as
-often a true sign of the class, such as a defect's darkness."""
+"""The least strength of a condition whose only evidence is real images. A weaker one costs a model
+little, and is as often a real feature of the class, such as a defect's darkness."""
 LEAST_EVIDENCE = 0.64
-"""The AUC of conflicting images within their conditions. Wrong labels and borderline cases give
-about 0.5, and the images of another laboratory or material 0.65 to 0.85."""
+"""The least AUC with which conflicting images' classes are recognised within their conditions.
+Wrong labels and borderline cases give about 0.5, and another laboratory or material 0.65 to
+0.85."""
 
 # Repairs.
 
 WEAKEST_TARGET = 0.5
-"""Real classes differ about this much in colour or surroundings, so a weaker cue must be named."""
+"""The least strength of a cue that is removed without being named. Real classes differ about this
+much in colour or surroundings."""
 NAMES_DESCRIBE = 0.6
 """The share of a class that its name must describe better than any empty name does."""
 CUE_IS_CLASS = 0.4
-"""Of the way to another class, by the class names. An edit that takes images so far has changed
-what they show."""
+"""A cue is the class if its swap moves images this share of the way to another class, as scored by
+the class names."""
 CUE_MATTERS = 0.15
-"""Of the way to another class, by the baseline. If moving a cue does less, the cue is only a
-detail of some wider difference, such as a material's."""
+"""The baseline relies on a cue if its swap moves the baseline's scores this share of the way to
+another class. Otherwise the cue is only a detail of a wider difference, such as the material."""
 EDITS_COUNT_AS = 50
-"""Real images, in a rare group's score. Edits are artificial, but a cue's measures also err, and an
-image that they misplace is an easy one."""
+"""In a rare group's score, the edited images together count as this many real ones. Edits are
+artificial, but a cue's measures make errors too, and an image that is wrongly put in a rare group
+is an easy one."""
 LEAST_SKILL = 1 / 3
-"""Of the way from chance to no error. A model that gets less far without a cue has not found
-anything else to go by, and so the cue may be the class."""
+"""A model that ignores a cue must get this share of the way from chance to perfect accuracy.
+Otherwise it has found no other feature, and the cue may be the class."""
 LEAST_GAIN = 0.005
-"""A smaller lead over the baseline is a tie."""
+"""A candidate must beat the baseline's score by this much. A smaller gain is a tie."""
 
 # The proof.
 
 ENOUGH_HELD_OUT = 30
-"""Images of each rare group. With fewer, the training images are cross-validated too."""
+"""With fewer held-out images of a rare group, the training images are cross-validated too."""
 FEWEST_JUDGED = 5
-"""A smaller group is named as too small to judge."""
+"""A group with fewer images is reported as too small to judge."""
 PARTLY_REPAIRED = 0.1
-"""Images that go against a cue are also unusual, and so a little harder for any model. A gap in
-accuracy that is surely wider than this is what is left of the shortcut."""
+"""Images that go against a cue are also unusual, and so a little harder for any model. Only a gap
+in accuracy that is significantly wider than this counts as a remainder of the shortcut."""

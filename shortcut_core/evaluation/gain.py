@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from shortcut_core.evaluation.intervals import effective_count
 
 _Z = float(ndtri(0.975))
-_ADDED = 0.5  # Answers lost, and as many won, that each group's variance is given.
+_ADDED = 0.5  # Pseudo-counts of won and of lost answers, for each group's variance.
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ Johnson, Li and Rabinovic, 2007: Adjusting Batch Effects in Microarray Expressio
 Empirical Bayes Methods, with its parametric priors. The class is the covariate that is preserved.
 
 A new image comes with neither its condition nor its class, so it cannot be corrected, and the head
-serves raw features. It is trained either on the corrected images, or on copies of them that are
-given each condition's shift and scale in turn, which teaches it to ignore those. The validation
-images, uncorrected, choose between the two. Importing this loads no TensorFlow.
+is applied to raw features. It is trained either on the corrected images, or on copies of them that
+are given each condition's shift and scale in turn, which teaches it to ignore the conditions. The
+choice between the two is made on uncorrected validation images. Importing this loads no TensorFlow.
 """
 
 import dataclasses
@@ -70,7 +70,7 @@ def shrunk_effects(standard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     The priors, a normal and an inverse gamma, are fitted across the features by their moments.
     """
     count, observed = len(standard), standard.mean(0)
-    # One image shows no scale, so its condition is only shifted.
+    # One image has no variance, so its condition is only shifted.
     variances = standard.var(0, ddof=1) if count > 1 else np.ones_like(observed)
     prior_mean, prior_variance = observed.mean(), observed.var(ddof=1)
     shape = 2 + variances.mean() ** 2 / (variances.var(ddof=1) + _TINY)
@@ -105,7 +105,7 @@ def batch_effects(features: np.ndarray, labels: np.ndarray, conditions: np.ndarr
 def combat_heads(
     config: CombatConfig, conditions: np.ndarray, seed: int, data: HeadData
 ) -> Iterator[Head]:
-    """For each penalty, a head on the corrected images, and one on their transported copies."""
+    """For each penalty, a head on the corrected images, and one on their shifted copies."""
     effects = batch_effects(data.features, data.labels, conditions)
     corrected = effects.corrected(data.features, data.labels, conditions)
     every = np.tile(np.arange(len(effects.shifts))[:, None], len(conditions))

@@ -92,11 +92,14 @@ def fit_dfr(trial: Trial) -> Fitted:
 
 
 def obstacle(case: Case) -> str | None:
-    """In a whole network it learns from the validation split, on which it would then be judged."""
+    """Why DFR does not apply, if it does not.
+
+    In a whole network it learns from the validation split, on which candidates are also scored.
+    """
     if not case.trial.guidance.groups:
         return f"It needs {NEEDS['groups']}."
     if case.trains_whole:
-        return "It would be judged on the images that it learns from."
+        return "It would be scored on the images that it learns from."
     independent = case.labels[one_of_each(case.labels, case.train.sources)]
     if np.bincount(independent, minlength=case.classes).min() < FEWEST_IMAGES:
         return f"It needs {FEWEST_IMAGES} independent images of every class."

@@ -1,4 +1,4 @@
-"""Fitted: a trained model, as every method gives it. Importing this loads no TensorFlow."""
+"""Fitted: a trained model, as every method returns it. Importing this loads no TensorFlow."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a method gives.
+    """A trained model, with its history.
 
     Attributes:
       predictor: The trained model, on the run's devices.
-      key: Changes when the model does. Later stages and the export are named after it.
+      key: Changes when the model does. Later stages and the export are keyed on it.
       build: Rebuilds the classifier outside any strategy, for export.
       history: Rows of `step`, `loss` and validation measures.
-      notes: JSON values that say how it came about, for the benchmark's results.
-      pictures: Draws what it learned from, for the report of `train`.
+      notes: JSON values that say how it was made, for the benchmark's results.
+      pictures: Draws the images that it learned from, for the report of `train`.
     """
 
     predictor: "Predictor"

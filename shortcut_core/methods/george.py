@@ -23,7 +23,7 @@ _CLUSTERED_IMAGES = 2000  # Of each class. A silhouette's cost grows with the sq
 
 def mixture_clusters(points: np.ndarray, fitted: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Each point's component in a Gaussian mixture that is fitted to `points[fitted]`."""
-    # An unfinished fit is still a candidate, and the silhouette judges it.
+    # An unfinished fit is still a candidate, and its silhouette scores it.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mixture = GaussianMixture(count, random_state=seed).fit(points[fitted])
     return mixture.predict(points)

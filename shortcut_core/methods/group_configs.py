@@ -9,7 +9,7 @@ _PREFIXES = ("dfr_", "jtt_", "afr_", "dro_", "lff_", "xrm_", "george_", "combat_
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Searched(Config):
+class _Grid(Config):
     """Settings among which a method chooses on the validation images."""
 
     def __post_init__(self) -> None:
@@ -20,12 +20,12 @@ class _Searched(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupDroConfig(_Searched):
+class GroupDroConfig(_Grid):
     """Sagawa et al., 2020."""
 
     dro_step_size: float = setting(0.01, "group_dro: the step size of the groups' weights.", low=0)
     dro_adjustment: float = setting(
-        0.0, "group_dro: adds this over the root of a group's size to its loss.", low=0
+        0.0, "group_dro: each group's loss is raised by this / sqrt(its size).", low=0
     )
     dro_decays: tuple[float, ...] = setting(
         (0.0001, 0.01, 0.1, 1.0, 10.0), "group_dro, on a frozen backbone: its weight decays.", low=0
@@ -39,7 +39,7 @@ class GroupDroConfig(_Searched):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DfrConfig(_Searched):
+class DfrConfig(_Grid):
     """Kirichenko et al., 2023."""
 
     dfr_inverse_penalties: tuple[float, ...] = setting(
@@ -51,7 +51,7 @@ class DfrConfig(_Searched):
 
 
 @dataclass(frozen=True, kw_only=True)
-class JttConfig(_Searched):
+class JttConfig(_Grid):
     """Liu et al., 2021."""
 
     jtt_share: float = setting(
@@ -66,19 +66,21 @@ class JttConfig(_Searched):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AfrConfig(_Searched):
+class AfrConfig(_Grid):
     """Qiu et al., 2023."""
 
     afr_gammas: tuple[float, ...] = setting(
         (0.0, 2.0, 4.0, 8.0, 16.0), "afr: the values of gamma to choose from.", low=0
     )
     afr_penalties: tuple[float, ...] = setting(
-        (0.0, 0.1, 0.4), "afr: the pulls towards the first head to choose from.", low=0
+        (0.0, 0.1, 0.4),
+        "afr: the penalties on the distance from the first head to choose from.",
+        low=0,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class LffConfig(_Searched):
+class LffConfig(_Grid):
     """Nam et al., 2020."""
 
     lff_qs: tuple[float, ...] = setting(
@@ -93,7 +95,7 @@ class LffConfig(_Searched):
 
 
 @dataclass(frozen=True, kw_only=True)
-class XrmConfig(_Searched):
+class XrmConfig(_Grid):
     """Pezeshki et al., 2024.
 
     Its GroupDRO has only strong weight decays to choose from. A few validation images in the rare
@@ -118,7 +120,7 @@ class XrmConfig(_Searched):
     )
 
     def group_dro(self) -> GroupDroConfig:
-        """The grid of its second phase."""
+        """The grid of its second phase, GroupDRO."""
         return GroupDroConfig(
             dro_decays=self.xrm_dro_decays,
             dro_rates=self.xrm_dro_rates,
@@ -127,7 +129,7 @@ class XrmConfig(_Searched):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GeorgeConfig(_Searched):
+class GeorgeConfig(_Grid):
     """Sohoni et al., 2020."""
 
     george_dimensions: tuple[int, ...] = setting(
@@ -152,7 +154,7 @@ class GeorgeConfig(_Searched):
     )
 
     def group_dro(self) -> GroupDroConfig:
-        """The grid of its second phase."""
+        """The grid of its second phase, GroupDRO."""
         return GroupDroConfig(
             dro_decays=self.george_dro_decays,
             dro_rates=self.george_dro_rates,
@@ -161,7 +163,7 @@ class GeorgeConfig(_Searched):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CombatConfig(_Searched):
+class CombatConfig(_Grid):
     """Johnson et al., 2007."""
 
     combat_ridges: tuple[float, ...] = setting(

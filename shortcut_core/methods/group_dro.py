@@ -17,18 +17,13 @@ from scipy.special import softmax
 from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import slices
 from shortcut_core.config.training import TrainConfig
+from shortcut_core.methods.adam_head import AdamHead, batches_by_checkpoint
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.george import george_groups
 from shortcut_core.methods.group_configs import GeorgeConfig, GroupDroConfig, XrmConfig
 from shortcut_core.methods.grouping import balancing_weights, group_numbers
 from shortcut_core.methods.head import Head
-from shortcut_core.methods.head_search import (
-    AdamHead,
-    HeadData,
-    best_head,
-    searches_heads,
-    stretches,
-)
+from shortcut_core.methods.head_search import HeadData, best_head, searches_heads
 from shortcut_core.methods.trial import Trial
 from shortcut_core.methods.xrm import xrm_groups
 from shortcut_core.runtime.devices import Batch
@@ -66,7 +61,7 @@ class GroupDroLoss(StatefulLoss):
 def train_for_worst_group(trial: Trial, title: str, *inputs: object, **procedure: Any) -> Fitted:
     """Trains, and keeps the checkpoint whose worst validation group is best, as the papers do.
 
-    Without groups, the classes serve.
+    If no groups are known, the classes are used.
     """
     groups = group_numbers(trial.dataset.splits["validation"], trial.groups)
     return trial.train(
@@ -86,16 +81,16 @@ def fit_group_balanced(trial: Trial) -> Fitted:
 
 
 def group_dro_heads(config: GroupDroConfig, seed: int, data: HeadData) -> Iterator[Head]:
-    """The same algorithm on a last layer, with each setting. It gives every checkpoint."""
-    sizes = np.bincount(data.groups)
+    """Trains a last layer by GroupDRO with each setting, and yields every checkpoint."""
+    sizes, weights = np.bincount(data.groups), balancing_weights(data.groups)
     grid = np.array(
         list(itertools.product(config.dro_decays, config.dro_rates, config.dro_adjustments))
     )
     for part in slices(len(grid), max(1, _OUTPUTS_AT_ONCE // data.classes)):
-        decays, rates, more = grid[part].T
+        decays, rates, extra_adjustments = grid[part].T
         learner, log_weights = AdamHead(data, rates, decays), np.zeros((len(rates), len(sizes)))
-        adjustments = (config.dro_adjustment + more[:, None]) / np.sqrt(sizes)
-        for batches in stretches(balancing_weights(data.groups), generator(seed, "group_dro")):
+        adjustments = (config.dro_adjustment + extra_adjustments[:, None]) / np.sqrt(sizes)
+        for batches in batches_by_checkpoint(weights, generator(seed, "group_dro")):
             for rows in batches:
                 members = data.groups[rows] == np.arange(len(sizes))[:, None]
                 shares = members / np.maximum(members.sum(1, keepdims=True), 1)
@@ -106,7 +101,7 @@ def group_dro_heads(config: GroupDroConfig, seed: int, data: HeadData) -> Iterat
 
 
 def fit_group_dro(trial: Trial) -> Fitted:
-    """Draws every group equally often, and weights most the groups whose loss is highest."""
+    """Draws every group equally often, and upweights the groups whose loss is highest."""
     config = trial.config(GroupDroConfig)
     if searches_heads(trial):
         heads = partial(group_dro_heads, config, trial.seed)

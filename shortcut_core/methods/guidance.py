@@ -15,8 +15,8 @@ class Examples:
 
     Attributes:
       split: The images, none of which is held out.
-      marks: For each marked cue, 1 where an image has it, 0 where it lacks it, and -1 where that
-        was not said. With no marks, every image is one that goes against the shortcut.
+      marks: For each marked cue, 1 where an image has it, 0 where it lacks it, and -1 where the
+        user did not say. With no marks, every image is taken to go against the shortcut.
     """
 
     split: Split
@@ -32,8 +32,8 @@ class Guidance:
     """What the user knows of the shortcut, besides --remove and --allow.
 
     Attributes:
-      groups: The columns that name it.
-      examples: Images of the kind that goes wrong.
+      groups: The columns that give each image's condition.
+      examples: Labelled images of the kind that the model gets wrong.
       unlabeled: Images from where the model will be used. Their labels are all 0, and mean nothing.
     """
 

@@ -22,15 +22,15 @@ class Head:
     bias: np.ndarray
 
     def logits(self, features: np.ndarray) -> np.ndarray:
-        """[N, classes]"""
+        """Maps features [N, D] to logits [N, classes]."""
         return features @ self.weights + self.bias
 
     def after(self, first: "Head") -> "Head":
-        """One head that gives this one's logits for `first`'s."""
+        """The composition: one head that applies `first`, and then this head."""
         return Head(first.weights @ self.weights, self.logits(first.bias))
 
     def spread(self, features: np.ndarray) -> float:
-        """The deviation of its logits over these images."""
+        """The standard deviation of its logits over these images, as a mean over the classes."""
         return float(self.logits(features).std(0).mean()) + 1e-9
 
 
@@ -51,7 +51,7 @@ def fit_head(
     shares = (weights / weights.sum()).astype(dtype)
     mean = sum(shares[part] @ features[part] for part in parts)
     variance = sum(shares[part] @ np.square(features[part] - mean) for part in parts)
-    # In these units the loss curves about equally in every direction, and L-BFGS ends soon.
+    # In these units the loss curves about equally in every direction, so L-BFGS converges fast.
     units = 1 / np.sqrt(penalties + _TYPICAL_CURVATURE * variance)
     costs = np.append(penalties * units**2, 0)[:, None]
 

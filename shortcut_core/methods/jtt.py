@@ -41,7 +41,7 @@ def error_weights(logits: np.ndarray, labels: np.ndarray, upweight: float) -> np
 
 
 def jtt_heads(config: JttConfig, data: HeadData) -> Iterator[Head]:
-    """The second head for each setting. A strong penalty stands for the first's short training."""
+    """The second head for each setting. A strong penalty stands in for short training."""
     features, labels, classes = data.features, data.labels, data.classes
     for first_ridge in config.jtt_ridges:
         first = fit_head(features, labels, np.ones(len(labels)), first_ridge, classes)

@@ -1,4 +1,4 @@
-"""A trained model's last layer: what it is given, and the same model under another one."""
+"""Reads the inputs and the weights of a trained model's last layer, and replaces that layer."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,11 +20,11 @@ from shortcut_core.models.heads import pooled, without_head
 from shortcut_core.models.inference import map_rows
 from shortcut_core.runtime.stages import Stage
 
-_HELD_IMAGES = 16_384
+_IMAGES_IN_MEMORY = 16_384
 
 
 def stored_head(stage: Stage, compute: Callable[[], Head]) -> Head:
-    """The stage's head, which `compute` gives the first time."""
+    """The head that is cached in `stage`. If there is none, it is computed and stored."""
 
     def stacked() -> list[np.ndarray]:
         head = compute()
@@ -40,7 +40,7 @@ def _body(model: keras.Model) -> keras.Model:
 
 
 class LastLayer:
-    """Takes apart a model that `Trial.train` gave, whether whole or over a frozen backbone."""
+    """The last layer of a model from `Trial.train`: a whole network, or a head on a backbone."""
 
     def __init__(self, trial: Trial, fitted: Fitted) -> None:
         self._trial, self._fitted, self._model = trial, fitted, trained_part(fitted)
@@ -49,14 +49,14 @@ class LastLayer:
         self._forward = trial.devices.rowwise(lambda batch: body(batch["images"], training=False))
 
     def features(self, images: Rows) -> np.ndarray:
-        """What the last layer is given for uint8 images, [N, D]."""
+        """The last layer's inputs for uint8 images, [N, D]."""
         inputs = self._trial.network.inputs(images)
         return map_rows(self._trial.devices, self._forward, inputs).astype(np.float32)
 
     @contextmanager
     def streamed(self, images: Rows) -> Iterator[Rows]:
-        """Those features for the block. If they are many, they lie in a file in the run folder."""
-        parts = slices(images.shape[0], _HELD_IMAGES)
+        """`features` as a context manager. Many are kept in a temporary file in the run folder."""
+        parts = slices(images.shape[0], _IMAGES_IN_MEMORY)
         if len(parts) == 1:
             yield self.features(images)
             return

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from shortcut_core.base.randomness import generator
+from shortcut_core.methods.adam_head import AdamHead, batches_by_checkpoint
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.group_configs import LffConfig
 from shortcut_core.methods.head import Head
-from shortcut_core.methods.head_search import AdamHead, HeadData, best_head, stretches
+from shortcut_core.methods.head_search import HeadData, best_head
 from shortcut_core.methods.trial import Trial
 
 
@@ -23,9 +24,9 @@ def relative_difficulty(biased_losses: np.ndarray, debiased_losses: np.ndarray) 
 
 
 def lff_heads(data: HeadData, q: float, rate: float, decay: float, seed: int) -> Iterator[Head]:
-    """Algorithm 1. It gives the debiased head at each checkpoint."""
+    """Algorithm 1. It yields the debiased head at each checkpoint."""
     biased, debiased = AdamHead(data, rate, decay), AdamHead(data, rate, decay)
-    for batches in stretches(np.ones(len(data.labels)), generator(seed, "lff")):
+    for batches in batches_by_checkpoint(np.ones(len(data.labels)), generator(seed, "lff")):
         for rows in batches:
             losses = biased.losses(rows)
             # The generalised cross-entropy's gradient is p ** q times the cross-entropy's.
@@ -35,7 +36,7 @@ def lff_heads(data: HeadData, q: float, rate: float, decay: float, seed: int) ->
 
 
 def fit_lff(trial: Trial) -> Fitted:
-    """Chooses its settings and checkpoint by the worst validation group, or else class."""
+    """Chooses its settings and checkpoint by the worst validation group, or the worst class."""
     config = trial.config(LffConfig)
 
     def heads(data: HeadData) -> Iterator[Head]:

@@ -32,7 +32,7 @@ class Method:
     Attributes:
       name: What --methods calls it, and its folder under models/.
       summary: One line for `shortcut list methods`.
-      fit: Trains it in a Trial, or finds the stages that earlier runs trained.
+      fit: Trains it in a Trial, or loads it from the stages that earlier runs cached.
       version: Raise it when a change to `fit` alters its results, so that it is trained again.
       needs: Keys of NEEDS. A run that lacks one is refused before any training.
       config: Its own settings. They become flags, and `trial.config` gives them to `fit`.
@@ -55,7 +55,7 @@ class Method:
     takes_examples: bool = False
 
     def lacks(self, network: "Network") -> str | None:
-        """What it needs of the network and does not find, if anything."""
+        """The first of its needs that the network does not meet, if there is one."""
         encoder = network.encoder
         offered = {"encoder": bool(encoder), "text": bool(encoder and encoder.backbone.has_text)}
         return next((NEEDS[need] for need in self.needs if not offered.get(need, True)), None)

@@ -68,7 +68,7 @@ GROUP_BALANCED = Repair(
 )
 GROUP_DRO = Repair(
     "group_dro",
-    "Weights most the groups whose loss is highest (Sagawa et al., 2020).",
+    "Upweights the groups whose loss is highest (Sagawa et al., 2020).",
     fit=lazy("shortcut_core.methods.group_dro:fit_group_dro"),
     propose=_as_published("group_dro"),
     obstacle=_without_groups,
@@ -89,8 +89,8 @@ DFR = Repair(
 )
 JTT = Repair(
     "jtt",
-    "Trains twice, the second time stressing the first's errors (Liu et al., 2021). As printed, "
-    "it tunes on the validation images' groups, if they have any.",
+    "Trains twice, the second time upweighting the first model's errors (Liu et al., 2021). As in "
+    "the paper, it tunes on the validation images' groups, if they have any.",
     fit=lazy("shortcut_core.methods.jtt:fit_jtt"),
     propose=_as_published("jtt"),
     on_request=lambda case: True,
@@ -99,8 +99,8 @@ JTT = Repair(
 )
 AFR = Repair(
     "afr",
-    "Refits the last layer, stressing the images that it finds hard (Qiu et al., 2023). As "
-    "printed, it tunes on the validation images' groups, if they have any.",
+    "Refits the last layer, upweighting the images that it finds hard (Qiu et al., 2023). As in "
+    "the paper, it tunes on the validation images' groups, if they have any.",
     fit=lazy("shortcut_core.methods.afr:fit_afr"),
     propose=_as_published("afr"),
     on_request=lambda case: True,
@@ -109,7 +109,7 @@ AFR = Repair(
 )
 LFF = Repair(
     "lff",
-    "Weighs most the images that a deliberately biased head finds hard (Nam et al., 2020).",
+    "Upweights the images that a deliberately biased head finds hard (Nam et al., 2020).",
     fit=lazy("shortcut_core.methods.lff:fit_lff"),
     propose=_as_published("lff"),
     obstacle=without_encoder,
@@ -148,8 +148,8 @@ ZERO_SHOT = Method(
 )
 FEATURE_REPAIRS = (
     _our_repair("adjustment", "Fits a last layer that compares the classes within each condition."),
-    _our_repair("self_training", "Does so with unlabelled images too, whose labels it infers."),
-    _our_repair("class_names", "Holds a last layer to what the class names say."),
+    _our_repair("self_training", "Runs adjustment with pseudo-labelled images added."),
+    _our_repair("class_names", "Fits a last layer along the class names' text embeddings."),
     _our_repair(
         "reweighting",
         "Weights the images so that all groups count equally.",
@@ -157,10 +157,12 @@ FEATURE_REPAIRS = (
     ),
     _our_repair(
         "whitening",
-        "Does that on whitened features, where the shortcut counts for less.",
+        "Reweights the groups on whitened features, where the shortcut counts for less.",
         on_request=_ADJUSTMENT_SUFFICES,
     ),
-    _our_repair("consistency", "Fits a last layer whose answers hold when the cues are swapped."),
+    _our_repair(
+        "consistency", "Fits a last layer whose answers stay the same when cues are swapped."
+    ),
 )
 """These need only features, and no TensorFlow."""
 REPAIRS = (
@@ -171,7 +173,7 @@ FIX = Method(
     "fix",
     "Audits the data, and keeps the best candidate of all the repairs that apply.",
     lazy("shortcut_core.methods.fix.choice:fit_fix"),
-    version=10,  # Also when a change to a cue's measures or swaps alters a repair.
+    version=10,  # Raise it also when a change to a cue's measures or swaps alters a repair.
     config=RepairConfig,
     check=lambda settings, *_: _check_fix(settings),
     takes_examples=True,

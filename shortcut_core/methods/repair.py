@@ -21,11 +21,12 @@ class Candidate:
     """One model that a Repair proposes.
 
     Attributes:
-      settings: What sets it apart from the Repair's other candidates, for the report.
-      fit: Takes a mask over `case.train`, and gives a model that has learned from those images
+      settings: The settings in which it differs from the Repair's other candidates, for the report.
+      fit: Takes a mask over `case.train`, and returns a model that has learned from those images
         alone: a Head on `case.features`, or a whole Fitted model.
-      is_blind: Whether it cannot learn a cue from the labels, as it rests on outside knowledge. The
-        Judge then expects it to do as well on a group with no images as on the rest of the class.
+      is_blind: Whether it cannot learn a shortcut from the training labels, because it relies on
+        outside knowledge, as a zero-shot classifier does. Its accuracy on a group with no images
+        is then estimated as its accuracy on the rest of the class, and not as chance.
     """
 
     settings: Mapping[str, float]
@@ -35,12 +36,13 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Repair(Method):
-    """A Method that also says when it applies, and proposes candidates for the Judge.
+    """A Method that also says when it applies, and proposes candidate models to `fix`.
 
     Attributes:
-      propose: Gives its candidates for a Case.
-      obstacle: Says why it does not apply to a Case, or gives None if it does.
-      on_request: Whether in a Case it is tried only if --repairs names it, as when it is slow.
+      propose: Returns its candidates for a Case, which holds the baseline, the training images
+        and their groups.
+      obstacle: Returns why it does not apply to a Case, or None if it applies.
+      on_request: Returns whether it is tried only if --repairs names it, for instance if slow.
       fit: What `train` does with it. Default: `fix`, with this Repair alone.
 
     Example:

@@ -47,11 +47,11 @@ class Trial:
     """What a method's `fit` is given. It must not read the dataset's test split.
 
     Attributes:
-      settings: The run's flat settings. Take a method's share with `config`.
+      settings: The run's flat settings. Read a method's own with `config`.
       dataset: With `train` and `validation` splits.
       network: Makes the models.
       workspace: The run's folder, devices and stages.
-      seed: Of initial weights, data order and noise.
+      seed: For initial weights, data order and noise.
       groups: The attributes that define groups.
       guidance: What else the user has given, for repairs.
     """
@@ -63,16 +63,16 @@ class Trial:
     seed: int
     groups: Sequence[str] = ()
     guidance: Guidance = field(default_factory=Guidance)
-    _version: int = 1  # Of the method that is being fitted.
+    _version: int = 1  # The version of the method that is being fitted.
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def devices(self) -> Devices:
-        """Where the work is done."""
+        """The devices that train and run the models."""
         return self.workspace.devices
 
     def config(self, kind: type[C]) -> C:
-        """One small configuration out of the run's settings."""
+        """The part of the run's settings that the class `kind` declares."""
         return kind.of(self.settings)
 
     def fit(self, method: Fittable) -> Fitted:
@@ -86,7 +86,7 @@ class Trial:
         return self._shared[compute]
 
     def stage(self, title: str, *inputs: object, version: int = 1) -> Stage:
-        """A stage that is named after `inputs`, and after all that any method is likely to read.
+        """A cached stage, keyed on `inputs` and on everything that methods commonly read.
 
         That is the training and validation images with their labels and sources, the classes, the
         network, the seed and the training settings. `inputs` must hold whatever else it reads, such
@@ -99,9 +99,9 @@ class Trial:
         return self.stage_of(title, *inputs, files.digest(common), version=version)
 
     def stage_of(self, title: str, *inputs: object, version: int = 1) -> Stage:
-        """A stage that reads only `inputs`, so that more runs can share it.
+        """A cached stage that is keyed only on `inputs`, so that more runs can share it.
 
-        Like every stage, it is also named after the versions of the trainer and of the method.
+        Like every stage, it is also keyed on the versions of the trainer and of the method.
         """
         versions = (TRAINER_VERSION, self._version)
         return self.workspace.stage(title, *inputs, versions, version=version)
@@ -120,7 +120,7 @@ class Trial:
         images: Rows | None = None,
         **procedure: Any,
     ) -> Fitted:
-        """Trains one model, or finds it trained.
+        """Trains one model, or loads it if it has been trained already.
 
         Args:
           title: Names the stage.
@@ -138,7 +138,7 @@ class Trial:
             procedure["validation_groups"] = self.validation_groups()
             inputs += (list(self.groups), self.settings.min_group_size)
         if (outputs := len(self.dataset.classes)) > train.labels.max() + 1:
-            inputs += (outputs,)  # The labels do not tell of a last class that training lacks.
+            inputs += (outputs,)  # The labels do not reveal a last class with no training image.
         common = (train.fingerprint(), validation.fingerprint(), self.network.key, self.seed)
         stage = self.stage_of(title, *common, config.stage_key(), stream, *inputs)
         if images is not None:

@@ -19,7 +19,7 @@ _MOMENTUM = 0.9
 
 @dataclass(frozen=True)
 class Twins:
-    """Two trained heads, and the training labels as their flips left them."""
+    """Two trained heads, and the training labels after the flips."""
 
     heads: tuple[Head, Head]
     labels: np.ndarray
@@ -80,7 +80,7 @@ def best_twins(
 ) -> Twins:
     """The paper's choice of settings: those that leave the most labels flipped.
 
-    Twins that have flipped a whole class away have found nothing, and come last.
+    Twins that have flipped every label of a class have found nothing, and come last.
     """
 
     def merit(twins: Twins) -> tuple[int, int]:

@@ -1,1 +1,1 @@
-"""The repair of a last layer, from features alone. Nothing here needs TensorFlow."""
+"""Repairs a last layer, given only features. Nothing here needs TensorFlow."""

@@ -1,4 +1,4 @@
-"""FeatureCase: all that the repair of a last layer is given."""
+"""FeatureCase: the training problem that a repair of a last layer is given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,9 +19,10 @@ _MOST_FEATURES = 768
 
 
 def reducer_of(features: np.ndarray, swapped: Sequence[np.ndarray], seed: int) -> Head:
-    """Centres features and gives them a mean variance of 1. Of very many, it keeps the main axes.
+    """The linear map that centres features and gives them a mean variance of 1.
 
-    They share one scale, since giving each its own would magnify the ones that seldom fire.
+    Over _MOST_FEATURES features are also reduced to that many principal components. All features
+    share one scale, since a scale for each would magnify the features that are seldom active.
     """
     mean, width = features.mean(0), features.shape[1]
     if width <= _MOST_FEATURES:
@@ -37,12 +38,12 @@ def reducer_of(features: np.ndarray, swapped: Sequence[np.ndarray], seed: int) -
 class SwappedFeatures:
     """The features of training images that were given another class's cue. One row a swap."""
 
-    hosts: np.ndarray  # The positions of the images that were changed.
+    hosts: np.ndarray  # The positions of the original images.
     donor_labels: np.ndarray
     features: np.ndarray
 
     def take(self, chosen: np.ndarray) -> "SwappedFeatures":
-        """Some of the swaps."""
+        """The swaps that `chosen` selects."""
         return SwappedFeatures(self.hosts[chosen], self.donor_labels[chosen], self.features[chosen])
 
 
@@ -55,18 +56,20 @@ class Unlabeled:
 
 
 class FeatureCase:
-    """Training images as features, each with a class and a condition.
+    """A training problem: images as features, each with a class and a condition.
 
     Attributes:
       features: [N, D], centred, with a mean variance of 1.
-      conditions: Of those images, with their labels.
+      conditions: The images' conditions and labels.
       sources: [N], equal for images that are not independent, such as one patient's.
       swaps: Edited images that are known to keep their class.
-      name_directions: For each class, the weights with which its name scores features, [classes,
-        D]. None unless the features share a space with text and the names describe the images.
+      name_directions: The zero-shot classifier of the class names, [classes, D]. None unless the
+        encoder also encodes text, and the names describe the images.
       unlabeled: Images with a condition and no label, if the user has given any.
       seed: For the folds.
-      trains_whole: Whether a whole network can be trained anew. Never for features alone.
+      trains_whole: Whether a repair may retrain the whole network. False for features alone.
+      in_baseline: A mask of the images that the baseline learned from. It did not learn from the
+        examples that the user gave for the repair.
     """
 
     trains_whole = False
@@ -84,15 +87,16 @@ class FeatureCase:
         self.features, self.conditions, self.sources = features, conditions, sources
         self.swaps, self.name_directions = swaps, name_directions
         self.unlabeled, self.seed = unlabeled, seed
+        self.in_baseline = np.ones(len(features), bool)
 
     @property
     def labels(self) -> np.ndarray:
-        """[N], from 0."""
+        """Each image's class, as a number from 0."""
         return self.conditions.labels
 
     @property
     def classes(self) -> int:
-        """How many there are."""
+        """The number of classes."""
         return len(self.conditions.sizes)
 
     @property
@@ -107,19 +111,22 @@ class FeatureCase:
 
     @cached_property
     def plain_ridge(self) -> float:
-        """The penalty that suits a plain head."""
+        """The cross-validated L2 penalty of a plain logistic head."""
         return best_ridge(self.features, self.labels, self.sources, self.classes, self.seed)
 
     def plain_head(self, known: np.ndarray) -> Head:
-        """The baseline's last layer, as the `known` images alone would give it.
+        """The baseline's last layer, refitted to those of its images that are in the mask `known`.
 
-        If they are a sample that favours conflicting images, the weights undo that.
+        A large training set is sampled in favour of conflicting images, and weights undo that.
         """
-        features, taken = self.features[known], self.conditions.take(known)
-        return fit_head(features, taken.labels, taken.frequencies, self.plain_ridge, self.classes)
+        rows = known & self.in_baseline
+        weights = self.conditions.take(known).frequencies[rows[known]]
+        return fit_head(
+            self.features[rows], self.labels[rows], weights, self.plain_ridge, self.classes
+        )
 
     def logits(self, model: "Head | Fitted", rows: np.ndarray) -> list[np.ndarray]:
-        """A model's answers for the marked images, and then for their edits of each kind."""
+        """A model's logits for the images in the mask `rows`, and then for each kind of edit."""
         assert isinstance(model, Head)
         edited = [swap.features[rows[swap.hosts]] for swap in self.swaps]
         return [model.logits(features) for features in (self.features[rows], *edited)]

@@ -20,19 +20,19 @@ from shortcut_core.methods.head import Head
 from shortcut_core.methods.registry import FEATURE_REPAIRS
 from shortcut_core.methods.repair import Candidate
 
-_FEWEST_FOLDS = 3  # The choice is cross-validated in turn.
+_FEWEST_FOLDS = 3  # Nested cross-validation leaves out two folds at a time.
 
 
 @dataclass(frozen=True)
 class Repaired:
-    """What came of one FeatureCase.
+    """The result of model selection for one FeatureCase.
 
     Attributes:
-      selection: Every entry's figures, and the winner.
-      head: The winner's, on the case's features. None if the baseline won, or a whole model.
+      selection: Every candidate's score, and the winner.
+      head: The winning head, on the case's features. None if the baseline or a whole model won.
       rows: The positions of the training images that `answers` is about.
-      answers: The labels that the baseline and the whole procedure gave those images when they
-        were left out, [2, rows]. Both are empty unless they were asked for.
+      answers: The predictions of the baseline and of the repair for those images in nested
+        cross-validation, [2, rows]. `rows` and `answers` are empty without `prove`.
     """
 
     selection: Selection
@@ -42,7 +42,7 @@ class Repaired:
 
 
 def feature_entries(case: FeatureCase) -> list[Entry]:
-    """The candidates of each Repair that needs only features, and applies."""
+    """The candidates of every applicable Repair that needs only features."""
     given: Any = case  # A Repair's functions are typed for the Case of `fix`, which has more.
     repairs = [
         repair
@@ -57,8 +57,8 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
 
     It is logistic regression, unless a repair has a better mean accuracy over the groups in
     cross-validation. A group is one class under one condition, such as a hospital. If `fit` is
-    given no conditions, it looks for kinds of image in the embeddings, and repairs only if the
-    data shows that the kinds are not the classes themselves. It imports no TensorFlow.
+    given no conditions, it looks for clusters in the embeddings, and repairs only if the data
+    shows that the clusters are not the classes themselves. It imports no TensorFlow.
 
     Args:
       max_cost: The accuracy that a repair may cost on images that share the shortcut, from 0 to 1.
@@ -125,24 +125,24 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
         keeps_baseline: bool = True,
         prove: bool = False,
     ) -> Repaired:
-        """The step that `fit` and `shortcut fix` share, once they have their conditions.
+        """Cross-validates the candidates and fits the best. `fit` and `shortcut fix` both call it.
 
         Args:
           case: The training images.
           entries: The candidates, besides the baseline.
           may_be_class: Whether it is not yet ruled out that the conditions are the classes.
           keeps_baseline: If False, the best of `entries` wins even if the baseline is better.
-          prove: Whether to cross-validate the whole procedure, its choice included.
+          prove: Whether to run nested cross-validation, which also tests the choice.
         """
         rule = Rule(case.classes, may_be_class, self.max_cost, keeps_baseline)
-        everyone = [Entry("baseline", Candidate({}, case.plain_head)), *entries]
-        folds, nothing = CrossValidation(case, everyone), np.zeros((2, 0), int)
+        candidates = [Entry("baseline", Candidate({}, case.plain_head)), *entries]
+        folds, nothing = CrossValidation(case, candidates), np.zeros((2, 0), int)
         if not entries or folds.count < _FEWEST_FOLDS:
             return Repaired(Selection([], 0, True), None, nothing[0], nothing)
-        with threadpool_limits(1, "blas"):  # Many small fits, which threads only slow.
-            selection, head = rule.select(everyone, folds.scores()), None
+        with threadpool_limits(1, "blas"):  # Threads only slow down fits this small.
+            selection, head = rule.select(candidates, folds.scores()), None
             if selection.winner:
-                model = everyone[selection.winner].candidate.fit(np.ones(len(case.labels), bool))
+                model = candidates[selection.winner].candidate.fit(np.ones(len(case.labels), bool))
                 head = (
                     folds.calibrated(selection.winner, model) if isinstance(model, Head) else None
                 )
@@ -161,7 +161,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[images, classes]. A repair's are calibrated for groups that are equally common."""
+        """[images, classes]. After a repair they are calibrated for equally common groups."""
         return softmax(self._logits(X), 1)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Chooses among candidates by cross-validation, and cross-validates that choice in turn."""
+"""Model selection: scores the candidates on held-out images, and chooses one."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -11,14 +11,13 @@ from scipy.special import log_softmax
 
 from shortcut_core.audit.sampling import deal_folds
 from shortcut_core.base.randomness import generator
+from shortcut_core.conditions.conditions import Conditions
 from shortcut_core.config.thresholds import LEAST_GAIN, LEAST_SKILL
 from shortcut_core.evaluation.judge import Score, judge, margins
 from shortcut_core.methods.estimator.case import FeatureCase
+from shortcut_core.methods.estimator.out_of_fold import OutOfFold, sample_size
 from shortcut_core.methods.head import Head
 from shortcut_core.methods.repair import Candidate
-
-_SEARCHED_IMAGES = 3000
-_SEARCHED_A_CLASS = 10
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Selection:
-    """The Judge's choice.
+    """Which candidate was chosen, and every candidate's score.
 
     Attributes:
-      records: The figures of the baseline and of each candidate, as results.json holds them.
+      records: The scores of the baseline and of each candidate, as results.json holds them.
       winner: A position in `records`. The baseline's is 0.
       shows_class: Whether any candidate could recognise the classes without the cue.
     """
@@ -45,20 +44,20 @@ class Selection:
 
     @property
     def method(self) -> str:
-        """The winner's name."""
+        """The name of the Repair that won, or "baseline"."""
         return self.records[self.winner]["method"] if self.winner else "baseline"
 
 
 @dataclass(frozen=True)
 class Rule:
-    """When a candidate replaces the baseline.
+    """Decides whether a candidate replaces the baseline.
 
     Attributes:
-      classes: How many there are.
-      may_be_class: Whether neither the user nor real images have ruled out that the cue is the
-        class. A candidate must then recognise the classes well without it.
-      max_cost: The accuracy on ordinary images that it may give up, from 0 to 1.
-      keeps_baseline: If False, the best candidate wins whatever its score.
+      classes: The number of classes.
+      may_be_class: Whether the cue might still be the class itself, because neither the user nor
+        real images have ruled that out. A candidate must then classify well without the cue.
+      max_cost: How much ordinary accuracy a candidate may lose to the baseline, from 0 to 1.
+      keeps_baseline: If False, the best candidate wins even if the baseline scores higher.
     """
 
     classes: int
@@ -84,7 +83,7 @@ class Rule:
         return max(better, key=lambda index: scores[index].score, default=0)
 
     def select(self, entries: Sequence[Entry], scores: Sequence[Score]) -> Selection:
-        """The choice, with its figures. The baseline comes first in both."""
+        """Chooses, and records the scores. The baseline is first in `entries` and in `scores`."""
         records = [
             {"method": entry.method, "settings": dict(entry.candidate.settings)}
             | dataclasses.asdict(score)
@@ -94,82 +93,83 @@ class Rule:
         return Selection(records, self.choose(scores), any(map(self._shows_class, scores[1:])))
 
 
+def score_entries(
+    entries: Sequence[Entry],
+    held_out: Sequence[Sequence[tuple[np.ndarray, np.ndarray]]],
+    conditions: Conditions,
+) -> list[Score]:
+    """Scores each entry on images that it did not learn from.
+
+    Args:
+      entries: The baseline and the candidates.
+      held_out: For each entry, pairs of logits and the position in `conditions` of each row's
+        image. The first pair is for real images, and each further pair for one kind of edit.
+      conditions: The images' labels and conditions.
+    """
+    labels, scores = conditions.labels, []
+    has_names = any(entry.candidate.is_blind for entry in entries)
+    for entry, ((logits, rows), *edits) in zip(entries, held_out, strict=True):
+        row_of_image = np.zeros(len(labels), int)
+        row_of_image[rows] = np.arange(len(rows))
+        edited = [
+            (margins(edited_logits, labels[originals]), row_of_image[originals])
+            for edited_logits, originals in edits
+            if len(originals)
+        ]
+        real, is_blind = margins(logits, labels[rows]), entry.candidate.is_blind
+        scores.append(judge(real, conditions.take(rows), edited, is_blind, has_names))
+    return scores
+
+
 class CrossValidation:
-    """The answers of each entry on training images that it did not learn from.
+    """Cross-validates every entry on the same folds of the training images.
 
     Attributes:
-      rows: Marks the images that take part. Of many, they are the conflicting ones and a sample.
+      rows: A mask of the images that take part. In a large training set they are a sample that
+        favours conflicting images, and every image that has an edited copy.
     """
 
     def __init__(self, case: FeatureCase, entries: Sequence[Entry]) -> None:
-        self._case, self._entries = case, entries
-        count = max(_SEARCHED_IMAGES, _SEARCHED_A_CLASS * case.classes)
-        self.rows = np.zeros(len(case.labels), bool)
-        self.rows[case.conditions.sample(count, generator("searched", case.seed))] = True
-        for swap in case.swaps:
-            self.rows[swap.hosts] = True
-        # Dealing by group gives every fold its share of the few conflicting images.
+        self._conditions, self._entries = case.conditions, entries
+        originals = [swap.hosts for swap in case.swaps]
+        sample = case.conditions.sample(sample_size(case.classes), generator("searched", case.seed))
+        self.rows = np.isin(np.arange(len(case.labels)), np.concatenate([sample, *originals]))
+        # Stratifying by group gives every fold its share of the few conflicting images.
         groups, sources = case.conditions.groups[self.rows], case.sources[self.rows]
         self._folds = np.full(len(self.rows), -1)
         self._folds[self.rows] = deal_folds(groups, sources, case.seed)
-        self._numbers = np.unique(self._folds[self.rows]).tolist()
-        self._answers: dict[tuple[int, frozenset[int], int], list[np.ndarray]] = {}
+        self._fold_numbers = np.unique(self._folds[self.rows]).tolist()
+        self._out_of_fold = [
+            OutOfFold(self._folds, entry.candidate.fit, case.logits, originals) for entry in entries
+        ]
 
     @property
     def count(self) -> int:
-        """The number of folds, which is no more than that of the sources."""
-        return len(self._numbers)
+        """The number of folds, which is at most the number of sources."""
+        return len(self._fold_numbers)
 
-    def _logits(self, index: int, left_out: frozenset[int], fold: int) -> list[np.ndarray]:
-        """One fold's, from a model that saw none of `left_out`. That model answers them all."""
-        if (index, left_out, fold) not in self._answers:
-            known = self.rows & ~np.isin(self._folds, list(left_out))
-            model = self._entries[index].candidate.fit(known)
-            for each in left_out:
-                self._answers[index, left_out, each] = self._case.logits(model, self._folds == each)
-        return self._answers[index, left_out, fold]
-
-    def _out_of_fold(
-        self, index: int, outer: frozenset[int]
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For the real images and each kind of edit: the logits, and each row's image."""
-        inner = [fold for fold in self._numbers if fold not in outer]
-        by_fold = [self._logits(index, outer | {fold}, fold) for fold in inner]
-        hosts = [np.arange(len(self.rows)), *(swap.hosts for swap in self._case.swaps)]
-        return [
-            (np.vstack(logits), np.concatenate([own[self._folds[own] == fold] for fold in inner]))
-            for logits, own in zip(zip(*by_fold, strict=True), hosts, strict=True)
-        ]
-
-    def scores(self, outer: frozenset[int] = frozenset()) -> list[Score]:
-        """The Judge's score of each entry, from the folds that are not in `outer`."""
-        labels, scores = self._case.labels, []
-        has_names = any(entry.candidate.is_blind for entry in self._entries)
-        for index, entry in enumerate(self._entries):
-            (logits, rows), *edits = self._out_of_fold(index, outer)
-            place = np.zeros(len(labels), int)
-            place[rows] = np.arange(len(rows))
-            edited = [(margins(own, labels[at]), place[at]) for own, at in edits if len(at)]
-            leads, conditions = margins(logits, labels[rows]), self._case.conditions.take(rows)
-            scores.append(judge(leads, conditions, edited, entry.candidate.is_blind, has_names))
-        return scores
+    def scores(self, outer: int | None = None) -> list[Score]:
+        """Each entry's score. The fold `outer` is neither fitted to nor scored."""
+        held_out = [one.of_all_folds(outer) for one in self._out_of_fold]
+        return score_entries(self._entries, held_out, self._conditions)
 
     def procedure_answers(self, rule: Rule) -> np.ndarray:
-        """The labels that the baseline and the chosen entry give each of `rows`, [2, rows].
+        """The predictions of the baseline and of the chosen entry for `rows`, [2, rows].
 
-        Each fold's entry is chosen, and then fitted, on the other folds alone.
+        This is nested cross-validation: each fold's entry is both chosen and fitted on the other
+        folds alone.
         """
         answers = np.zeros((2, len(self.rows)), int)
-        for fold in self._numbers:
-            outer = frozenset([fold])
-            for line, index in enumerate((0, rule.choose(self.scores(outer)))):
-                answers[line, self._folds == fold] = self._logits(index, outer, fold)[0].argmax(1)
+        for fold in self._fold_numbers:
+            chosen = rule.choose(self.scores(outer=fold))
+            logits = [self._out_of_fold[index].of_fold(fold)[0] for index in (0, chosen)]
+            answers[:, self._folds == fold] = [one.argmax(1) for one in logits]
         return answers[:, self.rows]
 
     def calibrated(self, index: int, head: Head) -> Head:
-        """An entry's head, scaled for the best out-of-fold likelihood on balanced groups."""
-        logits, rows = self._out_of_fold(index, frozenset())[0]
-        taken = self._case.conditions.take(rows)
+        """Temperature scaling of one entry's head, on its out-of-fold logits with equal groups."""
+        logits, rows = self._out_of_fold[index].of_all_folds()[0]
+        taken = self._conditions.take(rows)
 
         def loss(log_factor: float) -> float:
             logs = log_softmax(np.exp(log_factor) * logits, 1)

@@ -1,4 +1,4 @@
-"""Chooses the unlabelled images to ask labels for."""
+"""Active learning: chooses the unlabelled images that the user is asked to label."""
 
 import numpy as np
 
@@ -9,20 +9,19 @@ from shortcut_core.data.dataset import Split
 from shortcut_core.methods.estimator.case import FeatureCase, Unlabeled
 from shortcut_core.methods.fix.diagnosis import pool_of
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_core.methods.fix.suspects import KindSuspect
+from shortcut_core.methods.fix.suspects import FITTED_IMAGES, KindSuspect
 from shortcut_core.methods.repairs.self_training import self_trained
 from shortcut_core.methods.trial import Trial
 
 ROUND = 10
-_FITTED_IMAGES = 4000
-_LIKELIEST = (0.03, 0.45)  # Places in a condition's ranking.
+_ASKED_QUANTILES = (0.03, 0.45)  # Of a condition's images, ranked from likeliest to conflict.
 
 
-def most_telling(case: FeatureCase, count: int) -> np.ndarray:
+def most_informative(case: FeatureCase, count: int) -> np.ndarray:
     """The positions of `count` of the case's unlabelled images, as many from each condition.
 
     They are spread over the half of each condition that is likeliest to go against the shortcut.
-    The very likeliest would be the most extreme cases, and misplace the classes' thresholds.
+    Taking only the very likeliest would give extreme cases, which shift the decision threshold.
     """
     assert case.unlabeled is not None
     codes = case.unlabeled.codes
@@ -34,7 +33,7 @@ def most_telling(case: FeatureCase, count: int) -> np.ndarray:
     for code in np.flatnonzero(quotas):
         members = np.flatnonzero(codes == code)
         ranking, quota = members[np.argsort((common - rare)[members], kind="stable")], quotas[code]
-        places = np.linspace(*_LIKELIEST, quota) * (len(ranking) - quota)
+        places = np.linspace(*_ASKED_QUANTILES, quota) * (len(ranking) - quota)
         chosen.append(ranking[places.astype(int) + np.arange(quota)])
     return np.concatenate(chosen)
 
@@ -52,9 +51,9 @@ def next_round(trial: Trial, audit: DataAudit) -> Split | None:
     kinds = KindSuspect.find(pool, is_asked=True)
     if kinds is None:
         return waiting.take(np.sort(rng.permutation(len(waiting))[:count]))
-    rows = kinds.conditions.sample(_FITTED_IMAGES, rng)
+    rows = kinds.conditions.sample(FITTED_IMAGES, rng)
     split = pool.split.take(rows)
     unlabeled = Unlabeled(pool.features(waiting.images), kinds.scores(waiting).argmax(1))
     conditions = kinds.conditions.take(rows)
     case = FeatureCase(pool.features(split.images), conditions, split.sources, unlabeled=unlabeled)
-    return waiting.take(most_telling(case, count))
+    return waiting.take(most_informative(case, count))

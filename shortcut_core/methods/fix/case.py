@@ -1,4 +1,4 @@
-"""Case: all that a Repair is given. Nothing in it comes from the test split."""
+"""Case: the training problem that a Repair is given. Nothing in it comes from the test split."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,29 +15,31 @@ from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.plan import Evidence, Target, edited_cues_of
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.fix.swapped import SwappedImages, swap_cue
-from shortcut_core.methods.head import Head, fit_head
+from shortcut_core.methods.head import Head
 from shortcut_core.methods.last_layer import LastLayer
 from shortcut_core.methods.trial import Trial
 
-_FEWEST_SWAPS = 0.3  # For one cue, as a share of --repair_swaps.
-_SWAPS_A_CLASS = 4
+_SMALLEST_SWAP_SHARE = 0.3  # The share of --repair_swaps that each kind of swap gets at least.
+_FEWEST_SWAPS_PER_CLASS = 4
 
 
 class Case(FeatureCase):
-    """A baseline with its shortcut. What is costly is computed when a Repair first asks for it.
+    """A training problem: the baseline, its training images, and the shortcut to remove from it.
+
+    Features and edited images are computed when a Repair first asks for them.
 
     Args:
       trial: For settings, and for training.
       baseline: The model to repair.
-      targets: What is to be removed. The first gives the conditions.
-      trains_whole: Whether the network is trained anew. If not, it is frozen or large, and
-        candidates keep the baseline's features.
-      names: The class names, if the backbone encodes text and they describe the images.
+      targets: The shortcuts to remove. The first one defines the conditions.
+      trains_whole: Whether a repair retrains the whole network. If not, the network is frozen or
+        large, and the candidates are new last layers on the baseline's features.
+      names: The class names, if the backbone encodes text and the names describe the images.
 
     Attributes:
-      train: The training split, or a sample of a large one, and then any examples not in it.
+      train: The training split, or a sample of a large one, followed by the user's examples.
       validation: The conditions of the validation split.
-      edited_cues: The audit's detections whose swaps are known to leave the class alone.
+      edited_cues: The audit's detections whose swaps are known to preserve the class.
     """
 
     def __init__(
@@ -53,14 +55,14 @@ class Case(FeatureCase):
         self.edited_cues = edited_cues_of(targets, trains_whole)
         suspect, whole = targets[0].suspect, trial.dataset.splits["train"]
         pool, rows = suspect.pool, np.flatnonzero(suspect.pool.is_learned)
-        self._audited_train, most = len(whole), trial.config(RepairConfig).repair_images
+        self._train_size, most = len(whole), trial.config(RepairConfig).repair_images
         if not trains_whole and 0 < most < len(rows):
             rows = rows[suspect.conditions.take(rows).sample(most, generator("thinned", self.seed))]
             trial = trial.on(whole.take(rows[rows < len(whole)]))
         self.trial, self.train = trial, pool.split.take(rows)
         self.conditions, self.sources = suspect.conditions.take(rows), self.train.sources
-        self.validation = suspect.conditions.take(~pool.is_learned)
-        self._is_new_example = rows >= self._audited_train
+        self.validation = suspect.validation
+        self.in_baseline = rows < len(whole)
 
     @property
     def evidence(self) -> Evidence:
@@ -69,12 +71,15 @@ class Case(FeatureCase):
 
     @property
     def may_be_class(self) -> bool:
-        """A small mark may be a defect, and the class names are only a prior."""
+        """Whether the target might still be the class itself.
+
+        A small mark may be the defect that defines a class, and the class names are only a prior.
+        """
         return self.evidence in ("mark", "names")
 
     @cached_property
     def identity(self) -> list[object]:
-        """A JSON value that changes when any of this does, for naming stages."""
+        """A JSON value that changes when the problem does, for the keys of cached stages."""
         codes = np.concatenate([self.conditions.codes, self.validation.codes])
         return [
             self.trial.config(RepairConfig).identity(),
@@ -88,21 +93,21 @@ class Case(FeatureCase):
         return bool(self.edited_cues)
 
     def donors_of(self, index: int) -> Donors:
-        """Those of the training split, for one of `edited_cues`."""
-        return Donors(self.edited_cues[index], self._audited_train)
+        """The training images from which the cue `edited_cues[index]` can be copied."""
+        return Donors(self.edited_cues[index], self._train_size)
 
     @cached_property
     def swapped_images(self) -> list[SwappedImages]:
-        """Some of `train` under each swap of each of `edited_cues`."""
+        """For each swap of each of `edited_cues`, edited copies of some training images."""
         moves = [(index, one.swap) for index, one in enumerate(self.edited_cues) if one.swap]
         moves += [
             (index, swap)
             for index, one in enumerate(self.edited_cues)
             for swap in one.reading.extra_swaps
         ]
-        share = max(1 / max(1, len(moves)), _FEWEST_SWAPS)
+        share = max(1 / max(1, len(moves)), _SMALLEST_SWAP_SHARE)
         total = self.trial.config(RepairConfig).repair_swaps
-        count = max(round(share * total), _SWAPS_A_CLASS * self.classes)
+        count = max(round(share * total), _FEWEST_SWAPS_PER_CLASS * self.classes)
         return [
             swap_cue(
                 self.trial.dataset.splits["train"],
@@ -117,7 +122,7 @@ class Case(FeatureCase):
 
     @cached_property
     def layer(self) -> LastLayer:
-        """The baseline's."""
+        """The baseline's last layer."""
         return LastLayer(self.trial, self.baseline)
 
     @cached_property
@@ -127,17 +132,17 @@ class Case(FeatureCase):
 
     @cached_property
     def reducer(self) -> Head:
-        """From what the baseline's last layer is given to `features`."""
+        """Maps the inputs of the baseline's last layer to `features`."""
         return reducer_of(self._raw_features[0], self._raw_features[1:], self.seed)
 
     @cached_property
     def features(self) -> np.ndarray:  # type: ignore[override]
-        """What a Head is given for `train`, [N, D]: the baseline's features, centred and scaled."""
+        """The baseline's features of `train`, centred and scaled, [N, D]."""
         return self.reducer.logits(self._raw_features[0])
 
     @cached_property
     def swaps(self) -> list[SwappedFeatures]:  # type: ignore[override]
-        """The same for `swapped_images`."""
+        """The features of `swapped_images`, on the same scale."""
         return [
             SwappedFeatures(swapped.hosts, swapped.donor_labels, self.reducer.logits(raw))
             for swapped, raw in zip(self.swapped_images, self._raw_features[1:], strict=True)
@@ -145,7 +150,7 @@ class Case(FeatureCase):
 
     @cached_property
     def name_directions(self) -> np.ndarray | None:  # type: ignore[override]
-        """The names' vectors score the backbone's own features. These score `features` alike."""
+        """The class names' text vectors, converted from the backbone's space to `features`."""
         encoder = self.trial.network.encoder
         if self._names is None or encoder is None:
             return None
@@ -157,25 +162,15 @@ class Case(FeatureCase):
 
     @cached_property
     def unlabeled(self) -> Unlabeled | None:  # type: ignore[override]
-        """Those of --unlabeled that have no label yet, if their conditions can be told."""
+        """The images of --unlabeled that have no label yet, if their conditions can be inferred."""
         split = self.trial.guidance.still_unlabeled
         scores = self.targets[0].suspect.scores(split) if split else None
         if split is None or scores is None:
             return None
         return Unlabeled(self.reducer.logits(self.layer.features(split.images)), scores.argmax(1))
 
-    def plain_head(self, known: np.ndarray) -> Head:
-        """The baseline did not learn from the user's new examples, so this must not either."""
-        if not self._is_new_example.any():
-            return super().plain_head(known)
-        own = known & ~self._is_new_example
-        weights = self.conditions.frequencies[own]
-        return fit_head(
-            self.features[own], self.labels[own], weights, self.plain_ridge, self.classes
-        )
-
     def logits_of(self, model: Head | Fitted, images: Rows) -> np.ndarray:
-        """Any candidate's answers for any images."""
+        """A candidate's logits for uint8 images, whether it is a head or a whole model."""
         if isinstance(model, Head):
             return model.logits(self.reducer.logits(self.layer.features(images)))
         return model.predictor.logits(images)

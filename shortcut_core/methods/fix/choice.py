@@ -1,4 +1,4 @@
-"""Has each Repair propose candidates, builds the one that the Judge chooses, and records why."""
+"""Collects each Repair's candidates, chooses among them, and builds the chosen model."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,9 +9,8 @@ import numpy as np
 
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.base.randomness import derive_seed, generator
-from shortcut_core.evaluation.judge import judge, margins
 from shortcut_core.methods.estimator.classifier import RepairedClassifier
-from shortcut_core.methods.estimator.selection import Entry, Rule, Selection
+from shortcut_core.methods.estimator.selection import Entry, Rule, Selection, score_entries
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.fix.diagnosis import audit_training, diagnose
@@ -29,16 +28,16 @@ _VALIDATION_SWAPS = 200
 
 @dataclass(frozen=True)
 class Choice:
-    """The outcome for one Case.
+    """The result of model selection for one Case.
 
     Attributes:
       model: The winner, which is the baseline unless a candidate beat it.
       approach: "head", "network", or "none" for the baseline.
-      selection: The Judge's figures. None if no Repair applied.
+      selection: Every candidate's score. None if no Repair applied.
       not_tried: For each Repair that did not compete, why not.
       rows: The positions in `case.train` of the images that `answers` is about.
-      answers: The labels that the baseline and the whole procedure gave those images when they
-        were left out, [2, rows].
+      answers: The predictions of the baseline and of the repair for those images in nested
+        cross-validation, [2, rows].
     """
 
     model: Fitted
@@ -50,7 +49,7 @@ class Choice:
 
     @property
     def method(self) -> str | None:
-        """The Repair that won."""
+        """The name of the Repair that won, or None if the baseline stays."""
         return self.selection.method if self.selection and self.selection.winner else None
 
 
@@ -59,41 +58,39 @@ def _max_cost(case: Case) -> float:
     return 1.0 if points is None else points / 100
 
 
-def _judged_on_validation(case: Case, entries: Sequence[Entry], keeps_baseline: bool) -> Selection:
-    """For whole networks, of which each candidate can train only one."""
+def _selected_on_validation(
+    case: Case, entries: Sequence[Entry], keeps_baseline: bool
+) -> Selection:
+    """Chooses among whole networks, which are too slow to cross-validate."""
     seed = derive_seed(case.seed, "validation")
     rows = case.validation.sample(_VALIDATION_IMAGES, generator(seed))
-    split, conditions = (
-        case.trial.dataset.splits["validation"].take(rows),
-        case.validation.take(rows),
-    )
+    split = case.trial.dataset.splits["validation"].take(rows)
     swapped = [
         swap_cue(split, one, one.swap, case.donors_of(index), _VALIDATION_SWAPS, seed)
         for index, one in enumerate(case.edited_cues)
         if one.swap
     ]
-    sets = [(split.images, split.labels), *((s.images[:], split.labels[s.hosts]) for s in swapped)]
-    everyone = [Entry("baseline", Candidate({}, lambda known: case.baseline)), *entries]
-    scores = []
-    for entry in everyone:
+    sets = [(split.images, np.arange(len(split))), *((one.images[:], one.hosts) for one in swapped)]
+    with_baseline = [Entry("baseline", Candidate({}, lambda known: case.baseline)), *entries]
+    held_out = []
+    for entry in with_baseline:
         model = entry.candidate.fit(np.ones(len(case.train), bool))
-        leads, *on_edits = [margins(case.logits_of(model, x), y) for x, y in sets]
-        edited = [(own, one.hosts) for own, one in zip(on_edits, swapped, strict=True)]
-        scores.append(judge(leads, conditions, edited, entry.candidate.is_blind))
-    return Rule(case.classes, case.may_be_class, _max_cost(case), keeps_baseline).select(
-        everyone, scores
-    )
+        held_out.append([(case.logits_of(model, images), positions) for images, positions in sets])
+    scores = score_entries(with_baseline, held_out, case.validation.take(rows))
+    rule = Rule(case.classes, case.may_be_class, _max_cost(case), keeps_baseline)
+    return rule.select(with_baseline, scores)
 
 
 def _compare(
     case: Case, entries: Sequence[Entry], keeps_baseline: bool, prove: bool
 ) -> dict[str, Any]:
-    """The outcome as JSON."""
+    """Fits and scores the candidates, and returns the result as a JSON value."""
     if case.trains_whole:
-        selection = _judged_on_validation(case, entries, keeps_baseline)
+        selection = _selected_on_validation(case, entries, keeps_baseline)
         return {"selection": dataclasses.asdict(selection), "head": None}
-    # In cross-validation a logistic head stands for the baseline, and may be far better than one
-    # that was trained otherwise. It must not then keep a cue that the user has asked to remove.
+    # In cross-validation a logistic head stands in for the baseline. If the real baseline was
+    # trained another way, that head may score far higher, and it must not win for that reason when
+    # the user has asked to remove the cue.
     keeps_baseline &= searches_heads(case.trial) or case.evidence != "user"
     estimator = RepairedClassifier(_max_cost(case))
     repaired = estimator.repair(case, entries, case.may_be_class, keeps_baseline, prove)
@@ -113,13 +110,13 @@ def choose(
     keeps_baseline: bool = True,
     prove: bool = False,
 ) -> Choice:
-    """Lets Repairs compete with the baseline.
+    """Compares the Repairs' candidates with the baseline, and builds the best model.
 
     Args:
-      case: What they are given.
-      repairs: Those that compete. Default: the ones in --repairs, or else all that apply.
+      case: The training problem.
+      repairs: The Repairs to try. Default: the ones in --repairs, or else all that apply.
       keeps_baseline: If False, the best candidate wins even if the baseline is better.
-      prove: Whether to cross-validate the whole procedure too, if the candidates are last layers.
+      prove: Whether to run nested cross-validation too, if the candidates are last layers.
     """
     trial, names = case.trial, case.trial.config(RepairConfig).repairs
     competing, not_tried = repairs or repairs_named(names), {}
@@ -127,7 +124,7 @@ def choose(
         if reason := repair.obstacle(case):
             not_tried[repair.name] = reason
         elif repair.on_request(case) and not (repairs or names):
-            not_tried[repair.name] = "Here it competes only if --repairs names it."
+            not_tried[repair.name] = "On this data it is tried only if --repairs names it."
     tried = [repair for repair in competing if repair.name not in not_tried]
     entries = [Entry(repair.name, one) for repair in tried for one in repair.propose(case)]
     if not entries:
@@ -156,7 +153,7 @@ def choose(
 
 
 def audit_and_baseline(trial: Trial) -> tuple[DataAudit, Fitted]:
-    """The audit comes first, as its pass through a backbone also gives the baseline's features."""
+    """Audits first, since the audit's pass through a backbone caches the baseline's features."""
     return audit_training(trial, trial.network.encoder), trial.fit(BASELINE)
 
 
@@ -177,5 +174,5 @@ def fit_with(repairs: Sequence[Repair] | None, trial: Trial) -> Fitted:
 
 
 def fit_fix(trial: Trial) -> Fitted:
-    """The same, with every Repair that applies."""
+    """Audits, trains the baseline, and repairs it with the best of all Repairs that apply."""
     return fit_with(None, trial)

@@ -14,10 +14,10 @@ from shortcut_core.evaluation.intervals import clustered_interval
 
 @dataclass(frozen=True)
 class Answered:
-    """Images with the labels that the baseline and the repair gave them.
+    """Images with the predictions of the baseline and of the repair.
 
     Attributes:
-      conditions: Of the images, with their true labels.
+      conditions: The images' conditions and true labels.
       sources: [N], equal for images that are not independent.
       answers: [2, N], the baseline's and then the repair's.
     """
@@ -28,7 +28,7 @@ class Answered:
 
     @classmethod
     def joined(cls, parts: Sequence["Answered"]) -> "Answered":
-        """One after another."""
+        """Concatenates the parts."""
         return cls(
             Conditions.joined([part.conditions for part in parts]),
             np.concatenate([part.sources for part in parts]),
@@ -37,7 +37,7 @@ class Answered:
 
 
 def has_enough(held_out: Conditions) -> bool:
-    """Whether held-out images alone can judge every rare group that training has images of."""
+    """Whether there are enough held-out images of every rare group that occurs in training."""
     groups = held_out.summarized()
     return bool(np.all(groups.counts[groups.is_rare & (groups.sizes > 0)] >= ENOUGH_HELD_OUT))
 
@@ -59,7 +59,7 @@ class Side:
 
     @property
     def images(self) -> int:
-        """How many there are."""
+        """The number of images."""
         return self.before["images"]
 
 
@@ -70,10 +70,10 @@ class Comparison:
       answered: The images. They may be edited ones.
 
     Attributes:
-      groups: Their conditions, of which many are summed up as two.
-      gain: In the mean accuracy of the groups that have images.
-      against: On the images that go against the shortcut.
-      sharing: On the others.
+      groups: The images' conditions. Many conditions are merged into two, by `summarized`.
+      gain: The change in the mean accuracy of the groups that have images.
+      against: The accuracies on the images that go against the shortcut.
+      sharing: The accuracies on the other images.
     """
 
     def __init__(self, answered: Answered) -> None:
@@ -85,16 +85,16 @@ class Comparison:
         self.sharing = self.among(~self.groups.is_conflicting)
 
     def among(self, rows: np.ndarray) -> Side:
-        """The figures of the marked images."""
+        """The accuracies on the images in the mask `rows`."""
         return Side(*(accuracy_record(right[rows], self._sources[rows]) for right in self._right))
 
     def in_group(self, label: int, code: int) -> Side:
-        """The figures of one class under one condition."""
+        """The accuracies on one class under one condition."""
         return self.among((self.groups.labels == label) & (self.groups.codes == code))
 
     @property
     def too_small(self) -> np.ndarray:
-        """Marks the groups that are too small to judge, [classes, conditions]."""
+        """A mask of the groups that are too small to judge, [classes, conditions]."""
         return (self.groups.counts < FEWEST_JUDGED) & self.groups.sizes.any(1, keepdims=True)
 
     def gap(self, model: str) -> float:
@@ -108,6 +108,6 @@ class Comparison:
 
     @property
     def still_follows(self) -> bool:
-        """Whether the repaired model is surely much less accurate against the shortcut."""
+        """Whether the intervals show that the repair is still much worse against the shortcut."""
         sharing, against = self.sharing.after["interval"], self.against.after["interval"]
         return bool(sharing and against and sharing[0] - against[1] >= PARTLY_REPAIRED)

@@ -1,4 +1,4 @@
-"""Audits the training images, and settles what is to be repaired."""
+"""Audits the training images, and decides which shortcuts to remove."""
 
 from dataclasses import dataclass
 
@@ -26,14 +26,15 @@ from shortcut_core.methods.trial import Trial
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The audit, and what is to be done about it.
+    """The audit's findings, and which of them to remove.
 
     Attributes:
-      audit: Of the training and validation images.
-      plan: What is to be removed, and what is left.
-      case: For the Repairs, if the plan has a target.
-      alternative: The Case for the plan's lead, as if the user had named it in --remove.
+      audit: The data audit of the training and validation images.
+      plan: Which cues to remove, and why the others stay.
+      case: The training problem for the Repairs. None if there is nothing to remove.
+      alternative: The problem as it would be if the user had named `plan.lead` in --remove.
       names_describe: Whether the class names describe the images to a vision-language encoder.
+      trains_whole: Whether a repair retrains the whole network, and not just its last layer.
     """
 
     audit: DataAudit
@@ -41,6 +42,7 @@ class Diagnosis:
     case: Case | None
     alternative: Case | None
     names_describe: bool
+    trains_whole: bool
 
 
 def audit_training(trial: Trial, features: Encoder | None) -> DataAudit:
@@ -69,14 +71,14 @@ def audit_training(trial: Trial, features: Encoder | None) -> DataAudit:
 
 
 def _class_names(trial: Trial, audit: DataAudit, encoder: Language) -> ClassNames | None:
-    """None unless the audited images bear them out."""
+    """The encoded class names, or None if they do not describe the audited images."""
     names = ClassNames(encoder, trial.config(RepairConfig).names_in_words(audit.classes))
     audited = audit.pool.take(audit.sampled)
     return names if names.are_borne_out(audited.images, audited.labels) else None
 
 
 def plain_features(images: Rows) -> np.ndarray:
-    """Each image's shapes without its colour or exposure, for when there is no encoder."""
+    """Standardised grey thumbnails, which serve as features when there is no encoder."""
 
     def shapes(image: np.ndarray) -> list[float]:
         levels = intensity(thumbnail(image)).ravel()
@@ -114,13 +116,13 @@ def _columns(trial: Trial, pool: Pool) -> ColumnSuspect | None:
 def diagnose(
     trial: Trial, baseline: Fitted, audit: DataAudit, encoder: Encoder | None, trains_whole: bool
 ) -> Diagnosis:
-    """Applies the rule of evidence.
+    """Decides which of the audit's findings to remove, by the rule of evidence in plan.py.
 
     Args:
       trial: With the user's settings and guidance.
       baseline: The model to repair.
       audit: From `audit_training`.
-      encoder: A pretrained one, in whose features conditions are looked for.
+      encoder: A pretrained encoder, whose features are searched for conditions.
       trains_whole: Whether a repair trains the whole network.
     """
     config, guidance, frozen = trial.config(RepairConfig), trial.guidance, trial.network.encoder
@@ -146,4 +148,6 @@ def diagnose(
         return Case(trial, baseline, targets, trains_whole, names if reads_text else None)
 
     as_if_named = case_for((Target(plan.lead, "user"),)) if plan.lead else None
-    return Diagnosis(audit, plan, case_for(plan.targets), as_if_named, names is not None)
+    return Diagnosis(
+        audit, plan, case_for(plan.targets), as_if_named, names is not None, trains_whole
+    )

@@ -14,14 +14,14 @@ class RepairConfig(WordsConfig):
 
     remove: tuple[str, ...] = setting(
         (),
-        "Says that these cues, or phrases such as 'a cartoon', are not part of the class, and "
-        "removes just them. Default: those that the evidence shows to be shortcuts.",
+        "Cues, or phrases such as 'a cartoon', that are not part of the class. Only these are "
+        "removed. Default: the cues that the evidence shows to be shortcuts.",
     )
     allow: tuple[str, ...] = setting(
-        (), "Cues or phrases that are fair to use, and are left alone."
+        (), "Cues or phrases that the model may use, and that are not removed."
     )
     repairs: tuple[str, ...] = setting(
-        (), "The repairs that compete, from `shortcut list methods`. Default: all that apply."
+        (), "The repairs to try, from `shortcut list methods`. Default: all that apply."
     )
     max_cost: float | None = setting(
         None,
@@ -44,7 +44,7 @@ class RepairConfig(WordsConfig):
         30, "The most labels of --unlabeled images to ask for, in rounds of ten.", low=0
     )
     repair_swaps: int = setting(
-        400, "Images with a cue swapped that a new last layer learns from.", low=10
+        400, "How many images with a swapped cue a new last layer learns from.", low=10
     )
 
     def __post_init__(self) -> None:

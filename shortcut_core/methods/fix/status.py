@@ -1,4 +1,4 @@
-"""The verdict in one word. The choice is already made: this says only how sure it is."""
+"""The verdict in one word. It reports how sure the repair is, and does not affect the choice."""
 
 from typing import Literal
 
@@ -13,9 +13,9 @@ Status = Literal[
 
 
 def is_undecided(plan: Plan, selection: Selection | None) -> bool:
-    """Whether the data leaves it open if a cue is the class, so that the user must be asked.
+    """Whether the data cannot show if a cue is the class, so that the user must be asked.
 
-    That is also so for a target without which no candidate could recognise the classes.
+    This includes a target without which no candidate could recognise the classes.
     """
     if not plan.targets:
         return bool(plan.undecided)
@@ -43,9 +43,9 @@ def status_of(
 
     Args:
       plan: What was to be removed.
-      selection: The Judge's choice, if any Repair applied.
-      comparison: Of the baseline and the fixed model, if the conditions could be told.
-      is_edited: Whether edited images stood in for those that go against the shortcut.
+      selection: The result of model selection, if any Repair applied.
+      comparison: The baseline against the fixed model, if the conditions could be inferred.
+      is_edited: Whether edited images stood in for real ones that go against the shortcut.
     """
     if is_undecided(plan, selection):
         return "undecided"

@@ -1,9 +1,10 @@
-"""Suspects: whatever may be a shortcut, each as a condition for every image.
+"""Suspects: possible shortcuts, each of which assigns a condition to every image.
 
-A cue's measures, the kinds in the features and a column all give the same thing, and no later step
-knows where it came from.
+A suspect may come from a cue's measures, from clusters in the features or from a column. All three
+have one interface, so later steps do not depend on the source.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,8 +31,9 @@ from shortcut_core.methods.estimator.case import reducer_of
 from shortcut_core.report.wording import ORDINALS, listed
 
 CLUSTER = "cluster"
-_FITTED_IMAGES = 4000
-_OUTLIER = 3.0
+FITTED_IMAGES = 4000
+"""The size of the sample to which conditions are fitted, and on which they are tested."""
+_CLIP = 3.0  # Standard deviations. A measure beyond this is an outlier.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +41,14 @@ class Pool:
     """The labelled images that `fix` may look at.
 
     Attributes:
-      split: The audit's pool, which is the training and validation images, and then any examples.
-      classes: The names of the labels.
-      is_learned: Marks the images that models learn from: all but the validation images.
-      is_example: Marks those that the user gave as examples.
-      encode: Gives images' features, which were learned from none of these labels.
+      split: The training and validation images, followed by the user's examples.
+      classes: The class names.
+      is_learned: A mask of the images that repairs learn from: all but the validation images.
+      is_example: A mask of the images that the user gave as examples.
+      encode: Computes images' features, with an encoder that was not trained on these labels.
       seed: For samples and folds.
       marks: For each cue that the user marked, 1 where an image has it, 0 where it lacks it, and
-        -1 where that was not said.
+        -1 where the user did not say.
     """
 
     split: Split
@@ -59,8 +61,8 @@ class Pool:
 
     @cached_property
     def fitted_rows(self) -> np.ndarray:
-        """The positions of the examples and of a sample, to which conditions are fitted."""
-        some = sample_positions(self.split.labels, _FITTED_IMAGES, self.seed)
+        """The positions of the images that conditions are fitted to: a sample and all examples."""
+        some = sample_positions(self.split.labels, FITTED_IMAGES, self.seed)
         return np.union1d(some, np.flatnonzero(self.is_example))
 
     @cached_property
@@ -69,21 +71,21 @@ class Pool:
         return reducer_of(raw, [], self.seed).logits
 
     def features(self, images: Rows) -> np.ndarray:
-        """Standardised, [N, D]."""
+        """The images' standardised features, [N, D]."""
         return self._scaling(self.encode(images)).astype(np.float32)
 
     def conditions(self, scores: np.ndarray) -> Conditions:
-        """From a row of scores for each of its images."""
+        """The conditions of the pool's images, from their scores [N, conditions]."""
         return Conditions.from_scores(scores, self.split.labels, len(self.classes))
 
 
 class Suspect(ABC):
-    """Something that goes with the class.
+    """Something that is correlated with the class, and so may be a shortcut.
 
     Attributes:
       name: What --remove or --groups calls it.
       noun: What a sentence calls it, such as "the color".
-      detections: The audit's findings that it rests on.
+      detections: The audit's findings that it is based on.
     """
 
     def __init__(
@@ -94,11 +96,22 @@ class Suspect(ABC):
     @property
     @abstractmethod
     def conditions(self) -> Conditions:
-        """Of the pool's images. No image's own label decides its condition."""
+        """The conditions of the pool's images. No image's own label decides its condition."""
+
+    @property
+    def validation(self) -> Conditions:
+        """The conditions of the validation images."""
+        return self.conditions.take(~self.pool.is_learned)
+
+    @property
+    def identity(self) -> list[str]:
+        """A JSON value that changes when the pool's images or their conditions do."""
+        codes = hashlib.sha256(self.conditions.codes.tobytes()).hexdigest()
+        return [self.name, self.pool.split.fingerprint(), codes]
 
     @abstractmethod
     def scores(self, split: Split) -> np.ndarray | None:
-        """The conditions' scores for other images, or None if it cannot tell them."""
+        """The conditions' scores for other images, or None if they cannot be inferred."""
 
     @abstractmethod
     def describe(self, code: int) -> str:
@@ -106,7 +119,7 @@ class Suspect(ABC):
 
     @property
     def flag_value(self) -> str:
-        """What --remove and --allow take for it alone."""
+        """The value of --remove or --allow that names just this suspect."""
         phrases = [one.reading.phrase for one in self.detections]
         return phrases[0] if len(phrases) == 1 and phrases[0] else self.name
 
@@ -116,13 +129,13 @@ class Suspect(ABC):
         pool, conditions = self.pool, self.conditions
         if conditions.strength < WEAKEST_UNNAMED or not conditions.is_conflicting.any():
             return False
-        rows = conditions.sample(_FITTED_IMAGES, generator("evidence", pool.seed))
+        rows = conditions.sample(FITTED_IMAGES, generator("evidence", pool.seed))
         split = pool.split.take(rows)
         features = pool.features(split.images)
         return image_evidence(features, conditions.take(rows), split.sources).is_convincing
 
     def sorts_like(self, other: "Suspect") -> bool:
-        """Whether most images that go against this one go against the other too."""
+        """Whether at least half of this suspect's conflicting images conflict with `other` too."""
         own = self.conditions.is_conflicting
         return bool(2 * np.sum(own & other.conditions.is_conflicting) >= own.sum())
 
@@ -143,7 +156,10 @@ class ColumnSuspect(Suspect):
 
     @cached_property
     def conditions(self) -> Conditions:
-        """An image without the columns has its class's usual condition, unless it is an example."""
+        """An image that lacks the columns gets its class's commonest condition.
+
+        An example that lacks them gets its class's rarest condition.
+        """
         pool, known = self.pool, self.scores(self._given)
         assert known is not None
         shares = Conditions.from_scores(known, self._given.labels, len(pool.classes)).shares
@@ -152,7 +168,7 @@ class ColumnSuspect(Suspect):
         return pool.conditions(np.vstack([known, one_hot(guessed, len(self._values))]))
 
     def scores(self, split: Split) -> np.ndarray | None:
-        """An image with a value that training lacks scores 0 throughout."""
+        """An image with a value that is not in the training data scores 0 for every condition."""
         if not set(self._columns) <= set(split.attributes):
             return None
         return (self._combined(split)[:, None] == self._values).astype(np.float32)
@@ -162,12 +178,12 @@ class ColumnSuspect(Suspect):
 
 
 class KindSuspect(Suspect):
-    """The kinds of image in the features."""
+    """The kinds of image: clusters in the encoder's features."""
 
     def __init__(self, pool: Pool, kinds: Kinds, examples_conflict: bool) -> None:
         super().__init__(pool, CLUSTER, "the kind of image")
         self._kinds, self._examples_conflict = kinds, examples_conflict
-        self._namesake: Suspect | None = None
+        self._cause: Suspect | None = None
 
     @classmethod
     def find(
@@ -178,7 +194,7 @@ class KindSuspect(Suspect):
         Args:
           pool: The images.
           is_asked: Whether the user said that there is a shortcut. Each class then has a kind.
-          examples_conflict: Whether the user said that every example goes against it.
+          examples_conflict: Whether the user said that every example goes against the shortcut.
         """
         split = pool.split.take(pool.fitted_rows)
         given = pool.features(split.images), split.labels, len(pool.classes), split.sources
@@ -203,27 +219,28 @@ class KindSuspect(Suspect):
 
     def scores(self, split: Split) -> np.ndarray:
         positions = np.arange(len(split))
-        parts = [subset(split.images, positions[p]) for p in slices(len(split), _FITTED_IMAGES)]
+        parts = [subset(split.images, positions[p]) for p in slices(len(split), FITTED_IMAGES)]
         scores = [self._kinds.scores(self.pool.features(images)) for images in parts]
         return np.vstack([np.empty((0, len(self._kinds.bias))), *scores])
 
     def describe(self, code: int) -> str:
         """Unless they have a name, the kinds are numbered in the order of their classes."""
         usual = self.conditions.usual.tolist()
-        if self._namesake and code in usual:
-            return self._namesake.describe(self._namesake.conditions.usual[usual.index(code)])
+        if self._cause and code in usual:
+            return self._cause.describe(self._cause.conditions.usual[usual.index(code)])
         return f"are of the {ORDINALS[list(dict.fromkeys([*usual, code])).index(code)]} kind"
 
-    def name_after(self, namesake: Suspect) -> None:
-        """Takes the words of a cue that the audit gives as the cause of the kinds."""
-        self._namesake, self.detections = namesake, namesake.detections
-        self.name, self.noun = namesake.name, namesake.noun
+    def name_after(self, cause: Suspect) -> None:
+        """Names and describes the kinds after the cue that the audit found to cause them."""
+        self._cause, self.detections = cause, cause.detections
+        self.name, self.noun = cause.name, cause.noun
 
 
 class CueSuspect(Suspect):
-    """Findings of one cue. Each class that carries the cue has a condition, and the rest share one.
+    """The findings of one cue.
 
-    A logistic regression on the cue's measures alone says which condition an image has.
+    Each class that carries the cue has a condition of its own, and the other classes share one.
+    A logistic regression on the cue's measures alone predicts each image's condition.
     """
 
     def __init__(self, pool: Pool, audit: DataAudit, detections: Sequence[Detection]) -> None:
@@ -232,8 +249,8 @@ class CueSuspect(Suspect):
         super().__init__(pool, first.cue.name, noun, detections)
         self._audit = audit
         self._carriers = sorted({rule.label for one in detections for rule in one.rules})
-        self._target_of_class = np.full(len(pool.classes), len(self._carriers))
-        self._target_of_class[self._carriers] = np.arange(len(self._carriers))
+        self._condition_of_class = np.full(len(pool.classes), len(self._carriers))
+        self._condition_of_class[self._carriers] = np.arange(len(self._carriers))
 
     @property
     def _can_remeasure(self) -> bool:
@@ -243,13 +260,13 @@ class CueSuspect(Suspect):
         return np.hstack([self._audit.remeasured(one, split) for one in self.detections])
 
     def _fit(self, measures: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """Gives the function that scores the conditions from measures."""
-        targets, width = self._target_of_class[labels], self._target_of_class.max() + 1
+        """Fits the logistic regression, and returns a function from measures to scores."""
+        targets, width = self._condition_of_class[labels], self._condition_of_class.max() + 1
         if len(np.unique(targets)) < 2:
             return lambda given: one_hot(np.full(len(given), targets[0]), width)
         model: Pipeline = make_pipeline(
             StandardScaler(),
-            FunctionTransformer(lambda values: np.clip(values, -_OUTLIER, _OUTLIER)),
+            FunctionTransformer(lambda values: np.clip(values, -_CLIP, _CLIP)),
             LogisticRegression(C=1 / measures.shape[1], class_weight="balanced", max_iter=300),
         ).fit(measures, targets)
 
@@ -271,12 +288,15 @@ class CueSuspect(Suspect):
 
     @cached_property
     def conditions(self) -> Conditions:
-        """An image that cannot be measured has its class's usual one. The user's marks overrule."""
+        """Cross-validated predictions, which the user's marks overrule.
+
+        An image that cannot be measured gets its class's usual condition.
+        """
         pool, labels, measures = self.pool, self.pool.split.labels, self._audited()
         if np.isnan(measures).any() and self._can_remeasure:
             measures = self._remeasured(pool.split)
         is_measured = np.isfinite(measures).all(1)
-        scores = one_hot(self._target_of_class[labels], self._target_of_class.max() + 1)
+        scores = one_hot(self._condition_of_class[labels], self._condition_of_class.max() + 1)
         folds = deal_folds(labels, pool.split.sources, pool.seed)
         is_fitted = is_measured & np.isin(np.arange(len(labels)), pool.fitted_rows)
         for fold in np.unique(folds[is_measured]):
@@ -284,14 +304,17 @@ class CueSuspect(Suspect):
             if known.any():
                 scores[held] = self._fit(measures[known], labels[known])(measures[held])
         if (marks := pool.marks.get(self.name)) is not None and scores.shape[1] == 2:
-            carrying = self._target_of_class[self.detections[0].rules[0].label]
+            carrying = self._condition_of_class[self.detections[0].rules[0].label]
             is_marked, codes = marks >= 0, np.where(marks == 1, carrying, 1 - carrying)
             scores[is_marked] = np.ptp(scores) * (one_hot(codes[is_marked], 2) - 1)
         return pool.conditions(scores)
 
     @cached_property
     def _score_measures(self) -> Callable[[np.ndarray], np.ndarray]:
-        """The audit may have measured otherwise, as on the original files, so it is fitted anew."""
+        """The regression for new images.
+
+        It is fitted to fresh measures, since the audit may have measured the original files.
+        """
         known = self.detections[0].split
         return self._fit(self._remeasured(known), known.labels)
 
@@ -303,15 +326,15 @@ class CueSuspect(Suspect):
     def describe(self, code: int) -> str:
         first, classes = self.detections[0], self.pool.classes
         trait = first.rules[0].plainest
-        if trait is None or self._target_of_class.max() > 1:
+        if trait is None or self._condition_of_class.max() > 1:
             names = [
-                repr(classes[label]) for label in np.flatnonzero(self._target_of_class == code)
+                repr(classes[label]) for label in np.flatnonzero(self._condition_of_class == code)
             ]
             return f"have {first.cue.noun} that is typical of {listed(names)}"
         measure = first.reading.measures[trait.column]
         words, opposite = (measure.high, measure.low)[:: 1 if trait.is_high else -1]
         assert words is not None
-        if code == self._target_of_class[first.rules[0].label]:
+        if code == self._condition_of_class[first.rules[0].label]:
             return words
         is_state = words.startswith("are ")
         return opposite or (words.replace("are ", "are not ", 1) if is_state else f"do not {words}")

@@ -18,9 +18,9 @@ _TRIED_IMAGES = 16
 
 @dataclass(frozen=True)
 class SwappedImages:
-    """One row a swap. The images are made when they are read."""
+    """Edited copies of images, one for each swap. They are computed when they are read."""
 
-    hosts: np.ndarray  # The positions of the images that were changed.
+    hosts: np.ndarray  # The positions of the original images.
     donor_labels: np.ndarray
     images: Rows
 
@@ -47,7 +47,7 @@ def share_moved(
 ) -> float:
     """How far a cue's swap takes a few images towards their donors' class, from 0 to about 1.
 
-    `scores` gives images' scores for each class, [N, classes].
+    `scores` is the classifier that measures this. It returns a score for each class, [N, classes].
     """
     assert detection.swap is not None
     split = detection.split

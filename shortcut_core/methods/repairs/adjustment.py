@@ -1,9 +1,9 @@
 """`adjustment`: a head that compares the classes within each condition.
 
-Ridge regression with the conditions as covariates learns only from differences inside them. With
-few conflicting images it still leans on the condition, and by an amount that its training error
-does not show. So a second regression measures the condition, and leave-one-out scores say how much
-of it to take away, and where the classes' thresholds lie.
+Ridge regression with the conditions as covariates learns only from differences within a condition.
+With few conflicting images it still relies on the condition, by an amount that its training error
+does not show. So a second regression predicts the condition. Leave-one-out scores then set how much
+of the second regression to subtract, and the classes' thresholds.
 """
 
 from functools import partial
@@ -25,9 +25,10 @@ _MANY_CONFLICTING = 100
 
 
 def best_mixture(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The factors and the bias that make the likeliest logits of `scores`, [parts, N, classes].
+    """Stacking: the factor of each part of `scores`, and the bias, with the best likelihood.
 
-    `weights`, [N, classes], say how much each image counts as each class.
+    `scores` are [parts, N, classes]. `weights`, [N, classes], say how much each image counts as
+    each class.
     """
     parts, _, classes = scores.shape
     shares = weights / weights.sum()
@@ -53,7 +54,7 @@ class Adjustment:
       codes: [N], each image's condition.
       sources: [N], equal for images that are left out together.
       training: The conditions of the training images, which say how groups are pooled.
-      penalty: Of both regressions.
+      penalty: The L2 penalty of both regressions.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Adjustment:
 
 
 def adjusted_head(case: FeatureCase, known: np.ndarray) -> Head:
-    """Learns from the `known` images."""
+    """Fits the adjusted head to the images in the mask `known`."""
     features, taken = case.features[known], case.conditions.take(known)
     penalty = RIDGE_PENALTY / max(1, taken.is_conflicting.sum() / _FEW_CONFLICTING)
     adjustment = Adjustment(features, taken.codes, case.sources[known], taken, penalty)
@@ -103,7 +104,7 @@ def obstacle(case: FeatureCase) -> str | None:
 
 
 def suffices(case: FeatureCase) -> bool:
-    """Whether it applies, and too few images go against the shortcut to judge more candidates."""
+    """Whether it applies, and conflicting images are too few to choose among more candidates."""
     return not obstacle(case) and case.conditions.is_conflicting.sum() < _MANY_CONFLICTING
 
 

@@ -1,6 +1,7 @@
-"""`class_names`: a head that is held to the directions in which the class names differ.
+"""`class_names`: a head that is restricted to the directions in which the class names differ.
 
-Where every image of a class has the cue, nothing in the data tells the two apart. The names do.
+Where every image of a class has the cue, the data cannot separate the cue from the class. The text
+embeddings of the class names can.
 """
 
 import numpy as np
@@ -11,10 +12,10 @@ from shortcut_core.methods.head import Head, fit_head
 from shortcut_core.methods.method import NEEDS
 from shortcut_core.methods.repair import Candidate
 
-_SHRINKAGE = 100.0  # Of the covariance within classes, by which the directions are whitened.
-_OTHER_RIDGE = 30.0  # On all other directions. Under a weak one, a head learns the shortcut again.
+_SHRINKAGE = 100.0  # Added to the within-class covariance that whitens the directions.
+_OTHER_RIDGE = 30.0  # On all other directions. With a weak penalty, the shortcut is learned again.
 _NAME_RIDGE = 0.003
-_MOST_DIRECTIONS = 0.25  # Of the features. More would leave room for any shortcut.
+_MOST_DIRECTIONS = 0.25  # A share of the dimensions. More would leave room for any shortcut.
 
 
 def name_directions(vectors: np.ndarray) -> np.ndarray:
@@ -26,7 +27,7 @@ def name_directions(vectors: np.ndarray) -> np.ndarray:
 def whitened(
     directions: np.ndarray, features: np.ndarray, labels: np.ndarray, shrinkage: float
 ) -> np.ndarray:
-    """Turns the directions away from what varies within a class, as a discriminant would."""
+    """Whitens the directions by the within-class covariance, as linear discriminants do."""
     centred = features.copy()
     for label in np.unique(labels):
         centred[labels == label] -= features[labels == label].mean(0)
@@ -34,7 +35,7 @@ def whitened(
     return np.linalg.qr(np.linalg.solve(covariance, directions))[0].astype(features.dtype)
 
 
-def held_head(
+def restricted_head(
     features: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
@@ -42,7 +43,7 @@ def held_head(
     ridge: float,
     classes: int,
 ) -> Head:
-    """Logistic regression that is nearly free along orthonormal `axes`, with `ridge` elsewhere."""
+    """Logistic regression with almost no penalty on orthonormal `axes`, and `ridge` elsewhere."""
     along = features @ axes
     scales, count = along.std(0) + 1e-9, axes.shape[1]
     inputs = np.hstack([along / scales, features - along @ axes.T])
@@ -53,7 +54,7 @@ def held_head(
 
 
 def obstacle(case: FeatureCase) -> str | None:
-    """It switches itself off where the names mean nothing to the encoder."""
+    """It needs class names that mean something to the encoder."""
     if case.name_directions is None:
         return (
             f"It needs {NEEDS['text']}, and class names that describe the images (--class_names)."
@@ -69,7 +70,7 @@ def propose(case: FeatureCase) -> list[Candidate]:
     def fit(known: np.ndarray) -> Head:
         features, labels = case.features[known], case.labels[known]
         axes = whitened(directions, features, labels, _SHRINKAGE)
-        return held_head(
+        return restricted_head(
             features, labels, balancing_weights(labels), axes, _OTHER_RIDGE, case.classes
         )
 

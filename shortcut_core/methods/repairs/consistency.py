@@ -9,8 +9,8 @@ from shortcut_core.methods.estimator.case import FeatureCase, SwappedFeatures
 from shortcut_core.methods.head import Head, fit_head
 from shortcut_core.methods.repair import Candidate
 
-_EXPONENT = 0.5  # Of the groups' weights. The swaps do most of the work.
-_PENALTY = 1.0  # It is strong, since the Judge sees no more of the cue than the swaps move.
+_EXPONENT = 0.5  # Softens the groups' weights, since the swaps do most of the work.
+_PENALTY = 1.0  # Strong, since a swap moves only part of the cue, and scores miss the rest.
 _RIDGE = 0.15
 SYSTEMATIC = 30.0
 """How much more a movement counts if a whole class's swaps share it."""
@@ -22,8 +22,8 @@ def movement(
     """The matrix M, [D, D], for which w'Mw says how far the swaps move the score w'x.
 
     For each cue it is the mean squared movement, plus SYSTEMATIC times the square of the mean
-    movement within each class of donors and of hosts. That mean is what makes a shortcut, and
-    a swap that carries only a part of the cue still shows its direction.
+    movement within each class of donors and of hosts. A shortcut moves a whole class one way,
+    so that mean shows the cue's direction even if a swap carries only a part of the cue.
     """
     total = np.zeros((features.shape[1],) * 2, features.dtype)
     for swapped in swaps:
@@ -41,7 +41,7 @@ def movement(
 def consistent_head(case: FeatureCase, known: np.ndarray) -> Head:
     """Weighted logistic regression with the penalty w'Mw, on the `known` images and their swaps.
 
-    On the eigenvectors of M the penalty is one number a feature.
+    On the eigenvectors of M the penalty is diagonal, as `fit_head` needs.
     """
     swaps = [swap.take(known[swap.hosts]) for swap in case.swaps]
     moved, axes = np.linalg.eigh(movement(case.features, case.labels, swaps))

@@ -1,4 +1,4 @@
-"""Lets a published method, which trains as its paper says, stand as a candidate."""
+"""Lets a published method, trained as in its paper, be one of the candidates of `fix`."""
 
 import dataclasses
 

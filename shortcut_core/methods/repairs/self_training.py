@@ -1,7 +1,7 @@
-"""`self_training`: `adjustment`, with unlabelled images under labels that it infers.
+"""`self_training`: `adjustment`, with pseudo-labels for unlabelled images.
 
-Where the model is used, each condition holds several classes. So its unlabelled images differ from
-its training images in the direction of the missing class, even before any of them has a label.
+Where the model is used, each condition holds several classes. So a condition's unlabelled images
+differ from its training images in the direction of the missing class, even without any label.
 Expectation-maximisation then estimates each image's class, and how common each class is under each
 condition (Saerens et al., 2002). It does not assume that the classes are equally common.
 """
@@ -39,7 +39,10 @@ def posteriors(logits: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def self_trained(
     case: FeatureCase, known: np.ndarray, rounds: int = _ROUNDS
 ) -> tuple[Head, np.ndarray]:
-    """A head from the `known` and the unlabelled images, and the latter's leave-one-out logits."""
+    """Fits a head to the `known` and the unlabelled images.
+
+    It also returns the leave-one-out logits of the unlabelled images.
+    """
     unlabeled, taken = case.unlabeled, case.conditions.take(known)
     assert unlabeled is not None
     labelled, count = len(taken.labels), len(unlabeled.codes)
@@ -66,7 +69,7 @@ def _head(case: FeatureCase, known: np.ndarray) -> Head:
 
 
 def obstacle(case: FeatureCase) -> str | None:
-    """Labelled images that go against the shortcut must be there to judge it."""
+    """It needs unlabelled images, and labelled conflicting images on which to be scored."""
     if reason := adjustment.obstacle(case):
         return reason
     return None if case.unlabeled else "It needs --unlabeled."

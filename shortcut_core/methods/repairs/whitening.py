@@ -1,7 +1,7 @@
 """`whitening`: a weighted head on whitened features.
 
-A shortcut is usually among the features' main axes, which a plain ridge favours. Here they cost
-as much as the minor ones.
+A shortcut is usually among the features' leading principal components, which a plain L2 penalty
+favours. After whitening they are penalised as much as the minor components.
 """
 
 from functools import cache
@@ -17,7 +17,7 @@ _RIDGE = 0.003
 
 
 def obstacle(case: FeatureCase) -> str | None:
-    """It needs fixed features, and images for the weights to favour."""
+    """It needs fixed features, and conflicting images to upweight."""
     if case.trains_whole or not case.conditions.is_conflicting.any():
         return "It needs fixed features, and images that go against the shortcut."
     return None
@@ -28,7 +28,7 @@ def propose(case: FeatureCase) -> list[Candidate]:
 
     @cache
     def main_axes() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """They use no label, so all folds share them."""
+        """The principal components. They use no label, so all folds share them."""
         _, sizes, rows = np.linalg.svd(case.features, full_matrices=False)
         return sizes**2 / len(case.features), rows.T, case.features @ rows.T
 

@@ -9,7 +9,7 @@ from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.methods.estimator.case import FeatureCase
 from shortcut_core.methods.estimator.classifier import RepairedClassifier, feature_entries
 from shortcut_core.methods.fix.settings import RepairConfig
-from shortcut_core.methods.repairs.class_names import held_head, name_directions, whitened
+from shortcut_core.methods.repairs.class_names import name_directions, restricted_head, whitened
 
 WIDTH = 32
 AXES = dict(zip(("dog", "horse", "cartoon", "anything"), np.eye(WIDTH), strict=False))
@@ -33,11 +33,11 @@ class Language:
 
 
 @pytest.mark.parametrize(("ridge", "low", "high"), [(30.0, 0.95, 1.0), (1e-3, 0.0, 0.2)])
-def test_a_held_head_ignores_a_style_that_every_training_image_has(ridge, low, high):
+def test_a_restricted_head_ignores_a_style_that_every_training_image_has(ridge, low, high):
     labels = np.arange(200) % 2
     train, against = features(labels, labels, 0), features(labels, 1 - labels, 1)
     axes = whitened(name_directions(np.array([AXES["dog"], AXES["horse"]])), train, labels, 10.0)
-    head = held_head(train, labels, np.ones(200), axes, ridge, 2)
+    head = restricted_head(train, labels, np.ones(200), axes, ridge, 2)
     assert low <= np.mean(head.logits(against).argmax(1) == labels) <= high
 
 

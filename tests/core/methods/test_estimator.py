@@ -15,7 +15,7 @@ from shortcut_core.conditions.conditions import Conditions
 from shortcut_core.conditions.ridge import standardized
 from shortcut_core.cues.cue import Measure, Precedence, Reading
 from shortcut_core.methods.estimator.case import FeatureCase, Unlabeled
-from shortcut_core.methods.fix.asking import most_telling
+from shortcut_core.methods.fix.asking import most_informative
 from shortcut_core.methods.repairs.self_training import self_trained
 from shortcut_tools import RepairedClassifier
 
@@ -119,7 +119,7 @@ def test_asked_labels_and_unlabelled_images_undo_a_whole_class_s_condition(first
             inputs, Conditions.known(*known, 2), np.arange(len(inputs)), unlabeled=unlabeled
         )
 
-    asked = most_telling(case_with(np.zeros(0, int)), 20)
+    asked = most_informative(case_with(np.zeros(0, int)), 20)
     assert len(set(asked)) == 20 and np.mean(hidden[asked] != codes[asked]) > 0.6
     head = self_trained(case_with(asked), np.ones(320, bool))[0]
     assert worst_group(head.logits(test).argmax(1), *truth) > 0.7

@@ -186,7 +186,7 @@ def test_a_cue_is_a_target_only_on_evidence(agreeing, known, evidence, undecided
     [(Precedence.FIXED_MARK, "mark"), (Precedence.VARYING_MARK, None)],
 )
 def test_only_a_mark_that_is_always_the_same_counts_as_added(precedence, evidence, monkeypatch):
-    monkeypatch.setattr(plans, "_moves", lambda *_: True)
+    monkeypatch.setattr(plans, "_swap_moves", lambda *_: True)
     reading = SimpleNamespace(phrase=None, embedding=None)
     detection = SimpleNamespace(precedence=precedence, reading=reading)
     suspect = SimpleNamespace(detections=[detection], is_shown_by_images=False)
@@ -195,7 +195,7 @@ def test_only_a_mark_that_is_always_the_same_counts_as_added(precedence, evidenc
 
 @pytest.mark.parametrize(("moves_baseline", "evidence"), [(True, "images"), (False, None)])
 def test_a_detail_of_undecided_kinds_is_undecided_too(moves_baseline, evidence, monkeypatch):
-    monkeypatch.setattr(plans, "_moves", lambda *_: moves_baseline)
+    monkeypatch.setattr(plans, "_swap_moves", lambda *_: moves_baseline)
     reading = SimpleNamespace(phrase=None, embedding=None)
     detection = SimpleNamespace(precedence=None, reading=reading)
     suspect = SimpleNamespace(name="color", detections=[detection], is_shown_by_images=True)
@@ -210,7 +210,7 @@ def test_a_detail_of_undecided_kinds_is_undecided_too(moves_baseline, evidence, 
 def test_a_separate_attribute_leaves_the_kinds_undecided(precedence, sorts_alike, are_shown):
     kinds = SimpleNamespace(is_shown_by_images=True, sorts_like=lambda _: sorts_alike)
     rival = SimpleNamespace(detections=[SimpleNamespace(precedence=precedence)])
-    assert plans._are_shown(kinds, [rival]) == are_shown
+    assert plans._kinds_are_shortcut(kinds, [rival]) == are_shown
 
 
 @pytest.mark.parametrize(
@@ -227,7 +227,7 @@ def test_no_weaker_cue_stands_in_for_one_that_has_no_swap(evidence, strength, is
     assert bool(plans.edited_cues_of(targets, trains_whole=False)) == is_edited
 
 
-def test_real_images_vouch_for_no_edit_of_a_last_layer():
+def test_real_images_allow_no_edit_for_a_last_layer():
     [target] = planned(tinted_data(0.95)).targets
     assert not target.edited_cues(trains_whole=False) and target.edited_cues(trains_whole=True)
 

@@ -6,11 +6,12 @@ import pytest
 import tensorflow as tf
 
 from shortcut_core.base.randomness import generator
+from shortcut_core.methods.adam_head import batches_by_checkpoint
 from shortcut_core.methods.group_configs import GroupDroConfig, JttConfig
 from shortcut_core.methods.group_dro import group_dro_heads
 from shortcut_core.methods.grouping import worst_accuracy
 from shortcut_core.methods.head import fit_head
-from shortcut_core.methods.head_search import HeadData, stretches
+from shortcut_core.methods.head_search import HeadData
 from shortcut_core.methods.jtt import jtt_heads
 from shortcut_core.methods.lff import lff_heads
 
@@ -28,7 +29,7 @@ def test_lff_takes_the_steps_of_its_algorithm():
     data, q, rate = drawn(200, 0.9, 0), 0.7, 0.01
     biased, debiased = (keras.layers.Dense(2, kernel_initializer="zeros") for _ in range(2))
     optimizers = [keras.optimizers.Adam(rate, epsilon=1e-10) for _ in range(2)]
-    for rows in next(stretches(np.ones(200), generator(0, "lff"))):
+    for rows in next(batches_by_checkpoint(np.ones(200), generator(0, "lff"))):
         with tf.GradientTape(persistent=True) as tape:
             own, other = (
                 tf.nn.sparse_softmax_cross_entropy_with_logits(

@@ -12,6 +12,7 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.data.arrays import from_arrays
 from shortcut_core.encoders import opening
 from shortcut_core.methods import combat, george, xrm
+from shortcut_core.methods.adam_head import batches_by_checkpoint
 from shortcut_core.methods.group_configs import (
     CombatConfig,
     GeorgeConfig,
@@ -21,7 +22,7 @@ from shortcut_core.methods.group_configs import (
 from shortcut_core.methods.group_dro import group_dro_heads
 from shortcut_core.methods.grouping import balancing_weights
 from shortcut_core.methods.head import Head, fit_head
-from shortcut_core.methods.head_search import HeadData, stretches
+from shortcut_core.methods.head_search import HeadData
 from stand_in_backbone import stand_in_backbone
 
 
@@ -132,7 +133,7 @@ def test_heads_that_train_side_by_side_take_group_dro_s_steps():
         dro_decays=decays, dro_rates=rates, dro_adjustments=adjustments, dro_step_size=0.3
     )
     x, sizes = np.column_stack([data.features, np.ones(100)]), np.bincount(data.groups)
-    batches = next(stretches(balancing_weights(data.groups), generator(0, "group_dro")))
+    batches = next(batches_by_checkpoint(balancing_weights(data.groups), generator(0, "group_dro")))
     grid = itertools.product(decays, rates, adjustments)
     for (decay, rate, more), head in zip(grid, group_dro_heads(config, 0, data), strict=False):
         (weights, mean, square), shares = np.zeros((3, 13, 2)), np.ones(4)
