@@ -1,14 +1,18 @@
-"""Counts the harm that `fix` does with no shortcut, and how often its interval holds with one.
+"""Runs `fix` on many small datasets, to count its harm and how often its interval holds the gain.
 
-usage: python scripts/benchmarks/draws.py DATA_DIR RESULTS.json [FIRST_SEED [SEEDS]]
+usage: python scripts/benchmarks/draws.py DATA_DIR RESULTS.json [--data NAME ...]
 
-Every image is encoded and measured once. simulation.py says what a draw leaves out.
+There are three kinds of draw: with no shortcut, with a shortcut in 90% or 95% of each class, and
+with one in all of each class, where `fix` cannot know it from the class and should ask. With --data
+only those datasets are drawn from, and the file keeps its records of the others. Every image is
+encoded and measured once. simulation.py says which parts of `fix` a draw leaves out.
 """
 
+import argparse
 import dataclasses
-import sys
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,7 +20,14 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 from scipy import ndimage
-from simulation import Collection, harm_summary, measure_cues, proof_summary, simulate
+from simulation import (
+    Collection,
+    harm_summary,
+    measure_cues,
+    proof_summary,
+    simulate,
+    whole_class_summary,
+)
 
 from shortcut_core.base import files
 from shortcut_core.base.progress import say
@@ -32,8 +43,8 @@ from shortcut_tools.benchmarking.experts import read_groups
 from shortcut_tools.benchmarking.pairings import read_pairing
 
 _MOST_IN_GROUP = 250
-_MOST_IN_CLASS = 150  # Of one draw.
-_DRAWN_SHARE = 2 / 3  # Of the smallest group. The rest are the fresh images.
+_MOST_IN_CLASS = 150  # In one draw.
+_DRAWN_SHARE = 2 / 3  # At most this share of the smallest group is drawn. The rest test the model.
 _NULL_SEEDS, _BIASED_SEEDS = 6, 10
 _SIDE = 112
 
@@ -62,6 +73,23 @@ _EDITS: dict[str, Edit] = {
     "exposure": _underexposed,
     "color": _warmer,
     "size": _enlarged,
+}
+_EXPERT_DATA = {
+    "solar": expert_sources.SOLAR,
+    "leaves": expert_sources.BLIGHT,
+    "blood": expert_sources.BLOOD_CELLS,
+}
+_PAIRINGS = {
+    "pacs": sources.pacs("dog or giraffe", "elephant or horse"),
+    "utkface": sources.faces_by_gender(("male", "female"), ("old", "young")),
+}
+# The share of each class that has its usual condition, in the draws with a shortcut.
+_PERCENTS = dict.fromkeys(_EXPERT_DATA, (90, 95, 100)) | {"pacs": (90, 95), "utkface": ()}
+_DATASETS = [*_PERCENTS, *_EDITS, "texture"]
+_SUMMARIES = {
+    "no_shortcut": harm_summary,
+    "shortcut": proof_summary,
+    "whole_class": whole_class_summary,
 }
 
 
@@ -107,20 +135,10 @@ def _collection(split: Split, backbone: str) -> Collection:
     )
 
 
-def _real_splits(root: Path) -> Iterator[tuple[str, Split]]:
-    experts = {
-        "solar": expert_sources.SOLAR,
-        "leaves": expert_sources.BLIGHT,
-        "blood": expert_sources.BLOOD_CELLS,
-    }
-    for name, data in experts.items():
-        yield name, Split.joined(read_groups(data, root, 224))
-    pairings = {
-        "pacs": sources.pacs("dog or giraffe", "elephant or horse"),
-        "utkface": sources.faces_by_gender(("male", "female"), ("old", "young")),
-    }
-    for name, pairing in pairings.items():
-        yield name, Split.joined(read_pairing(pairing, root, 224))
+def _real_split(name: str, root: Path) -> Split:
+    if name in _EXPERT_DATA:
+        return Split.joined(read_groups(_EXPERT_DATA[name], root, 224))
+    return Split.joined(read_pairing(_PAIRINGS[name], root, 224))
 
 
 def _class_size(collection: Collection) -> int:
@@ -128,54 +146,97 @@ def _class_size(collection: Collection) -> int:
     return min(_MOST_IN_CLASS, int(_DRAWN_SHARE * smallest))
 
 
-def main(root: Path, path: Path, first_seed: int = 0, seeds: int = 0) -> None:
-    start_tensorflow()
-    records: dict[str, list[dict[str, Any]]] = {"no_shortcut": [], "shortcut": []}
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """How the datasets of one row of the results are drawn.
 
-    def run(kind: str, name: str, collection: Collection, counts: Any, wrong: float) -> None:
-        say(f"{name}, with {wrong:.0%} wrong labels")
-        count = seeds or (_BIASED_SEEDS if kind == "shortcut" else _NULL_SEEDS)
+    Attributes:
+      kind: A key of _SUMMARIES.
+      name: The records' `data`.
+      collection: The images to draw from.
+      counts: How many to draw of each group, [classes, conditions].
+    """
+
+    kind: str
+    name: str
+    collection: Collection
+    counts: np.ndarray
+
+
+def _real_designs(name: str, root: Path) -> Iterator[Design]:
+    collection = _collection(_real_split(name, root), "siglip")
+    size = _class_size(collection)
+    balanced = np.full((2, 2), size // 2)
+    swapped = dataclasses.replace(
+        collection, labels=collection.conditions, conditions=collection.labels
+    )
+    yield Design("no_shortcut", f"{name}, unbiased", collection, balanced)
+    yield Design("no_shortcut", f"{name}, one condition", collection, np.array([[size, 0]] * 2))
+    yield Design("no_shortcut", f"{name}, the condition as the class", swapped, balanced)
+    for percent in _PERCENTS[name]:
+        kind = "whole_class" if percent == 100 else "shortcut"
+        rare = round(size * (1 - percent / 100) + 1e-9)
+        counts = np.array([[size - rare, rare], [rare, size - rare]])
+        yield Design(kind, f"{name} {percent}", collection, counts)
+        if name in _EXPERT_DATA:
+            yield Design(kind, f"{name} {percent}, reversed", collection, counts[:, ::-1])
+
+
+def _designs(name: str, root: Path) -> Iterator[Design]:
+    if name in _PERCENTS:
+        yield from _real_designs(name, root)
+        return
+    if name in _EDITS:
+        pacs = _real_split("pacs", root)
+        split = _edited(
+            pacs.take(np.flatnonzero(pacs.attributes["style"] == "photo")), _EDITS[name]
+        )
+    else:
+        split = _textures(2 * _MOST_IN_GROUP)
+    counts = np.full((2, 1), _MOST_IN_CLASS)
+    yield Design("no_shortcut", f"{name} as the class", _collection(split, "resnet18"), counts)
+
+
+def _records(design: Design, first_seed: int, seeds: int | None) -> Iterator[dict[str, Any]]:
+    has_shortcut = design.kind != "no_shortcut"
+    count = seeds or (_BIASED_SEEDS if has_shortcut else _NULL_SEEDS)
+    for wrong in (0.0,) if has_shortcut else (0.0, 0.05):
+        say(f"{design.name}, with {wrong:.0%} wrong labels")
         for seed in range(first_seed, first_seed + count):
-            record = simulate(collection, np.array(counts), wrong, seed)
-            records[kind].append({"data": name, "wrong_labels": wrong, "seed": seed} | record)
+            record = simulate(design.collection, design.counts, wrong, seed)
+            yield {"data": design.name, "wrong_labels": wrong, "seed": seed} | record
 
-    def run_without_shortcut(name: str, collection: Collection, counts: Any) -> None:
-        for wrong in (0.0, 0.05):
-            run("no_shortcut", name, collection, counts, wrong)
 
-    for name, split in _real_splits(root):
-        collection = _collection(split, "siglip")
-        size = _class_size(collection)
-        swapped = dataclasses.replace(
-            collection, labels=collection.conditions, conditions=collection.labels
-        )
-        run_without_shortcut(f"{name}, unbiased", collection, np.full((2, 2), size // 2))
-        run_without_shortcut(f"{name}, one condition", collection, [[size, 0]] * 2)
-        run_without_shortcut(
-            f"{name}, the condition as the class", swapped, np.full((2, 2), size // 2)
-        )
-        for percent in (90, 95) if name != "utkface" else ():
-            rare = round(size * (1 - percent / 100) + 1e-9)
-            counts = np.array([[size - rare, rare], [rare, size - rare]])
-            run("shortcut", f"{name} {percent}", collection, counts, 0.0)
-            if name != "pacs":
-                run("shortcut", f"{name} {percent}, reversed", collection, counts[:, ::-1], 0.0)
-        if name == "pacs":
-            photographs = split.take(np.flatnonzero(split.attributes["style"] == "photo"))
-    made = {name: _edited(photographs, edit) for name, edit in _EDITS.items()}
-    for name, split in (made | {"texture": _textures(2 * _MOST_IN_GROUP)}).items():
-        counts = np.full((2, 1), _MOST_IN_CLASS)
-        run_without_shortcut(f"{name} as the class", _collection(split, "resnet18"), counts)
-    summaries = {"no_shortcut": harm_summary, "shortcut": proof_summary}
+def _dataset_of(record: dict[str, Any]) -> str:
+    return record["data"].split()[0].rstrip(",")
+
+
+def main(root: Path, path: Path, names: Sequence[str], first_seed: int, seeds: int | None) -> None:
+    start_tensorflow()
+    records: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _SUMMARIES}
+    for kind, stored in (json.loads(path.read_text()) if path.exists() else {}).items():
+        records[kind] = [one for one in stored["records"] if _dataset_of(one) not in names]
+    for name in names:
+        for design in _designs(name, root):
+            records[design.kind] += _records(design, first_seed, seeds)
     results = {
-        kind: summaries[kind](own)
-        | {"verdicts": Counter(r["verdict"] for r in own), "records": own}
+        kind: _SUMMARIES[kind](own)
+        | {
+            "verdicts": Counter(record["verdict"] for record in own),
+            "records": sorted(own, key=lambda record: _DATASETS.index(_dataset_of(record))),
+        }
         for kind, own in records.items()
+        if own
     }
     files.write_json(path, results)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]), *map(int, sys.argv[3:]))
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("root", type=Path)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--data", nargs="+", choices=_DATASETS, default=_DATASETS)
+    parser.add_argument("--first_seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, help="The number of draws of each design.")
+    given = parser.parse_args()
+    main(given.root, given.results, given.data, given.first_seed, given.seeds)

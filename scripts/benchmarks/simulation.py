@@ -1,7 +1,7 @@
 """Runs the choice of `fix` on features and measures that were computed once, without any pixels.
 
-The audit's judgement, the rule of evidence, the repairs, the Judge and the proof are the product's
-own. Only cues whose measures belong to one image take part, and no image is edited.
+The audit's tests, the rule of evidence, the repairs, model selection and the proof are the real
+ones. Only cues that can be measured on a single image take part, and no image is edited.
 """
 
 import dataclasses
@@ -24,13 +24,13 @@ from shortcut_core.encoders.phrasebook import Language, Phrasebook
 from shortcut_core.methods.estimator.case import FeatureCase, reducer_of
 from shortcut_core.methods.estimator.classifier import RepairedClassifier, feature_entries
 from shortcut_core.methods.fix.comparison import Answered, Comparison
-from shortcut_core.methods.fix.plan import Knowledge, make_plan
+from shortcut_core.methods.fix.plan import Knowledge, Plan, make_plan
 from shortcut_core.methods.fix.status import status_of
 from shortcut_core.methods.fix.suspects import Pool, Suspect
 from shortcut_core.methods.head import Head
 
 MEASURED_CUES = ("frame", "color", "exposure", "quality")
-_FRACTIONS = {"test": 0.2, "validation": 0.125}  # In turn, which leaves 70% for training.
+_FRACTIONS = {"test": 0.2, "validation": 0.125}  # Taken in turn, which leaves 70% for training.
 
 
 def measure_cues(images: np.ndarray, labels: np.ndarray) -> dict[str, Reading]:
@@ -50,18 +50,18 @@ def measure_cues(images: np.ndarray, labels: np.ndarray) -> dict[str, Reading]:
 
 
 def _positions(images: Rows) -> np.ndarray:
-    """Here an image is one pixel, which spells its position in the Collection."""
+    """Here an image is one pixel, whose colour encodes its position in the Collection."""
     return images[:].reshape(-1, 3).astype(int) @ 256 ** np.arange(3)
 
 
 @dataclass(frozen=True)
 class Collection:
-    """Images from which datasets are drawn. It serves as their encoder.
+    """Images from which datasets are drawn. It also stands in for their encoder.
 
     Attributes:
       features: [N, D].
       labels: [N].
-      conditions: [N], the true ones, which `fix` never sees.
+      conditions: [N], the true conditions, which `fix` never sees.
       readings: From `measure_cues`.
       language: Encodes text in the space of `features`, if they have one.
     """
@@ -90,7 +90,7 @@ class Collection:
 
     @contextmanager
     def as_cues(self) -> Iterator[None]:
-        """Makes the registered cues look their measures up."""
+        """Makes the registered cues look up their stored measures."""
 
         def looked_up(reading: Reading) -> Any:
             def remeasure(images: Rows) -> np.ndarray:
@@ -120,7 +120,7 @@ def _dataset(rows: np.ndarray, labels: np.ndarray, seed: int) -> Dataset:
     return Dataset("draw", tuple(map(str, range(labels.max() + 1))), {"train": rest} | splits)
 
 
-def _suspects(collection: Collection, dataset: Dataset, seed: int) -> Any:
+def _plan(collection: Collection, dataset: Dataset, seed: int) -> Plan:
     words = Phrasebook(collection, dataset.classes) if collection.language else None  # type: ignore[arg-type]
     cues = [*collection.readings, *(name for name in ("words", "cluster") if name in CUES)]
     with collection.as_cues():
@@ -130,7 +130,7 @@ def _suspects(collection: Collection, dataset: Dataset, seed: int) -> Any:
     is_learned = np.arange(len(audit.pool)) < len(dataset.splits["train"])
     nothing = np.zeros(len(audit.pool), bool)
     pool = Pool(audit.pool, dataset.classes, is_learned, nothing, collection.pooled, seed)
-    return make_plan(pool, audit, Knowledge())
+    return make_plan(pool, audit, Knowledge(baseline_is_head=True))
 
 
 def _held_out_answers(
@@ -139,7 +139,7 @@ def _held_out_answers(
     test, scores = dataset.splits["test"], lead.scores(dataset.splits["test"])
     assert scores is not None
     parts = [
-        (dataset.splits["validation"], lead.conditions.take(~lead.pool.is_learned)),
+        (dataset.splits["validation"], lead.validation),
         (test, lead.conditions.of_others(scores, test.labels)),
     ]
     return [
@@ -176,11 +176,11 @@ def simulate(collection: Collection, counts: np.ndarray, wrong: float, seed: int
     )
     shifts = (rng.random(len(rows)) < wrong) * rng.integers(1, classes, len(rows))
     dataset = _dataset(rows, (collection.labels[rows] + shifts) % classes, seed)
-    plan = _suspects(collection, dataset, seed)
+    plan = _plan(collection, dataset, seed)
     record = {"verdict": status_of(plan, None, None), "gain": 0.0, "worst_gain": 0.0}
     if not plan.targets:
         return record
-    lead, train = plan.lead, dataset.splits["train"]
+    lead, train = plan.targets[0].suspect, dataset.splits["train"]
     reducer = reducer_of(raw := collection.pooled(train.images), [], seed)
     conditions = lead.conditions.take(lead.pool.is_learned)
     case = FeatureCase(reducer.logits(raw), conditions, train.sources, seed=seed)
@@ -206,7 +206,7 @@ def simulate(collection: Collection, counts: np.ndarray, wrong: float, seed: int
 
 
 def harm_summary(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Of draws with no shortcut."""
+    """Summarises the draws with no shortcut."""
     losses = -np.array([record["gain"] for record in records])
     return {
         "draws": len(records),
@@ -217,7 +217,7 @@ def harm_summary(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def proof_summary(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Of draws with a shortcut. Only those in which the baseline was replaced have an interval."""
+    """Summarises the draws with a shortcut. The interval counts if the baseline was replaced."""
     changed = [record for record in records if record.get("method", "baseline") != "baseline"]
     holds = [one["interval"][0] <= one["gain"] <= one["interval"][1] for one in changed]
     useful = [one for one in changed if one["worst_gain"] >= 0.1]
@@ -227,4 +227,14 @@ def proof_summary(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "interval_holds": float(np.mean(holds)) if holds else None,
         "gain_10_points": len(useful),
         "of_those_called_harmful": sum(one["verdict"] == "not_repaired" for one in useful),
+    }
+
+
+def whole_class_summary(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Summarises the draws in which no image goes against the shortcut."""
+    claims = ("repaired", "likely_repaired", "partly_repaired")
+    return {
+        "draws": len(records),
+        "replaced": sum(record.get("method", "baseline") != "baseline" for record in records),
+        "claim_a_repair": sum(record["verdict"] in claims for record in records),
     }

@@ -47,12 +47,12 @@ class Kinds:
     @property
     def is_shortcut(self) -> bool:
         """Whether the kinds predict the class, and real images show that they are not the class."""
-        return self.predicts_class and self.evidence.is_convincing
+        return self.predicts_class and self.evidence.is_confirmed
 
     @property
     def looks_mislabelled(self) -> np.ndarray:
         """A mask of the images that are clearly of another class's kind, and unlike their class."""
-        shows_class = self.is_shortcut & (self.evidence.ranks >= 0.5)
+        shows_class = self.evidence.is_convincing & (self.evidence.ranks >= 0.5)
         return self.predicts_class & (self.conditions.depths >= _CLEAR_DEPTH) & ~shows_class
 
 

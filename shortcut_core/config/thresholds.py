@@ -95,6 +95,12 @@ LEAST_EVIDENCE = 0.64
 """The least AUC with which conflicting images' classes are recognised within their conditions.
 Wrong labels and borderline cases give about 0.5, and another laboratory or material 0.65 to
 0.85."""
+LEAST_SHIFT = 0.62
+"""Conflicting images must move a classifier that has learned the shortcut this share of the way to
+the other condition. Images with a mismeasured cue move it about 0.2, and a subtype of the class
+that lies between the kinds about 0.5. True conflicting images move it 0.6 to 1."""
+CLEAR_SHIFT = 0.7
+"""A subtype sometimes passes LEAST_SHIFT, so below this a repair is only called likely."""
 
 # Repairs.
 

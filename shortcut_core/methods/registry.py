@@ -173,7 +173,7 @@ FIX = Method(
     "fix",
     "Audits the data, and keeps the best candidate of all the repairs that apply.",
     lazy("shortcut_core.methods.fix.choice:fit_fix"),
-    version=10,  # Raise it also when a change to a cue's measures or swaps alters a repair.
+    version=11,  # Raise it also when a change to a cue's measures or swaps alters a repair.
     config=RepairConfig,
     check=lambda settings, *_: _check_fix(settings),
     takes_examples=True,

@@ -97,3 +97,29 @@ def test_copies_of_one_wrongly_labelled_image_are_no_evidence():
     conditions = Conditions.known(truth[rows], labels[rows], 2)
     assert image_evidence(features, conditions, np.arange(len(rows))).is_convincing
     assert not image_evidence(features, conditions, rows).is_convincing
+
+
+def with_moved_images(share_of_way, seed):
+    """Each class has one condition, but 20 images of class 0 are moved towards the other one."""
+    features, labels, _ = biased(300, 1.0, seed)
+    moved = np.flatnonzero(labels == 0)[:20]
+    features[moved, 10:12] += 9 * share_of_way * np.array([-1, 1])
+    return standardized(features), labels, moved
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subtype_between_the_kinds_is_no_shortcut_but_one_rare_group_can_be(seed):
+    for share_of_way, is_shortcut in [(0.62, False), (1.0, True)]:
+        kinds = kinds_of(*with_moved_images(share_of_way, seed)[:2])
+        assert kinds.is_shortcut == is_shortcut
+
+
+@pytest.mark.parametrize("share_of_way", [0.0, 0.5, 1.0])
+def test_the_shift_is_how_far_the_images_have_moved_in_the_features(share_of_way):
+    features, labels, moved = with_moved_images(share_of_way, 0)
+    codes = labels.copy()
+    codes[moved] = 1
+    evidence = image_evidence(features, Conditions.known(codes, labels, 2), np.arange(300))
+    condition_s_part = 9**2 / (9**2 + 3**2)  # Of the squared distance between the classes.
+    assert evidence.is_convincing and evidence.is_confirmed == (share_of_way == 1)
+    assert evidence.shift == pytest.approx(share_of_way * condition_s_part, abs=0.05)

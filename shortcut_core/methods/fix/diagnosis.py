@@ -139,6 +139,7 @@ def diagnose(
         by_names=names.scores if names else None,
         by_baseline=baseline.predictor.logits,
         has_encoder=encoder is not None,
+        baseline_is_head=encoder is not None and encoder is frozen,
     )
     plan = make_plan(pool, audit, known)
 

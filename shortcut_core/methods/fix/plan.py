@@ -127,6 +127,7 @@ class Knowledge:
       by_names: Scores images by the class names. None unless the names describe the images.
       by_baseline: Scores images by the baseline.
       has_encoder: Whether the pool's features come from a pretrained encoder, as kinds need.
+      baseline_is_head: Whether the baseline is a head on those same features.
     """
 
     remove: Sequence[str] = ()
@@ -137,6 +138,7 @@ class Knowledge:
     by_names: Scorer | None = None
     by_baseline: Scorer | None = None
     has_encoder: bool = True
+    baseline_is_head: bool = False
 
 
 def cues_to_audit(named: Sequence[str]) -> list[str]:
@@ -256,10 +258,12 @@ def _evidence(suspect: Suspect, known: Knowledge, kinds: Suspect | None) -> Evid
     is_classifier = any(one.phrase or one.embedding is not None for one in readings)
     if is_classifier or not suspect.is_shown_by_images:
         return None
-    # Beside undecided kinds, a cue that the baseline does not rely on may be only a noisy measure
-    # of those kinds. Its errors look like conflicting images, and removing it leaves the kinds.
+    # Beside undecided kinds, a cue may be only a noisy measure of those kinds. Its errors then look
+    # like conflicting images, and removing it leaves the kinds. So the cue must mislead the
+    # baseline: when it is swapped, and in the real images too if a head can stand in for that.
     if kinds and not kinds.is_shown_by_images and suspect.name != CLUSTER:
-        return "images" if _baseline_relies_on(suspect, known) else None
+        is_mismeasured = known.baseline_is_head and not suspect.misleads_linear_head
+        return None if is_mismeasured or not _baseline_relies_on(suspect, known) else "images"
     return "images"
 
 

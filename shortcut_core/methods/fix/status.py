@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from shortcut_core.config.thresholds import PARTLY_REPAIRED
+from shortcut_core.config.thresholds import CLEAR_SHIFT, PARTLY_REPAIRED
 from shortcut_core.methods.estimator.selection import Selection
 from shortcut_core.methods.fix.comparison import Comparison
-from shortcut_core.methods.fix.plan import Plan
+from shortcut_core.methods.fix.plan import Plan, Target
 
 Status = Literal[
     "repaired", "likely_repaired", "partly_repaired", "undecided", "not_repaired", "no_shortcut"
@@ -22,7 +22,13 @@ def is_undecided(plan: Plan, selection: Selection | None) -> bool:
     return selection is not None and not selection.shows_class
 
 
-def _status_of_repair(comparison: Comparison | None, is_edited: bool) -> Status:
+def _may_be_subtype(target: Target) -> bool:
+    """Whether the conflicting images, its only evidence, may be a subtype of their own class."""
+    evidence = target.suspect.image_evidence if target.evidence == "images" else None
+    return evidence is not None and evidence.is_confirmed and evidence.shift < CLEAR_SHIFT
+
+
+def _status_of_repair(comparison: Comparison | None, is_doubtful: bool) -> Status:
     if comparison is None or not comparison.against.images:
         return "likely_repaired"
     gain, against = comparison.gain, comparison.against
@@ -33,7 +39,9 @@ def _status_of_repair(comparison: Comparison | None, is_edited: bool) -> Status:
     if comparison.still_follows:
         return "partly_repaired"
     has_empty_group = not comparison.groups.counts[comparison.too_small].all()
-    return "repaired" if gain.low > 0 and not (is_edited or has_empty_group) else "likely_repaired"
+    return (
+        "repaired" if gain.low > 0 and not (is_doubtful or has_empty_group) else "likely_repaired"
+    )
 
 
 def status_of(
@@ -52,7 +60,7 @@ def status_of(
     if not plan.targets:
         return "no_shortcut"
     if selection and selection.winner:
-        return _status_of_repair(comparison, is_edited)
+        return _status_of_repair(comparison, is_edited or _may_be_subtype(plan.targets[0]))
     if comparison and comparison.against.images and comparison.gap("before") < PARTLY_REPAIRED:
         return "no_shortcut"
     return "not_repaired"

@@ -23,7 +23,7 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.base.rows import Rows, slices, subset
 from shortcut_core.conditions.clusters import Kinds, find_kinds, kinds_from_classes
 from shortcut_core.conditions.conditions import Conditions, one_hot
-from shortcut_core.conditions.evidence import image_evidence
+from shortcut_core.conditions.evidence import ImageEvidence, image_evidence
 from shortcut_core.config.thresholds import WEAKEST_UNNAMED
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits.carving import sample_positions
@@ -124,15 +124,30 @@ class Suspect(ABC):
         return phrases[0] if len(phrases) == 1 and phrases[0] else self.name
 
     @cached_property
-    def is_shown_by_images(self) -> bool:
-        """Whether real images show it to be a shortcut, and not the class."""
+    def image_evidence(self) -> ImageEvidence | None:
+        """The tests of its conflicting images. None if it has none, or is too weak to test."""
         pool, conditions = self.pool, self.conditions
         if conditions.strength < WEAKEST_UNNAMED or not conditions.is_conflicting.any():
-            return False
+            return None
         rows = conditions.sample(FITTED_IMAGES, generator("evidence", pool.seed))
         split = pool.split.take(rows)
-        features = pool.features(split.images)
-        return image_evidence(features, conditions.take(rows), split.sources).is_convincing
+        return image_evidence(pool.features(split.images), conditions.take(rows), split.sources)
+
+    @property
+    def misleads_linear_head(self) -> bool:
+        """Whether its conflicting images are convincing, and mislead a head on the features."""
+        return self.image_evidence is not None and self.image_evidence.is_confirmed
+
+    @cached_property
+    def is_shown_by_images(self) -> bool:
+        """Whether real images show it to be a shortcut, and not the class.
+
+        Kinds are inferred from the features, so they must also mislead a head on those. Any other
+        cue may be a whole network's shortcut, and yet hardly show in the features.
+        """
+        if self.name == CLUSTER:
+            return self.misleads_linear_head
+        return self.image_evidence is not None and self.image_evidence.is_convincing
 
     def sorts_like(self, other: "Suspect") -> bool:
         """Whether at least half of this suspect's conflicting images conflict with `other` too."""

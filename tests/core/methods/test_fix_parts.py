@@ -193,14 +193,24 @@ def test_only_a_mark_that_is_always_the_same_counts_as_added(precedence, evidenc
     assert plans._evidence(suspect, Knowledge(), None) == evidence
 
 
-@pytest.mark.parametrize(("moves_baseline", "evidence"), [(True, "images"), (False, None)])
-def test_a_detail_of_undecided_kinds_is_undecided_too(moves_baseline, evidence, monkeypatch):
+@pytest.mark.parametrize(
+    ("moves_baseline", "is_head", "misleads", "evidence"),
+    [
+        (True, True, True, "images"),
+        (False, True, True, None),
+        (True, True, False, None),
+        (True, False, False, "images"),
+    ],
+)
+def test_a_detail_of_undecided_kinds_is_undecided_too(
+    moves_baseline, is_head, misleads, evidence, monkeypatch
+):
     monkeypatch.setattr(plans, "_swap_moves", lambda *_: moves_baseline)
     reading = SimpleNamespace(phrase=None, embedding=None)
     detection = SimpleNamespace(precedence=None, reading=reading)
     suspect = SimpleNamespace(name="color", detections=[detection], is_shown_by_images=True)
-    kinds = SimpleNamespace(is_shown_by_images=False)
-    assert plans._evidence(suspect, Knowledge(), kinds) == evidence
+    suspect.misleads_linear_head, kinds = misleads, SimpleNamespace(is_shown_by_images=False)
+    assert plans._evidence(suspect, Knowledge(baseline_is_head=is_head), kinds) == evidence
 
 
 @pytest.mark.parametrize(

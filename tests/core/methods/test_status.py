@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from shortcut_core.conditions.conditions import Conditions
+from shortcut_core.conditions.evidence import ImageEvidence
 from shortcut_core.methods.estimator.selection import Selection
 from shortcut_core.methods.fix.comparison import Answered, Comparison
 from shortcut_core.methods.fix.status import status_of
 
-TARGETED = SimpleNamespace(targets=["a cue"], undecided=[])
+TARGETED = SimpleNamespace(targets=[SimpleNamespace(evidence="user")], undecided=[])
 
 
 def compared(rare, before, after):
@@ -50,3 +51,11 @@ def test_edited_images_prove_less_and_a_cue_that_may_be_the_class_is_undecided()
     assert status_of(TARGETED, Selection([], 1, True), comparison, True) == "likely_repaired"
     assert status_of(TARGETED, Selection([], 0, False), comparison) == "undecided"
     assert status_of(SimpleNamespace(targets=[], undecided=["a cue"]), None, None) == "undecided"
+
+
+@pytest.mark.parametrize(("shift", "status"), [(0.65, "likely_repaired"), (0.9, "repaired")])
+def test_images_that_may_be_a_subtype_prove_less(shift, status):
+    suspect = SimpleNamespace(image_evidence=ImageEvidence(np.ones(20), 0.8, 0.001, shift))
+    plan = SimpleNamespace(targets=[SimpleNamespace(evidence="images", suspect=suspect)])
+    comparison = compared((40, 40), (1, 0.3), (0.9, 0.85))
+    assert status_of(plan, Selection([], 1, True), comparison) == status
