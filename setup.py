@@ -29,6 +29,7 @@ setup(
         "matplotlib>=3.8",
         "numpy>=1.26",
         "openpyxl>=3.1,<4",
+        "pandas>=2.1",
         "pillow>=11",
         "pillow-heif>=1",
         "psutil>=5.9",
@@ -57,8 +58,10 @@ setup(
             "safetensors",
             "sentencepiece",
         ],
-        "onnx": ["onnx", "onnxruntime"],
+        "onnx": ["onnx", "onnxruntime", "tf2onnx>=1.17"],
+        "tflite": ["ai-edge-litert>=2.1"],
         "test": [
+            "ai-edge-litert>=2.1",
             "hypothesis",
             "import-linter",
             "mypy",
@@ -68,6 +71,7 @@ setup(
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",
+            "tf2onnx>=1.17",
             "tf-keras",  # Writes the Keras 2 files that the tests read.
         ],
     },

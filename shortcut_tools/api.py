@@ -228,7 +228,8 @@ def fix(
     call = begin(with_method_configs(FixSettings), data, build_network, settings)
     from shortcut_tools.fixing.run import run_fix
 
-    result = run_fix(call, source, _examples(examples, call))
+    unlabeled = None if unlabeled is None else images_in_memory(unlabeled, settings)
+    result = run_fix(call, source, _examples(examples, call), unlabeled)
     return FixResult(result.folder, result.results, result.summary, result.exit_status, call=call)
 
 

@@ -168,6 +168,7 @@ FEATURE_REPAIRS = (
 REPAIRS = (
     *FEATURE_REPAIRS,
     _our_repair("swap_training", "Trains the whole network with the cues swapped between images."),
+    _our_repair("distillation", "Trains the whole network on a repaired encoder's answers."),
 )
 FIX = Method(
     "fix",

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
+SMALL_FLOPS = 3e8
+"""A network that needs fewer for one image trains in minutes on a CPU."""
 _PROBE_BATCH = 101  # No weight has this length, so it identifies the tensors with a batch axis.
 _VIEWS = ("Identity", "Reshape", "BiasAdd", "Cast")
 

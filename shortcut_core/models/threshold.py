@@ -25,7 +25,8 @@ class Threshold:
 
     def save(self, folder: Path) -> None:
         """Writes it into an exported model's folder."""
-        files.write_json(folder / FILE, dataclasses.asdict(self))
+        with files.atomic_write(folder / FILE) as scratch:
+            files.write_json(scratch, dataclasses.asdict(self))
 
     @classmethod
     def load(cls, path: Path | None) -> "Threshold | None":

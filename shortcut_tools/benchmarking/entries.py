@@ -7,6 +7,8 @@ from shortcut_tools.registry import all_methods
 
 UNBIASED = "unbiased"
 """The baseline, trained on as many images in which the cue tells nothing."""
+SMALL = "small"
+"""The network of --deploy, taught by `fix` and scored as an int8 TFLite file."""
 STANDARD = (
     *("baseline", "zero_shot", "jtt", "afr", "lff", "xrm", "george"),
     *("divine_patches", "diffdiv_heads", "fix", "fix+remove"),
@@ -22,7 +24,8 @@ GIVEN = {
     "examples": "classes and examples",
     "remove": "classes, and the cue's name",
     "unlabeled": "classes, unlabelled images and the labels asked for",
-    "rare": "the same, with one class a fifth of the unlabelled images",
+    "images": "classes and unlabelled images",
+    "rare": "classes, the labels asked for, and unlabelled images with one class a fifth of them",
     "random": "classes, unlabelled images and as many labels drawn at random",
 }
 """What an entry may be shown, and the words for it."""
@@ -51,9 +54,10 @@ def entry_named(name: str) -> Entry:
     """Reads METHOD or METHOD+GIVEN. A method that needs groups gets them."""
     name, methods = name.strip().lower(), all_methods()
     method, _, given = name.partition("+")
-    if method not in (*methods, UNBIASED) or given not in ("", *GIVEN):
+    if method not in (*methods, SMALL, UNBIASED) or given not in ("", *GIVEN):
+        choices = ", ".join([*methods, SMALL, UNBIASED])
         raise UserError(
-            f"--methods has no {name!r}. Choose from {', '.join([*methods, UNBIASED])}, each "
+            f"--methods has no {name!r}. Choose from {choices}, each "
             f"with one of {', '.join(f'+{kind}' for kind in list(GIVEN)[1:])} if it is to see more."
         )
     needs_groups = method in methods and "groups" in methods[method].needs

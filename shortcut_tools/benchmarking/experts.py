@@ -95,13 +95,14 @@ def expert(
 
     classes = len(data.classes)
     rare = np.where(np.arange(classes) == 0, RARE_SHARE, (1 - RARE_SHARE) / (classes - 1))
-    problem = Problem(dataset(trained), (data.attribute,), unbiased)
+    balanced = in_use(np.full(classes, 1 / classes))
+    problem = Problem(dataset(trained), (data.attribute,), unbiased, unlabeled={"images": balanced})
     if share != 1:
         return problem
     return dataclasses.replace(
         problem,
         examples=others(np.where(counts == 0, EXAMPLES // np.sum(counts == 0), 0)),
-        unlabeled={"unlabeled": in_use(np.full(classes, 1 / classes)), "rare": in_use(rare)},
+        unlabeled={"images": balanced, "unlabeled": balanced, "rare": in_use(rare)},
     )
 
 

@@ -18,7 +18,8 @@ class Problem:
       examples: A few labelled images that conflict with the shortcut, and are in no split.
       unlabeled: Further images, in which each class has every condition equally often. Under
         "unlabeled" the classes are equally common, and under "rare" the first is a fifth. Methods
-        see only the labels that they ask for.
+        see only the labels that they ask for. Those under "images" are as under "unlabeled", but
+        no label is given, and they are there for a shortcut of any strength.
       cues: What a user who knows the shortcut would give to --remove.
     """
 

@@ -21,22 +21,29 @@ from shortcut_core.methods.fix.asking import next_round
 from shortcut_core.methods.fix.choice import audit_and_baseline
 from shortcut_core.methods.grouping import group_numbers
 from shortcut_core.methods.guidance import Examples, Guidance
+from shortcut_core.methods.method import Method
 from shortcut_core.methods.registry import BASELINE, FIX
 from shortcut_core.methods.trial import Trial
 from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training.network_choice import choose_network
-from shortcut_tools.benchmarking.entries import UNBIASED, Entry
+from shortcut_tools.benchmarking.entries import SMALL, UNBIASED, Entry
 from shortcut_tools.benchmarking.problem import Problem
 from shortcut_tools.benchmarking.settings import BenchmarkSettings
+from shortcut_tools.benchmarking.small_model import SMALL_MODEL
 from shortcut_tools.registry import all_methods
 
 _EXAMPLE = "example"
 _UNLABELED = {
     "unlabeled": "unlabeled",
+    "images": "images",
     "rare": "rare",
     "random": "unlabeled",
 }  # Keys of a Problem's.
 _CHOICES_OF_WORK = ("tasks", "methods", "seed", "seeds")  # They alter no entry's figures.
+
+
+def _method(entry: Entry) -> Method:
+    return (all_methods() | {SMALL: SMALL_MODEL, UNBIASED: BASELINE})[entry.method]
 
 
 def _for_learning(dataset: Dataset, attributes: tuple[str, ...]) -> Dataset:
@@ -105,7 +112,7 @@ class TaskRunner:
         train = self._dataset.splits["train"]
         if entry.method == UNBIASED:
             return self._problem.unbiased is not None
-        if all_methods()[entry.method].lacks(self._plain.network):
+        if _method(entry).lacks(self._plain.network):
             return False
         if entry.given == "groups":
             groups = group_numbers(train, self._problem.groups)
@@ -120,7 +127,7 @@ class TaskRunner:
     def figures(self, entry: Entry) -> dict[str, Any]:
         """The entry's scores, which are computed once and stored."""
         chosen = {k: v for k, v in self._settings.changes().items() if k not in _CHOICES_OF_WORK}
-        version = all_methods().get(entry.method, BASELINE).version
+        version = _method(entry).version
         inputs = (
             entry.name,
             self._dataset.fingerprint(),
@@ -148,6 +155,8 @@ class TaskRunner:
             examples = Examples(known.take(rows)) if len(rows) else None
             return Guidance(examples=examples, unlabeled=unlabeled)
 
+        if entry.given == "images":
+            return guidance(np.zeros(0, int))
         if entry.given == "random":
             return guidance(generator(self._seed, "labels").permutation(len(known))[:count])
         if entry.method == DIFFDIV_HEADS.name:
@@ -162,7 +171,7 @@ class TaskRunner:
             assert self._problem.unbiased is not None
             unbiased = _for_learning(limited(self._problem.unbiased, self._settings), ())
             return self._trial(unbiased).fit(BASELINE)
-        method, trial = all_methods()[entry.method], self._plain
+        method, trial = _method(entry), self._plain
         if method.takes_examples:
             trial.shared(audit_and_baseline)  # Before any entry's own labels can be seen.
         if entry.given == "groups":

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.fields import setting
+from shortcut_core.methods.distillation.settings import DeployConfig
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_tools.benchmarking.entries import STANDARD, entry_named
 from shortcut_tools.benchmarking.tasks import all_tasks
@@ -12,7 +13,7 @@ from shortcut_tools.settings import ToolSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class BenchmarkSettings(RepairConfig, ToolSettings):
+class BenchmarkSettings(DeployConfig, RepairConfig, ToolSettings):
     """The settings of `benchmark`, less those of the methods."""
 
     dataset: str = setting(
@@ -25,9 +26,10 @@ class BenchmarkSettings(RepairConfig, ToolSettings):
     )
     methods: tuple[str, ...] = setting(
         STANDARD,
-        "Any method, or unbiased. NAME+groups, +examples, +remove, +unlabeled, +rare "
-        "and +random also see what docs/results/benchmark.md says.",
+        "Any method, small or unbiased. NAME+groups, +examples, +remove, +images, +unlabeled, "
+        "+rare and +random also see what docs/results/benchmark.md says.",
     )
+    deploy: str = setting("mobilenet", "The network of the entry `small`, as in `fix`.")
     seeds: int = setting(3, "Repeats with this many seeds, for confidence intervals.", low=1)
 
     def __post_init__(self) -> None:

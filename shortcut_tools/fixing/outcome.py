@@ -14,6 +14,7 @@ from shortcut_core.methods.fix.diagnosis import Diagnosis
 from shortcut_core.methods.fix.status import Status, status_of
 from shortcut_core.methods.guidance import Guidance
 from shortcut_core.runs.sections import FALL
+from shortcut_tools.fixing.proof import EditedComparison
 
 
 @dataclass(frozen=True)
@@ -123,16 +124,28 @@ class Outcome:
         """For each of its conditions, what completes "Images that ..."."""
         lead, width = self.diagnosis.plan.lead, comparison.groups.sizes.shape[1]
         assert lead is not None
-        if comparison is self.edited:
+        if isinstance(comparison, EditedComparison):
             return ["were given their own class's cue", "were given another class's cue"]
         if width < lead.conditions.sizes.shape[1]:
             return ["go with the shortcut", "go against it"]
         return [lead.describe(code) for code in range(width)]
 
+    @property
+    def did_harm(self) -> bool:
+        """Whether a repair was chosen, and the proof then showed the baseline to be better."""
+        return self.status == "not_repaired" and self.choice.method is not None
+
     def proof_record(self) -> dict[str, Any] | None:
         """`proof` in results.json."""
-        if (comparison := self.comparison) is None:
+        if self.comparison is None:
             return None
+        return self.comparison_record(self.comparison) | {
+            "model": "alternative" if self.alternative else "fixed",
+            "cross_validated": 0 if self.is_edited else len(self.choice.rows),
+        }
+
+    def comparison_record(self, comparison: Comparison) -> dict[str, Any]:
+        """The baseline against another model, as results.json holds it."""
         classes, titles = self.diagnosis.audit.classes, self.condition_titles(comparison)
         groups = [
             {
@@ -145,9 +158,7 @@ class Outcome:
             for label, code in np.ndindex(comparison.groups.sizes.shape)
         ]
         return {
-            "model": "alternative" if self.alternative else "fixed",
-            "edited": self.is_edited,
-            "cross_validated": 0 if self.is_edited else len(self.choice.rows),
+            "edited": isinstance(comparison, EditedComparison),
             "gain": comparison.gain.value,
             "interval": [comparison.gain.low, comparison.gain.high],
             "against": vars(comparison.against),

@@ -15,7 +15,7 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.method import Method
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.cost import network_cost
+from shortcut_core.models.cost import SMALL_FLOPS, network_cost
 from shortcut_core.models.identity import layers_digest
 from shortcut_core.models.loaders.adapter import own_copy, probe_images
 from shortcut_core.models.loaders.drop_in import imitator
@@ -31,7 +31,6 @@ from shortcut_core.training.network import Network
 from shortcut_tools.auditing.run import audit_features
 from shortcut_tools.fixing.settings import FixSettings
 
-_SMALL_FLOPS = 3e8  # For one image. Such a network trains in minutes on a CPU.
 _FINETUNING_RATE = 0.02
 
 
@@ -98,7 +97,7 @@ def load_own_model(call: Call[FixSettings], source: Any) -> tuple[Inputs, UsersM
         return load_inputs(call, Inputs(settings, devices, opened.dataset, None, started)), users
     if len(model.output_shape) != 2:
         raise UserError("An ensemble cannot be repaired. Give one model, or leave out --model.")
-    is_small = network_cost(model).flops < _SMALL_FLOPS
+    is_small = network_cost(model).flops < SMALL_FLOPS
     if not is_small and "backbone_rate" not in call.chosen:
         settings = dataclasses.replace(settings, backbone_rate=_FINETUNING_RATE)
     # Opening the model took off its last activation, so it is loaded again as the user has it.

@@ -30,6 +30,10 @@ _SHOWN = 6
 _HIDDEN_IMAGES = 120
 
 
+class EditedComparison(Comparison):
+    """A comparison on images that were given their own class's cue, and then another class's."""
+
+
 class Proof:
     """Tests models on one seed's held-out images.
 
@@ -121,7 +125,7 @@ class Proof:
             np.ones((case.classes, 2), int),
         )
         answers = np.array([np.concatenate(test.answers(model)) for model in (before, after)])
-        return Comparison(Answered(sides, np.tile(hosts.sources, 2), answers))
+        return EditedComparison(Answered(sides, np.tile(hosts.sources, 2), answers))
 
     @cached_property
     def _without_subject(self) -> tuple[Split, np.ndarray] | None:

@@ -16,7 +16,9 @@ from shortcut_core.runs.sections import Results
 from shortcut_tools.fixing import tables
 from shortcut_tools.fixing.outcome import Outcome
 from shortcut_tools.fixing.picture import groups_picture, groups_table
+from shortcut_tools.fixing.recall import recall_section
 from shortcut_tools.fixing.settings import FixSettings
+from shortcut_tools.fixing.small import SmallOutcome
 from shortcut_tools.fixing.verdict import Verdict
 
 _EVIDENCE = {
@@ -37,6 +39,8 @@ class Shown:
       notes: What else a reader must know before trusting a figure.
       steps: The sections on what to do next.
       sheets: Edited images, with the models' answers.
+      small: The proof of the model that --deploy asked for.
+      thresholds: The record of --recall for each model that has a threshold.
     """
 
     outcome: Outcome
@@ -44,6 +48,8 @@ class Shown:
     notes: Sequence[str]
     steps: Sequence[Section]
     sheets: Sequence[Sheet]
+    small: SmallOutcome | None
+    thresholds: Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -180,8 +186,12 @@ def fix_report(results: Results, shown: Shown, dataset: Dataset, settings: FixSe
     if len(results["seeds"]) > 1:
         notes.append("The verdict is about the first seed, whose models are exported.")
     proof, picture = _proof_sentences(outcome), groups_picture(outcome)
+    deployment = [shown.small.section(split)] if shown.small else []
+    if shown.thresholds:
+        deployment.append(recall_section(shown.thresholds, split))
     parts = [
         Section("", [*([picture] if picture else []), *proof, *notes]),
+        *deployment,
         *shown.steps,
         _before_and_after(results, shown, split),
         _findings(results, outcome),
@@ -192,6 +202,6 @@ def fix_report(results: Results, shown: Shown, dataset: Dataset, settings: FixSe
     ]
     table = groups_table(outcome) or tables.before_and_after(results, (), split)
     paragraphs = [f"{table.caption}\n{table.text()}", " ".join(proof), " ".join(notes)]
-    paragraphs += map(_for_terminal, shown.steps)
+    paragraphs += map(_for_terminal, [*deployment, *shown.steps])
     title = f"Repair on {dataset.name}"
     return FixReport(title, shown.verdict.text, parts, list(filter(None, paragraphs)))

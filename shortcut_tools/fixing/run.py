@@ -12,18 +12,20 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.splits.carving import limited
+from shortcut_core.methods.distillation import student
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.asking import next_round
 from shortcut_core.methods.fix.choice import Choice, choose
+from shortcut_core.methods.fix.comparison import Comparison
 from shortcut_core.methods.fix.diagnosis import Diagnosis, audit_training, diagnose
 from shortcut_core.methods.fix.status import is_undecided
-from shortcut_core.methods.method import NEEDS
+from shortcut_core.methods.method import NEEDS, Method
 from shortcut_core.methods.registry import BASELINE, FIX
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.models.predictor import Predictor
+from shortcut_core.monitoring.recording import KnownConditions
 from shortcut_core.report.page import Report, Section
-from shortcut_core.runs import model_card
 from shortcut_core.runs.answers import Answers
 from shortcut_core.runs.experiment import Experiment, run_experiment
 from shortcut_core.runs.launch import Call
@@ -31,13 +33,16 @@ from shortcut_core.runs.lifecycle import Inputs, load_inputs
 from shortcut_core.runs.results import Result
 from shortcut_core.runs.users_model import UsersModel
 from shortcut_core.training.budget import Workload, classifier_workload
-from shortcut_tools.fixing import advice
+from shortcut_tools.fixing import advice, recall
+from shortcut_tools.fixing.cards import write_cards
 from shortcut_tools.fixing.examples import read_examples
+from shortcut_tools.fixing.held_out import HeldOut, cross_validated
 from shortcut_tools.fixing.outcome import Outcome
 from shortcut_tools.fixing.own_model import ORIGINAL, OwnModelInputs, load_own_model
 from shortcut_tools.fixing.proof import Proof
 from shortcut_tools.fixing.report import Shown, fix_report
 from shortcut_tools.fixing.settings import FixSettings
+from shortcut_tools.fixing.small import SmallOutcome
 from shortcut_tools.fixing.unlabeled import ask_for_labels, read_unlabeled
 from shortcut_tools.fixing.verdict import verdict
 
@@ -54,16 +59,21 @@ _CANNOT_BE_TRAINED = (
 
 
 class FixExperiment(Experiment):
-    """Two models for each seed, `baseline` and `fixed`, and perhaps an `alternative`."""
+    """For each seed, `baseline` and `fixed`, with `small` and `alternative` where they apply."""
 
     verb = "fix"
     edited_images = 800
     settings: FixSettings
 
     def __init__(
-        self, inputs: Inputs, examples: Any, rerun: advice.Rerun, users: UsersModel | None = None
+        self,
+        inputs: Inputs,
+        examples: Any,
+        unlabeled: Any,
+        rerun: advice.Rerun,
+        users: UsersModel | None = None,
     ) -> None:
-        """`examples` is data in any form, or None. `users` is --model."""
+        """`examples` and `unlabeled` are images in any form, or None. `users` is --model."""
         own = inputs if isinstance(inputs, OwnModelInputs) else None
         self._users, self._untrainable = users, users.opened if users and not own else None
         self._baseline = ORIGINAL if own else BASELINE
@@ -77,19 +87,31 @@ class FixExperiment(Experiment):
             workloads=self._fixed_workloads,
         )
         dataset = inputs.dataset if users else limited(inputs.dataset, inputs.settings)
-        super().__init__(inputs, [baseline, fixed], dataset)
+        small = Method(
+            "small",
+            "A small network that the fixed model teaches.",
+            lambda trial: trial.shared(self._teach).model,
+            version=student.VERSION,
+            workloads=lambda *_: self._student.workloads() if self._student else [],
+        )
+        methods = [baseline, fixed, small] if inputs.settings.deploy else [baseline, fixed]
+        super().__init__(inputs, methods, dataset)
+        self._encoder = own.features if own else self.network.encoder
+        self._student = None
+        if self.settings.deploy:
+            self._student = student.Student(self.settings, dataset, inputs.devices)
         if examples is not None:
             read = read_examples(examples, dataset, self.settings)
             self.guidance = dataclasses.replace(self.guidance, examples=read)
-        if self.settings.unlabeled:
-            if self.network.encoder is None:
-                raise UserError(f"--unlabeled needs {NEEDS['encoder']}.")
-            unlabeled = read_unlabeled(self.settings.unlabeled, dataset)
-            self.guidance = dataclasses.replace(self.guidance, unlabeled=unlabeled)
-        self._encoder = own.features if own else self.network.encoder
+        if unlabeled is not None:
+            if not (self._encoder or self._student):
+                raise UserError(f"--unlabeled needs {NEEDS['encoder']}, or --deploy.")
+            images = read_unlabeled(unlabeled, dataset)
+            self.guidance = dataclasses.replace(self.guidance, unlabeled=images)
         self._trains_whole = (own.is_small or self.settings.finetune) if own else not self._encoder
         self._rerun = rerun
         self._shown: Shown | None = None
+        self._first_record: dict[str, Any] = {}
 
     def check(self) -> None:
         super().check()
@@ -108,6 +130,8 @@ class FixExperiment(Experiment):
         for name in self.settings.remove:
             if name in CUES and CUES[name].needs_encoder and self._encoder is None:
                 raise UserError(f"--remove={name} needs a frozen --backbone, such as resnet18.")
+        if self.settings.recall:
+            recall.recalled_class(self.settings, self.dataset)
 
     def fingerprints(self) -> dict[str, Any]:
         examples = self.guidance.examples
@@ -116,7 +140,16 @@ class FixExperiment(Experiment):
             own["unlabeled"] = self.guidance.unlabeled.fingerprint()
         if self._untrainable:
             own["original"] = self._untrainable.fingerprint
+        if self._student:
+            own["small"] = self._student.identity
         return super().fingerprints() | own
+
+    def conditions(self, trial: Trial) -> KnownConditions | None:
+        if (lead := trial.shared(self._diagnose).plan.lead) is None:
+            return None
+        found = lead.conditions
+        descriptions = [lead.describe(code) for code in range(found.scores.shape[1])]
+        return KnownConditions(lead.pool.split, found.codes, descriptions)
 
     def _fixed_workloads(self, *_: object) -> list[Workload]:
         if not self._trains_whole:
@@ -146,6 +179,11 @@ class FixExperiment(Experiment):
             return None
         best = choose(diagnosis.alternative, keeps_baseline=False)
         return best if best.method else None
+
+    def _teach(self, trial: Trial) -> student.Taught:
+        assert self._student is not None
+        choice, case = trial.shared(self._choose), trial.shared(self._diagnose).case
+        return self._student.learn(trial, choice.model, case if choice.method else None)
 
     def _proof(self, trial: Trial) -> Proof:
         return Proof(trial, trial.shared(self._diagnose), self.scored, self.settings.proof_images)
@@ -185,23 +223,72 @@ class FixExperiment(Experiment):
         edited = proof.on_edited_images(baseline.predictor, choice.model.predictor)
         return Outcome(trial.shared(self._diagnose), choice, alternative, real, edited, metrics)
 
-    def _record(self, outcome: Outcome) -> dict[str, Any]:
-        return {
-            "verdict": outcome.status,
-            "proof": outcome.proof_record(),
-            "findings": [finding.record() for finding in outcome.diagnosis.audit.findings],
-            "repair": outcome.repair_record(self.guidance, self.settings.max_cost),
+    def _small_outcome(self, trial: Trial, outcome: Outcome) -> SmallOutcome:
+        proof, small = trial.shared(self._proof), trial.shared(self._teach).model
+
+        def against(other: Fitted) -> Comparison | None:
+            if outcome.is_edited:
+                return proof.on_edited_images(other.predictor, small.predictor)
+            answers = (self.answer(trial, "", model) for model in (other, small))
+            return proof.on_real_images(*answers, Choice(small))
+
+        baseline, parameters = (
+            trial.shared(self._start)[1],
+            small.keras_predictor.model.count_params(),
+        )
+        return SmallOutcome(
+            outcome,
+            self.settings.deploy,
+            parameters,
+            against(baseline),
+            against(outcome.choice.model),
+        )
+
+    def _thresholds(self, trial: Trial, outcome: Outcome) -> dict[str, dict[str, Any]]:
+        """The record of --recall for each model that the verdict may say to use."""
+        if not self.settings.recall:
+            return {}
+        choices = {"fixed": outcome.choice}
+        if outcome.did_harm:
+            choices["baseline"] = Choice(trial.shared(self._start)[1])
+        models = {
+            name: (choice.model, cross_validated(trial, choice, outcome.diagnosis.case))
+            for name, choice in choices.items()
         }
+        if self._student:
+            taught = trial.shared(self._teach)
+            models["small"] = (taught.model, taught.left_out and HeldOut(*taught.left_out))
+        validation, records = self.dataset.splits["validation"], {}
+        for name, (model, training) in models.items():
+            held_out = HeldOut(validation, model.predictor.logits(validation.images)).joined(
+                training
+            )
+            scored = self.answer(trial, name, model).scored
+            records[name] = recall.set_threshold(
+                self.settings, self.dataset, held_out, self.conditions(trial), scored
+            )
+        return records
 
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:
         metrics = dict(seed["models"])
         if self._untrainable:
             metrics["original"] = self._score_original(trial, self._untrainable)
         outcome = self._outcome(trial, metrics)
+        small = self._small_outcome(trial, outcome) if self._student else None
+        thresholds = self._thresholds(trial, outcome)
+        record = {
+            "verdict": outcome.status,
+            "use": "baseline" if outcome.did_harm else "small" if small else "fixed",
+            "proof": outcome.proof_record(),
+            "findings": [finding.record() for finding in outcome.diagnosis.audit.findings],
+            "repair": outcome.repair_record(self.guidance, self.settings.max_cost),
+            "small": small and small.record(),
+            "recall": thresholds or None,
+        }
         if trial.seed == self.settings.seed:
-            self._shown = self._show(trial, outcome)
-            self._write_cards(trial, self._shown)
-        return self._record(outcome) | {"models": metrics}
+            self._first_record, self._shown = record, self._show(trial, outcome, small, thresholds)
+            write_cards(trial, self._shown, self.settings)
+        return record | {"models": metrics}
 
     def _next_steps(self, outcome: Outcome) -> list[Section]:
         lead = outcome.diagnosis.plan.lead
@@ -212,8 +299,15 @@ class FixExperiment(Experiment):
             return []
         return [Section("Next step", advice.ways_to_improve(outcome, self._rerun))]
 
-    def _show(self, trial: Trial, outcome: Outcome) -> Shown:
-        settings, asked = self.settings, next_round(trial, outcome.diagnosis.audit)
+    def _show(
+        self,
+        trial: Trial,
+        outcome: Outcome,
+        small: SmallOutcome | None,
+        thresholds: Mapping[str, Mapping[str, Any]],
+    ) -> Shown:
+        settings = self.settings
+        asked = next_round(trial, outcome.diagnosis.audit) if self.network.encoder else None
         said = verdict(outcome, list(settings.remove), settings.evaluate_on, len(asked or ()))
         steps = [ask_for_labels(trial, asked, self._rerun)] if asked else self._next_steps(outcome)
         notes = [_CANNOT_BE_TRAINED] if self._untrainable else []
@@ -222,34 +316,11 @@ class FixExperiment(Experiment):
         models = {"baseline": trial.shared(self._start)[1]}
         for name, choice in (("fixed", outcome.choice), ("alternative", outcome.alternative)):
             models |= {name: choice.model} if choice and choice.method else {}
-        return Shown(outcome, said, notes, steps, trial.shared(self._proof).sheets(models))
-
-    def _write_cards(self, trial: Trial, shown: Shown) -> None:
-        outcome, said = shown.outcome, shown.verdict
-        plan, metrics = outcome.diagnosis.plan, outcome.models["fixed"]
-        common = {
-            "status": said.status,
-            "classes": list(self.dataset.classes),
-            "training_images": len(self.dataset.splits["train"]),
-        }
-        facts = {
-            "repair": outcome.choice.method,
-            "aimed_at": list(dict.fromkeys(target.suspect.noun for target in plan.targets)),
-            "scored_on": self.settings.evaluate_on,
-            **{key: metrics[key] for key in ("accuracy", "accuracy_interval", "class_recall")},
-        }
-        cards = {"fixed": (said.text if said.is_warning else None, facts)}
-        if outcome.alternative and plan.lead:
-            warning = f"This model was trained to ignore {plan.lead.noun}, which may be the class."
-            cards["alternative"] = (warning, {"repair": outcome.alternative.method})
-        for name, (note, own) in cards.items():
-            path = trial.workspace.folder / "models" / name / model_card.NAME
-            with trial.workspace.writing(path) as scratch:
-                model_card.write_card(scratch, said.text, note, common | own)
+        sheets = trial.shared(self._proof).sheets(models)
+        return Shown(outcome, said, notes, steps, sheets, small, thresholds)
 
     def describe_run(self) -> dict[str, Any]:
-        assert self._shown is not None
-        return self._record(self._shown.outcome)
+        return self._first_record
 
     def report(self, results: Mapping[str, Any]) -> Report:
         assert self._shown is not None
@@ -264,10 +335,16 @@ def _rerun(call: Call[FixSettings], model: Any) -> advice.Rerun:
     return advice.Rerun(call.settings.dataset if call.given is None else "DATA", chosen)
 
 
-def run_fix(call: Call[FixSettings], model: Any, examples: Any) -> Result:
-    """Repairs `model`, or if that is None, a baseline that it trains."""
+def run_fix(call: Call[FixSettings], model: Any, examples: Any, unlabeled: Any = None) -> Result:
+    """Repairs `model`, or if that is None, a baseline that it trains.
+
+    `unlabeled` holds images in memory or their paths, in place of the folder in --unlabeled.
+    """
     rerun = _rerun(call, model)
+    if unlabeled is None:
+        unlabeled = call.settings.unlabeled or None
     if model is None:
-        return run_experiment(FixExperiment(load_inputs(call, verb="fix"), examples, rerun))
-    inputs, users = load_own_model(call, model)
-    return run_experiment(FixExperiment(inputs, examples, rerun, users))
+        inputs, users = load_inputs(call, verb="fix"), None
+    else:
+        inputs, users = load_own_model(call, model)
+    return run_experiment(FixExperiment(inputs, examples, unlabeled, rerun, users))

@@ -11,7 +11,8 @@ _CLASS_ROWS = 10  # The section on classes has them all.
 
 def model_names(results: Results) -> list[str]:
     """In the order of the tables' columns. `original` is a user's model that cannot be trained."""
-    return [name for name in ("original", "baseline", "fixed") if name in results["models"]]
+    names = ("original", "baseline", "fixed", "small")
+    return [name for name in names if name in results["models"]]
 
 
 def _shown_classes(results: Results) -> list[str]:

@@ -107,11 +107,12 @@ def flip(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(mirrored[:, None, None, None], images[:, :, ::-1], images)
 
 
-def shift(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Moves each image by up to an eighth of its side, and fills with zeros."""
+def shift(images: np.ndarray, rng: np.random.Generator, reflect: bool = False) -> np.ndarray:
+    """Moves each image by up to an eighth of its side. It fills with zeros, or by reflection."""
     height, width = images.shape[1:3]
     down, across = round(_SHIFT * height), round(_SHIFT * width)
-    padded = np.pad(images, [(0, 0), (down, down), (across, across), (0, 0)])
+    margins = [(0, 0), (down, down), (across, across), (0, 0)]
+    padded = np.pad(images, margins, "reflect" if reflect else "constant")
     corners = rng.integers([2 * down + 1, 2 * across + 1], size=(len(images), 2))
     return np.stack([padded[i, y : y + height, x : x + width] for i, (y, x) in enumerate(corners)])
 

@@ -1,0 +1,1 @@
+"""Distillation: a small network learns a repaired model's answers, and not the shortcut."""

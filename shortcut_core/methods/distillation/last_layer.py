@@ -1,0 +1,40 @@
+"""Fits a last layer to a teacher's logits and the labels, within each condition."""
+
+import numpy as np
+
+from shortcut_core.conditions.conditions import one_hot
+from shortcut_core.conditions.ridge import Ridge
+from shortcut_core.methods.distillation.transfer_set import TransferSet
+from shortcut_core.methods.head import Head
+from shortcut_core.methods.repairs.adjustment import best_mixture
+
+_PENALTY = 3.0  # Weaker than for labels alone, since every image's logits carry information.
+
+
+def distil_head(features: np.ndarray, transfer: TransferSet) -> tuple[Head, np.ndarray]:
+    """The head, and its leave-one-out logits for the images of the transfer set.
+
+    It is the Repair `adjustment`, with the teacher's logits added to the labels. A regression that
+    ignored the conditions would learn them in place of the teacher's rule, since on biased images
+    they explain most of the teacher's logits.
+
+    Args:
+      features: [N, D], centred, with a mean variance of 1.
+      transfer: The same images.
+    """
+    targets, logits = transfer.targets, transfer.logits
+    taught = targets + logits * (targets.std() / (logits.std() + 1e-9))
+    members = one_hot(transfer.codes, transfer.training.sizes.shape[1])
+    counts = targets.T @ members
+    class_given_condition = (counts / np.maximum(counts.sum(0), 1)).T[transfer.codes]
+    regressions = [
+        (Ridge(features, _PENALTY, transfer.sources, members), taught),
+        (Ridge(features, _PENALTY, transfer.sources), class_given_condition),
+    ]
+    scores = np.array([ridge.held_out_scores(own) for ridge, own in regressions])
+    weights = np.array([ridge.weights(own) for ridge, own in regressions])
+    spreads = scores.std(1).mean(1)[:, None, None] + 1e-4
+    balancing = targets / np.maximum(transfer.training.pooled(counts), 1).T[transfer.codes]
+    factors, bias = best_mixture(scores / spreads, balancing)
+    head = Head(np.tensordot(factors, weights / spreads, 1), bias)
+    return head, np.tensordot(factors, scores / spreads, 1) + bias
