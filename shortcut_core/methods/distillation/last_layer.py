@@ -1,5 +1,7 @@
 """Fits a last layer to a teacher's logits and the labels, within each condition."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from shortcut_core.conditions.conditions import one_hot
@@ -9,6 +11,14 @@ from shortcut_core.methods.head import Head
 from shortcut_core.methods.repairs.adjustment import best_mixture
 
 _PENALTY = 3.0  # Weaker than for labels alone, since every image's logits carry information.
+_VARIANCE_FLOOR = 0.1  # Of its layer's mean variance. It keeps a nearly constant feature small.
+
+
+def standardizing_scales(features: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """A factor for each feature, so that layers of these `widths` count alike at any scale."""
+    variances = np.split(features.var(0), np.cumsum(widths)[:-1])
+    floored = np.concatenate([own + _VARIANCE_FLOOR * own.mean() for own in variances])
+    return 1 / np.sqrt(floored + 1e-12)
 
 
 def distil_head(features: np.ndarray, transfer: TransferSet) -> tuple[Head, np.ndarray]:

@@ -14,7 +14,7 @@ from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
-from shortcut_core.methods.distillation.last_layer import distil_head
+from shortcut_core.methods.distillation.last_layer import distil_head, standardizing_scales
 from shortcut_core.methods.distillation.middle_layers import layer_widths, with_middle_layers
 from shortcut_core.methods.distillation.settings import OWN_MODEL_STEPS, DeployConfig
 from shortcut_core.methods.distillation.transfer_set import TransferSet, transfer_set
@@ -37,7 +37,6 @@ _BATCH_SIZE = 32
 _RATE = 2e-3
 _PRETRAINED_RATE = 2e-5  # A pretrained network starts from a head that already fits.
 _LARGE_BACKBONE_SHARE = 0.02
-_VARIANCE_FLOOR = 0.1  # Of its layer's mean variance. It keeps a nearly constant feature small.
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,8 @@ class Student:
         if self.steps and not self.is_pretrained:
             return Taught(self._train_own_model(trial, transfer))
         features = self._encoder.pooled(transfer.split.images)
-        mean, scale = features.mean(0), self._scales(features)
+        widths = layer_widths(self._encoder.models().pooled)
+        mean, scale = features.mean(0), standardizing_scales(features, widths)
         head, held_out = distil_head((features - mean) * scale, transfer)
         inputs = (teacher.key, self.identity, transfer.split.fingerprint())
         key = trial.stage_of("student", *inputs, version=VERSION).key
@@ -104,12 +104,6 @@ class Student:
         model = Fitted(predictor, key, lambda: network.classifier(network.make()))
         labelled = np.arange(len(transfer.training.labels))
         return Taught(model, (transfer.split.take(labelled), held_out[labelled]))
-
-    def _scales(self, features: np.ndarray) -> np.ndarray:
-        """The factors that standardise the features, so that every layer has a say."""
-        ends = np.cumsum(layer_widths(self._encoder.models().pooled))[:-1]
-        floored = [own + _VARIANCE_FLOOR * own.mean() for own in np.split(features.var(0), ends)]
-        return 1 / np.sqrt(np.concatenate(floored) + 1e-12)
 
     def _training(self, rate: float, backbone_share: float = 1.0) -> TrainConfig:
         return TrainConfig(
