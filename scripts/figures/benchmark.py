@@ -86,7 +86,7 @@ def _shares() -> str:
         for title, tasks in sets.items()
         if tasks
     ]
-    return table(["kept tasks", "baseline", "`fix`", "unbiased", "won back"], rows)
+    return table(["tasks", "baseline", "`fix`", "unbiased", "won back"], rows)
 
 
 def _bar() -> str:

@@ -23,7 +23,7 @@ _ENTRIES = (
 def _by_use(tasks: Tasks) -> dict[str, Tasks]:
     kept = {name: task for name, task in tasks.items() if all_tasks()[name].is_kept}
     used = {name: task for name, task in tasks.items() if name not in kept}
-    return {"used in development": used, "kept": kept, "all": tasks}
+    return {"used in development": used, "not used in development": kept, "all": tasks}
 
 
 def _experts() -> str:

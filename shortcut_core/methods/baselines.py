@@ -3,10 +3,10 @@
 import dataclasses
 
 from shortcut_core.config.fields import Config
-from shortcut_core.config.model import ModelConfig
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.head_search import searches_heads
 from shortcut_core.methods.logistic import fit_logistic
 from shortcut_core.methods.trial import Trial
 from shortcut_core.training.budget import Workload, classifier_workload
@@ -15,7 +15,7 @@ from shortcut_core.training.network import Network
 
 def fit_baseline(trial: Trial) -> Fitted:
     """Minimises the mean cross-entropy."""
-    if trial.network.encoder and trial.config(ModelConfig).baseline_head == "logistic":
+    if searches_heads(trial):
         return fit_logistic(trial)
     return trial.train("baseline")
 

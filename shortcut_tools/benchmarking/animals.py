@@ -1,7 +1,7 @@
 """Tasks made from the photographs of animals in PACS, with an artefact planted or with none.
 
-Each class holds two animals, which doubles the images and makes the task hard enough for a
-shortcut to pay.
+Each class holds two animals, which doubles the images and makes the task hard enough that a
+model gains from taking a shortcut.
 """
 
 import dataclasses
@@ -28,7 +28,7 @@ CLASSES = ("dog or giraffe", "elephant or horse")
 
 @lru_cache(maxsize=1)
 def _photographs(root: Path, size: int) -> tuple[Split, Split]:
-    """Those that train and validate, and those that test."""
+    """The pool of training and validation images, and the test images."""
     return read_cells([animal_cell(root, "photo", name.split(" or ")) for name in CLASSES], size)
 
 

@@ -6,7 +6,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_tools.registry import all_methods
 
 UNBIASED = "unbiased"
-"""The baseline, trained on as many images in which the cue tells nothing."""
+"""The baseline, trained on as many images in which the cue does not predict the label."""
 SMALL = "small"
 """The network of --deploy, taught by `fix` and scored as an int8 TFLite file."""
 STANDARD = (
@@ -42,7 +42,7 @@ class Entry:
 
     @property
     def labels(self) -> str:
-        """What it saw, for a table."""
+        """The labels that the method was shown, in words for a table."""
         if self.method == UNBIASED:
             return "classes, on unbiased data"
         if self.given == "groups" and self.method in _TUNED_ON_GROUPS:
@@ -57,8 +57,8 @@ def entry_named(name: str) -> Entry:
     if method not in (*methods, SMALL, UNBIASED) or given not in ("", *GIVEN):
         choices = ", ".join([*methods, SMALL, UNBIASED])
         raise UserError(
-            f"--methods has no {name!r}. Choose from {choices}, each "
-            f"with one of {', '.join(f'+{kind}' for kind in list(GIVEN)[1:])} if it is to see more."
+            f"--methods has no {name!r}. Choose from {choices}. To show a method more "
+            f"labels, add one of {', '.join(f'+{kind}' for kind in list(GIVEN)[1:])}."
         )
     needs_groups = method in methods and "groups" in methods[method].needs
     return Entry(name, method, given or ("groups" if needs_groups else "classes"))

@@ -25,7 +25,7 @@ class ExpertData:
       attribute: What the conditions are, such as "laboratory".
       conditions: Their names.
       images_per_class: For training and validation together.
-      needs: The data that it looks for.
+      needs: The files that must be under --data_dir, in words.
       cell: Takes the data's folder, a class and a condition, by name.
     """
 

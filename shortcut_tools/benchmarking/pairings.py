@@ -32,13 +32,13 @@ def carriers(labels: np.ndarray, share: float, rng: np.random.Generator) -> np.n
 
 
 def train_and_validation(pool: Split, seed: int) -> dict[str, np.ndarray]:
-    """The positions of each."""
+    """The positions in `pool` of the training images and of the validation images."""
     held = held_out(pool.labels, pool.digests, _VALIDATION_FRACTION, generator(seed, "validation"))
     return {"train": np.flatnonzero(~held), "validation": np.flatnonzero(held)}
 
 
 def read_cells(cells: Sequence[Cell], size: int) -> tuple[Split, Split]:
-    """The images that train and validate, and those that test. Each cell is a class."""
+    """The pool of training and validation images, and the test images. Each cell is a class."""
 
     def read(by_class: Sequence[Sequence[Path]]) -> Split:
         images = [read_image(path, (size, size, 3)) for paths in by_class for path in paths]
@@ -68,7 +68,7 @@ def paired(
 ) -> Problem:
     """`share` of the first class is of the first kind, and as much of the second is not.
 
-    When that is all of them, nothing tells kind from class, and the task has 20 examples.
+    With a share of 1 the kind and the class cannot be told apart, so the task has 20 examples.
     `names` take the place of the classes' own.
     """
     pool, test = read_pairing(pairing, root, size)

@@ -35,7 +35,7 @@ def bar(root: Path, size: int, seed: int) -> Problem:
 
 
 def colored_mnist(conflicting: float, root: Path, size: int, seed: int) -> Problem:
-    """MNIST in ten colours, of which the training images' nearly always tell the digit."""
+    """MNIST in ten colours, which in the training images nearly always predict the digit."""
     located(root, "MNIST's IDX files", lambda folder: any(folder.glob("t10k-images*")))
     digits = carving.complete(_named("mnist", root, size), DataConfig())
     drawn = {

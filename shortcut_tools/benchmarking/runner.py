@@ -39,7 +39,7 @@ _UNLABELED = {
     "rare": "rare",
     "random": "unlabeled",
 }  # Keys of a Problem's.
-_CHOICES_OF_WORK = ("tasks", "methods", "seed", "seeds")  # They alter no entry's figures.
+_CHOICES_OF_WORK = ("tasks", "methods", "seed", "seeds")  # These do not change an entry's figures.
 
 
 def _method(entry: Entry) -> Method:
@@ -47,7 +47,7 @@ def _method(entry: Entry) -> Method:
 
 
 def _for_learning(dataset: Dataset, attributes: tuple[str, ...]) -> Dataset:
-    """The training and validation splits, with only these attributes. No method gets the test."""
+    """The training and validation splits, with only these attributes, and no test split."""
     splits = {}
     for name in ("train", "validation"):
         split = dataset.splits[name]
@@ -108,7 +108,7 @@ class TaskRunner:
         self._dataset = limited(problem.dataset, settings)
 
     def admits(self, entry: Entry) -> bool:
-        """Whether the task has what the entry is to see. Groups that are the classes are none."""
+        """Whether the task has the labels that the entry needs. Classes do not count as groups."""
         train = self._dataset.splits["train"]
         if entry.method == UNBIASED:
             return self._problem.unbiased is not None

@@ -34,7 +34,7 @@ class Pairing:
 
     Attributes:
       classes: Their names, which methods may read.
-      attribute: What the kinds are kinds of.
+      attribute: What the kinds differ in, such as the style.
       kinds: Their names.
       needs: The data that it looks for.
       cell: Takes the data's folder, a class and a kind, the last two as 0 or 1.
@@ -48,7 +48,7 @@ class Pairing:
 
 
 def located(root: Path, what: str, holds: Callable[[Path], bool]) -> Path:
-    """The folder at or below `root` that `holds` is true of."""
+    """The folder at or below `root` for which `holds` is true. `what` names the data."""
     folder = find_folder(root, holds)
     if folder is None:
         raise MissingData(f"{root} does not hold {what}.")

@@ -106,7 +106,7 @@ def gap_table(results: Results, task: str) -> Table:
         ]
         for method, scores in methods.items()
     ]
-    caption = f"{task}: the points of accuracy that each cue moves within a class"
+    caption = f"{task}: the gap in accuracy between each cue's values within a class, in points"
     return Table(caption, ["method", "labels seen", *cues], rows, 2)
 
 
@@ -135,7 +135,7 @@ def benchmark_report(results: Results) -> Report:
     ]
     notes: list[Block] = [
         f"Scored on the {results['evaluate_on']} split, with seeds "
-        f"{', '.join(map(str, results['seeds']))}. Where a task has no groups, its classes serve.",
+        f"{', '.join(map(str, results['seeds']))}. A task with no groups is scored by class.",
         *(f"Skipped {name}. {reason}" for name, reason in results["skipped"].items()),
     ]
     sections = [

@@ -22,7 +22,7 @@ from shortcut_tools.settings import ToolSettings
 
 KINDS = {
     "expert": "Expert tasks",
-    "real": "Real shortcuts, kept from development",
+    "real": "Real shortcuts, not used in development",
     "development": "Real shortcuts, used in development",
     "unnamed": "Real shortcuts, with the classes called a and b",
     "planted": "Planted shortcuts",
@@ -47,7 +47,7 @@ class Task:
       settings: Its network and size, which every method gets. The user's flags override them.
       kind: A key of KINDS.
       is_standard: Whether it runs when no task is named.
-      is_kept: Whether it was kept from the development of `fix`.
+      is_kept: Whether it was held out while `fix` was developed.
     """
 
     name: str

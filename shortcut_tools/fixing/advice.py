@@ -29,7 +29,7 @@ class Rerun:
     chosen: Mapping[str, Any]
 
     def command(self, **changes: Any) -> str:
-        """It has no --out, since a run folder keeps its settings."""
+        """The command leaves out --out, since a run folder refuses other settings."""
         flags = {k: v for k, v in {**self.chosen, **changes}.items() if k not in ("out", "dataset")}
         data = f"--dataset={self.data}" if self.data.startswith("-") else self.data
         return shlex.join(
@@ -71,14 +71,15 @@ def answers_to_question(outcome: Outcome, rerun: Rerun, allowed: Sequence[str]) 
     kept = dict.fromkeys([*allowed, *(one.flag_value for one in (plan.lead, *plan.undecided))])
     answers = [
         Command(
-            "If yes, models/fixed is the model to use. This run would not ask again:",
+            "If yes, models/fixed is the model to use. This command would not ask again:",
             rerun.command(allow=list(kept)),
         )
     ]
     if outcome.alternative:
         answers.append(
             Command(
-                "If no, try models/alternative, which was trained to ignore it. This run tests it:",
+                "If no, try models/alternative, which was trained to ignore the cue. This command "
+                "tests it:",
                 rerun.command(remove=[plan.lead.flag_value]),
             )
         )

@@ -24,7 +24,7 @@ class Outcome:
     Attributes:
       diagnosis: The audit and the plan.
       choice: The fixed model.
-      alternative: If the user must be asked: the model for the answer that the cue is a shortcut.
+      alternative: With an undecided cue, the model to use if the cue is a shortcut.
       real: The baseline against the fixed model, or the alternative, on unedited images.
       edited: The baseline against the fixed model on edited images.
       models: Each model's metrics, as in results.json.
@@ -45,7 +45,7 @@ class Outcome:
 
     @property
     def comparison(self) -> Comparison | None:
-        """The one that the verdict rests on."""
+        """The comparison that the verdict rests on."""
         return self.edited if self.is_edited else self.real
 
     @property
@@ -75,7 +75,7 @@ class Outcome:
 
     @cached_property
     def status(self) -> Status:
-        """The verdict in one word. Any sign of a remaining fault lowers it."""
+        """The verdict in one word. Any sign of a remaining fault makes it more cautious."""
         status = status_of(
             self.diagnosis.plan, self.choice.selection, self.comparison, self.is_edited
         )
@@ -121,7 +121,7 @@ class Outcome:
         }
 
     def condition_titles(self, comparison: Comparison) -> list[str]:
-        """For each of its conditions, what completes "Images that ..."."""
+        """For each of the comparison's conditions, what completes "Images that ..."."""
         lead, width = self.diagnosis.plan.lead, comparison.groups.sizes.shape[1]
         assert lead is not None
         if isinstance(comparison, EditedComparison):

@@ -42,7 +42,7 @@ class OwnModelInputs(Inputs):
       network: Makes copies of the model.
       is_small: Whether it is quick to train whole.
       features: A pretrained backbone for the audit alone, as `shortcut audit` would choose it.
-      drop_in: Gives a repaired model the input and output of the user's, if it needs and can.
+      drop_in: Gives a repaired model the input and output of the user's, where that is possible.
     """
 
     network: Network
@@ -81,7 +81,7 @@ def _drop_in(original: keras.Model, opened: OpenedModel) -> Form | None:
 
 
 def load_own_model(call: Call[FixSettings], source: Any) -> tuple[Inputs, UsersModel]:
-    """Opens a model in any form that `open_model` takes, with the data on the model's terms.
+    """Opens a model in any form that `open_model` takes, and reads the data at its input size.
 
     Only a Keras model can be trained. For any other, the run trains new ones to compare with it.
     """

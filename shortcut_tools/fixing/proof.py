@@ -37,8 +37,9 @@ class EditedComparison(Comparison):
 class Proof:
     """Tests models on one seed's held-out images.
 
-    Each cue that was to be removed, or else the one in doubt, also has a RelianceTest. The first
-    has `count` images, or more with many classes, and the others half as many.
+    It also measures each model's reliance on every cue that was to be removed, or if there is none,
+    on the undecided one. The first cue is edited in `count` images, or more if there are many
+    classes, and each other cue in half as many.
 
     Attributes:
       identity: A JSON value that changes when the images or their conditions do.
@@ -60,13 +61,13 @@ class Proof:
         }
         self._phrases = {cue: one for cue, one in detections.items() if one.reading.phrase}
         self._answered = partial(phrase_tests.Answered, audit=audit, images=scored, seed=seed)
-        lead = diagnosis.alternative and diagnosis.alternative.identity
+        lead = plan.lead and plan.lead.identity
         tested = [one.identity for one in detections.values()]
         self.identity = [tested, lead, count, scored.fingerprint(), len(audit.sampled)]
 
     @cached_property
     def _scored_conditions(self) -> tuple[np.ndarray, Conditions] | None:
-        """The positions of the scored images whose conditions can be told, and those."""
+        """The positions of the scored images whose conditions are known, and the conditions."""
         lead = self._diagnosis.plan.lead
         scores = lead.scores(self._scored) if lead else None
         if lead is None or scores is None:
@@ -75,13 +76,16 @@ class Proof:
         return rows, lead.conditions.of_others(scores[rows], self._scored.labels[rows])
 
     def _held_out(self) -> dict[str, tuple[Split, np.ndarray, Conditions]]:
-        """By the fields of Answers. A whole network was chosen on the validation images."""
-        case, validation = self._diagnosis.alternative, self._trial.dataset.splits["validation"]
+        """The images of the proof, under the names of the fields of Answers.
+
+        The validation images are left out for a whole network, as they took part in choosing it.
+        """
+        lead, validation = self._diagnosis.plan.lead, self._trial.dataset.splits["validation"]
         parts = {}
         if self._scored_conditions:
             parts["scored"] = (self._scored, *self._scored_conditions)
-        if case and not case.trains_whole and not (parts and self._scored is validation):
-            parts["validation"] = (validation, np.arange(len(validation)), case.validation)
+        if lead and not self._diagnosis.trains_whole and not (parts and self._scored is validation):
+            parts["validation"] = (validation, np.arange(len(validation)), lead.validation)
         return parts
 
     @property
@@ -140,7 +144,7 @@ class Proof:
         return split, audit.stored("hidden", split.fingerprint(), lambda: view(split.images[:]))
 
     def edit(self) -> None:
-        """Makes the edited images. Their masks' pass through an encoder serves the answers too."""
+        """Makes the edited images first, as that also caches the features that scoring needs."""
         _ = self._without_subject, [test.edited for test in self._tests.values()]
 
     def _with_subject_hidden(self, predictor: Predictor) -> dict[str, Any] | None:

@@ -25,7 +25,7 @@ _EVIDENCE = {
     "user": "you said that it is not part of the class",
     "mark": "it is a small added mark",
     "images": "real images go against it and still look like their own class",
-    "names": "the class names describe the images, and it is not what they name",
+    "names": "the class names describe the images, and do not refer to it",
 }
 
 
@@ -121,13 +121,13 @@ def _findings(results: Results, outcome: Outcome) -> Section:
     blocks: list[Block] = []
     if rows:
         caption = (
-            "Points of accuracy lost when held-out images have another class's cue and not their "
-            "own class's, with the 95% interval"
+            "Points of accuracy lost when held-out images are given another class's cue in place "
+            "of their own class's, with the 95% interval"
         )
         blocks.append(Table(caption, ["cue", "what was done", *names], rows, 2))
         blocks.append(
-            "If a cue will hold in use, name it in --allow. To remove one that was left, name it "
-            "in --remove."
+            "If a cue will still predict the class after deployment, name it in --allow. To "
+            "remove one that was left, name it in --remove."
         )
     blocks += [f.sentence for f in audit.findings if f.status == "found" and not f.explained_by]
     if clear := list(dict.fromkeys(f.cue for f in audit.findings if f.status == "clear")):

@@ -47,7 +47,7 @@ from shortcut_tools.fixing.unlabeled import ask_for_labels, read_unlabeled
 from shortcut_tools.fixing.verdict import verdict
 
 _MOST_VALUES = 100
-_SECONDS_AFTER_AUDIT = 90  # For heads, edits and exports, on a core of 2021.
+_SECONDS_AFTER_AUDIT = 90  # A rough time for the heads, the edited images and the exports.
 _MAY_HAVE_SEEN = (
     "The data has no split that your model is known not to have seen, so its figures may be those "
     "of its own training images: give a test folder."
@@ -173,7 +173,7 @@ class FixExperiment(Experiment):
         return Choice(trial.shared(self._start)[1])
 
     def _alternative(self, trial: Trial) -> Choice | None:
-        """The best repair of the cue in doubt, if the user must be asked and any repair applies."""
+        """The best repair of an undecided cue. None if nothing is undecided or none applies."""
         diagnosis, choice = trial.shared(self._diagnose), trial.shared(self._choose)
         if not (diagnosis.alternative and is_undecided(diagnosis.plan, choice.selection)):
             return None
@@ -328,7 +328,7 @@ class FixExperiment(Experiment):
 
 
 def _rerun(call: Call[FixSettings], model: Any) -> advice.Rerun:
-    """What was given in memory is left for the user to name."""
+    """Data and models in memory have no path, so the commands say DATA and MODEL."""
     chosen = dict(call.chosen)
     if model is not None:
         chosen["model"] = os.fspath(model) if isinstance(model, str | os.PathLike) else "MODEL"

@@ -18,17 +18,19 @@ class FixSettings(DeployConfig, RepairConfig, ToolSettings):
 
     examples: str = setting(
         "",
-        "A few labelled images of the kind that goes wrong, or marks.csv from the audit's page.",
+        "A few labelled images of the kind that the model gets wrong, or marks.csv from the "
+        "audit's page.",
         changes_results=False,  # Their fingerprint stands for them, so they may move.
     )
     unlabeled: str = setting(
         "",
-        "A folder of images from where the model will be used. The report asks for a few labels.",
+        "A folder of images from where the model will be used. The report asks for a few labels, "
+        "and the network of --deploy learns from all of them.",
         changes_results=False,
     )
     proof_images: int = setting(
         EDITED_IMAGES,
-        "Held-out images in which the main cue is edited. At least 30 a class are.",
+        "How many held-out images have the main cue edited, with at least 30 of each class.",
         low=30,
     )
 

@@ -94,13 +94,6 @@ def restyled(images: np.ndarray, donors: np.ndarray, amounts: np.ndarray) -> np.
     return np.clip(blend, 0, 1)
 
 
-def with_other_detail(images: np.ndarray, donors: np.ndarray, window: int) -> np.ndarray:
-    """Replaces float images' detail that is finer than `window` pixels with their donors'."""
-    from scipy import ndimage
-
-    return np.clip(donors + ndimage.uniform_filter(images - donors, (1, window, window, 1)), 0, 1)
-
-
 def flip(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Mirrors half of the images, left to right."""
     mirrored = rng.random(len(images)) < 0.5

@@ -68,11 +68,11 @@ def usual_orders(dataset: Dataset, outputs: int) -> list[Order]:
 def in_order(dataset: Dataset, order: Order) -> Dataset:
     """The dataset with its labels as positions in `order`."""
     position = encode(dataset.classes, order)
-    splits = {
-        name: dataclasses.replace(split, labels=position[split.labels])
-        for name, split in dataset.splits.items()
-    }
-    return dataclasses.replace(dataset, classes=order, splits=splits)
+    splits, leaked = (
+        {name: dataclasses.replace(one, labels=position[one.labels]) for name, one in parts.items()}
+        for parts in (dataset.splits, dataset.leaked)
+    )
+    return dataclasses.replace(dataset, classes=order, splits=splits, leaked=leaked)
 
 
 def misfit(logits: np.ndarray, labels: np.ndarray) -> float:
