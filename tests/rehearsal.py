@@ -1,8 +1,9 @@
-"""Trains on logical CPUs under the settings that recent GPUs would choose, and notes what it met.
+"""Trains on logical CPUs with the settings that recent GPUs would get, and records what happened.
 
-usage: python rehearsal.py GPUS NAME...
+usage: python rehearsal.py GPUS:NAME,NAME... ...
 
-Each NAME is a method, `ood` or a backbone. It prints JSON; run it in an empty folder.
+Each argument is one rehearsal, on 1 or 2 GPUS. Each NAME is a method, `ood` or a backbone. It
+prints a line of JSON for each rehearsal. Run it in an empty folder.
 """
 
 import collections
@@ -23,6 +24,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
+from matplotlib.figure import Figure
 from tensorflow.python.framework import kernels, op_def_registry
 
 import diffdiv_tf
@@ -33,7 +35,7 @@ from helpers import bars, shallow_denoiser
 from shortcut_core import from_arrays
 from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.encoders.backbone_names import BACKBONES
-from shortcut_core.runs import experiment, lifecycle
+from shortcut_core.runs import experiment, folder, lifecycle
 from shortcut_core.runtime.devices import choose_compilation, open_devices
 from shortcut_core.training.step import ModelLearner
 from shortcut_tools.registry import all_methods
@@ -115,15 +117,17 @@ def network(shape, classes):
     return keras.Sequential([keras.Input(shape), *body, layers.Flatten(), layers.Dense(classes)])
 
 
-def main(gpus, *names):
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+def rehearse(gpus, names, notes):
     choices = choose_compilation(RuntimeConfig(), [(9, 0)] * gpus, gpus)
-    devices = open_devices(RuntimeConfig(devices=f"cpu:{gpus}"))
+    devices = open_devices(
+        RuntimeConfig(devices="cpu:2", strategy=("single", "mirrored")[gpus - 1])
+    )
+    assert devices.replicas == gpus
     devices = dataclasses.replace(devices, **choices | {"xla_is_optional": False})
     lifecycle.open_devices = lambda settings: devices
-    experiment.export_classifier = Sampler.export = lambda *arguments: None  # Done on the CPU.
-    notes = collections.Counter(without_kernel=set())
-    watch(notes)
+    folder.RUNS = Path(f"runs_on_{gpus}")  # Otherwise the second rehearsal could resume the first.
+    notes.clear()
+    notes["without_kernel"] = set()
     images, labels = bars(160, classes=2, size=8, channels=3)
     data = from_arrays(images, labels, {"side": np.arange(160) // 2 % 2})
     few = SMALL | {"max_train_images": 32, "max_test_images": 16, "cache_dir": "cache"}
@@ -142,6 +146,15 @@ def main(gpus, *names):
     print(json.dumps({**notes, **choices, "without_kernel": missing, "models": models}))
 
 
+def main(rehearsals):
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    experiment.export_classifier = Sampler.export = lambda *arguments: None  # Done on the CPU.
+    Figure.savefig = lambda *arguments, **keywords: None
+    watch(notes := collections.Counter())
+    for gpus, names in (rehearsal.split(":") for rehearsal in rehearsals):
+        rehearse(int(gpus), names.split(","), notes)
+
+
 if __name__ == "__main__":
     with shallow_denoiser():
-        main(int(sys.argv[1]), *sys.argv[2:])
+        main(sys.argv[1:])

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import parity
 import pytest
+from matplotlib.figure import Figure
 
 import divine_tf
 from diffdiv_tf.objectives import OBJECTIVES
@@ -52,11 +53,13 @@ def test_two_worker_processes(reference, tmp_path):
 
 def exported_logits(folder, **flags):
     plain = {"preset": "smoke", "corruptions": False, "rounds": 1, "strategy": "single"}
+    plain |= {"check_memory": False}
     run = divine_tf.train(bars(), smooth_network, out=folder, devices="cpu:2", **plain | flags)
     return run.load_model("divine")(bars(9)[0] / 255).numpy()
 
 
-def test_a_whole_run_exports_the_same_float32_model(tmp_path, without_saved_models):
+def test_a_whole_run_exports_the_same_float32_model(tmp_path, without_saved_models, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda self, *arguments, **keywords: None)  # It is slow.
     plain = exported_logits(tmp_path / "plain")
     for name, value, tolerance in [
         ("strategy", "mirrored", 1e-4),

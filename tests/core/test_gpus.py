@@ -19,8 +19,15 @@ ON_THE_CPU = {"Const string": "The text of an assertion, which TensorFlow keeps 
 """Operations with no GPU kernel for their type, and why that does no harm."""
 
 
-def rehearse(count, folder, *names):
-    notes = json.loads(python(ROOT / "tests/rehearsal.py", count, *names, cwd=folder).stdout)
+def rehearse(folder, names_by_gpus):
+    """Runs all the rehearsals in one process, since starting TensorFlow is slow."""
+    arguments = [f"{count}:{','.join(names)}" for count, names in names_by_gpus.items()]
+    printed = python(ROOT / "tests/rehearsal.py", *arguments, cwd=folder).stdout
+    for (count, names), line in zip(names_by_gpus.items(), printed.splitlines(), strict=True):
+        check_rehearsal(count, names, json.loads(line))
+
+
+def check_rehearsal(count, names, notes):
     assert (notes["xla"], notes["mixed_precision"]) == (count == 1, True)
     assert set(names) <= set(notes["models"])
     assert set(notes["without_kernel"]) <= set(ON_THE_CPU)
@@ -33,21 +40,19 @@ def whole_network_methods():
     return [n for n, method in all_methods().items() if not {"encoder", "text"} & {*method.needs}]
 
 
-def test_every_method_under_the_settings_of_one_gpu(tmp_path):
-    """AugMix changes only the batches, on the CPU."""
-    rehearse(1, tmp_path, *(name for name in whole_network_methods() if name != "augmix"), "ood")
-
-
-def test_each_kind_of_step_under_the_settings_of_two_gpus(tmp_path):
-    """A plain one, one with state, one of second order, and an ensemble's."""
-    rehearse(2, tmp_path, "baseline", "group_dro", "jacobian", "ood")
+def test_every_method_as_on_one_gpu_and_each_kind_of_step_as_on_two(tmp_path):
+    # AugMix changes only the batches, on the CPU.
+    methods = [name for name in whole_network_methods() if name != "augmix"]
+    # A plain step, one with state, one of second order, and an ensemble's.
+    kinds_of_step = ["baseline", "group_dro", "jacobian", "ood"]
+    rehearse(tmp_path, {1: [*methods, "ood"], 2: kinds_of_step})
 
 
 @slow
 @pytest.mark.parametrize("count", [1, 2])
 def test_every_method_and_backbone_under_the_settings_of_gpus(count, tmp_path):
     pytest.importorskip("keras_cv", reason="needs the cv extra")
-    rehearse(count, tmp_path, *whole_network_methods(), "ood", *map(pretrained, BACKBONES))
+    rehearse(tmp_path, {count: [*whole_network_methods(), "ood", *map(pretrained, BACKBONES)]})
 
 
 def test_an_older_gpu_keeps_float32_and_a_cpu_keeps_both_off():

@@ -1,6 +1,7 @@
 """What earlier releases stored must go on opening, predicting and resuming. See stored_runs.py."""
 
 import dataclasses
+import functools
 import json
 import shutil
 import tarfile
@@ -9,6 +10,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from diffdiv_tf.settings import DiffDivSettings
 from released.stored_runs import MANIFEST, RUNS, predictions
@@ -21,14 +23,29 @@ from shortcut_core.data.loading import load_dataset
 from shortcut_core.data.splits import carving
 from shortcut_core.runs import migrations
 from shortcut_core.training import loop
+from shortcut_core.training.budget import Budget
 
 TRAINED = [
     (commit, name) for commit in RUNS for name, run in RUNS[commit].items() if run.stopped_in
 ]
 FINISHED = [(commit, name) for commit in RUNS for name in RUNS[commit] if name != "audit"]
-# Their calls now mean other settings, or their model has another fingerprint.
+# These are found only with --out, since the same call now gives other settings or fingerprints.
 NEED_OUT = [("cc45206", "backbone"), ("cc45206", "fix"), ("d333995", "fix_model")]
 pytestmark = pytest.mark.usefixtures("without_saved_models")
+
+
+@pytest.fixture(autouse=True)
+def without_estimates_or_rendering(monkeypatch):
+    """Skips slow work that reads nothing stored. The plots are still made, but not rendered."""
+    monkeypatch.setattr(Budget, "check_memory", lambda self: None)
+    monkeypatch.setattr(Budget, "say_duration", lambda self: None)
+    monkeypatch.setattr(Figure, "savefig", lambda self, *arguments, **keywords: None)
+
+
+@functools.cache
+def archived_files(commit):
+    with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
+        return {m.name: archive.extractfile(m).read() if m.isfile() else None for m in archive}
 
 
 @pytest.fixture
@@ -36,8 +53,11 @@ def unpack(tmp_path, monkeypatch):
     """Unpacks a commit's archive as the working folder, and gives what `stored.json` holds."""
 
     def unpack(commit):
-        with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
-            archive.extractall(tmp_path, filter="data")
+        for name, content in archived_files(commit).items():
+            if content is None:
+                (tmp_path / name).mkdir()
+            else:
+                (tmp_path / name).write_bytes(content)
         monkeypatch.chdir(tmp_path)
         return read_json(Path("stored.json"))
 
@@ -149,7 +169,9 @@ def test_a_finished_run_is_found_though_splits_are_now_carved_otherwise(
     assert result.results == json.loads(before[Path("results.json")])
 
 
-def test_an_unfinished_run_whose_splits_cannot_be_had_stops_and_loses_nothing(unpack, other_splits):
+def test_an_unfinished_run_whose_splits_cannot_be_reproduced_stops_and_loses_nothing(
+    unpack, other_splits
+):
     unpack("d333995")
     before = contents("interrupted/fix")
     with pytest.raises(UserError, match=r"an earlier release.*left as it is.*another folder"):
@@ -185,7 +207,7 @@ def test_a_stored_run_says_which_export_is_incomplete(unpack):
     assert "baseline has lost its labels.json" in RUNS["d333995"]["photos"]().summary
 
 
-def test_a_stored_run_s_splits_can_be_had_again(unpack):
+def test_a_stored_run_s_splits_can_be_reproduced(unpack):
     folder = Path(unpack("cc45206")["fix"]["folder"])
     config = DataConfig(dataset=MANIFEST)
     former = load_dataset(config, complete=migrations.carving_of(folder))
