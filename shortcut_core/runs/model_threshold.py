@@ -17,7 +17,7 @@ def threshold_of(source: Any, model: "UserModel", classes: Sequence[str]) -> Thr
 
     `classes` names its outputs as the caller will, which may differ from its own names.
     """
-    stored = Threshold.load(beside_export(source, threshold.FILE))
+    stored = model.threshold or Threshold.load(beside_export(source, threshold.FILE))
     if stored is None:
         return None
     own = list(model.classes or classes)

@@ -14,7 +14,7 @@ from shortcut_core.base.rows import slices
 from shortcut_core.config.settings import MIN_GROUP_SIZE
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import sample
-from shortcut_core.evaluation.groups import find_groups, group_attributes
+from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.models.crops import CroppedDataset
 from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.models.portable.conversion import CALIBRATION_IMAGES, convert
@@ -27,6 +27,7 @@ from shortcut_core.runs.users_model import open_users_model
 from shortcut_core.runtime.devices import open_devices
 from shortcut_tools.exporting import fidelity
 from shortcut_tools.exporting.fidelity import GroupScore
+from shortcut_tools.exporting.groups import Groups, inferred_groups, labelled_groups
 from shortcut_tools.exporting.result import ExportResult, groups_text
 from shortcut_tools.exporting.settings import ExportSettings
 from shortcut_tools.exporting.source import NOT_KERAS
@@ -46,7 +47,7 @@ def run_export(call: Call[Any], source: Any, path: Path) -> ExportResult:
     if opened.doubt:
         raise UserError(opened.doubt)
     dataset, held_out = opened.dataset, _held_out(opened.dataset, settings)
-    groups = _groups(dataset, held_out, settings)
+    attributes = group_attributes(dataset, settings.groups, settings.evaluate_on)
     crop = dataset.crop if isinstance(dataset, CroppedDataset) else None
     say(f"Converting the model, and scoring the file on {len(held_out):,} held-out images.")
     content = convert(
@@ -59,6 +60,10 @@ def run_export(call: Call[Any], source: Any, path: Path) -> ExportResult:
         crop=crop,
         grey_ranges=trained_grey_ranges(source) or dataset.grey_ranges,
     )
+    groups = labelled_groups(held_out, dataset.classes, attributes)
+    for name, members in inferred_groups(source, held_out, dataset.classes, devices).items():
+        if not any(np.array_equal(members, known) for known in groups.values()):
+            groups[name] = members
     scores = _score(opened, PortablePredictor(content, threads=None), held_out, groups)
     _refuse_if_worse(scores, settings)
     seconds = PortablePredictor(content).seconds_for(held_out.images[:1][0])
@@ -89,22 +94,8 @@ def _held_out(dataset: Dataset, settings: ExportSettings) -> Split:
     return held_out
 
 
-def _groups(dataset: Dataset, held_out: Split, settings: ExportSettings) -> dict[str, np.ndarray]:
-    """The positions in `held_out` of each class, and of each class under each condition."""
-    classes = dataset.classes
-    groups = {
-        classes[label]: np.flatnonzero(held_out.labels == label)
-        for label in np.unique(held_out.labels)
-    }
-    attributes = group_attributes(dataset, settings.groups, settings.evaluate_on)
-    for group in find_groups(held_out, attributes, classes):
-        values = (f"{name}={value}" for name, value in group.attributes.items())
-        groups[", ".join([group.label, *values])] = group.members
-    return groups
-
-
 def _score(
-    opened: OpenedModel, file: PortablePredictor, held_out: Split, groups: dict[str, np.ndarray]
+    opened: OpenedModel, file: PortablePredictor, held_out: Split, groups: Groups
 ) -> tuple[GroupScore, ...]:
     parts = []
     for part in bar(slices(len(held_out), _BATCH), "Scoring the file"):

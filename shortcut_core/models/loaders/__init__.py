@@ -1,1 +1,1 @@
-"""Opens users' models: a loader for each format, their input ranges and their classes."""
+"""Loads a user's model in any format, and finds its input range and its order of classes."""

@@ -1,4 +1,4 @@
-"""Makes a user's Keras classifier follow the project's rule: images in [0, 1] in, logits out."""
+"""Wraps a user's Keras classifier so that it takes images in [0, 1] and gives logits."""
 
 import tempfile
 from functools import cache
@@ -23,16 +23,17 @@ from shortcut_core.models.loaders.inner_scaling import Front, graph_front
 from shortcut_core.models.loaders.keras_files import load_model as load_model
 from shortcut_core.models.logits import class_logits
 
-PLAINNESS = 0.01  # What a range or an order must gain, in error rate, to beat a likelier one.
+UNUSUAL_PENALTY = 0.01
+"""Added to the error rate of an input range or a class order that is not the most usual one."""
 _PROBE_IMAGES = 256
 
 
 def own_copy(model: keras.Model) -> keras.Model:
-    """Adapting a model may change its last activation, which must not reach the caller's."""
+    """Copies the user's model, as `adapt` may remove its last activation."""
     kinds = {type(layer).__name__: type(layer) for layer in (model, *all_layers(model))}
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "model.keras")
-        # The file was written a moment ago, from an object that is already running here.
+        # Safe mode is not needed, as the file was just saved from a model in this process.
         return keras.saving.load_model(path, custom_objects=kinds, compile=False, safe_mode=False)
 
 
@@ -55,7 +56,7 @@ def input_shape(model: keras.Model) -> tuple[int, ...] | None:
 
 
 def model_input(model: keras.Model, images: keras.KerasTensor, scaling: Scaling) -> Any:
-    """Scales images in [0, 1] for `model`. If it takes [batch, H, W], the channel axis goes."""
+    """Scales images in [0, 1] for `model`, and drops the channel axis if it takes [batch, H, W]."""
     ordered = ops.flip(images, -1) if scaling.flip else images
     scaled = layers.Rescaling(scaling.scale, scaling.offset)(ordered)
     has_no_channels = len(_batch_shape(model) or ()) == 3
@@ -69,12 +70,12 @@ def adapt(
     data: np.ndarray,
     classes: int | None = None,
 ) -> keras.Model:
-    """Wraps `model`, and may change its last activation.
+    """A model from images in [0, 1] to logits. This may remove `model`'s own last activation.
 
     Args:
       model: It may give logits, probabilities or one sigmoid, alone or among other outputs.
       shape: The images' (H, W, C).
-      input_range: What the model takes.
+      input_range: The pixel scaling that the model expects.
       data: Some images in [0, 1].
       classes: The number of classes, if known. It helps to choose among outputs.
     """
@@ -86,7 +87,7 @@ def adapt(
     def call(model: keras.Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         try:
             symbolic = _by_name(model, model(as_input(model, scaled)))
-            # Left unsaid, `training` is true in all layers that follow a Resizing.
+            # Without training=False, Keras runs every layer after a Resizing in training mode.
             values = keras.Model(images, list(symbolic.values()))(probe, training=False)
         except Exception as error:  # The user's layers may raise anything.
             raise UserError(
@@ -106,7 +107,7 @@ def adapt(
         if _batch_shape(model) or outputs.score_kind(outputs.squeezed(bare_scores)) == "logits":
             model, symbolic, values = bare, bare_symbolic, bare_values
             [name] = values
-        elif activation is not None:  # That layer was not the subclassed model's last after all.
+        elif activation is not None:  # The guess at a subclassed model's last layer was wrong.
             last.activation = activation
     scores, sample_scores = symbolic[name], outputs.squeezed(values[name])
     if sample_scores.ndim != 2 and not (sample_scores.ndim == 3 and _is_our_ensemble(model)):
@@ -127,12 +128,12 @@ def adapt(
 def probe_of(data: np.ndarray) -> np.ndarray:
     """Images that show what kind of scores a model gives, from some real ones in [0, 1]."""
     noise = generator("probe").random((8, *data.shape[1:]), np.float32)
-    # Far outside the range, logits leave [0, 1], which a probability never does.
+    # On pixels far outside the range, logits fall outside [0, 1] and probabilities do not.
     return np.concatenate([data[:8], noise[:4], 30 * (noise[4:] - 0.5)])
 
 
 def front(model: keras.Model, shape: tuple[int, ...]) -> Front:
-    """The steps before the model's first weighted one, for images of `shape`."""
+    """The model's operations before its first convolution or dense layer, for `shape` images."""
     has_no_channels = len(_batch_shape(model) or ()) == 3
 
     def forward(images: tf.Tensor) -> Any:
@@ -140,14 +141,14 @@ def front(model: keras.Model, shape: tuple[int, ...]) -> Front:
         return model(as_input(model, given), training=False)
 
     @cache
-    def cut() -> Any:
+    def first_steps() -> Any:
         return graph_front(tf.compat.v1.wrap_function(forward, [tf.TensorSpec((1, *shape))]))
 
-    return lambda images: cut()(tf.constant(images))
+    return lambda images: first_steps()(tf.constant(images))
 
 
 def _is_our_ensemble(model: keras.Model) -> bool:
-    """Only these are known to give [batch, members, classes]. Others may give tokens or boxes."""
+    """Our ensembles give [batch, members, classes]. Other 3-D outputs may be tokens or boxes."""
     return any(layer.name == "member_0" for layer in all_layers(model))
 
 
@@ -159,7 +160,7 @@ def _batch_shape(model: keras.Model) -> tuple[int | None, ...] | None:
 
 
 def as_input(model: keras.Model, images: keras.KerasTensor) -> Any:
-    """A functional model wants its one input in the list or dict that it was built with."""
+    """Puts the images in a list or a dict, if the functional model was built with one."""
     built_with = getattr(model, "input", None)
     if isinstance(built_with, dict | list):
         return keras.tree.pack_sequence_as(built_with, [images])
@@ -192,7 +193,7 @@ def _ends_in_linear_layer(model: keras.Model) -> bool:
 
 
 def _without_softmax(model: keras.Model) -> keras.Model:
-    """Takes off a final softmax or sigmoid, through which sure images' gradients underflow."""
+    """Removes a final softmax or sigmoid, whose gradient underflows on confident predictions."""
     last = _last_step(model)
     if isinstance(last, layers.Softmax) and last is model.layers[-1] and input_shape(model):
         return keras.Model(model.inputs[0], last.input)
@@ -210,9 +211,9 @@ def detect_input_range(model: keras.Model, split: Split) -> str:
     """The range under which a trained model fits the labelled images best."""
     data, labels = probe_images(split), sample(split, _PROBE_IMAGES, "probe").labels
 
-    def badness(input_range: str) -> float:
+    def penalized_error(input_range: str) -> float:
         adapted = adapt(model, data.shape[1:], input_range, data)
         parts = [class_logits(adapted, data[part]) for part in slices(len(data), 32)]
-        return misfit(np.concatenate(parts), labels) + PLAINNESS * (input_range != "unit")
+        return misfit(np.concatenate(parts), labels) + UNUSUAL_PENALTY * (input_range != "unit")
 
-    return min(usual_ranges(data.shape[3]), key=badness)
+    return min(usual_ranges(data.shape[3]), key=penalized_error)

@@ -15,13 +15,13 @@ from shortcut_core.data.spelling import plain_form
 
 Order = tuple[str, ...]  # Class names, by output.
 
-_SATURATED_MARGIN = 40  # No trained model is so sure of most images, unless its input is too large.
+_SATURATED_MARGIN = 40  # In logits. A larger median margin means that the input is too large.
 _ORDER_SHOWN = 30
-_OVERRIDE = "To take the model as it is, give both --classes and --input_range."
+_OVERRIDE = "To skip this check, give both --classes and --input_range."
 
 
 def stated_order(names: Sequence[str], dataset: Dataset, outputs: int, source: str) -> Order:
-    """The names from `source`, spelled as the data spells them. Some may have no image."""
+    """The class names from `source`, in the data's spelling. The data may lack some of them."""
     exact = {plain_form(name): name for name in dataset.classes}
     caseless = {plain_form(name).casefold(): name for name in dataset.classes}
     plain = [plain_form(name.strip()) for name in names]
@@ -76,20 +76,20 @@ def in_order(dataset: Dataset, order: Order) -> Dataset:
 
 
 def misfit(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The error rate. The log-loss, capped so that no one image decides, settles near ties."""
+    """The error rate, with small penalties for the capped log-loss and for saturated logits."""
     losses = -log_softmax(logits.astype(float), 1)[np.arange(len(labels)), labels]
     errors = np.mean(logits.argmax(1) != labels)
     return float(errors + 0.05 * np.minimum(losses, 3).mean() + 0.02 * is_saturated(logits))
 
 
 def is_saturated(logits: np.ndarray) -> bool:
-    """Whether a model is as sure as it is when given 0..255 in place of [0, 1]."""
+    """Whether the logits are as extreme as those of a model given 0..255 in place of [0, 1]."""
     second, first = np.sort(logits, 1)[:, -2:].T
     return bool(np.median(first - second) > _SATURATED_MARGIN)
 
 
 def right_if_reordered(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Which answers are right under the permutation of outputs that best fits the other images."""
+    """Which predictions are right under the best order of outputs, by 2-fold cross-validation."""
     answers, outputs = logits.argmax(1), logits.shape[1]
     half = np.empty(len(labels), bool)
     half[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % 2
@@ -118,7 +118,7 @@ def wrong_order(logits: np.ndarray, labels: np.ndarray, order: Order) -> str | N
 
 
 def only_guessing(logits: np.ndarray, labels: np.ndarray) -> str | None:
-    """A warning if the model cannot be told from one that guesses, however common each class."""
+    """A warning if the model's balanced accuracy is not significantly above chance."""
     right = logits.argmax(1) == labels
     recalls = [right[labels == label].mean() for label in np.unique(labels)]
     accuracy, chance = float(np.mean(recalls)), 1 / logits.shape[1]
@@ -133,7 +133,7 @@ def only_guessing(logits: np.ndarray, labels: np.ndarray) -> str | None:
 
 
 def _best_permutation(answers: np.ndarray, labels: np.ndarray, outputs: int) -> np.ndarray:
-    """For each output, the label that it most likely means. In a tie it keeps its own."""
+    """The label that best matches each output. In a tie, output i keeps label i."""
     counts = np.eye(outputs) / 2
     np.add.at(counts, (answers, labels), 1)
     return linear_sum_assignment(counts, maximize=True)[1]

@@ -1,4 +1,4 @@
-"""What the files that come with a model say of it: its scaling, image size, crop and classes.
+"""Reads a model's pixel scaling, image size, crop and classes from the files that come with it.
 
 These are the preprocessor_config.json and config.json of transformers, Optimum and timm.
 """
@@ -18,7 +18,7 @@ from shortcut_core.models import crops
 from shortcut_core.models.crops import Crop
 from shortcut_core.models.input_ranges import Scaling
 
-_LARGEST_UNIT_DEVIATION = 1.5  # A greater one is of pixels in 0..255.
+_LARGEST_UNIT_DEVIATION = 1.5  # A larger standard deviation refers to pixels in 0..255.
 _LARGEST_SIDE = 4096
 _CONVNEXT_UNCROPPED_SIDE = 384  # From this size, its processor resizes the whole image.
 _PROCESSOR, _EXTRACTOR = "image_processor_type", "feature_extractor_type"
@@ -26,7 +26,7 @@ _PROCESSOR, _EXTRACTOR = "image_processor_type", "feature_extractor_type"
 
 @dataclass(frozen=True)
 class Description:
-    """Whatever is not stated is None."""
+    """A model's preprocessing and class names. Whatever its files do not state is None."""
 
     scaling: Scaling | None = None
     size: tuple[int, int] | None = None
@@ -35,7 +35,7 @@ class Description:
     crop: Crop | None = None
 
     def filled_from(self, other: "Description") -> "Description":
-        """This, with what only `other` states."""
+        """A copy in which each field that is None is taken from `other`."""
         return Description(
             self.scaling or other.scaling,
             self.size or other.size,
@@ -56,7 +56,7 @@ def describe(model: Path) -> Description:
 
 
 def describe_export(model: Path) -> Description:
-    """One of our own exports states only its crop, if it was trained on cropped images."""
+    """Reads the crop.json that RUN/models/NAME has if the model was trained on cropped images."""
     record = model.absolute().with_name(crops.FILE)
     if not record.is_file():
         return Description()
@@ -67,12 +67,12 @@ def describe_export(model: Path) -> Description:
 
 
 def described_scaling(folder: Path) -> Scaling | None:
-    """The scaling that the files in this very folder state."""
+    """The pixel scaling that the files in this folder state. Its parent is not searched."""
     return _folder_description(folder).scaling
 
 
 def class_names(stated: Mapping[Any, Any] | Sequence[Any]) -> list[str] | None:
-    """From a list, or a map of outputs to names. ImageNet's second `crane` is `crane (517)`."""
+    """Reads a list, or a map of outputs to names. A repeated name gets its output's number."""
     if isinstance(stated, Mapping):
         by_output = {int(output): name for output, name in stated.items()}
         stated = [by_output[output] for output in range(len(by_output))]
@@ -88,7 +88,7 @@ def class_names(stated: Mapping[Any, Any] | Sequence[Any]) -> list[str] | None:
 
 
 def image_size(stated: Any) -> tuple[int, int]:
-    """From a side, from [..., H, W], or from one of the dictionaries of transformers."""
+    """(H, W) from one number, from [..., H, W], or from a size dictionary of transformers."""
     if isinstance(stated, Mapping):
         stated = stated.get("shortest_edge") or [stated["height"], stated["width"]]
     height, width = map(int, np.tile(stated, 2)[-2:])
@@ -124,7 +124,7 @@ def _described(config: dict[str, Any]) -> Description:
     config = config | (config.get("pretrained_cfg") or {})  # timm's part.
     scaling = _transformers_scaling(config) or _timm_scaling(config)
     sizes = []
-    if scaling or "model_type" in config:  # In any other file, a size may be of anything.
+    if scaling or "model_type" in config:  # In other files, `size` may mean anything.
         sizes = ["crop_size"] if config.get("do_center_crop", True) else []
         sizes += ["size", "input_size", "image_size"]
     size = next((config[key] for key in sizes if config.get(key)), None)
@@ -157,7 +157,7 @@ def _stated_crop(config: dict[str, Any], size: tuple[int, int]) -> Crop | None:
         return None
     if isinstance(stated, Mapping):
         keeps_proportions = "shortest_edge" in stated
-    else:  # One number stands for the shorter side, but in these two.
+    else:  # One number means the shorter side, except for BEiT and DeiT.
         keeps_proportions = isinstance(stated, int) and not processor.startswith(("Beit", "DeiT"))
     box = image_size(stated)
     if share:
@@ -209,5 +209,5 @@ def _standardizing(
 
 
 def _per_channel(values: np.ndarray) -> float | list[float]:
-    """One number where the channels agree, which then serves grey images too."""
+    """One number if all the channels have the same value, so that it also suits grey images."""
     return float(values.flat[0]) if np.ptp(values) == 0 else values.tolist()

@@ -1,4 +1,4 @@
-"""Gives one of the project's classifiers the input and output of a user's model. See `adapter`."""
+"""Gives one of our classifiers the input and output of a user's model: the reverse of `adapter`."""
 
 from collections.abc import Callable
 
@@ -14,13 +14,13 @@ from shortcut_core.models.loaders import adapter, outputs
 def imitator(
     original: keras.Model, scaling: Scaling, data: np.ndarray
 ) -> Callable[[keras.Model], keras.Model] | None:
-    """What turns a model from [0, 1] to logits into one that can take the place of `original`.
+    """A function that wraps a classifier (from [0, 1] to logits) as a replacement for `original`.
 
-    None if that has several outputs, since only the classes' scores could be given.
+    It is None if `original` has several outputs, since a classifier gives only the class scores.
 
     Args:
-      original: As the user saved it, before `adapt` took off any activation.
-      scaling: The range that it takes.
+      original: The model as the user saved it, before `adapt` removed any activation.
+      scaling: The pixel scaling that `original` expects.
       data: Some images in [0, 1], of the shape that the classifier takes.
     """
     images = keras.Input(data.shape[1:])
@@ -57,7 +57,7 @@ def _in_unit_range(
 
 
 def _as_scores(logits: keras.KerasTensor, like: np.ndarray) -> keras.KerasTensor:
-    """The kind of scores that `like` holds: probabilities, their logarithms, or logits."""
+    """Converts logits to the kind of scores in `like`: probabilities, their logs, or logits."""
     are_probabilities = outputs.score_kind(like) != "logits"
     if like.shape[1] == 1:
         margin = layers.Dense(1, "sigmoid" if are_probabilities else None, False, trainable=False)

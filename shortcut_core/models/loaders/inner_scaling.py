@@ -9,23 +9,23 @@ import numpy as np
 from shortcut_core.models.input_ranges import scaling_for
 
 Front = Callable[[np.ndarray], np.ndarray]
-"""Gives what a model's first convolution or dense layer is given, for images [N, H, W, C]."""
+"""Maps images [N, H, W, C] to the input of a model's first convolution or dense layer."""
 
 _WEIGHTED = ("Conv2D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum")
-_BYTE_SLOPES = (1 / 300, 1 / 20)  # Dividing by 255, by 127.5, or by a deviation of such values.
+_BYTE_SLOPES = (1 / 300, 1 / 20)  # From dividing 0..255 by 255, 127.5 or a standard deviation.
 _BYTE_MEANS = (30, 225)
 
 
 def inner_range(front: Front, shape: tuple[int, ...]) -> str | None:
-    """`byte` or `unit`, if the model's first steps make sense for that range alone."""
+    """`byte` or `unit` if the model's own scaling suits only that range, and otherwise None."""
     try:
         at_0, at_1, at_255 = (
             np.asarray(front(np.full((1, *shape), level, np.float32)), np.float64)
             for level in (0, 1, 255)
         )
-    except Exception:  # A graph that cannot be taken apart states no range.
+    except Exception:  # The graph cannot be cut, so the range is unknown.
         return None
-    slope, offset = np.median(at_255 - at_0) / 255, np.median(at_0)  # Medians pass over padding.
+    slope, offset = np.median(at_255 - at_0) / 255, np.median(at_0)  # Medians ignore any padding.
     if not np.isclose(np.median(at_1 - at_0), slope, rtol=0.25, atol=0):
         return None
     subtracts_a_mean = np.isclose(slope, 1, rtol=0.02) and _BYTE_MEANS[0] < -offset < _BYTE_MEANS[1]

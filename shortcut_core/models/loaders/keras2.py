@@ -1,6 +1,6 @@
 """Rebuilds a model that Keras 2 saved as .h5 or .keras, as a Keras 3 model.
 
-Keras 3's own loader refuses most of them: it trips on augmentation layers, depthwise convolutions,
+Keras 3's own loader refuses most of them. It fails on augmentation layers, depthwise convolutions,
 names with a slash and TensorFlow operations. Here the stored graph is walked, and only Keras's own
 layers and a fixed list of operations are built from it, so nothing in the file is run as code.
 """
@@ -70,7 +70,7 @@ def from_h5(config: Config, file: h5py.File) -> keras.Model:
 
 
 def from_keras_file(config: Config, file: h5py.File) -> keras.Model:
-    """The model of a .keras file, whose weights are filed under each layer's class."""
+    """The model of a .keras file, whose weights are stored under each layer's class name."""
     builder = _Builder()
     model = builder.model(config)
 
@@ -92,7 +92,7 @@ def from_keras_file(config: Config, file: h5py.File) -> keras.Model:
 
 
 class _Builder:
-    """Applies stored layers to tensors. Nested models are laid out flat."""
+    """Applies stored layers to tensors. Nested models are flattened."""
 
     def __init__(self) -> None:
         self._layers: dict[int, keras.Layer] = {}  # By the identity of the layer's config.
@@ -105,7 +105,7 @@ class _Builder:
         return keras.Model(images, self._apply(config, images, {}))
 
     def variables(self, entry: Config) -> tuple[list[keras.Variable], list[keras.Variable]]:
-        """Those that Keras 2 counted as trainable, and the others, each in its order."""
+        """A layer's trainable variables and its other variables, each in Keras 2's order."""
         trainable, frozen = [], []
         if entry["class_name"] in _MODELS:
             for child in _children(entry):
@@ -119,7 +119,7 @@ class _Builder:
         return [], [*trainable, *frozen]
 
     def finish(self) -> None:
-        """Has Normalization layers take up their loaded statistics."""
+        """Makes the Normalization layers use the statistics that were loaded."""
         for layer in self._layers.values():
             if isinstance(layer, layers.Normalization):
                 layer.finalize_state()
@@ -244,7 +244,7 @@ def _index(stored: Any) -> Any:
 
 def _make_layer(kind: str, stored: Mapping[str, Any]) -> keras.Layer:
     options = {k: _plain(v) for k, v in stored.items() if not _TRAINING_OPTIONS.fullmatch(k)}
-    if kind == "RandomCrop":  # At inference, Keras 2's resizes.
+    if kind == "RandomCrop":  # At inference, Keras 2's RandomCrop resizes.
         kind, options = "Resizing", options | {"crop_to_aspect_ratio": True}
     layer = getattr(layers, kind, None)
     if kind in _RUNS_CODE or not (inspect.isclass(layer) and issubclass(layer, keras.Layer)):
@@ -257,7 +257,7 @@ def _make_layer(kind: str, stored: Mapping[str, Any]) -> keras.Layer:
         del options["groups"]
     if isinstance(options.get("activation"), dict):  # A layer, which is applied after this one.
         options["activation"] = None
-    if options.get("activation") == "hard_sigmoid":  # Keras 3's has another slope.
+    if options.get("activation") == "hard_sigmoid":  # It has another slope in Keras 3.
         raise UnsupportedLayer("hard_sigmoid")
     if any(isinstance(value, dict) for value in options.values()):
         raise UnsupportedLayer(kind)

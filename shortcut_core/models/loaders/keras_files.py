@@ -41,7 +41,7 @@ def load_model(path: Path) -> keras.Model:
 
 def _load_zip(path: Path) -> keras.Model:
     with zipfile.ZipFile(path) as archive:
-        if damaged := archive.testzip():  # Keras maps the weights without checking them.
+        if damaged := archive.testzip():  # Keras reads the weights without checking them.
             raise ValueError(f"the checksum of {damaged} is wrong")
         version = json.loads(archive.read("metadata.json"))["keras_version"]
         if not version.startswith("2."):
@@ -62,7 +62,7 @@ def _load_h5(path: Path) -> keras.Model:
 
 
 def _check_self_contained(file: h5py.File) -> None:
-    """HDF5 can point into other files, which a model has no reason to do."""
+    """Refuses an HDF5 file that links to other files, which a model has no reason to do."""
 
     def points_outside(name: str, link: object) -> bool | None:
         if not isinstance(link, h5py.HardLink):

@@ -32,18 +32,20 @@ from shortcut_core.models.threshold import Threshold
 from shortcut_core.runtime.devices import Devices
 
 _TRIAL_IMAGES = 256  # For choosing the input range.
-_FIRST_ROUND = 48  # After so many of them, hopeless ranges are dropped.
-_HOPELESS = 0.25
+_FIRST_ROUND = 48  # Every range is tried on this many of them.
+_DROPPED_BEHIND = 0.25  # A range whose error rate is then this far behind the best is dropped.
 _MOST_CHECKED = 2000
 _REORDERING_COST = 0.05
-_COST_OF_A_PLACE = 0.002  # Too large an input sharpens right answers, which must not settle a tie.
-_AS_GOOD = 0.02
+# Added for each step down the list of ranges. Without it, a range that is too large would win ties,
+# as it makes the right answers more confident.
+_RANK_PENALTY = 0.002
+_AS_GOOD = 0.02  # A range within this error rate of the best is mentioned to the user.
 _DESCRIBED_LEAD = 0.1  # What a range must gain, in error rate, to beat the one in a configuration.
 
 
 @dataclass(frozen=True)
 class OpenedModel:
-    """A user's model on the project's terms, and the data on the model's."""
+    """A user's model as a Predictor, and the data with that model's class order and image shape."""
 
     predictor: Predictor
     dataset: Dataset  # In the model's order of classes, and at its image shape.
@@ -51,12 +53,14 @@ class OpenedModel:
     scaling: Scaling
     fingerprint: str
     keras_model: keras.Model | None  # Our own copy, from [0, 1] to logits; only from Keras models.
-    doubt: str | None  # Why the model was probably misread. With it, give no verdict.
+    doubt: (
+        str | None
+    )  # Why the input range or class order is probably wrong. If set, give no verdict.
     threshold: Threshold | None = None  # An export's own. `threshold.decide` applies it.
 
 
-class _AnswersPredictor(Predictor):
-    """A model that gives only answers: no features, and no gradients."""
+class _BlackBoxPredictor(Predictor):
+    """A model that gives only logits, and no features or gradients."""
 
     def __init__(self, scaled: ScaledModel, classes: Sequence[str], shape: Sequence[int]) -> None:
         super().__init__(classes, shape)
@@ -106,7 +110,7 @@ def open_model(
     else:
         orders = class_order.usual_orders(dataset, outputs)
     labels = {order: encode(dataset.classes, order)[checked.labels] for order in orders}
-    scaled, logits, rivals = _best_fit(first_round, checked, labels, model.described_range)
+    scaled, logits, close_ranges = _best_fit(first_round, checked, labels, model.described_range)
     order = min(orders, key=lambda order: _misfit(logits, labels, order))
 
     doubt = class_order.wrong_order(logits, labels[order], order)
@@ -122,17 +126,17 @@ def open_model(
     notes = []
     if order != orders[0] and doubt is None:
         notes.append(
-            f"The model's outputs fit best in the order {_abridged(order)}, which was taken."
+            f"The model's outputs fit best in the order {_abridged(order)}, so that order is used."
         )
-    if rivals and doubt is None:
+    if close_ranges and doubt is None:
         notes.append(
             f"The model was read with --input_range={scaled.input_range}, but fits about as well "
-            f"with {', '.join(rivals)}. Give the flag if it takes another range."
+            f"with {', '.join(close_ranges)}. Give the flag if it takes another range."
         )
     if model.described_range not in (None, scaled.input_range) and not (from_flag or doubt):
         notes.append(
-            f"The model fits far better with --input_range={scaled.input_range}, which was taken, "
-            "than with the scaling that its configuration states."
+            f"The model fits far better with --input_range={scaled.input_range} than with the "
+            "scaling that its configuration states, so that range is used."
         )
     for note in notes:
         say(note)
@@ -156,7 +160,7 @@ def as_predictor(
 ) -> Predictor:
     """A Keras model's predictor runs on `devices`, and has features and gradients too."""
     if scaled.keras_model is None:
-        return _AnswersPredictor(scaled, classes, shape)
+        return _BlackBoxPredictor(scaled, classes, shape)
     return KerasPredictor(scaled.keras_model, classes, devices)
 
 
@@ -181,7 +185,7 @@ def open_without_labels(
         if record is None or record.input_range != input_range:
             raise UserError(
                 "--input_range=standardized needs the training images, which predict does not "
-                "have. Run `shortcut audit DATA --model=...` on them once, and it will know."
+                "have. Run `shortcut audit DATA --model=...` on them once to record it."
             )
         scaling = record.scaling
     data, count = pixels / np.float32(255), len(names) if names else None
@@ -201,7 +205,7 @@ def _require_labels(model: UserModel, from_flag: Sequence[str]) -> None:
 def _known_range(
     model: UserModel, record: Record | None, shape: tuple[int, ...]
 ) -> tuple[str, Scaling | None]:
-    """Labelled images say most, then the model's own first steps, then its description."""
+    """The range from an audit's record, else the model's first layers, else its configuration."""
     if model.takes_bytes:
         return "byte", None
     if record is None or record.from_flag:
@@ -224,7 +228,7 @@ def _known_range(
 
 
 def _described_classes(model: UserModel, dataset: Dataset) -> list[str] | None:
-    """The names in the model's description, unless the data calls every class otherwise."""
+    """The class names in the model's configuration, unless none of them is in the data."""
     names = model.described.classes or []
     own = {plain_form(name).casefold() for name in dataset.classes}
     return names if any(plain_form(name).casefold() in own for name in names) else None
@@ -261,7 +265,7 @@ def _load_for(model: UserModel, settings: DataConfig, load: Callable[..., Datase
 def _balanced_sample(dataset: Dataset) -> Split:
     """Equally many images of each class, where it has them, from training and validation.
 
-    The classes take turns, so that the sample's start is balanced too.
+    The classes alternate, so that any first part of the sample is balanced too.
     """
     pool = Split.joined([dataset.splits["validation"], dataset.splits["train"]])
     rng, classes = generator("model check"), np.unique(pool.labels)
@@ -290,7 +294,10 @@ def _working(
 
 def _misfit(logits: np.ndarray, labels: dict[Order, np.ndarray], order: Order) -> float:
     unlikely = order != next(iter(labels))
-    return class_order.misfit(logits, labels[order][: len(logits)]) + adapter.PLAINNESS * unlikely
+    return (
+        class_order.misfit(logits, labels[order][: len(logits)])
+        + adapter.UNUSUAL_PENALTY * unlikely
+    )
 
 
 def _best_fit(
@@ -301,33 +308,33 @@ def _best_fit(
 ) -> tuple[ScaledModel, np.ndarray, list[str]]:
     """Finds the input range that fits best under any order of outputs.
 
-    Returns the model under it, its logits for `checked`, and the ranges that fit about as well.
+    Returns the model with that range, its logits for `checked`, and any ranges nearly as good.
     """
     place = {scaled: position for position, scaled in enumerate(first_round)}
 
-    def badness(scaled: ScaledModel, logits: np.ndarray) -> float:
+    def penalized_error(scaled: ScaledModel, logits: np.ndarray) -> float:
         any_labels = next(iter(labels.values()))[: len(logits)]
         reordered = 1 - class_order.right_if_reordered(logits, any_labels).mean()
         usual = min(_misfit(logits, labels, order) for order in labels)
         least = min(usual, reordered + _REORDERING_COST * (1 + 3 * reordered))
         least -= _DESCRIBED_LEAD * (scaled.input_range == described)
-        return least + adapter.PLAINNESS * (place[scaled] > 0) + _COST_OF_A_PLACE * place[scaled]
+        return least + adapter.UNUSUAL_PENALTY * (place[scaled] > 0) + _RANK_PENALTY * place[scaled]
 
     def extended(scaled: ScaledModel, logits: np.ndarray, count: int) -> np.ndarray:
         more = checked.take(np.arange(len(logits), min(count, len(checked))))
         return np.concatenate([logits, scaled.logits(more.images)]) if len(more) else logits
 
-    early = {scaled: badness(scaled, logits) for scaled, logits in first_round.items()}
+    early = {scaled: penalized_error(scaled, logits) for scaled, logits in first_round.items()}
     finalists = {
         scaled: extended(scaled, logits, _TRIAL_IMAGES)
         for scaled, logits in first_round.items()
-        if early[scaled] <= min(early.values()) + _HOPELESS
+        if early[scaled] <= min(early.values()) + _DROPPED_BEHIND
     }
-    final = {scaled: badness(scaled, logits) for scaled, logits in finalists.items()}
+    final = {scaled: penalized_error(scaled, logits) for scaled, logits in finalists.items()}
     best = min(final, key=final.__getitem__)
     close = [scaled.input_range for scaled in final if final[scaled] <= final[best] + _AS_GOOD]
-    rivals = [name for name in dict.fromkeys(close) if name != best.input_range]
-    return best, extended(best, finalists[best], len(checked)), rivals
+    close_ranges = [name for name in dict.fromkeys(close) if name != best.input_range]
+    return best, extended(best, finalists[best], len(checked)), close_ranges
 
 
 def _abridged(order: Order) -> str:

@@ -44,7 +44,7 @@ def keras_file(name: str) -> Path | None:
 
 
 def is_export(path: Path) -> bool:
-    """Whether a `model_file` is one of a run's exports, whose input is known, whole or not."""
+    """Whether a `model_file` lies in a run's models/NAME, even if that folder is incomplete."""
     if path.name not in (*EXPORT_PARTS, *_PORTABLE_NAMES):
         return False
     is_marked = any(path.with_name(name).is_file() for name in (".source", "grey_ranges.json"))
@@ -70,7 +70,7 @@ def stored_classes(path: Path) -> list[str] | None:
 
 
 def _json_labels(path: Path) -> list[str]:
-    """It holds a list, or maps names to outputs (Keras's class_indices), or outputs to names."""
+    """Reads a list, or a map of names to outputs (Keras's class_indices), or outputs to names."""
     try:
         stored = json.loads(path.read_bytes())
         if isinstance(stored, list):
@@ -85,7 +85,7 @@ def _json_labels(path: Path) -> list[str]:
 
 
 def _numbered_labels(path: Path) -> list[str] | None:
-    """Lines such as `0 cat`, as Teachable Machine writes them. Other text is not a model's."""
+    """Lines such as `0 cat`, as Teachable Machine writes them. Any other text gives None."""
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     rows = [line.strip().split(maxsplit=1) for line in lines if line.strip()]
     if all(len(row) == 2 and row[0] == str(output) for output, row in enumerate(rows)):

@@ -27,7 +27,7 @@ _LONGEST_METADATA = 2_000_000  # Characters. ImageNet-21k's names take about a q
 
 
 def open_onnx(path: Path) -> tuple[Runner, Description]:
-    """The model, and what its metadata says of it."""
+    """The model, and the preprocessing and class names that its metadata states."""
     if not (importlib.util.find_spec("onnxruntime") and importlib.util.find_spec("onnx")):
         raise UserError("ONNX models need the onnx extra. Install it: pip install onnx onnxruntime")
     import onnx

@@ -1,4 +1,4 @@
-"""What an ONNX graph shows without being run: its other files, its first steps and its layout."""
+"""Inspects an ONNX graph without running it: its external files, first operations and layout."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,7 @@ _WEIGHTED = ("Conv", "Gemm", "MatMul", "QuantizeLinear", "DynamicQuantizeLinear"
 
 
 def external_files(part: Any) -> Iterator[str]:
-    """Where the tensors in a model, or in any part of one, keep their values."""
+    """The files that hold the tensors of a model, or of any part of one."""
     if isinstance(part, onnx.TensorProto):
         yield from (entry.value for entry in part.external_data if entry.key == "location")
         return
@@ -21,7 +21,7 @@ def external_files(part: Any) -> Iterator[str]:
 
 
 def front_model(model: onnx.ModelProto, source: str) -> onnx.ModelProto | None:
-    """The model up to what its first weighted node is given, if it has such a node."""
+    """The model, cut before its first convolution or dense layer. None if it has neither."""
     steps, end = _first_steps(model.graph, source)
     if end is None:
         return None
@@ -62,9 +62,9 @@ def open_layout(graph: onnx.GraphProto, source: str, axes: list[Any]) -> tuple[b
 
 
 def _first_steps(graph: onnx.GraphProto, source: str) -> tuple[list[Any], str | None]:
-    """The nodes that the pixels pass, up to the first weighted one, and that one's input."""
+    """The nodes from the images to the first convolution or dense layer, and that layer's input."""
     reached, steps = {source}, []
-    for node in graph.node:  # The format keeps them in order.
+    for node in graph.node:  # ONNX stores nodes in topological order.
         given = [name for name in node.input if name in reached]
         if given and node.op_type != "Shape":
             steps.append(node)

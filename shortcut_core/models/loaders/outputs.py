@@ -12,7 +12,7 @@ from shortcut_core.base.errors import UserError
 ScoreKind = Literal["logits", "softmax", "sigmoid"]
 
 LEAST_PROBABILITY = 1e-30
-SIGMOID_MARGIN = 1e-7  # float32 cannot tell a probability nearer to 1 from 1.
+SIGMOID_MARGIN = 1e-7  # In float32, a probability nearer to 1 than this rounds to 1.
 _SCORE_NAMES = re.compile("logit|prob|softmax|pred|score|class|label|main", re.IGNORECASE)
 
 
@@ -33,7 +33,7 @@ def choose_output(outputs: Mapping[str, np.ndarray], classes: int | None) -> str
     names = [name for name, values in scores.items() if values.ndim == 2]
     names = [name for name in names if max(2, scores[name].shape[1]) == classes] or names
     names = [name for name in names if "aux" not in name.lower()] or names
-    if classes == 2:  # A single number beside two scores is more often something else.
+    if classes == 2:  # Prefer an output of two scores to one of a single number.
         names = [name for name in names if scores[name].shape[1] == 2] or names
     if not _agree([scores[name] for name in names]):
         names = [name for name in names if _SCORE_NAMES.search(name)]
@@ -47,7 +47,7 @@ def choose_output(outputs: Mapping[str, np.ndarray], classes: int | None) -> str
 
 
 def score_kind(scores: np.ndarray) -> ScoreKind:
-    """Judges by the scores of images that differ widely, among which logits leave [0, 1]."""
+    """The kind of these scores. The images must differ widely, so that logits leave [0, 1]."""
     scores = scores[~np.isnan(scores).reshape(len(scores), -1).any(1)]
     if not scores.any() or scores.min() < 0 or scores.max() > 1 + 1e-3:
         return "logits"

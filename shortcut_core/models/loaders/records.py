@@ -1,4 +1,4 @@
-"""What an audit learnt of a user's model from labelled images, kept for `predict`.
+"""Stores the input range and class order that an audit found for a model, for `predict` to use.
 
 A record lies in the user's own cache, whatever --cache_dir says, since `predict` has no such flag.
 """
@@ -18,7 +18,7 @@ _AS_ACCURATE = 0.02
 
 @dataclass(frozen=True)
 class Record:
-    """How a model was read, and the share of images that it then got right."""
+    """A model's input range and class order, and its accuracy with them."""
 
     input_range: str
     scaling: Scaling
@@ -28,7 +28,7 @@ class Record:
 
 
 def find_record(identity: str | None) -> Record | None:
-    """A damaged record counts as absent."""
+    """The record of the model with this identity. None if there is none, or it is damaged."""
     if identity is None:
         return None
     try:
@@ -39,7 +39,7 @@ def find_record(identity: str | None) -> Record | None:
 
 
 def keep_record(identity: str, record: Record) -> None:
-    """A record under which the model did better stays, so that a trial spoils nothing."""
+    """Stores the record, unless an earlier one was more accurate."""
     earlier = find_record(identity)
     if earlier is None or record.accuracy >= earlier.accuracy - _AS_ACCURATE:
         # Where the cache cannot be written, `predict` asks for the range.

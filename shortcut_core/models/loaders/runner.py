@@ -16,9 +16,9 @@ class Runner:
 
     run: Callable[[np.ndarray], Mapping[str, Any]]
     shape: tuple[int | None, int | None, int | None]  # None where the model leaves it open.
-    dtype: np.dtype[Any] | None  # None for a function, which does not say.
-    identity: str | None  # Of the content of its files.
-    channels_first: bool = False  # Inside the model, as PyTorch has them.
+    dtype: np.dtype[Any] | None  # None for a function, whose input type is unknown.
+    identity: str | None  # A digest of its files.
+    channels_first: bool = False  # Whether the model itself takes [N, C, H, W], as in PyTorch.
     front: Front | None = None
 
 
@@ -32,8 +32,8 @@ def image_runner(
 ) -> Runner:
     """Wraps a model whose input has `shape`: channels last, first or absent; any batch size.
 
-    `call_front` runs the steps before its first weighted one. `channels_first` settles the layout
-    where `shape` leaves the channels open.
+    `call_front` runs the operations before its first convolution or dense layer. `channels_first`
+    gives the layout where `shape` leaves the channels open.
     """
     shape = (None,) * 4 if shape is None else tuple(shape)
     size: tuple[int | None, int | None, int | None]
@@ -87,6 +87,6 @@ def function_runner(function: Callable[[np.ndarray], Any]) -> Runner:
 
 
 def _with_batch_axis(values: Any, batch: int) -> np.ndarray:
-    """A model of one image at a time may squeeze the batch away."""
+    """Restores the batch axis, which a model that takes one image at a time may drop."""
     values = np.asarray(values)
     return values[None] if batch == 1 and values.shape[:1] != (1,) else values

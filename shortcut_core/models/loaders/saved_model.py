@@ -1,4 +1,4 @@
-"""TensorFlow SavedModels. One is a program, so its operations are checked before it is loaded."""
+"""Loads a TensorFlow SavedModel. As it is a program, its operations are checked first."""
 
 import hashlib
 import re
@@ -68,7 +68,7 @@ def open_saved_model(folder: Path) -> Runner:
 
     @cache
     def front() -> Any:
-        """Freezing also brings the graph's nested functions into the open."""
+        """Freezing also inlines the graph's nested functions, so that it can be cut."""
         return graph_front(convert_variables_to_constants_v2(loaded.signatures[names[0]]))
 
     def call_front(images: np.ndarray) -> Any:
@@ -99,7 +99,10 @@ def _load(folder: Path, stored: Any) -> Any:
 
 
 def _unsafe_operations(graph: Any) -> Iterator[str]:
-    """Every SavedModel has a function that saves it, which is safe while nothing else calls it."""
+    """The graph's operations that could reach files, the network or Python.
+
+    Every SavedModel has a function that saves it, which is allowed if nothing else calls it.
+    """
     functions = {f.signature.name: f.node_def for f in graph.graph_def.library.function}
     saver = graph.saver_def.save_tensor_name.partition(":")[0]
     main = {node.name: node for node in graph.graph_def.node}
@@ -127,7 +130,7 @@ def _unsafe_operations(graph: Any) -> Iterator[str]:
 
 
 def _feeding(nodes: dict[str, Any], wanted: Iterable[str]) -> set[str]:
-    """The nodes that the `wanted` ones depend on, with themselves."""
+    """The nodes that the `wanted` ones depend on, including those themselves."""
     found: set[str] = set()
     pending = list(wanted)
     while pending:

@@ -40,7 +40,7 @@ _BATCH_PIXELS = 2**20
 
 @dataclass(frozen=True, eq=False)
 class ScaledModel:
-    """A model under one input range."""
+    """A model together with one choice of input range."""
 
     input_range: str
     scaling: Scaling
@@ -56,7 +56,7 @@ class ScaledModel:
         if not np.isfinite(logits).all():
             raise UserError(
                 f"The model gives NaN or infinity with --input_range={self.input_range}. "
-                "Check the range, and that its weights are whole."
+                "Check the range, and that its weights are not damaged."
             )
         return logits
 
@@ -66,7 +66,7 @@ class UserModel:
     """A loaded model, of which the input range and the order of classes may not be known yet."""
 
     model: keras.Model | Runner
-    identity: str | None = None  # Of the model and its stated scaling. A function has none.
+    identity: str | None = None  # A digest of the model and its scaling. A function has none.
     labels: list[str] | None = None  # From a labels file beside it.
     described: Description = field(default_factory=Description)
     exported: bool = False  # Whether one of our runs, or `shortcut export`, wrote it.
@@ -102,19 +102,19 @@ class UserModel:
 
     @property
     def takes_bytes(self) -> bool:
-        """Whether its input is of uint8."""
+        """Whether the model takes uint8 images."""
         return isinstance(self.model, Runner) and self.model.dtype == np.uint8
 
     @property
     def described_range(self) -> str | None:
-        """The range that its configuration or metadata states, if that can be this model's."""
+        """The range that its configuration or metadata states, if that suits the model's input."""
         scaling = self.described.scaling
         if scaling is None or self.takes_bytes or (scaling.needs_color and self.shape[2] == 1):
             return None
         return range_name(scaling)
 
     def inner_range(self, shape: tuple[int, ...]) -> str | None:
-        """The range that the model's own first steps show, for images of `shape`."""
+        """The range that the model's own scaling layers imply, for images of `shape`."""
         model = self.model
         front = model.front if isinstance(model, Runner) else adapter.front(model, shape)
         return inner_range(front, shape) if front else None
@@ -126,9 +126,9 @@ class UserModel:
         classes: int | None,
         scaling: Scaling | None = None,
     ) -> list[Callable[[], ScaledModel]]:
-        """The model under each range that `input_range` leaves open, the likeliest first.
+        """For each range that `input_range` allows, a function that builds the model with it.
 
-        An attempt raises UserError if the model fails.
+        The likeliest range comes first. A function raises UserError if the model fails.
 
         Args:
           input_range: As --input_range.
@@ -166,7 +166,7 @@ class UserModel:
 def load_user_model(source: Any, devices: Devices, image_size: int | None = None) -> UserModel:
     """Takes a path, a Keras model (which is left unchanged) or a function of images.
 
-    With `image_size`, the user's choice, any size in the model's description is passed over.
+    If the user gave `image_size`, any size in the model's configuration is ignored.
     """
     if isinstance(source, str | Path):
         return _load_path(model_file(source), devices, image_size)
@@ -213,7 +213,7 @@ def _copy_or_runner(model: keras.Model) -> keras.Model | Runner:
         if shape := adapter.input_shape(copy):
             adapter.adapt(copy, shape, "unit", np.zeros((1, *shape), np.float32))
         return copy
-    except Exception:  # Not every custom layer can be saved, but it can still be asked.
+    except Exception:  # A model with layers that cannot be saved can still be called.
         runner = function_runner(lambda images: _as_tuple(model(images, training=False)))
         return Runner(runner.run, adapter.declared_shape(model), np.dtype(np.float32), None)
 
@@ -277,7 +277,7 @@ def _scaled_runner(
         return outputs.as_logits(scores(run(pixels)[name], len(pixels)), kind)
 
     def identify() -> str:
-        """A function has no file, so its answers stand for it."""
+        """A digest of the model. A function has no file, so its scores are hashed instead."""
         content = runner.identity or probe_scores.round(3).tolist()
         identity = files.digest(content, input_range, name)
         if input_range != "config":  # That name does not say which scaling it stands for.

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 
-from shortcut_core.data.images.deep_grey import GreyRanges
+from shortcut_core.data.images.deep_grey import BANDS, GreyRanges
 from shortcut_core.models.crops import Crop
 from shortcut_core.models.threshold import Threshold
 
@@ -42,7 +42,17 @@ class Metadata:
                 classes,
                 Threshold(threshold["label"], float(threshold["value"])) if threshold else None,
                 Crop(**stored["crop"]) if stored["crop"] else None,
-                {kind: list(levels) for kind, levels in stored["grey_ranges"].items()},
+                {kind: _levels(kind, own) for kind, own in stored["grey_ranges"].items()},
             )
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"its {KEY} is damaged") from error
+
+
+def _levels(kind: str, stored: list[float]) -> list[float]:
+    """The bands that are read, or the black and the white level of one kind of file."""
+    if kind == BANDS:
+        return [int(band) for band in stored]
+    black, white = map(float, stored)
+    if not black < white:
+        raise ValueError("its black level is not below its white level")
+    return [black, white]

@@ -10,7 +10,7 @@ import tf2onnx
 from onnx import helper, numpy_helper
 
 from shortcut_core.base.rows import Rows
-from shortcut_core.models.portable import onnx_fusion, rounding
+from shortcut_core.models.portable import onnx_rewrites, rounding
 from shortcut_core.models.portable.metadata import CLASS_INDEX, INPUT, KEY, PROBABILITIES, Metadata
 from shortcut_core.models.portable.runtimes import onnx_session
 
@@ -33,7 +33,7 @@ def onnx_bytes(graph: Any, metadata: Metadata, calibration: Rows | None) -> byte
         raise ValueError(f"ONNX has no operator for {', '.join(sorted(unknown))}.")
     for end in (*model.graph.input, *model.graph.output):
         end.type.tensor_type.shape.dim[0].dim_param = "batch"
-    onnx_fusion.fuse(model.graph)
+    onnx_rewrites.speed_up(model)
     if calibration is not None:
         _store_in_int8(model, calibration)
     helper.set_model_props(model, {KEY: metadata.to_json()})
@@ -80,7 +80,7 @@ def _large_layers(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     for node in graph.node:
         if node.op_type not in ("Conv", "Gemm", "MatMul") or node.input[1] not in constants:
             continue
-        kernel, options = constants[node.input[1]], onnx_fusion.attributes(node)
+        kernel, options = constants[node.input[1]], onnx_rewrites.attributes(node)
         is_plain = options.get("group", 1) == 1 and not options.get("transA")
         is_plain &= len(kernel.dims) == len(_kernel_axes(node))
         is_large = np.prod(kernel.dims) >= rounding.FEWEST_WEIGHTS
@@ -93,7 +93,7 @@ def _kernel_axes(layer: onnx.NodeProto) -> tuple[int, ...]:
     """The transposition that puts a kernel's outputs first and its inputs last."""
     if layer.op_type == "Conv":
         return 0, 2, 3, 1
-    return (0, 1) if onnx_fusion.attributes(layer).get("transB") else (1, 0)
+    return (0, 1) if onnx_rewrites.attributes(layer).get("transB") else (1, 0)
 
 
 def _layer_inputs(

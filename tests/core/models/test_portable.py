@@ -12,8 +12,10 @@ from scipy.signal import correlate
 from scipy.special import softmax
 
 from shortcut_core.base.errors import UserError
+from shortcut_core.models.crops import Crop
 from shortcut_core.models.portable import rounding
 from shortcut_core.models.portable.conversion import convert
+from shortcut_core.models.portable.metadata import Metadata
 from shortcut_core.models.portable.predictor import PortablePredictor
 from shortcut_core.models.threshold import Threshold, decide
 
@@ -30,7 +32,10 @@ def ensemble():
     """Two members, on a body with MobileNet's kinds of layer."""
     keras.utils.set_random_seed(0)
     images = keras.Input(IMAGES.shape[1:])
-    maps = layers.Conv2D(24, 1, activation="hard_swish")(layers.Rescaling(8, -4)(images))
+    scaled = layers.Rescaling([8.0, 6.0, 9.0], [-4.0, -3.0, -5.0])(images)
+    maps = layers.Conv2D(24, 3, padding="same", activation="hard_swish")(scaled)
+    pooled = layers.GlobalAveragePooling2D(keepdims=True)(maps)
+    maps *= layers.Conv2D(24, 1, activation="hard_sigmoid")(layers.Conv2D(8, 1)(pooled))
     maps = layers.BatchNormalization()(layers.Conv2D(24, 3, groups=24, padding="same")(maps))
     maps = layers.Conv2D(32, 3, activation="relu")(maps)
     hidden = layers.Dense(32, activation="relu")(layers.Flatten()(maps))
@@ -58,7 +63,9 @@ def test_files_give_the_models_answers_and_int8_is_smaller(ensemble, format):
     assert decided.tolist() == probabilities.argmax(1).tolist()
     if format == "onnx":
         onnx.checker.check_model(graph := onnx.load_from_string(small), full_check=True)
-        assert "HardSigmoid" in {node.op_type for node in graph.graph.node}
+        [first] = (node for node in graph.graph.node if "images" in node.input)
+        assert first.op_type == "Transpose"
+        assert [node.op_type for node in graph.graph.node].count("HardSigmoid") == 2
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -68,6 +75,15 @@ def test_an_operation_that_the_format_lacks_is_named(format, capfd):
     with pytest.raises(UserError, match=r"cannot be converted.*Digamma"):
         convert(keras.Model(images, odd), "abcd", format=format)
     assert not capfd.readouterr().err
+
+
+def test_metadata_is_read_back_whole_and_damage_is_noticed():
+    ranges = {"16-bit": [0.0, 4095.0], "bands": [4, 3, 2]}
+    text = Metadata(CLASSES, Threshold("cat", 0.3), Crop((1.1, 1.2), "border"), ranges).to_json()
+    assert Metadata.from_json(text).to_json() == text
+    for whole, damaged in (("4095", "-1"), ('"label": "cat"', '"label": "x"'), ("crop", "corp")):
+        with pytest.raises(ValueError, match="its "):
+            Metadata.from_json(text.replace(whole, damaged))
 
 
 def test_rounding_is_near_the_best_of_all_and_beats_rounding_to_nearest():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -12,16 +13,23 @@ import shortcut_tools
 from helpers import bars, python, save_image
 from shortcut_core.base.errors import UserError
 from shortcut_core.config.data import DataConfig
+from shortcut_core.data.arrays import from_arrays
+from shortcut_core.data.images.reading import read_original
+from shortcut_core.models import familiarity
 from shortcut_core.models.crops import Crop
+from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.loaders.loading import open_model
 from shortcut_core.models.loaders.user_model import load_user_model
 from shortcut_core.models.portable import rounding
 from shortcut_core.models.portable.predictor import PortablePredictor
 from shortcut_core.models.portable.snippet import snippet
 from shortcut_core.models.threshold import Threshold
+from shortcut_core.monitoring.recording import KnownConditions, record_training
 from shortcut_core.runs import cli
 from shortcut_core.runs import export as folders
+from shortcut_core.runs.model_threshold import threshold_of
 from shortcut_tools.exporting.api import export, export_verb
+from shortcut_tools.exporting.groups import inferred_groups
 
 pytest.importorskip("tf2onnx")
 pytest.importorskip("ai_edge_litert")
@@ -74,7 +82,8 @@ def test_a_runs_model_is_scored_on_its_held_out_groups(folder, exported):
     for file in exported:
         groups = {score.group: score for score in file.groups}
         assert groups["all images"].images == sizes["test"] + sizes["validation"]
-        assert groups["good, site=a"].file_accuracy > 0.9 and len(groups) == 7
+        assert groups["good, site=a"].file_accuracy > 0.9
+        assert {"good", "good, site=b", f"{CLASSES[1]}, site=a"} < set(groups)
         assert (file.classes, file.threshold) == (CLASSES, THRESHOLD)
         assert file.size == file.path.stat().st_size and file.seconds > 0
         assert len(repr(file)) < len(str(file.path)) + 60
@@ -102,8 +111,6 @@ def test_the_printed_programs_give_our_answers_with_only_the_runtime(folder, exp
     [Crop((1.15, 1.15), resample=3), Crop((1.3, 1.1), "squash", rounds=False), Crop(mode="border")],
 )
 def test_the_printed_program_crops_as_training_did(exported, crop, tmp_path, monkeypatch):
-    from shortcut_core.data.images.reading import read_original
-
     pixels = np.random.default_rng(0).integers(256, size=(31, 52, 3))
     image = save_image(tmp_path / "image.jpg", pixels)
     monkeypatch.chdir(tmp_path)
@@ -123,8 +130,25 @@ def test_a_file_on_its_own_opens_with_its_classes_and_threshold(
         assert (opened.predictor.classes, opened.threshold) == (CLASSES, THRESHOLD)
         direct = PortablePredictor(file.path.read_bytes()).probabilities(IMAGES[:4])
         np.testing.assert_allclose(opened.predictor.probabilities(IMAGES[:4]), direct, atol=1e-6)
+        assert threshold_of(copy, load_user_model(copy, one_cpu), CLASSES) == THRESHOLD
         [found] = shortcut_tools.predict(copy, folder.parents[2] / "1.png")
         assert found.labels == (CLASSES[1],)
+
+
+def test_the_conditions_that_travel_with_a_model_make_groups(folder, tmp_path, one_cpu):
+    is_dark = np.arange(len(IMAGES)) // 2 % 2
+    images = np.where(is_dark[:, None, None, None], IMAGES // 3, IMAGES)
+    data = from_arrays(images, LABELS)
+    split = data.splits["train"]
+    parts = {"train": split.take(np.arange(120)), "validation": split.take(np.arange(120, 200))}
+    model = shutil.copy(folder / "model.keras", tmp_path)
+    assert inferred_groups(model, split, CLASSES, one_cpu) == {}
+    predictor = KerasPredictor(keras.saving.load_model(model), CLASSES, one_cpu)
+    known = KnownConditions(split, is_dark, ["are bright", "are dark"])
+    record_training(predictor, replace(data, splits=parts), known).save(tmp_path / familiarity.FILE)
+    groups = inferred_groups(model, split, CLASSES, one_cpu)
+    assert len(groups) == 4
+    assert groups["good, images that are dark"].tolist() == list(range(2, 200, 4))
 
 
 def test_a_damaged_or_foreign_tflite_file_is_refused(exported, tmp_path, one_cpu):
