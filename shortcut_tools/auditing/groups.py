@@ -16,7 +16,7 @@ from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.methods.fix.diagnosis import plain_features
 from shortcut_core.methods.fix.plan import Knowledge, Plan, make_plan
-from shortcut_core.methods.fix.suspects import ColumnSuspect, Pool, Suspect
+from shortcut_core.methods.fix.suspects import CLUSTER, ColumnSuspect, Pool, Suspect
 from shortcut_core.models.predictor import Predictor
 from shortcut_tools.auditing.settings import AuditSettings
 
@@ -113,20 +113,22 @@ def _plan(
     everyone = np.ones(len(audit.pool), bool)
     encode = encoder.pooled if encoder else plain_features
     pool = Pool(audit.pool, audit.classes, everyone, ~everyone, encode, settings.seed)
+    found = tuple(one for one in audit.detections if one.is_found and not one.cue.on_request)
     by_names = None
-    if audit.words and any(detection.is_found for detection in audit.detections):
+    if audit.words and found:
         names = ClassNames(audit.words.encoder, settings.names_in_words(audit.classes))
         sample = audit.pool.take(audit.sampled)
         by_names = names.scores if names.are_borne_out(sample.images, sample.labels) else None
     known = Knowledge(
+        # Clusters that the audit did not report may be the classes, so they give no conditions.
+        allow=() if audit.cluster and audit.cluster.is_found else (CLUSTER,),
         columns=_named_columns(pool, settings),
         by_names=by_names,
         by_baseline=model.logits if model else _linear_probe(pool) if encoder else None,
         # A search for clusters encodes thousands of images, so the sample must have shown some.
-        has_encoder=encoder is not None and audit.cluster is not None,
+        has_encoder=bool(encoder and found and audit.cluster),
     )
-    detections = tuple(one for one in audit.detections if not one.cue.on_request)
-    return make_plan(pool, dataclasses.replace(audit, detections=detections), known)
+    return make_plan(pool, dataclasses.replace(audit, detections=found), known)
 
 
 def find_grouping(
@@ -145,10 +147,7 @@ def find_grouping(
       model: The user's model, which `fix` would take as its baseline.
     """
     plan = _plan(audit, settings, encoder, model)
-    lead, cluster = plan.lead, audit.cluster
-    # Well-separated classes form clusters too, and those alone are no finding.
-    is_found = any(one.detections for one in plan.undecided) or (cluster and cluster.is_found)
-    if lead is None or not (plan.targets or is_found):
+    if (lead := plan.lead) is None:
         sentence = "Every weight is 1, as the audit found no shortcut that `fix` would repair."
         return Grouping(None, False, sentence)
     if plan.targets and (plan.targets[0].evidence in ("user", "images") or lead.is_shown_by_images):

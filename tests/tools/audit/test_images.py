@@ -11,12 +11,15 @@ from tinted import tinted
 
 import shortcut_tools
 from shortcut_core import from_arrays
-from shortcut_core.audit.data import audit_data
+from shortcut_core.audit.data import DataAudit, audit_data
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.methods.fix.diagnosis import pool_of
+from shortcut_core.methods.fix.diagnosis import plain_features, pool_of
 from shortcut_core.methods.fix.plan import Knowledge, make_plan
+from shortcut_core.methods.fix.suspects import KindSuspect
 from shortcut_core.methods.guidance import Guidance
+from shortcut_tools.auditing.groups import find_grouping
+from shortcut_tools.auditing.settings import AuditSettings
 
 IMAGES, LABELS, COLUMNS = tinted(400, 0.9, 0)
 IS_RED = COLUMNS["tint"] == "red"
@@ -115,3 +118,13 @@ def test_copies_and_images_beyond_a_limit_have_rows_too(tmp_path):
 def test_without_measure_all_there_are_no_weights_to_misuse():
     images = audit((IMAGES, LABELS), sample_images=100, measure_all=False).images
     assert "weight" not in images and images["has_color"].notna().sum() == 100
+
+
+def test_clusters_that_the_audit_did_not_report_give_no_conditions(monkeypatch):
+    """A search of more images may take the classes for kinds, and its mistakes for rare groups."""
+    data = audit_data(load_dataset(DataConfig(), from_arrays(IMAGES, LABELS)), None, cues=["color"])
+    kinds = SimpleNamespace(name="cluster", is_shown_by_images=True)
+    monkeypatch.setattr(KindSuspect, "find", lambda *_: kinds)
+    monkeypatch.setattr(DataAudit, "cluster", SimpleNamespace(is_found=False))
+    grouping = find_grouping(data, AuditSettings(), SimpleNamespace(pooled=plain_features), None)
+    assert (grouping.suspect.name, grouping.is_balanced) == ("color", True)
