@@ -6,13 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from divine_tf import pictures
-from divine_tf.dominance import dominance_direction
 from divine_tf.suppression import pixel_count
 from shortcut_core.base.rows import slices
 from shortcut_core.data.dataset import Split
 from shortcut_core.models.inference import map_images
 from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.report.page import Section
 from shortcut_core.report.plots import heat, image_grid
 
@@ -20,15 +18,8 @@ _MARKED_PERCENT = 0.5
 _BLOCK_IMAGES = 256
 
 
-def has_gradients(opened: OpenedModel) -> bool:
-    """Whether the model is a Keras model whose output can be differentiated by its input."""
-    if opened.keras_model is None:
-        return False
-    image = tf.constant(opened.dataset.splits["train"].images[:1] / np.float32(255))
-    try:
-        return dominance_direction(opened.keras_model, image, tf.constant([0]))[0] is not None
-    except (LookupError, tf.errors.OpError):  # A layer has no gradient, or none on this device.
-        return False
+class NoGradient(Exception):
+    """The model's output cannot be differentiated with respect to its input on this device."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +40,15 @@ class DominanceMaps:
 
     @classmethod
     def measure(cls, classifier: KerasPredictor, split: Split) -> "DominanceMaps":
-        """Takes one gradient for each image."""
+        """Takes one gradient for each image, or raises NoGradient."""
         devices, classes = classifier.devices, len(classifier.classes)
         function = devices.rowwise(lambda batch: pictures.magnitude(classifier, batch))
+        shown = split.take(pictures.examples(split.labels))
+        try:
+            of_shown = map_images(devices, function, shown.images, labels=shown.labels)
+        except (ValueError, LookupError, tf.errors.InvalidArgumentError) as error:
+            # In turn: the gradient is None, an operation defines none, or it has no kernel here.
+            raise NoGradient from error
         sums = np.zeros((classes, *split.images.shape[1:3]))
         for part in slices(len(split), _BLOCK_IMAGES):
             labels = split.labels[part]
@@ -59,8 +56,6 @@ class DominanceMaps:
                 sums, labels, map_images(devices, function, split.images[part], labels=labels)
             )
         counts = np.maximum(np.bincount(split.labels, minlength=classes), 1)
-        shown = split.take(pictures.examples(split.labels))
-        of_shown = map_images(devices, function, shown.images, labels=shown.labels)
         return cls(split, sums / counts[:, None, None], shown, of_shown)
 
     @property
@@ -91,8 +86,9 @@ class DominanceMaps:
                 [classes[label] for label in self.shown.labels],
             ),
             image_grid(
-                f"The mean map of {len(self.split):,} training images. A shortcut that is always "
-                "in the same position shows as a bright spot.",
+                f"The mean map of {len(self.split):,} training images. A mark that is always in "
+                "the same position shows as a small bright spot. A broad glow where the subject "
+                "usually lies is normal.",
                 {"mean map": means},
                 ["all classes", *(classes[label] for label in present)],
             ),

@@ -4,10 +4,11 @@ import dataclasses
 import time
 from typing import Any
 
+import keras
 import numpy as np
 
 from divine_tf import evaluation, pictures
-from divine_tf.audit_maps import DominanceMaps, has_gradients
+from divine_tf.audit_maps import DominanceMaps, NoGradient
 from divine_tf.audit_report import build_audit_report, warnings_of
 from divine_tf.regions import rank_regions
 from divine_tf.settings import DivineAuditSettings
@@ -30,11 +31,12 @@ from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.models.identity import fingerprint
 from shortcut_core.models.keras_predictor import KerasPredictor
+from shortcut_core.models.loaders.loading import OpenedModel
 from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.results import Result
 from shortcut_core.runs.users_model import UsersModel, open_users_model
-from shortcut_core.runtime.devices import open_devices
+from shortcut_core.runtime.devices import Devices, open_devices
 
 PERCENTS = (0.5, 1.5, 3, 6, 10)
 
@@ -66,6 +68,19 @@ def _removal_curves(classifier: KerasPredictor, split: Split) -> dict[str, Any]:
     }
 
 
+def _differentiable_model(opened: OpenedModel, devices: Devices) -> keras.Model:
+    """The Keras model, after a check on one image that it has dominance maps."""
+    instead = "Use `shortcut audit`, which needs only the model's predictions."
+    if opened.keras_model is None:
+        raise UserError(f"`divine audit` needs a Keras model's gradients. {instead}")
+    classifier = KerasPredictor(opened.keras_model, opened.dataset.classes, devices)
+    try:
+        DominanceMaps.measure(classifier, opened.dataset.splits["train"].take(np.arange(1)))
+    except NoGradient:
+        raise UserError(f"The model has no gradient with respect to its input. {instead}") from None
+    return opened.keras_model
+
+
 def _audit(users: UsersModel, seed: int) -> Audit:
     """The same audit as `shortcut audit --cues=region --backbone=none`."""
     opened, cues = users.opened, [region.CUE.name]
@@ -87,12 +102,8 @@ def run_audit(call: Call[DivineAuditSettings], source: Any) -> Result:
     devices = open_devices(settings).unreplicated()
     users = open_users_model(call, source, devices)
     opened, unseen = users.opened, users.unseen
-    model, dataset = opened.keras_model, opened.dataset
-    if model is None or not has_gradients(opened):
-        raise UserError(
-            "`divine audit` needs a Keras model that has a gradient with respect to its input. "
-            "Use `shortcut audit`, which needs only the model's predictions."
-        )
+    dataset = opened.dataset
+    model = _differentiable_model(opened, devices)
     scored = unseen or settings.evaluate_on
     groups = group_attributes(dataset, settings.groups, scored)
     groups = [name for name in groups if settings.groups or not is_private_column(name)]

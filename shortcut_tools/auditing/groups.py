@@ -151,7 +151,10 @@ def find_grouping(
         sentence = "Every weight is 1, as the audit found no shortcut that `fix` would repair."
         return Grouping(None, False, sentence)
     if plan.targets and (plan.targets[0].evidence in ("user", "images") or lead.is_shown_by_images):
-        sentence = f"The weights balance the groups of class and {lead.noun.removeprefix('the ')}."
+        sentence = (
+            f"The weights balance the groups that the classes form with {lead.noun}, so that it no "
+            "longer predicts the class."
+        )
         return Grouping(lead, True, sentence)
     sentence = (
         f"Every weight is 1, as too few images show that {lead.noun} is a shortcut and not part of "

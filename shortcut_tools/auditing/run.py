@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divine_tf.audit_maps import DominanceMaps, has_gradients
+from divine_tf.audit_maps import DominanceMaps, NoGradient
 from shortcut_core.audit.cached import cached_audit
 from shortcut_core.audit.model import audit_model, images_to_edit, no_verdict
 from shortcut_core.audit.outcome import Audit
@@ -109,13 +109,17 @@ def _audit(
 
 def _dominance_sections(users: UsersModel | None, devices: Devices, seed: int) -> list[Section]:
     """The dominance maps of a Keras model. Other formats give no gradients."""
-    if users is None or users.opened.doubt or not has_gradients(users.opened):
+    if users is None or users.opened.doubt or users.opened.keras_model is None:
         return []
     dataset = users.opened.dataset
     train = dataset.splits["train"]
     rows = evenly(train.labels, _MAPPED_IMAGES, generator("dominance maps", seed))
     classifier = KerasPredictor(users.opened.keras_model, dataset.classes, devices)
-    return [DominanceMaps.measure(classifier, train.take(rows)).section(dataset.classes)]
+    try:
+        return [DominanceMaps.measure(classifier, train.take(rows)).section(dataset.classes)]
+    except NoGradient:
+        say("The model has no gradient with respect to its input, so it gets no dominance maps.")
+        return []
 
 
 def _grouping(

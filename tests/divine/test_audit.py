@@ -4,6 +4,7 @@ import pytest
 from model_files import Linear, dots
 
 import divine_tf
+import shortcut_tools
 from helpers import bars, save_image
 from shortcut_core import UserError, from_arrays
 from shortcut_core.data.images.interventions import plant_patch
@@ -75,6 +76,16 @@ def test_a_model_file_that_carries_code_is_refused(tmp_path):
     with pytest.raises(UserError, match="safely"):
         divine_tf.audit(tmp_path / "code.keras", bars(), out=tmp_path / "audit")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_with_no_gradient_is_refused_here_and_audited_without_maps_there(tmp_path):
+    data = bars(90)
+    inputs = keras.Input((12, 12, 1))
+    model = keras.Model(inputs, Linear.fit(*data).as_keras()(keras.ops.stop_gradient(inputs)))
+    with pytest.raises(UserError, match="no gradient"):
+        divine_tf.audit(model, data, out=tmp_path / "divine")
+    result = shortcut_tools.audit(data, model, cues="exposure", out=tmp_path / "shortcut")
+    assert result.model_findings and "dominance" not in result.report.read_text(encoding="utf-8")
 
 
 def audited(model, data, tmp_path):

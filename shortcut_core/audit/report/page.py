@@ -55,8 +55,8 @@ class _Shown:
             return " ".join(filter(None, [CUES[finding.cue].advice, finding.collect]))
         noun = noun_of(CUES[finding.cue], finding.phrase)
         return (
-            f"Expect mistakes on images in which {noun} is not typical of their class. If the "
-            "model will meet such images, repair it with `shortcut fix`."
+            f"Expect mistakes wherever {noun} no longer predicts the class. If that can happen "
+            "after deployment, repair the model."
         )
 
 

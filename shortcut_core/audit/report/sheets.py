@@ -212,7 +212,7 @@ def model_sheets(test: ModelTest, classes: tuple[str, ...]) -> list[Sheet]:
                 f"Original: predicted {old} ({percent(old_share)})",
                 flip.name,
             ),
-            Card(enlarged(flip.donor), f"The cue comes from this image of {flip.donor_class}"),
+            Card(enlarged(flip.donor), f"The cue comes from this image of {flip.donor_class!r}"),
             Card(enlarged(flip.after), f"Edited: predicted {new} ({percent(new_share)})"),
         ]
     return (
