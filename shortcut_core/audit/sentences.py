@@ -67,8 +67,8 @@ def _found(cue: Cue, reading: Reading, rule: Rule, name: str, own: np.ndarray) -
             what = reading.measures[0].high
         return f"Images of {name!r} {what}: a classifier on {cue.noun} alone flags {rates}."
     measure = reading.measures[trait.column]
-    what = measure.high if trait.is_high else measure.low
-    sentence = f"Images of {name!r} {what}: this is true of {_rates(trait.flags, own)}."
+    words = measure.high if trait.is_high else measure.low
+    sentence = f"Images of {name!r} {words}: this is true of {_rates(trait.flags, own)}."
     gain = Contrast.of(rule.flags, own).difference - Contrast.of(trait.flags, own).difference
     if gain >= _WORTH_MENTIONING:
         sentence += f" A classifier on all measures of {cue.noun} together flags {rates}."

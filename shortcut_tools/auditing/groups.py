@@ -127,6 +127,7 @@ def _plan(
         by_baseline=model.logits if model else _linear_probe(pool) if encoder else None,
         # A search for clusters encodes thousands of images, so the sample must have shown some.
         has_encoder=bool(encoder and found and audit.cluster),
+        baseline_is_head=encoder is not None and model is None,
     )
     return make_plan(pool, dataclasses.replace(audit, detections=found), known)
 

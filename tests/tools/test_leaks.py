@@ -117,4 +117,4 @@ def test_an_audit_gives_it_both_ways_from_a_twentieth_of_the_split(tmp_path, lea
     assert result.results.get("with_left_out", {}).get("accuracy") == accuracy
     page = (tmp_path / "report.html").read_text()
     assert ("scores 90.0% rather than 100.0%" in page) == bool(accuracy)
-    assert "beside the one that it is tied to" in page
+    assert "beside the one that it shares a source with" in page

@@ -83,5 +83,5 @@ def test_a_class_that_is_cropped_tighter_has_framing_named_first():
 
 def test_the_subject_fails_no_check_and_stays_off_the_first_screen():
     audit = Audit(audit_data(dataset_of(subjects()[0], LABELS), PlainFeatures(), cues=["concept"]))
-    assert audit.findings[0].status == "found" and audit.first_screen == []
+    assert audit.findings[0].status == "found" and audit.main_findings == []
     assert audit.failures(0.1, (), ()) == [] and audit.failures(0.1, (), ("concept",))

@@ -124,7 +124,7 @@ def test_clusters_that_the_audit_did_not_report_give_no_conditions(monkeypatch):
     """A search of more images may take the classes for kinds, and its mistakes for rare groups."""
     data = audit_data(load_dataset(DataConfig(), from_arrays(IMAGES, LABELS)), None, cues=["color"])
     kinds = SimpleNamespace(name="cluster", is_shown_by_images=True)
-    monkeypatch.setattr(KindSuspect, "find", lambda *_: kinds)
+    monkeypatch.setattr(KindSuspect, "find", lambda *_, **__: kinds)
     monkeypatch.setattr(DataAudit, "cluster", SimpleNamespace(is_found=False))
     grouping = find_grouping(data, AuditSettings(), SimpleNamespace(pooled=plain_features), None)
     assert (grouping.suspect.name, grouping.is_balanced) == ("color", True)
