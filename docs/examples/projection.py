@@ -1,4 +1,4 @@
-"""A new Repair: a last layer that cannot see the directions in which swaps move the features.
+"""A new Repair: a last layer that ignores the directions in which swaps move the features.
 
 usage: python projection.py VERB ...     (as `shortcut VERB ...`)
 """
@@ -19,10 +19,10 @@ def fit(case: Case, directions: int, known: np.ndarray) -> Head:
     """Learns from the images that `known` marks. The Judge scores it on the others."""
     moves = [(swap.features - case.features[swap.hosts])[known[swap.hosts]] for swap in case.swaps]
     axes = np.linalg.svd(np.vstack(moves), full_matrices=False)[2][:directions]
-    blind = np.eye(axes.shape[1]) - axes.T @ axes
-    features, labels = case.features[known] @ blind, case.labels[known]
+    projection = np.eye(axes.shape[1]) - axes.T @ axes
+    features, labels = case.features[known] @ projection, case.labels[known]
     head = fit_head(features, labels, case.weights[known], RIDGE, case.classes)
-    return Head(blind @ head.weights, head.bias)
+    return Head(projection @ head.weights, head.bias)
 
 
 def propose(case: Case) -> list[Candidate]:

@@ -27,12 +27,12 @@ def slopes(images: Rows) -> np.ndarray:
 
 
 def add_light(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The swap, which repairs train on."""
+    """Gives the image the donor's slope by adding light. Repairs train on this edit."""
     return image + (slope(donor) - slope(image)) * ramp(image)
 
 
 def scale_light(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Another way to move the cue, which only the proof uses."""
+    """Gives it the donor's slope by scaling. Models are tested on this edit, and never trained."""
     return image * (1 + (slope(donor) - slope(image)) / (image.mean() + 1) * ramp(image))
 
 
