@@ -29,7 +29,6 @@ from shortcut_core.report.cells import as_text
 from shortcut_core.runs.given_images import GivenImage, given_images, named_images
 from shortcut_core.runs.model_card import warning_of
 from shortcut_core.runs.model_ranges import how_to_read, trained_grey_ranges
-from shortcut_core.runs.model_threshold import threshold_of, threshold_sentence
 from shortcut_core.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
@@ -79,6 +78,14 @@ class Prediction:
     unfamiliar: bool | None = None
 
 
+def _threshold_sentence(threshold: Threshold) -> str:
+    """Tells a reader why the label is not always the likeliest class."""
+    return (
+        f"The model's threshold applies: an image is labelled {threshold.label!r} if that class's "
+        f"probability is at least {threshold.value:.3g}."
+    )
+
+
 def predict_files(model: Any, images: Any, settings: Config) -> Iterator[Prediction]:
     """A prediction for each image, in order. A folder stands for all the images below it.
 
@@ -104,8 +111,8 @@ def predict_files(model: Any, images: Any, settings: Config) -> Iterator[Predict
 
     @functools.cache
     def threshold_for(names: tuple[str, ...]) -> Threshold | None:
-        if found := threshold_of(model, loaded, names):
-            say(threshold_sentence(found))
+        if found := loaded.threshold_for(names):
+            say(_threshold_sentence(found))
         return found
 
     @functools.lru_cache(_SHAPES_KEPT)

@@ -11,6 +11,7 @@ import numpy as np
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.images.deep_grey import GreyRanges
 from shortcut_core.data.loading import resized_dataset
 from shortcut_core.models import familiarity
 from shortcut_core.models.crops import cropped_dataset
@@ -24,7 +25,6 @@ from shortcut_core.models.threshold import Threshold
 from shortcut_core.monitoring.record import TrainingRecord
 from shortcut_core.runs.model_card import warning_of
 from shortcut_core.runs.model_ranges import trained_grey_ranges
-from shortcut_core.runs.model_threshold import threshold_of
 from shortcut_core.runtime.devices import Devices
 from shortcut_tools.evaluating.batch import SPLIT, Batch
 from shortcut_tools.evaluating.settings import EvaluateSettings
@@ -119,9 +119,9 @@ def open_on_batch(
     else:
         dataset = _at_shape_of(model, batch, settings, ranges)
         # An export's own names and range stand, as --classes and --input_range may be for another.
-        names, input_range = ((), "auto") if is_known else (settings.classes, settings.input_range)
+        names = () if is_known and model.classes else settings.classes
+        input_range = "auto" if is_known else settings.input_range
         probe = dataset.splits[SPLIT].images[:_PROBE_IMAGES]
-        names = names or (() if model.classes else settings.classes)
         predictor = open_without_labels(model, names, input_range, probe, devices)
         if batch.is_labelled:
             outputs = predictor.classes
@@ -135,14 +135,14 @@ def open_on_batch(
         predictor,
         dataset,
         model.identity,
-        threshold_of(source, model, dataset.classes),
+        model.threshold_for(dataset.classes),
         TrainingRecord.load(beside_export(source, familiarity.FILE)),
         tuple(filter(None, [card and f"The card of {name} says: {card}", doubt])),
     )
 
 
 def _at_shape_of(
-    model: UserModel, batch: Batch, settings: EvaluateSettings, ranges: Any
+    model: UserModel, batch: Batch, settings: EvaluateSettings, ranges: GreyRanges
 ) -> Dataset:
     """The images set whichever axes the model leaves open."""
     height, width, channels = model.shape

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from shortcut_core.audit.slices import HeldOut, examine
+from shortcut_core.audit.slices import examine
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits.subjects import is_private_column
@@ -173,9 +173,7 @@ def _labelled_record(
     members = {classes[label]: split.labels == label for label in np.unique(split.labels)}
     # The groups already show the attributes, so the slices are only sets of similar images.
     plain = dataclasses.replace(split, attributes={})
-    held_out: HeldOut = examine(
-        "evaluated", plain, classes, one.probabilities, one.answers, one.features
-    )
+    held_out = examine("evaluated", plain, classes, one.probabilities, one.answers, one.features)
     return metrics | {
         "class_recall_interval": {
             name: clustered_interval(one.right[own], split.sources[own])

@@ -10,7 +10,6 @@ from shortcut_core.monitoring.drift import status_of
 from shortcut_core.report.page import Block, Cell, Grid, Report, Section, Table
 from shortcut_core.report.plots import image_url
 from shortcut_core.report.wording import percent
-from shortcut_core.runs.model_threshold import threshold_sentence
 from shortcut_tools.evaluating.outcome import Answered, Outcome
 from shortcut_tools.evaluating.sentences import (
     drift_sentence,
@@ -22,7 +21,7 @@ from shortcut_tools.evaluating.sentences import (
 
 _LISTED = 200
 _IMAGES_IN_A_ROW = 6
-_STATUS = {"found": "changed", "clear": "no change", "not_checked": "not checked"}
+_STATUS = {"found": "changed", "clear": "unchanged", "not_checked": "not checked"}
 
 
 def _accuracy_table(outcome: Outcome) -> Table:
@@ -88,9 +87,10 @@ def _opening(outcome: Outcome, data: Mapping[str, Any]) -> Section:
             f"the {data['images']:,} images as {data['independent_images']:,} independent ones."
         )
     blocks += [
-        f"{one.model.name}: {threshold_sentence(one.model.threshold)}"
+        f"The model {one.model.name} has a threshold: it answers {threshold.label!r} whenever that "
+        f"class's probability is at least {threshold.value:.3g}."
         for one in outcome.models
-        if one.model.threshold
+        if (threshold := one.model.threshold)
     ]
     return Section("", blocks)
 
@@ -112,7 +112,7 @@ def _gallery(caption: str, one: Answered, positions: np.ndarray, is_labelled: bo
 def _mistakes(outcome: Outcome, one: Answered) -> Section:
     record = outcome.results["models"][one.model.name]
     blocks: list[Block] = [found["sentence"] for found in record["slices"] if found["stands_out"]]
-    caption = "The mistakes in which the label had the lowest probability. Check their labels too."
+    caption = "The mistakes in which the label had the lowest probability. The label may be wrong."
     blocks.append(_gallery(caption, one, one.worst, True) if len(one.worst) else "It made none.")
     return Section(f"The worst mistakes of {one.model.name}", blocks)
 
@@ -127,13 +127,16 @@ def _drift(outcome: Outcome, one: Answered) -> Section:
         ]
         caption = "Strength runs from 0 to 1. A change in the classes' shares alone does not count."
         blocks = [Table(caption, ["cue", "result", "detail", "strength"], rows, 3)]
-    if status == "found":
+    if sum(change.status == "found" for change in one.changes) > 1:
         blocks.append(
-            "One cause can show in several rows: darker images may also be taken for another "
-            "condition. Look for a change in the camera, the light or the material."
+            "One cause can show in several rows. For example, blurred images may also be taken "
+            "for another condition."
         )
-        if not outcome.is_labelled:
-            blocks.append("To learn what it costs, label some of these images and evaluate them.")
+    if status == "found" and not outcome.is_labelled:
+        blocks.append(
+            "Look for a change in the camera, the light or the material. To learn whether "
+            "accuracy has fallen, label some of these images and evaluate them."
+        )
     if one.unfamiliar is not None and (count := int(one.unfamiliar.sum())):
         caption = (
             f"{count:,} of the {len(one.unfamiliar):,} images {'is' if count == 1 else 'are'} "
@@ -157,4 +160,4 @@ def evaluation_report(outcome: Outcome, data: Mapping[str, Any]) -> Report:
     sections = [_opening(outcome, data)]
     sections += [_mistakes(outcome, one) for one in outcome.models if outcome.is_labelled]
     sections += [_drift(outcome, one) for one in outcome.models]
-    return Report(f"Evaluation of {data['name']}", finding(outcome), [*sections, _data(data)])
+    return Report(f"Evaluation on {data['name']!r}", finding(outcome), [*sections, _data(data)])
