@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import shortcut_tools
+from shortcut_core.data.dataset import MAX_CLASSES
 from shortcut_core.models.portable.snippet import REQUIREMENTS
 from shortcut_core.models.threshold import decide
 from shortcut_tools.exporting.api import export
@@ -33,7 +34,7 @@ def new_python(folder: Path, requirements: list[str]) -> Path:
 
 
 def main(model: str, image: str, data: str | None = None) -> None:
-    [ours] = shortcut_tools.predict(model, image, top=sys.maxsize)
+    [ours] = shortcut_tools.predict(model, image, top=MAX_CLASSES)
     by_class, failures = dict(zip(ours.labels, ours.probabilities, strict=True)), 0
     for format in ("tflite", "onnx"):
         with tempfile.TemporaryDirectory() as scratch:

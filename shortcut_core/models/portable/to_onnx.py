@@ -28,6 +28,7 @@ def onnx_bytes(graph: Any, metadata: Metadata, calibration: Rows | None) -> byte
         opset=_OPSET,
         tensors_to_rename=names,
     )
+    _replace_erfc(model.graph)
     # tf2onnx keeps an operation that it cannot convert, under TensorFlow's name for it.
     if unknown := {node.op_type for node in model.graph.node if not _is_standard(node)}:
         raise ValueError(f"ONNX has no operator for {', '.join(sorted(unknown))}.")
@@ -38,6 +39,17 @@ def onnx_bytes(graph: Any, metadata: Metadata, calibration: Rows | None) -> byte
         _store_in_int8(model, calibration)
     helper.set_model_props(model, {KEY: metadata.to_json()})
     return bytes(model.SerializeToString())
+
+
+def _replace_erfc(graph: onnx.GraphProto) -> None:
+    """TensorFlow's exact GELU uses Erfc, which ONNX lacks. It is 1 - Erf."""
+    for index in reversed(range(len(graph.node))):
+        if (node := graph.node[index]).op_type == "Erfc":
+            one, erf = f"{node.output[0]}/one", f"{node.output[0]}/erf"
+            graph.initializer.append(numpy_helper.from_array(np.ones((), np.float32), one))
+            first = helper.make_node("Erf", node.input, [erf])
+            node.CopyFrom(helper.make_node("Sub", [one, erf], node.output))
+            graph.node.insert(index, first)
 
 
 def _is_standard(node: onnx.NodeProto) -> bool:

@@ -38,7 +38,7 @@ def ensemble():
     maps *= layers.Conv2D(24, 1, activation="hard_sigmoid")(layers.Conv2D(8, 1)(pooled))
     maps = layers.BatchNormalization()(layers.Conv2D(24, 3, groups=24, padding="same")(maps))
     maps = layers.Conv2D(32, 3, activation="relu")(maps)
-    hidden = layers.Dense(32, activation="relu")(layers.Flatten()(maps))
+    hidden = layers.Dense(32, activation="gelu")(layers.Flatten()(maps))
     logits = layers.Reshape((2, 3))(layers.Rescaling(10)(layers.Dense(6)(hidden)))
     return keras.Model(images, logits)
 
