@@ -38,7 +38,9 @@ def _with_same_images(models: Sequence[Opened], settings: EvaluateSettings) -> l
     if splits[0].names is None:
         names = np.array([f"images[{index}]" for index in range(len(splits[0]))], object)
         splits = [dataclasses.replace(split, names=names) for split in splits]
-    files = [[] if split.names is None else split.names.tolist() for split in splits]
+    files: list[list[str]] = [
+        [] if split.names is None else split.names.tolist() for split in splits
+    ]
     readers = Counter(file for own in files for file in set(own))
     kept = [np.flatnonzero([readers[file] == len(models) for file in own]) for own in files]
     if not len(kept[0]):
