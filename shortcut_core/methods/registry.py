@@ -39,6 +39,10 @@ def without_encoder(case: "Case") -> str | None:
     return None if case.trial.network.encoder else f"It needs {NEEDS['encoder']}."
 
 
+def _group_weights_on_request(case: "Case") -> bool:
+    return not case.trains_whole or _DISTILLATION_SUFFICES(case)
+
+
 def _our_repair(name: str, summary: str, **more: Any) -> Repair:
     propose, obstacle = (
         lazy(f"shortcut_core.methods.repairs.{name}:{f}") for f in ("propose", "obstacle")
@@ -47,6 +51,7 @@ def _our_repair(name: str, summary: str, **more: Any) -> Repair:
 
 
 _ADJUSTMENT_SUFFICES = lazy("shortcut_core.methods.repairs.adjustment:suffices")
+_DISTILLATION_SUFFICES = lazy("shortcut_core.methods.repairs.distillation:suffices")
 BASELINE = Method(
     "baseline", "Plain training.", lazy("shortcut_core.methods.baselines:fit_baseline")
 )
@@ -63,7 +68,7 @@ GROUP_BALANCED = Repair(
     fit=lazy("shortcut_core.methods.group_dro:fit_group_balanced"),
     propose=_as_published("group_balanced"),
     obstacle=_without_groups,
-    on_request=lambda case: not case.trains_whole,
+    on_request=_group_weights_on_request,
     needs=("groups",),
 )
 GROUP_DRO = Repair(
@@ -72,7 +77,7 @@ GROUP_DRO = Repair(
     fit=lazy("shortcut_core.methods.group_dro:fit_group_dro"),
     propose=_as_published("group_dro"),
     obstacle=_without_groups,
-    on_request=lambda case: not case.trains_whole,
+    on_request=_group_weights_on_request,
     needs=("groups",),
     config=GroupDroConfig,
 )
@@ -153,7 +158,7 @@ FEATURE_REPAIRS = (
     _our_repair(
         "reweighting",
         "Weights the images so that all groups count equally.",
-        on_request=_ADJUSTMENT_SUFFICES,
+        on_request=lambda case: _ADJUSTMENT_SUFFICES(case) or _DISTILLATION_SUFFICES(case),
     ),
     _our_repair(
         "whitening",

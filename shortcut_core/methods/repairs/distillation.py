@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from shortcut_core.config.thresholds import ENOUGH_HELD_OUT
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.methods.distillation.transfer_set import conditions_of, transfer_set
 from shortcut_core.methods.distillation.whole_network import distil_network
@@ -26,6 +27,15 @@ def obstacle(case: Case) -> str | None:
     if np.count_nonzero(case.conditions.counts, axis=0).max() < 2:
         return "No training image goes against the shortcut."
     return None
+
+
+def suffices(case: Case) -> bool:
+    """Whether it applies, and too few validation images conflict to judge other networks too.
+
+    Methods that weight the groups choose their checkpoint on those same few images, so they would
+    often win by luck.
+    """
+    return not obstacle(case) and case.validation.is_conflicting.sum() < ENOUGH_HELD_OUT
 
 
 def _teacher(case: Case) -> Head:
