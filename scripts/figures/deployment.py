@@ -29,8 +29,8 @@ def _headline() -> str:
     teacher, small = (mean(tasks, entry) for entry in _ENTRIES[:2])
     largest = max(seed["file_bytes"] for task in tasks.values() for seed in task["small"]["seeds"])
     return (
-        f"On {len(tasks)} expert tasks, `models/small` as an int8 file of {largest / 1e6:.1f} MB has "
-        f"a worst group of {small}%, where the repaired model that taught it has {teacher}%."
+        f"On {len(tasks)} expert tasks, `models/small` as an int8 file of {largest / 1e6:.1f} MB "
+        f"has a worst group of {small}%, where the repaired model that taught it has {teacher}%."
     )
 
 
