@@ -8,7 +8,17 @@ A block lies between the lines `<!-- NAME -->` and `<!-- end -->`. figures/ make
 import re
 from pathlib import Path
 
-from figures import audit, benchmark, copies, experts, export, papers, performance, recipes
+from figures import (
+    audit,
+    benchmark,
+    copies,
+    deployment,
+    experts,
+    export,
+    papers,
+    performance,
+    recipes,
+)
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -17,7 +27,7 @@ BLOCK = re.compile(r"<!-- ([a-z ]+) -->\n.*?<!-- end -->", re.DOTALL)
 
 def all_blocks() -> dict[str, str]:
     """The text of each block, by name."""
-    sources = (audit, benchmark, copies, experts, export, papers, performance, recipes)
+    sources = (audit, benchmark, copies, deployment, experts, export, papers, performance, recipes)
     return {name: text for source in sources for name, text in source.blocks().items()}
 
 

@@ -36,7 +36,7 @@ class ClassNames:
         """Returns each image's cosine with each name, [N, classes]."""
         return self._encoder.pooled(images) @ self.vectors.T
 
-    def are_borne_out(self, images: Rows, labels: np.ndarray) -> bool:
+    def describe_the_images(self, images: Rows, labels: np.ndarray) -> bool:
         """Returns whether the names describe the images well enough to be trusted.
 
         The images must match their names better than meaningless names such as "a" or "0", and

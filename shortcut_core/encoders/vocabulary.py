@@ -147,7 +147,7 @@ FAMILIES = (
         (*_NOBODY, _A_PERSON, ("a portrait",)),
     ),
 )
-PERVADING = {
+WHOLE_IMAGE_PHRASES = {
     phrase: one.name for one in FAMILIES if one.affects_whole_image for phrase in one.phrases
 }
 """Maps each phrase that affects the whole image to its family's name."""

@@ -26,7 +26,7 @@ class AllImages:
 
 
 @dataclass(frozen=True)
-class Spill:
+class LeakFinding:
     """A leak's finding, with the images that it is about."""
 
     finding: Finding
@@ -52,4 +52,4 @@ class Leak:
     summary: str
     clause: str
     advice: str
-    find: Callable[[AllImages], Sequence[Spill]]
+    find: Callable[[AllImages], Sequence[LeakFinding]]

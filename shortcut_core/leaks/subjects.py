@@ -3,23 +3,23 @@
 import numpy as np
 
 from shortcut_core.leaks.copies import twins_across
-from shortcut_core.leaks.leak import AllImages, Leak, Spill
+from shortcut_core.leaks.leak import AllImages, Leak, LeakFinding
 from shortcut_core.report.finding import Finding, as_strength
 
 NAME = "attribute"
 _PAIRS_SHOWN = 4
 
 
-def find(images: AllImages) -> list[Spill]:
+def find(images: AllImages) -> list[LeakFinding]:
     """Returns a finding for each column that has a value in more than one split."""
-    spills = []
+    leak_findings = []
     for straddle in images.dataset.straddling:
         share = as_strength(straddle.images / len(images.split))
         finding = Finding(
             NAME, "data", "found", straddle.sentence, share, (share, share), leak=True
         )
-        spills.append(Spill(finding, shown=_pairs(images)))
-    return spills
+        leak_findings.append(LeakFinding(finding, shown=_pairs(images)))
+    return leak_findings
 
 
 def _pairs(images: AllImages) -> np.ndarray:

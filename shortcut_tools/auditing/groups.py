@@ -118,7 +118,7 @@ def _plan(
     if audit.words and found:
         names = ClassNames(audit.words.encoder, settings.names_in_words(audit.classes))
         sample = audit.pool.take(audit.sampled)
-        by_names = names.scores if names.are_borne_out(sample.images, sample.labels) else None
+        by_names = names.scores if names.describe_the_images(sample.images, sample.labels) else None
     known = Knowledge(
         # Clusters that the audit did not report may be the classes, so they give no conditions.
         allow=() if audit.cluster and audit.cluster.is_found else (CLUSTER,),

@@ -53,9 +53,14 @@ class CueColumns:
                 measures += self._measures(detection, remeasured)
             elif reading.about is None:  # A search in one class that found nothing has no column.
                 measures += self._measures(detection, None)
-        for spill in self._audit.spills:
-            if spill.finding.status == "found" and len(spill.twins):
-                flags.append((f"has_{spill.finding.cue}", (spill.twins >= 0).astype(np.float32)))
+        for leak_finding in self._audit.leak_findings:
+            if leak_finding.finding.status == "found" and len(leak_finding.twins):
+                flags.append(
+                    (
+                        f"has_{leak_finding.finding.cue}",
+                        (leak_finding.twins >= 0).astype(np.float32),
+                    )
+                )
         columns = self._kinds()
         columns |= {name: pd.array(one, "boolean") for name, one in _merged(flags).items()}
         columns |= _merged(measures)

@@ -14,6 +14,7 @@ from shortcut_core.base.randomness import generator
 from shortcut_core.conditions.conditions import Conditions
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.estimator.case import FeatureCase
+from shortcut_core.methods.estimator.out_of_fold import OutOfFold
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.fix.choice import Choice
@@ -33,12 +34,14 @@ class HeldOut:
     split: Split
     logits: np.ndarray
 
-    def joined(self, other: "HeldOut | None") -> "HeldOut":
-        """These images and then the other's."""
-        if other is None:
-            return self
-        split = Split.joined([self.split, other.split])
-        return HeldOut(split, np.vstack([self.logits, other.logits]))
+
+def with_validation(trial: Trial, model: Fitted, training: HeldOut | None) -> HeldOut:
+    """The validation images, and then the cross-validated `training` images if there are any."""
+    validation = trial.dataset.splits["validation"]
+    logits = model.predictor.logits(validation.images)
+    if training is None:
+        return HeldOut(validation, logits)
+    return HeldOut(Split.joined([validation, training.split]), np.vstack([logits, training.logits]))
 
 
 def out_of_fold_logits(
@@ -56,10 +59,9 @@ def out_of_fold_logits(
     if len(np.unique(folds)) < 2:
         return None
     whole = fit(np.ones(len(folds), bool)).logits(case.features)
-    logits = np.empty_like(whole)
-    for fold in np.unique(folds):
-        logits[folds == fold] = fit(folds != fold).logits(case.features[folds == fold])
-    return logits * (_spread(final_logits) / _spread(whole))
+    by_folds = OutOfFold(folds, fit, lambda head, rows: [head.logits(case.features[rows])])
+    [(logits, positions)] = by_folds.of_all_folds()
+    return logits[np.argsort(positions)] * (_spread(final_logits) / _spread(whole))
 
 
 def _spread(logits: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""The `fix` verb: the baseline and its repair in the one loop, with the proof beside each."""
+"""The `fix` verb: trains the baseline, its repair and any small model, and tests each of them."""
 
 import dataclasses
 import os
@@ -36,7 +36,7 @@ from shortcut_core.training.budget import Workload, classifier_workload
 from shortcut_tools.fixing import advice, recall
 from shortcut_tools.fixing.cards import write_cards
 from shortcut_tools.fixing.examples import read_examples
-from shortcut_tools.fixing.held_out import HeldOut, cross_validated
+from shortcut_tools.fixing.held_out import HeldOut, cross_validated, with_validation
 from shortcut_tools.fixing.outcome import Outcome
 from shortcut_tools.fixing.own_model import ORIGINAL, OwnModelInputs, load_own_model
 from shortcut_tools.fixing.proof import Proof
@@ -229,44 +229,35 @@ class FixExperiment(Experiment):
         def against(other: Fitted) -> Comparison | None:
             if outcome.is_edited:
                 return proof.on_edited_images(other.predictor, small.predictor)
-            answers = (self.answer(trial, "", model) for model in (other, small))
-            return proof.on_real_images(*answers, Choice(small))
+            before, after = (self.answer(trial, "", model) for model in (other, small))
+            return proof.on_real_images(before, after, Choice(small))
 
-        baseline, parameters = (
-            trial.shared(self._start)[1],
-            small.keras_predictor.model.count_params(),
-        )
-        return SmallOutcome(
-            outcome,
-            self.settings.deploy,
-            parameters,
-            against(baseline),
-            against(outcome.choice.model),
-        )
+        baseline, teacher = trial.shared(self._start)[1], outcome.choice.model
+        parameters = small.keras_predictor.model.count_params()
+        network = self.settings.deploy
+        return SmallOutcome(outcome, network, parameters, against(baseline), against(teacher))
 
     def _thresholds(self, trial: Trial, outcome: Outcome) -> dict[str, dict[str, Any]]:
         """The record of --recall for each model that the verdict may say to use."""
         if not self.settings.recall:
             return {}
+
+        def record(model: Fitted, training: HeldOut | None) -> dict[str, Any]:
+            images, scored = with_validation(trial, model, training), self.answer(trial, "", model)
+            return recall.set_threshold(
+                self.settings, self.dataset, images, self.conditions(trial), scored.scored
+            )
+
         choices = {"fixed": outcome.choice}
         if outcome.did_harm:
             choices["baseline"] = Choice(trial.shared(self._start)[1])
-        models = {
-            name: (choice.model, cross_validated(trial, choice, outcome.diagnosis.case))
+        records = {
+            name: record(choice.model, cross_validated(trial, choice, outcome.diagnosis.case))
             for name, choice in choices.items()
         }
         if self._student:
             taught = trial.shared(self._teach)
-            models["small"] = (taught.model, taught.left_out and HeldOut(*taught.left_out))
-        validation, records = self.dataset.splits["validation"], {}
-        for name, (model, training) in models.items():
-            held_out = HeldOut(validation, model.predictor.logits(validation.images)).joined(
-                training
-            )
-            scored = self.answer(trial, name, model).scored
-            records[name] = recall.set_threshold(
-                self.settings, self.dataset, held_out, self.conditions(trial), scored
-            )
+            records["small"] = record(taught.model, taught.left_out and HeldOut(*taught.left_out))
         return records
 
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shortcut_core.conditions.conditions import one_hot
-from shortcut_core.conditions.ridge import Ridge
 from shortcut_core.methods.distillation.transfer_set import TransferSet
 from shortcut_core.methods.head import Head
-from shortcut_core.methods.repairs.adjustment import best_mixture
+from shortcut_core.methods.repairs.adjustment import Adjustment
 
 _PENALTY = 3.0  # Weaker than for labels alone, since every image's logits carry information.
 _VARIANCE_FLOOR = 0.1  # Of its layer's mean variance. It keeps a nearly constant feature small.
@@ -34,17 +32,5 @@ def distil_head(features: np.ndarray, transfer: TransferSet) -> tuple[Head, np.n
     """
     targets, logits = transfer.targets, transfer.logits
     taught = targets + logits * (targets.std() / (logits.std() + 1e-9))
-    members = one_hot(transfer.codes, transfer.training.sizes.shape[1])
-    counts = targets.T @ members
-    class_given_condition = (counts / np.maximum(counts.sum(0), 1)).T[transfer.codes]
-    regressions = [
-        (Ridge(features, _PENALTY, transfer.sources, members), taught),
-        (Ridge(features, _PENALTY, transfer.sources), class_given_condition),
-    ]
-    scores = np.array([ridge.held_out_scores(own) for ridge, own in regressions])
-    weights = np.array([ridge.weights(own) for ridge, own in regressions])
-    spreads = scores.std(1).mean(1)[:, None, None] + 1e-4
-    balancing = targets / np.maximum(transfer.training.pooled(counts), 1).T[transfer.codes]
-    factors, bias = best_mixture(scores / spreads, balancing)
-    head = Head(np.tensordot(factors, weights / spreads, 1), bias)
-    return head, np.tensordot(factors, scores / spreads, 1) + bias
+    adjustment = Adjustment(features, transfer.codes, transfer.sources, transfer.training, _PENALTY)
+    return adjustment.fit(targets, taught)

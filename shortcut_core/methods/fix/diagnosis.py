@@ -74,7 +74,7 @@ def _class_names(trial: Trial, audit: DataAudit, encoder: Language) -> ClassName
     """The encoded class names, or None if they do not describe the audited images."""
     names = ClassNames(encoder, trial.config(RepairConfig).names_in_words(audit.classes))
     audited = audit.pool.take(audit.sampled)
-    return names if names.are_borne_out(audited.images, audited.labels) else None
+    return names if names.describe_the_images(audited.images, audited.labels) else None
 
 
 def plain_features(images: Rows) -> np.ndarray:

@@ -21,7 +21,7 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.config.thresholds import CUE_IS_CLASS, CUE_MATTERS, WEAKEST_TARGET
 from shortcut_core.cues.cue import Precedence
 from shortcut_core.cues.registry import CUES
-from shortcut_core.encoders.vocabulary import PERVADING
+from shortcut_core.encoders.vocabulary import WHOLE_IMAGE_PHRASES
 from shortcut_core.methods.fix.suspects import CLUSTER, CueSuspect, KindSuspect, Pool, Suspect
 from shortcut_core.methods.fix.swapped import share_moved
 
@@ -293,7 +293,7 @@ def _suspects(pool: Pool, audit: DataAudit, detections: Sequence[Detection]) -> 
     """One suspect for each cue. Phrases for a style, an age and a gender make separate suspects."""
     by_subject: dict[tuple[str, str | None], list[Detection]] = {}
     for one in detections:
-        family = PERVADING.get(one.reading.phrase or "")
+        family = WHOLE_IMAGE_PHRASES.get(one.reading.phrase or "")
         by_subject.setdefault((one.cue.name, family), []).append(one)
     return [CueSuspect(pool, audit, alike) for alike in by_subject.values()]
 

@@ -70,11 +70,19 @@ class Adjustment:
         self._within = Ridge(features, penalty, sources, self._members)
         self._across = Ridge(features, penalty, sources)
 
-    def fit(self, targets: np.ndarray) -> tuple[Head, np.ndarray]:
-        """The head and the leave-one-out logits, for `targets` [N, classes] that may be soft."""
+    def fit(
+        self, targets: np.ndarray, regressed: np.ndarray | None = None
+    ) -> tuple[Head, np.ndarray]:
+        """The head and the leave-one-out logits.
+
+        Args:
+          targets: The labels, [N, classes], which may be soft.
+          regressed: What is regressed on the features within each condition. Default: `targets`.
+        """
+        regressed = targets if regressed is None else regressed
         counts = targets.T @ self._members
         class_given_condition = (counts / np.maximum(counts.sum(0), 1)).T[self._codes]
-        regressions = [(self._within, targets), (self._across, class_given_condition)]
+        regressions = [(self._within, regressed), (self._across, class_given_condition)]
         scores = np.array([ridge.held_out_scores(own) for ridge, own in regressions])
         weights = np.array([ridge.weights(own) for ridge, own in regressions])
         spreads = scores.std(1).mean(1)[:, None, None] + 1e-4

@@ -63,7 +63,8 @@ def test_whitened_directions_become_the_discriminant_s():
 def test_names_count_only_if_the_images_bear_them_out(names, expected):
     labels = np.arange(200) % 2
     assert (
-        ClassNames(Language(), names).are_borne_out(features(labels, labels, 0), labels) == expected
+        ClassNames(Language(), names).describe_the_images(features(labels, labels, 0), labels)
+        == expected
     )
 
 
