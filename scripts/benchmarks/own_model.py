@@ -59,7 +59,7 @@ def _draw(task: str, root: Path, seed: int) -> dict[str, Any]:
         return {"worst_group": float(groups.min()), "mean_group": float(groups.mean())}
 
     plain = _users_model(dataset, None, seed)
-    settings = {
+    settings: dict[str, Any] = {
         "epochs": _EPOCHS,
         "min_steps": 0,
         "batch_size": _BATCH_SIZE,

@@ -119,6 +119,8 @@ def _draws() -> str:
         ],
         ["Repairs that gain 10 points of worst group", proof["gain_10_points"]],
         ["Of those, called `not_repaired`", proof["of_those_called_harmful"]],
+        ["With a shortcut in all of each class: draws", draws["whole_class"]["draws"]],
+        ["Of those, the baseline was replaced", draws["whole_class"]["replaced"]],
     ]
     return table(["", "`fix`"], rows)
 

@@ -29,7 +29,7 @@ from shortcut_core.cues.templates import FEWEST_MEMBERS
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.copies import find_copies
 from shortcut_core.encoders.phrasebook import Phrasebook
-from shortcut_core.leaks.leak import AllImages, LeakFinding
+from shortcut_core.leaks.leak import AllImages, Overlap
 from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding, as_strength
 from shortcut_core.report.wording import listed
@@ -47,7 +47,7 @@ class DataAudit:
       findings: At least one for every cue that was checked. Those that were found come first, with
         causes before their side effects.
       detections: The findings about cues that could be measured, in the same order.
-      leak_findings: The findings about leaks.
+      overlaps: The findings about leaks.
       classes: The class names.
       pool: The training images: "train", and then the splits that were carved from it.
       everything: The pool and then all other images, each with a name for the report.
@@ -61,7 +61,7 @@ class DataAudit:
 
     findings: tuple[Finding, ...]
     detections: tuple[Detection, ...]
-    leak_findings: tuple[LeakFinding, ...]
+    overlaps: tuple[Overlap, ...]
     classes: tuple[str, ...]
     pool: Split
     everything: Split
@@ -313,7 +313,7 @@ def audit_data(
         copies = find_copies(everything.split.images, everything.split.digests)
         searched = dataclasses.replace(everything.split, ties=np.column_stack([copies, copies]))
         everything = dataclasses.replace(everything, split=searched)
-    leak_findings = [leak_finding for leak in leaks for leak_finding in leak.find(everything)]
+    overlaps = [overlap for leak in leaks for overlap in leak.find(everything)]
     rest = [d for d in reported if not d.is_found]
     detections = [
         *one_cause_first([d for d in reported if d.is_found], seed, stage),
@@ -321,14 +321,14 @@ def audit_data(
     ]
     findings = [
         *(d.finding for d in detections),
-        *(leak_finding.finding for leak_finding in leak_findings),
+        *(overlap.finding for overlap in overlaps),
         *others,
     ]
     findings.sort(key=lambda finding: STATUS_ORDER.index(finding.status))
     return DataAudit(
         findings=tuple(findings),
         detections=tuple(detections),
-        leak_findings=tuple(leak_findings),
+        overlaps=tuple(overlaps),
         classes=dataset.classes,
         pool=pool,
         everything=everything.split,

@@ -6,7 +6,7 @@ import numpy as np
 
 from shortcut_core.config.thresholds import SMALLEST_CONTRADICTED_SHARE, SMALLEST_LEAKED_SHARE
 from shortcut_core.evaluation.intervals import wilson_interval
-from shortcut_core.leaks.leak import AllImages, Leak, LeakFinding
+from shortcut_core.leaks.leak import AllImages, Leak, Overlap
 from shortcut_core.report.finding import Finding, as_strength
 
 NAME = "duplicates"
@@ -32,9 +32,7 @@ def twins_across(ties: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return twins
 
 
-def _spill(
-    images: AllImages, twins: np.ndarray, total: int, words: str, least: float
-) -> LeakFinding:
+def _overlap(images: AllImages, twins: np.ndarray, total: int, words: str, least: float) -> Overlap:
     """Makes the finding. It is `found` only if the copied share's interval is above `least`."""
     assert images.split.names is not None
     copied = np.flatnonzero(twins >= 0)
@@ -58,17 +56,17 @@ def _spill(
         close=bool(len(copied)) and not is_found,
         leak=True,
     )
-    return LeakFinding(finding, twins, shown)
+    return Overlap(finding, twins, shown)
 
 
-def find(images: AllImages) -> list[LeakFinding]:
+def find(images: AllImages) -> list[Overlap]:
     """Finds copies in different classes, and copies in different splits of the user's."""
     split, held_out = images.split, images.origins != "train"
     twins, words = twins_across(split.copies, split.labels), "images have a copy in another class"
-    across_classes = _spill(images, twins, len(split), words, SMALLEST_CONTRADICTED_SHARE)
+    across_classes = _overlap(images, twins, len(split), words, SMALLEST_CONTRADICTED_SHARE)
     if not held_out.any():
         unchecked = Finding(NAME, "data", "not_checked", _NO_OWN_SPLITS, leak=True)
-        return [across_classes, LeakFinding(unchecked)]
+        return [across_classes, Overlap(unchecked)]
     twins, what = twins_across(split.copies, images.origins), "a copy"
     if not images.dataset.straddling:  # Otherwise the column has a finding of its own.
         related = twins_across(split.sources, images.origins)
@@ -76,7 +74,7 @@ def find(images: AllImages) -> list[LeakFinding]:
             twins = np.where(twins < 0, related, twins)
             what = "a copy, or another view of the same scene or subject,"
     twins, words = np.where(held_out, twins, -1), f"held-out images have {what} in another split"
-    across_splits = _spill(images, twins, int(held_out.sum()), words, SMALLEST_LEAKED_SHARE)
+    across_splits = _overlap(images, twins, int(held_out.sum()), words, SMALLEST_LEAKED_SHARE)
     return [across_splits, across_classes]
 
 

@@ -26,7 +26,7 @@ class AllImages:
 
 
 @dataclass(frozen=True)
-class LeakFinding:
+class Overlap:
     """A leak's finding, with the images that it is about."""
 
     finding: Finding
@@ -52,4 +52,4 @@ class Leak:
     summary: str
     clause: str
     advice: str
-    find: Callable[[AllImages], Sequence[LeakFinding]]
+    find: Callable[[AllImages], Sequence[Overlap]]

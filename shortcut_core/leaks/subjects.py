@@ -3,23 +3,23 @@
 import numpy as np
 
 from shortcut_core.leaks.copies import twins_across
-from shortcut_core.leaks.leak import AllImages, Leak, LeakFinding
+from shortcut_core.leaks.leak import AllImages, Leak, Overlap
 from shortcut_core.report.finding import Finding, as_strength
 
 NAME = "attribute"
 _PAIRS_SHOWN = 4
 
 
-def find(images: AllImages) -> list[LeakFinding]:
+def find(images: AllImages) -> list[Overlap]:
     """Returns a finding for each column that has a value in more than one split."""
-    leak_findings = []
+    overlaps = []
     for straddle in images.dataset.straddling:
         share = as_strength(straddle.images / len(images.split))
         finding = Finding(
             NAME, "data", "found", straddle.sentence, share, (share, share), leak=True
         )
-        leak_findings.append(LeakFinding(finding, shown=_pairs(images)))
-    return leak_findings
+        overlaps.append(Overlap(finding, shown=_pairs(images)))
+    return overlaps
 
 
 def _pairs(images: AllImages) -> np.ndarray:

@@ -53,12 +53,12 @@ class CueColumns:
                 measures += self._measures(detection, remeasured)
             elif reading.about is None:  # A search in one class that found nothing has no column.
                 measures += self._measures(detection, None)
-        for leak_finding in self._audit.leak_findings:
-            if leak_finding.finding.status == "found" and len(leak_finding.twins):
+        for overlap in self._audit.overlaps:
+            if overlap.finding.status == "found" and len(overlap.twins):
                 flags.append(
                     (
-                        f"has_{leak_finding.finding.cue}",
-                        (leak_finding.twins >= 0).astype(np.float32),
+                        f"has_{overlap.finding.cue}",
+                        (overlap.twins >= 0).astype(np.float32),
                     )
                 )
         columns = self._kinds()

@@ -115,9 +115,9 @@ def _found(audit: Audit, can_mark: bool) -> list[_Shown]:
         if detection.is_found and len(sheets) < _FINDINGS_WITH_PICTURES:
             sheets_of = kind_sheets if detection.reading.kinds else data_sheets
             sheets[id(detection.finding)] = sheets_of(detection, audit.data.classes)
-    for leak_finding in audit.data.leak_findings:
-        sheets[id(leak_finding.finding)] = leak_sheets(
-            leak_finding, audit.data.everything, audit.data.classes
+    for overlap in audit.data.overlaps:
+        sheets[id(overlap.finding)] = leak_sheets(
+            overlap, audit.data.everything, audit.data.classes
         )
     markable = {id(d.finding) for d in audit.data.detections if can_mark and d.swap}
     return [

@@ -15,7 +15,7 @@ from shortcut_core.cues.cue import Precedence
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.images.pixels import middle
 from shortcut_core.data.images.reading import to_pillow
-from shortcut_core.leaks.leak import LeakFinding
+from shortcut_core.leaks.leak import Overlap
 from shortcut_core.report.wording import percent, shown
 
 SIDE = 224
@@ -159,11 +159,11 @@ def data_sheets(detection: Detection, classes: tuple[str, ...]) -> list[Sheet]:
     return [sheet for sheet in sheets if sheet.cards]
 
 
-def leak_sheets(leak_finding: LeakFinding, images: Split, classes: tuple[str, ...]) -> list[Sheet]:
+def leak_sheets(overlap: Overlap, images: Split, classes: tuple[str, ...]) -> list[Sheet]:
     """A few leaked images, each beside the image that it shares a source with."""
-    if not len(leak_finding.shown):
+    if not len(overlap.shown):
         return []
-    shown = images.take(leak_finding.shown)
+    shown = images.take(overlap.shown)
     assert shown.names is not None
     cards = tuple(
         Card(enlarged(image), classes[label], str(name))

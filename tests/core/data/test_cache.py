@@ -35,7 +35,7 @@ def test_damaged_images_are_read_again(tmp_path, capsys, pattern, damage):
     assert path.name in line and "damaged" in line
 
 
-def leak_finding(folder, level):
+def spill(folder, level):
     """A file of a little over 1,000 bytes."""
     parts = [np.full((10, 10, 10, 1), level, np.uint8)]
     return cache.hold(parts, Settings(stream_above_mb=0, cache_dir=folder))
@@ -43,20 +43,20 @@ def leak_finding(folder, level):
 
 def test_the_least_recently_used_images_go_first(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "MAX_IMAGE_BYTES", 2500)
-    first, second = (leak_finding(tmp_path, level).path for level in (1, 2))
+    first, second = (spill(tmp_path, level).path for level in (1, 2))
     os.utime(first, (1, 1))
     os.utime(second, (2, 2))
     files.seal(first)
     assert cache.reuse(first)[:].max() == 1
-    third = leak_finding(tmp_path, 3).path
+    third = spill(tmp_path, 3).path
     assert set(first.parent.glob("*.npy")) == {first, third}
 
 
 def test_images_in_use_are_kept_and_those_of_a_killed_run_are_not(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "MAX_IMAGE_BYTES", 0)
-    in_use, left = leak_finding(tmp_path, 1), leak_finding(tmp_path, 2).path
+    in_use, left = spill(tmp_path, 1), spill(tmp_path, 2).path
     left.with_name(f".{left.name}.killed.lock").touch()
-    newest = leak_finding(tmp_path, 3)
+    newest = spill(tmp_path, 3)
     assert (in_use[:].max(), newest[:].max()) == (1, 3)
     assert not list(left.parent.glob(f"*{left.name}*"))
 
