@@ -260,7 +260,8 @@ def _as_example(element: Any) -> tuple[np.ndarray, Any, dict[str, Any]]:
         element = (element["image"], element["label"], scalars)
     if not isinstance(element, tuple) or len(element) not in (2, 3):
         raise UserError(f"{_TF_DATA_FORMS}.")
-    image, label, conditions = (*element, {})[:3]
+    image, label = element[:2]
+    conditions: Any = element[2] if len(element) == 3 else {}
     if isinstance(conditions, np.floating):
         raise UserError(
             "The third part of the tf.data.Dataset is a float, so it may be Keras's sample weight. "

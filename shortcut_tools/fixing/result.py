@@ -115,7 +115,8 @@ class FixResult(Result):
 
     def evaluate(self, data: Any, **settings: Any) -> Evaluation:
         """`shortcut_tools.evaluate` with the model to use. By default it keeps no run folder."""
-        return evaluate(data, self, **({"out": False} | settings))
+        settings.setdefault("out", False)
+        return evaluate(data, self, **settings)
 
     def export(self, data: Any = None, **settings: Any) -> "ExportResult":
         """`shortcut_tools.export` with the model to use, checked by default on the run's data."""
