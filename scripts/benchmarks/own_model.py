@@ -19,7 +19,8 @@ from shortcut_core.runtime.startup import start_tensorflow
 from shortcut_tools.benchmarking.tasks import all_tasks
 
 _TASKS = ("solar_reversed_95", "leaves_reversed_95")
-_SEEDS, _SIDE = 3, 96
+_SEEDS = (3, 4, 5)  # The first three were used in development.
+_SIDE = 96
 _EPOCHS, _BATCH_SIZE, _RATE = 20, 32, 2e-3
 
 
@@ -81,7 +82,6 @@ def _draw(task: str, root: Path, seed: int) -> dict[str, Any]:
         "task": task,
         "seed": seed,
         "method": repair.results["repair"]["method"],
-        "search": repair.results["repair"]["search"],
         "plain": scores(plain),
         "group_weights": scores(_users_model(dataset, train.weights, seed)),
         "fix": scores(repair.load_model("fixed")),
@@ -92,7 +92,7 @@ def main(data_dir: str, out: str) -> None:
     """Writes the test scores of each draw."""
     start_tensorflow()
     draws = []
-    for seed in range(_SEEDS):
+    for seed in _SEEDS:
         for task in _TASKS:
             draws.append(_draw(task, Path(data_dir), seed))
             files.write_json(Path(out), {"image_size": _SIDE, "draws": draws})

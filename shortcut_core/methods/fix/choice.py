@@ -9,6 +9,7 @@ import numpy as np
 
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.base.randomness import derive_seed, generator
+from shortcut_core.config.thresholds import FEWEST_JUDGED
 from shortcut_core.methods.estimator.classifier import RepairedClassifier
 from shortcut_core.methods.estimator.selection import Entry, Rule, Selection, score_entries
 from shortcut_core.methods.fitted import Fitted
@@ -81,11 +82,22 @@ def _selected_on_validation(
     return rule.select(with_baseline, scores)
 
 
+def _must_trust_user(case: Case) -> bool:
+    """Whether the user has named the shortcut, and the validation images cannot judge a repair.
+
+    With hardly a conflicting image among them, they would show only what a repair costs.
+    """
+    is_unjudged = not case.can_swap and case.validation.is_conflicting.sum() < FEWEST_JUDGED
+    has_limit = case.trial.config(RepairConfig).max_cost is not None
+    return case.evidence == "user" and bool(is_unjudged) and not has_limit
+
+
 def _compare(
     case: Case, entries: Sequence[Entry], keeps_baseline: bool, prove: bool
 ) -> dict[str, Any]:
     """Fits and scores the candidates, and returns the result as a JSON value."""
     if case.trains_whole:
+        keeps_baseline &= not _must_trust_user(case)
         selection = _selected_on_validation(case, entries, keeps_baseline)
         return {"selection": dataclasses.asdict(selection), "head": None}
     # In cross-validation a logistic head stands in for the baseline. If the real baseline was

@@ -129,11 +129,12 @@ def test_a_users_untrained_network_is_taught_with_unlabelled_images_too(fix, tmp
     assert "They are unlabeled[" in result.summary
 
 
-def test_a_users_model_is_repaired_by_distillation(fix):
+def test_a_users_model_is_taught_though_no_validation_image_can_judge_it(fix):
     model, (images, labels, _) = own_network(), tinted(400, 0.95, 0)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(images / np.float32(255), labels, epochs=3, verbose=0)
-    result = fix(data(0.95), model=model, repairs="distillation", batch_size=32)
+    splits = {"validation": tinted(40, 1.0, 1), "test": tinted(200, 0.5, 2)}
+    result = fix(from_arrays(*tinted(400, 0.95, 0), **splits), model=model, batch_size=32)
     before, after = (result.models[name]["worst_group_accuracy"] for name in ("baseline", "fixed"))
     assert result.results["repair"]["method"] == "distillation" and before < 0.4 < 0.7 < after
 
