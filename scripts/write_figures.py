@@ -15,6 +15,7 @@ from figures import (
     deployment,
     experts,
     export,
+    monitoring,
     papers,
     performance,
     recipes,
@@ -27,7 +28,18 @@ BLOCK = re.compile(r"<!-- ([a-z ]+) -->\n.*?<!-- end -->", re.DOTALL)
 
 def all_blocks() -> dict[str, str]:
     """The text of each block, by name."""
-    sources = (audit, benchmark, copies, deployment, experts, export, papers, performance, recipes)
+    sources = (
+        audit,
+        benchmark,
+        copies,
+        deployment,
+        experts,
+        export,
+        monitoring,
+        papers,
+        performance,
+        recipes,
+    )
     return {name: text for source in sources for name, text in source.blocks().items()}
 
 

@@ -10,7 +10,9 @@ from diffdiv_tf.cli import main as diffdiv
 from divine_tf.cli import main as divine
 from helpers import ROOT, bars, save_image
 from shortcut_core.config import presets
+from shortcut_core.methods.distillation import student
 from shortcut_tools.cli import main as shortcut
+from stand_in_backbone import stand_in_backbone
 
 COMMANDS = {"shortcut": shortcut, "divine": divine, "diffdiv": diffdiv}
 PACKAGES = ("shortcut_core", "shortcut_tools", "divine_tf", "diffdiv_tf")
@@ -64,6 +66,19 @@ def test_the_python_of_the_reference_pages_runs(photos, capsys):
             run_block(language, code)
     printed = capsys.readouterr().out
     assert "jacobian" in printed and "shape=(1, 2)" in printed
+
+
+def test_the_guide_to_deployment_runs(photos, capsys, monkeypatch, without_saved_models):
+    for module in ("tf2onnx", "onnxruntime", "ai_edge_litert"):
+        pytest.importorskip(module, reason="needs the onnx and tflite extras")
+    monkeypatch.setattr(student, "open_backbone", lambda *given, **_: stand_in_backbone(*given))
+    for language, code in blocks("docs/guides/deploy.md"):
+        run_block(language, code)
+    written = {path.name for path in (photos / "runs/fix/models/small").iterdir()}
+    assert {"model.int8.tflite", "model.int8.onnx", "threshold.json", "README.md"} <= written
+    printed = capsys.readouterr().out
+    assert "cannot be promised for models/small" in printed and "\ncat [" in printed
+    assert "exposure clear" in printed
 
 
 def test_ci_runs_the_readme_s_test_command():

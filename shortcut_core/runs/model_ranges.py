@@ -11,6 +11,7 @@ from shortcut_core.config.pixels import AS_SHOWN, PixelConfig
 from shortcut_core.data.images.deep_grey import BANDS, GreyRanges, range_for_model
 from shortcut_core.data.images.reading import BrokenImage, FileFacts, read_extent, read_facts
 from shortcut_core.models.loaders.model_paths import beside_export
+from shortcut_core.models.loaders.portable_file import carried_metadata
 from shortcut_core.runs.migrations import stored_grey_ranges
 
 _RANGES = "grey_ranges.json"
@@ -25,6 +26,8 @@ def write_grey_ranges(folder: Path, ranges: GreyRanges) -> None:
 
 def trained_grey_ranges(model: Any) -> GreyRanges:
     """The ranges and bands that --model was trained with. Empty unless it is an export's path."""
+    if carried := carried_metadata(model):
+        return carried.grey_ranges
     record = beside_export(model, _RANGES)
     if record is None:
         return {}

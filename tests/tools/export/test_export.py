@@ -27,7 +27,6 @@ from shortcut_core.models.threshold import Threshold
 from shortcut_core.monitoring.recording import KnownConditions, record_training
 from shortcut_core.runs import cli
 from shortcut_core.runs import export as folders
-from shortcut_core.runs.model_threshold import threshold_of
 from shortcut_tools.exporting.api import export, export_verb
 from shortcut_tools.exporting.groups import inferred_groups
 
@@ -130,7 +129,7 @@ def test_a_file_on_its_own_opens_with_its_classes_and_threshold(
         assert (opened.predictor.classes, opened.threshold) == (CLASSES, THRESHOLD)
         direct = PortablePredictor(file.path.read_bytes()).probabilities(IMAGES[:4])
         np.testing.assert_allclose(opened.predictor.probabilities(IMAGES[:4]), direct, atol=1e-6)
-        assert threshold_of(copy, load_user_model(copy, one_cpu), CLASSES) == THRESHOLD
+        assert load_user_model(copy, one_cpu).threshold_for(CLASSES) == THRESHOLD
         [found] = shortcut_tools.predict(copy, folder.parents[2] / "1.png")
         assert found.labels == (CLASSES[1],)
 
