@@ -34,9 +34,12 @@ def photos(tmp_path, monkeypatch):
     save_image(tmp_path / "new.jpg", images[0])
     monkeypatch.chdir(tmp_path)
     files = presets._preset_files
-    monkeypatch.setattr(
-        presets, "_preset_files", lambda kind, chosen: files(kind, {**chosen, "preset": "smoke"})
-    )
+
+    def smoke_files(kind, chosen):
+        trains = "evaluate" not in kind.preset_families
+        return files(kind, {**chosen, "preset": "smoke"} if trains else chosen)
+
+    monkeypatch.setattr(presets, "_preset_files", smoke_files)
     return tmp_path
 
 

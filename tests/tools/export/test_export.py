@@ -21,12 +21,14 @@ from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.loaders.loading import open_model
 from shortcut_core.models.loaders.user_model import load_user_model
 from shortcut_core.models.portable import rounding
+from shortcut_core.models.portable.conversion import convert
 from shortcut_core.models.portable.predictor import PortablePredictor
 from shortcut_core.models.portable.snippet import snippet
 from shortcut_core.models.threshold import Threshold
 from shortcut_core.monitoring.recording import KnownConditions, record_training
 from shortcut_core.runs import cli
 from shortcut_core.runs import export as folders
+from shortcut_core.runs.model_ranges import trained_grey_ranges
 from shortcut_tools.exporting.api import export, export_verb
 from shortcut_tools.exporting.groups import inferred_groups
 
@@ -132,6 +134,15 @@ def test_a_file_on_its_own_opens_with_its_classes_and_threshold(
         assert load_user_model(copy, one_cpu).threshold_for(CLASSES) == THRESHOLD
         [found] = shortcut_tools.predict(copy, folder.parents[2] / "1.png")
         assert found.labels == (CLASSES[1],)
+
+
+def test_a_file_on_its_own_keeps_the_grey_levels_of_its_training_images(tmp_path):
+    images, ranges = keras.Input((4, 4, 1)), {"16-bit": [100.0, 4000.0]}
+    model = keras.Model(images, layers.Dense(2)(layers.Flatten()(images)))
+    (path := tmp_path / "m.tflite").write_bytes(
+        convert(model, "ab", format="tflite", grey_ranges=ranges)
+    )
+    assert {kind: list(own) for kind, own in trained_grey_ranges(path).items()} == ranges
 
 
 def test_the_conditions_that_travel_with_a_model_make_groups(folder, tmp_path, one_cpu):

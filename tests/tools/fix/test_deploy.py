@@ -134,9 +134,12 @@ def test_a_users_model_is_taught_though_no_validation_image_can_judge_it(fix):
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(images / np.float32(255), labels, epochs=3, verbose=0)
     splits = {"validation": tinted(40, 1.0, 1), "test": tinted(200, 0.5, 2)}
-    result = fix(from_arrays(*tinted(400, 0.95, 0), **splits), model=model, batch_size=32)
+    settings = {"allow": "color", "batch_size": 32, "sample_images": 40}  # No swap is made.
+    result = fix(from_arrays(*tinted(400, 0.95, 0), **splits), model=model, **settings)
     before, after = (result.models[name]["worst_group_accuracy"] for name in ("baseline", "fixed"))
-    assert result.results["repair"]["method"] == "distillation" and before < 0.4 < 0.7 < after
+    repair = result.results["repair"]
+    assert repair["search"]["chosen"][0]["score"] <= repair["search"]["plain"]["score"] + 0.01
+    assert repair["method"] == "distillation" and before < 0.4 < 0.7 < after
 
 
 @pytest.mark.parametrize(
