@@ -19,6 +19,7 @@ from figures import (
     papers,
     performance,
     recipes,
+    tutorial,
 )
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,7 @@ def all_blocks() -> dict[str, str]:
         papers,
         performance,
         recipes,
+        tutorial,
     )
     return {name: text for source in sources for name, text in source.blocks().items()}
 

@@ -9,8 +9,11 @@ import pytest
 from diffdiv_tf.cli import main as diffdiv
 from divine_tf.cli import main as divine
 from helpers import ROOT, bars, save_image
+from shortcut_core.base.files import read_json
 from shortcut_core.config import presets
 from shortcut_core.methods.distillation import student
+from shortcut_core.runs import cli
+from shortcut_tools.cli import command
 from shortcut_tools.cli import main as shortcut
 from stand_in_backbone import stand_in_backbone
 
@@ -53,10 +56,18 @@ def run_block(language, code):
             COMMANDS[words[0]](words[1:])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_every_command_and_example_runs(page, photos, capsys, without_saved_models):
+def test_the_tutorial_shows_the_output_of_its_own_commands_which_still_parse():
+    """Its data and encoders need downloads, so scripts/run_tutorial.py runs it."""
+    commands = runpy.run_path(str(ROOT / "scripts/run_tutorial.py"))["tutorial_commands"]()
+    recorded = read_json(ROOT / "results/tutorial-solar.json")["commands"]
+    assert commands == [one["command"] for one in recorded]
+    for _, verb, *words in map(shlex.split, commands):
+        assert cli._arguments(command(), verb, words)[1]["out"]
+
+
+def test_every_command_of_the_readme_runs(photos, capsys, without_saved_models):
     pytest.importorskip("mlxtend", reason="needs the demo extra")
-    for language, code in blocks(page):
+    for language, code in blocks("README.md"):
         run_block(language, code)
     assert (photos / "runs/fix/models/fixed/model.keras").is_file()
     assert "path,label,probability\nphotos/cat/" in capsys.readouterr().out

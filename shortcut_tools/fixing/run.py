@@ -300,6 +300,8 @@ class FixExperiment(Experiment):
         settings = self.settings
         asked = next_round(trial, outcome.diagnosis.audit) if self.network.encoder else None
         said = verdict(outcome, list(settings.remove), settings.evaluate_on, len(asked or ()))
+        if small and not outcome.did_harm:
+            said = dataclasses.replace(said, text=f"{said.text} {small.verdict_sentence()}")
         steps = [ask_for_labels(trial, asked, self._rerun)] if asked else self._next_steps(outcome)
         notes = [_CANNOT_BE_TRAINED] if self._untrainable else []
         if self._users and self._users.unseen != settings.evaluate_on:

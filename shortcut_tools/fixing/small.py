@@ -53,6 +53,18 @@ class SmallOutcome:
             record["against_teacher"] = {"gain": gain.value, "interval": [gain.low, gain.high]}
         return record
 
+    def verdict_sentence(self) -> str:
+        """What the run's verdict says of it."""
+        if self.is_far_behind:
+            return "To deploy, use models/small with care: it is far behind models/fixed."
+        against = self.against_baseline.against if self.against_baseline else None
+        if not (against and against.images and self.outcome.choice.method):
+            return "To deploy, use models/small, which imitates models/fixed."
+        return (
+            f"To deploy, use models/small, which is right on {against.after['accuracy']:.0%} of "
+            "the held-out images that go against the shortcut."
+        )
+
     def text(self, split: str) -> str:
         """What the terminal, the page and the model's card say of it."""
         models, size = self.outcome.models, f"{self.parameters / 1e6:.2g} million parameters"

@@ -102,6 +102,8 @@ def _on_repaired_model(outcome: Outcome, split: str) -> str:
         )
     if figures is None:
         return "Use models/fixed, though no image goes against this shortcut to prove the gain."
+    if status == "likely_repaired" and comparison and comparison.gain.value <= 0:
+        return f"Use models/fixed, though the held-out images show no gain: {figures}."
     if status == "likely_repaired":
         return f"Use models/fixed, which is probably better: {figures}."
     return f"Use models/fixed: {figures}."
