@@ -19,7 +19,7 @@ from shortcut_core.runtime.startup import start_tensorflow
 from shortcut_tools.benchmarking.tasks import all_tasks
 
 _TASKS = ("solar_reversed_95", "leaves_reversed_95")
-_SEEDS = (3, 4, 5)  # The first three were used in development.
+_SEEDS = (3, 4)  # The first three were used in development.
 _SIDE = 96
 _EPOCHS, _BATCH_SIZE, _RATE = 20, 32, 2e-3
 

@@ -34,13 +34,6 @@ def _headline() -> str:
     )
 
 
-def _from_edits() -> str:
-    entries = ("baseline", "fix+remove", "small+remove")
-    tasks = _tasks("deploy-planted")
-    rows = [[name, *(mean({name: own}, e) for e in entries)] for name, own in tasks.items()]
-    return table(["task", "baseline", "teacher", "small"], rows)
-
-
 def _recall() -> str:
     keys = ("promised", "holds", "holds_under_each_condition", "recall", "other_class_recall")
     rows = [
@@ -68,7 +61,6 @@ def blocks() -> dict[str, str]:
     return {
         "small headline": _headline(),
         "small models": _small_models(),
-        "small from edits": _from_edits(),
         "recall": _recall(),
         "own model": _own_model(),
     }

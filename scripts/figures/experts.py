@@ -55,13 +55,13 @@ def _won_back() -> str:
 def _agreement() -> str:
     rows = []
     for data in ("solar", "leaves", "blood", "three_classes", "three_conditions"):
-        tasks = [task for name, task in partly_biased_experts().items() if name.startswith(data)]
+        ran = results("benchmark/experts").get("tasks", {})  # The run with the whole audit.
+        tasks = [task["methods"] for name, task in ran.items() if name.startswith(data)]
         if seeds := [seed for task in tasks for seed in task["fix"]["seeds"]]:
             led = sum(seed.get("first_cue") == "cluster" for seed in seeds)
             agreeing = fmean(seed.get("agreement", 0) for seed in seeds)
-            repaired = sum(seed["method"] is not None for seed in seeds)
-            rows.append([data, len(seeds), led, figure(agreeing), repaired])
-    return table(["data", "draws", "`cluster` comes first", "agreement (%)", "repaired"], rows)
+            rows.append([data, len(seeds), led, figure(agreeing)])
+    return table(["data", "draws", "`cluster` comes first", "agreement (%)"], rows)
 
 
 def _with_labels() -> str:

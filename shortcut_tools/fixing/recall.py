@@ -127,13 +127,13 @@ def promise_sentence(model: str, record: Mapping[str, Any]) -> str:
     if len(short) > _MOST_NAMED:
         wanted.append(f"more under {len(short) - _MOST_NAMED} other conditions")
     guaranteed = math.floor(100 * record["guaranteed"])
-    sure = (
-        f"only {guaranteed}% is assured{where}, {confidence}" if guaranteed else "none is assured"
-    )
+    sure = "no recall is assured"
+    if guaranteed:
+        sure = f"a recall of only {guaranteed}% is assured{where}, {confidence}"
     split = "validation" if record["validation_only"] else "training or validation"
     return (
         f"A recall of {required} for {name!r} cannot be promised for models/{model}. Its threshold "
-        f"of {record['threshold']:.3g} is a best estimate, and of that recall {sure}. The promise "
+        f"of {record['threshold']:.3g} is a best estimate, at which {sure}. The promise "
         f"needs {listed(wanted)}, in the {split} split."
     )
 
@@ -164,7 +164,7 @@ def recall_section(records: Mapping[str, Mapping[str, Any]], split: str) -> Sect
     caption = f"Independent {name!r} images that set the threshold"
     table = Table(caption, ["model", "images that", "count", "more needed"], rows, 2)
     note = (
-        "`predict`, `evaluate` and exported files apply the threshold. The other figures of this "
-        "report are for the likeliest class."
+        "The cost can fall mostly on one group: `shortcut export` and `evaluate` show it by group. "
+        "They and `predict` apply the threshold. This report's other figures do not."
     )
     return Section("The decision threshold", [*sentences, table, note])

@@ -57,12 +57,15 @@ class SmallOutcome:
         """What the run's verdict says of it."""
         if self.is_far_behind:
             return "To deploy, use models/small with care: it is far behind models/fixed."
-        against = self.against_baseline.against if self.against_baseline else None
-        if not (against and against.images and self.outcome.choice.method):
+        teacher = self.against_teacher
+        if teacher is None or teacher.too_small.any() or not self.outcome.choice.method:
             return "To deploy, use models/small, which imitates models/fixed."
+        groups = [teacher.in_group(*group) for group in np.argwhere(teacher.groups.counts)]
+        fixed = min(group.before["accuracy"] for group in groups)
+        small = min(group.after["accuracy"] for group in groups)
         return (
-            f"To deploy, use models/small, which is right on {against.after['accuracy']:.0%} of "
-            "the held-out images that go against the shortcut."
+            f"To deploy, use models/small, which is right {small:.0%} of the time in its worst "
+            f"group, where models/fixed is right {fixed:.0%}."
         )
 
     def text(self, split: str) -> str:

@@ -82,9 +82,16 @@ def test_the_small_model_keeps_the_repair_and_has_its_own_proof(deployed):
     assert (
         deployed.results["use"] == "small" and deployed.model.count_params() == small["parameters"]
     )
+    assert "To deploy, use models/small, which is right " in deployed.verdict.text
     assert "models/small has " in deployed.summary
     assert "models/small has " in card_of(deployed, "small")["verdict"]
     assert (deployed.folder / "models" / "small" / "README.md").is_file()
+
+
+def test_where_every_image_has_the_cue_the_small_model_learns_from_edited_ones(fix):
+    result = fix(data(1.0), deploy="stand_in", remove="color", groups=(), sample_images=40)
+    worst = {name: own["worst_group_accuracy"] for name, own in result.models.items()}
+    assert worst["baseline"] < 0.4 and worst["small"] > 0.8
 
 
 def test_with_few_rare_images_the_recall_is_not_promised(deployed):
