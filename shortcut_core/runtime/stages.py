@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shortcut_core.base import files
 from shortcut_core.base.progress import say
 from shortcut_core.base.rows import DiskRows, write_rows
-from shortcut_core.runtime.devices import Devices
+
+if TYPE_CHECKING:  # The audit keeps stages too, and is imported without TensorFlow.
+    from shortcut_core.runtime.devices import Devices
 
 _VISIBLE_WITHIN_SECONDS = 120  # NFS caches "no such file" for up to a minute.
 
@@ -28,7 +30,7 @@ class Workspace:
 
     folder: Path
     stage_folder: Path
-    devices: Devices
+    devices: "Devices"
     checkpoint_seconds: float = 60.0
     alias: Alias | None = None
     verdicts: dict[Path, bool] = field(default_factory=dict)  # Whether each file seen was intact.

@@ -39,7 +39,7 @@ def label_in_browser(browser, result, truth):
     with page.expect_download() as download:
         page.click(".labeller button")
     assert download.value.suggested_filename == "to_label.csv" and problems == []
-    assert shlex.split(page.inner_text("pre"))[-1] == "--examples=to_label.csv"
+    assert "--examples=to_label.csv" in shlex.split(page.inner_text("pre"))
     download.value.save_as(saved := result.folder / "saved.csv")
     page.close()
     return saved
@@ -74,5 +74,5 @@ def test_two_rounds_of_clicks_repair_what_the_data_could_not_decide(fix, browser
 def test_held_out_images_cannot_serve_as_unlabelled_ones(fix, tmp_path):
     for index, image in enumerate(tinted_data(1.0).splits["test"].images[:30]):
         save_image(tmp_path / "field" / f"{index}.png", image)
-    with pytest.raises(UserError, match="has 0 readable images that are no validation or test"):
+    with pytest.raises(UserError, match="has 0 readable images that are not validation or test"):
         fix("run")

@@ -195,7 +195,7 @@ def test_other_test_images_change_nothing_in_the_repair(frozen, refitted):
 
 
 def test_streamed_features_and_a_sample_of_the_images_repair_as_well(frozen, refitted, monkeypatch):
-    monkeypatch.setattr("shortcut_core.methods.last_layer._HELD_IMAGES", 150)
+    monkeypatch.setattr("shortcut_core.methods.last_layer._IMAGES_IN_MEMORY", 150)
     result = frozen(tinted_data(1.0), repair_images=200, remove="color")
     before, after = worst_groups(result)
     assert before == pytest.approx(worst_groups(refitted)[0], abs=0.03) and after > 0.8
@@ -319,7 +319,7 @@ def test_a_model_that_cannot_be_trained_is_compared_with_new_ones(frozen):
 
 
 def test_a_large_model_keeps_its_features(tmp_path, monkeypatch):
-    monkeypatch.setitem(load_own_model.__globals__, "_SMALL_FLOPS", 0)
+    monkeypatch.setitem(load_own_model.__globals__, "SMALL_FLOPS", 0)
     data = tinted_data(1.0)
     model = Linear.fit(data.splits["train"].images[:], data.splits["train"].labels).as_keras()
     result = shortcut_tools.fix(data, model, out=tmp_path, strategy="single", remove="color")
