@@ -170,8 +170,9 @@ def test_an_expert_task_keeps_its_parts_apart(task, conflicting, tmp_path):
         return_counts=True,
     )[1]
     assert len(learned) - np.sort(counts)[-2:].sum() == conflicting
+    left_over = 125 if task.startswith("blood") else 200  # The blood cells are few.
     for unlabeled in problem.unlabeled.values():
-        assert len(unlabeled) == 200 and not unlabeled.attributes
+        assert len(unlabeled) == left_over and not unlabeled.attributes
         assert not np.isin(unlabeled.digests, [*learned.digests, *splits["test"].digests]).any()
     assert conflicting or np.mean(problem.unlabeled["rare"].labels == 0) == 0.2
 
