@@ -25,6 +25,7 @@ setup(
         "imagecodecs",  # Decodes TIFF, and 16-bit colour, which Pillow cuts to 8.
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "jinja2>=3.1",
+        "joblib>=1.3",
         "keras>=3.15",
         "matplotlib>=3.8",
         "numpy>=1.26",

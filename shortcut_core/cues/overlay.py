@@ -21,7 +21,7 @@ from shortcut_core.cues.templates import (
     usual_match,
     window,
 )
-from shortcut_core.data.images.pixels import each_image, measure_each, to_bytes
+from shortcut_core.data.images.pixels import each_image, in_threads, measure_each, to_bytes
 
 SMALLEST_SIDE = 24
 STUDIED_IMAGES = 40  # A class's mark is learned from this many of its images, and at most half.
@@ -145,8 +145,12 @@ def _template_readings(evidence: Evidence) -> list[Reading]:
             learned[label] = found
     if not learned:
         return []
-    scenes = map(Scene, each_image(images))
-    matches = np.array([[found[0].match(s) for found in learned.values()] for s in scenes])
+
+    def match_all(image: np.ndarray) -> list[tuple[float, int, int]]:
+        scene = Scene(image)
+        return [template.match(scene) for template, _ in learned.values()]
+
+    matches = np.array(list(in_threads(match_all, each_image(images))))
     readings = [
         _reading(evidence, label, template, studied, matches[:, column])
         for column, (label, (template, studied)) in enumerate(learned.items())

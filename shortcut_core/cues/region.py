@@ -21,6 +21,7 @@ from shortcut_core.data.images.pixels import (
     bounding_box,
     detail,
     each_image,
+    in_threads,
     measure_each,
     to_bytes,
 )
@@ -83,8 +84,7 @@ def _fields(image: np.ndarray) -> np.ndarray:
 def _moments(images: Rows, chosen: np.ndarray) -> _Moments:
     shape = (images.shape[3] + 1, *images.shape[1:3])
     total, squares = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    for image in each_image(subset(images, np.flatnonzero(chosen))):
-        fields = _fields(image)
+    for fields in in_threads(_fields, each_image(subset(images, np.flatnonzero(chosen)))):
         total += fields
         squares += fields**2
     return _Moments(int(chosen.sum()), total, squares)
@@ -140,6 +140,10 @@ def _is_spread(mask: np.ndarray) -> bool:
     )
 
 
+def _is_inner(mask: np.ndarray) -> bool:
+    return bool(ring(*mask.shape)[mask].mean() < 0.5)
+
+
 def _is_mark(found: _Filter) -> bool:
     """Returns whether a filter has found a mark, and not a part of aligned subjects.
 
@@ -148,12 +152,25 @@ def _is_mark(found: _Filter) -> bool:
     over the image counts as a mark only if the image is large and the pixels are identical.
     """
     is_small = min(found.mask.shape) < _SMALLEST_SPREAD_SIDE
-    is_inner = ring(*found.mask.shape)[found.mask].mean() < 0.5
-    if (is_small or is_inner) and found.crispness < _CRISP:
+    if (is_small or _is_inner(found.mask)) and found.crispness < _CRISP:
         return False
     if not _is_spread(found.mask):
         return True
     return not is_small and found.signed_share > 0.5
+
+
+def _varies_in_shape(marked: Rows, others: Rows, mask: np.ndarray) -> bool:
+    """Returns whether the marked images differ from one another more than their mean stands out.
+
+    An added mark has the same pixels in every image, so it adds no variance. Cracks or lesions that
+    lie in one position also leave a trace in the mean, but each has a shape of its own.
+    """
+    own, rest = (_moments(images, np.ones(images.shape[0], bool)) for images in (marked, others))
+    near = ndimage.binary_dilation(mask, iterations=round(2 * np.sqrt(mask.sum())))
+    added = (own.variance - rest.variance)[:-1].sum(0)
+    added -= max(0, np.median(added))  # One class may have more texture everywhere.
+    shared = (np.square(own.mean - rest.mean) - own.variance / own.count)[:-1].sum(0)
+    return bool(added[near].sum() > shared[near].sum())
 
 
 def _restyled(
@@ -217,7 +234,11 @@ def _reading(
         return [marks[label].score(fields) for label in labels]
 
     if not spread and is_one_place(found):
-        precedence = Precedence.FIXED_MARK
+        # A stamp whose text changes varies too, but is not put on the subject.
+        others = np.flatnonzero(~np.isin(split.labels, labels))[:_SHOWN_IMAGES]
+        sides = subset(split.images, clearest), subset(split.images, others)
+        may_be_subject = _is_inner(found) and len(others) and _varies_in_shape(*sides, found)
+        precedence = Precedence.VARYING_MARK if may_be_subject else Precedence.FIXED_MARK
         test_edit = blend_inside(ndimage.binary_fill_holes(found))
     else:
         precedence = Precedence.SPREAD_MARK
@@ -257,8 +278,7 @@ def measure(evidence: Evidence) -> list[Reading]:
     if not marks:
         return []
     scores = {label: np.zeros(len(labels), np.float32) for label in marks}
-    for index, image in enumerate(each_image(images)):
-        fields = _fields(image)
+    for index, fields in enumerate(in_threads(_fields, each_image(images))):
         for label, by_fold in filters.items():
             if (fitted := by_fold[folds[index]]) is not None:
                 scores[label][index] = fitted.score(fields)

@@ -15,7 +15,13 @@ from shortcut_core.cues.quality.content import set_by_content
 from shortcut_core.cues.quality.measures import BLOCK, MEASURES, measure_quality
 from shortcut_core.data.balancing import evenly
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.images.pixels import MIDDLE_SHARE, each_image, measure_each, middle
+from shortcut_core.data.images.pixels import (
+    MIDDLE_SHARE,
+    each_image,
+    in_threads,
+    measure_each,
+    middle,
+)
 from shortcut_core.data.images.reading import BrokenImage, quiet_decoders, read_original
 
 SMALLEST_SIDE = 16
@@ -54,7 +60,8 @@ def measure(evidence: Evidence) -> list[Reading]:
 
     def of_originals(share: float) -> np.ndarray:
         images = bar(_originals(split, evidence), "Measuring quality", len(split))
-        return np.array([measure_quality(_crop(image, share)) for image in images], np.float32)
+        crops = (_crop(image, share).copy() for image in images)  # A view would keep the original.
+        return np.array(list(in_threads(measure_quality, crops)), np.float32)
 
     values = of_originals(1.0)
     some = evenly(split.labels, max(_REDRAWN_IMAGES, _REDRAWN_A_CLASS * len(evidence.classes)), rng)

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from shortcut_core.cues.quality.edits import compressed
 from shortcut_core.cues.quality.measures import MEASURES, PERIODIC, measure_quality
-from shortcut_core.data.images.pixels import resized, to_bytes
+from shortcut_core.data.images.pixels import in_threads, resized, to_bytes
 from shortcut_core.data.images.reading import to_pillow
 
 _EDGE_WINDOW = 9  # In pixels of the doubled image.
@@ -24,10 +24,8 @@ _NOISE_BY_CONTENT = 0.05  # Edges and clipping move an estimate of noise by abou
 _TIMES_CONTENT = 2.0  # A redrawing is not exact, so a real difference must be this much larger.
 
 
-def redrawn(
-    image: np.ndarray, noise: float, color_noise: float, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Redraws the image's shapes three ways: hard edges, anti-aliased, and anti-aliased as JPEG."""
+def _with_hard_edges(image: np.ndarray) -> np.ndarray:
+    """The image at twice its size, with every edge made a step."""
     height, width, channels = image.shape
     smooth = to_pillow(image).filter(ImageFilter.GaussianBlur(0.8))
     doubled = np.asarray(smooth.resize((2 * width, 2 * height), Image.Resampling.BILINEAR))
@@ -35,8 +33,15 @@ def redrawn(
     window = (_EDGE_WINDOW, _EDGE_WINDOW, 1)
     low, high = ndimage.minimum_filter(doubled, window), ndimage.maximum_filter(doubled, window)
     nearer = np.where(doubled - low < high - doubled, low, high)
-    sharp = np.where(high - low > _EDGE_CONTRAST, nearer, doubled)
-    grain = color_noise / np.sqrt(2) * rng.standard_normal(image.shape, np.float32)
+    return np.where(high - low > _EDGE_CONTRAST, nearer, doubled)
+
+
+def _redrawn(
+    sharp: np.ndarray, noise: float, color_noise: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Halves `sharp` three ways: with hard edges, anti-aliased, and anti-aliased as JPEG."""
+    height, width, channels = sharp[::2, ::2].shape
+    grain = color_noise / np.sqrt(2) * rng.standard_normal((height, width, channels), np.float32)
     grain += noise * rng.standard_normal((height, width, 1)) - grain.mean(-1, keepdims=True)
     hard, soft = to_bytes(sharp[::2, ::2] + grain), to_bytes(resized(sharp, height, width) + grain)
     return [hard, soft, compressed(soft, _USUAL_JPEG)]
@@ -60,12 +65,10 @@ def set_by_content(
     noises = np.isin([measure.name for measure in MEASURES], ["noise", "color_noise"])
     usual = np.median(values, 0)
     noise, color_noise = usual[noises]
-    controls = np.array(
-        [
-            [measure_quality(drawn) for drawn in redrawn(image, noise, color_noise, rng)]
-            for image in images
-        ]
-    )
+    sharpened = in_threads(_with_hard_edges, images)
+    drawn = (one for sharp in sharpened for one in _redrawn(sharp, noise, color_noise, rng))
+    measured = np.array(list(in_threads(measure_quality, drawn)))
+    controls = measured.reshape(len(labels), -1, len(MEASURES))
     by_content = _class_gaps(controls, labels).max((0, 1))
     by_content[noises] += _NOISE_BY_CONTENT * usual[noises]
     is_content = _class_gaps(values, labels).max(0) < _TIMES_CONTENT * by_content

@@ -1,15 +1,23 @@
 """Small image operations on uint8 pixels."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageFilter
 
+from shortcut_core.base.resources import usable_cores
 from shortcut_core.base.rows import Rows, chunks
 from shortcut_core.data.images.reading import to_pillow
 
+T = TypeVar("T")
+
 THUMBNAIL_SIDE = 48
 MIDDLE_SHARE = 0.4
+_IMAGES_PER_CORE = 8
+_FEWEST_VALUES_FOR_THREADS = 40_000  # For less, NumPy holds the interpreter lock most of the time.
 _DETAIL_RADIUS = 3
 _DETAIL_KNEE = 10.0  # In grey levels. Detail saturates for edges stronger than this.
 
@@ -23,9 +31,18 @@ def each_image(images: Rows) -> Iterator[np.ndarray]:
         yield from part
 
 
+def in_threads(function: Callable[[np.ndarray], T], images: Iterable[np.ndarray]) -> Iterator[T]:
+    """Yields `function` of each image, in order. Large images are shared among the cores."""
+    remaining, cores = iter(images), usable_cores()
+    with ThreadPoolExecutor(cores) as pool:
+        while some := list(itertools.islice(remaining, _IMAGES_PER_CORE * cores)):
+            is_large = some[0].size >= _FEWEST_VALUES_FOR_THREADS
+            yield from pool.map(function, some) if is_large else map(function, some)
+
+
 def measure_each(images: Rows, measure: Callable[[np.ndarray], Sequence[float]]) -> np.ndarray:
     """Applies `measure` to every image, and returns [N, k]."""
-    return np.array([measure(image) for image in each_image(images)], np.float32)
+    return np.array(list(in_threads(measure, each_image(images))), np.float32)
 
 
 def to_bytes(values: np.ndarray) -> np.ndarray:
