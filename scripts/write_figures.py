@@ -5,22 +5,12 @@ usage: python scripts/write_figures.py
 A block lies between the lines `<!-- NAME -->` and `<!-- end -->`. figures/ makes each one.
 """
 
+import importlib
+import pkgutil
 import re
 from pathlib import Path
 
-from figures import (
-    audit,
-    benchmark,
-    copies,
-    deployment,
-    experts,
-    export,
-    monitoring,
-    papers,
-    performance,
-    recipes,
-    tutorial,
-)
+import figures
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -29,19 +19,8 @@ BLOCK = re.compile(r"<!-- ([a-z ]+) -->\n.*?<!-- end -->", re.DOTALL)
 
 def all_blocks() -> dict[str, str]:
     """The text of each block, by name."""
-    sources = (
-        audit,
-        benchmark,
-        copies,
-        deployment,
-        experts,
-        export,
-        monitoring,
-        papers,
-        performance,
-        recipes,
-        tutorial,
-    )
+    modules = pkgutil.iter_modules(figures.__path__, "figures.")
+    sources = [importlib.import_module(one.name) for one in modules if one.name != "figures.tables"]
     return {name: text for source in sources for name, text in source.blocks().items()}
 
 

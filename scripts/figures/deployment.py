@@ -23,6 +23,21 @@ def _small_models() -> str:
     return table(["task", "teacher", "small", "with unlabelled images: teacher", "small"], rows)
 
 
+def _small_on_bar() -> str:
+    taught, plain = (_tasks(name).get("bar_half") for name in ("deploy-bar", "deploy-bar-plain"))
+    if not (taught and plain):
+        return NOT_MEASURED
+    models = {
+        "MobileNet, trained plainly": plain["baseline"],
+        "small": taught["small"],
+        "small, with 200 unlabelled images": taught["small+images"],
+        "the teacher": taught["fix"],
+    }
+    measures = ("accuracy", "worst_group_accuracy")
+    rows = [[name, *(figure(own[key]) for key in measures)] for name, own in models.items()]
+    return table(["model", "accuracy", "worst class"], rows)
+
+
 def _headline() -> str:
     if not (tasks := _tasks("deploy-experts")):
         return NOT_MEASURED
@@ -61,6 +76,7 @@ def blocks() -> dict[str, str]:
     return {
         "small headline": _headline(),
         "small models": _small_models(),
+        "small on bar": _small_on_bar(),
         "recall": _recall(),
         "own model": _own_model(),
     }

@@ -87,6 +87,11 @@ class Conditions:
         weights = 1 / self.pooled(self.counts).ravel()[self.groups]
         return weights / weights.mean()
 
+    def balanced(self, targets: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Scales any images' soft labels, [N, classes], so that `summarized` groups are equal."""
+        counts = targets.T @ one_hot(codes, self.sizes.shape[1])
+        return targets / np.maximum(self.pooled(counts), 1).T[codes]
+
     @property
     def frequencies(self) -> np.ndarray:
         """How many training images each of these stands for, if they are a sample."""

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     import keras
+    import numpy as np
 
+    from shortcut_core.data.dataset import Split
     from shortcut_core.models.keras_predictor import KerasPredictor
     from shortcut_core.models.predictor import Predictor
     from shortcut_core.report.page import Block
@@ -36,3 +38,11 @@ class Fitted:
     def keras_predictor(self) -> "KerasPredictor":
         """The predictor of a model from `Trial.train`, which has a Keras `model`."""
         return cast("KerasPredictor", self.predictor)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Labelled images, with the logits [N, classes] of a model that did not learn from them."""
+
+    split: "Split"
+    logits: "np.ndarray"

@@ -172,7 +172,11 @@ FEATURE_REPAIRS = (
 """These need only features, and no TensorFlow."""
 REPAIRS = (
     *FEATURE_REPAIRS,
-    _our_repair("swap_training", "Trains the whole network with the cues swapped between images."),
+    _our_repair(
+        "swap_training",
+        "Trains the whole network with the cues swapped between images.",
+        on_request=_DISTILLATION_SUFFICES,
+    ),
     _our_repair("distillation", "Trains the whole network on a repaired encoder's answers."),
 )
 FIX = Method(

@@ -127,6 +127,12 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return list(model._flatten_layers(include_self=False))
 
 
+def freeze_batch_norms(model: keras.Layer) -> None:
+    """Fixes a pretrained model's BatchNorm layers, whose statistics small batches would corrupt."""
+    for layer in batch_norms(model):
+        layer.trainable = False
+
+
 def batch_norms(model: keras.Layer) -> list[keras.Layer]:
     """Returns all nested BatchNorm layers."""
     return [layer for layer in all_layers(model) if isinstance(layer, layers.BatchNormalization)]

@@ -8,6 +8,8 @@ import tensorflow as tf
 
 SMALL_FLOPS = 3e8
 """A network that needs fewer for one image trains in minutes on a CPU."""
+LARGE_BACKBONE_RATE = 0.02
+"""A larger one is taken to be pretrained. Its backbone learns at this share of its head's rate."""
 _PROBE_BATCH = 101  # No weight has this length, so it identifies the tensors with a batch axis.
 _VIEWS = ("Identity", "Reshape", "BiasAdd", "Cast")
 

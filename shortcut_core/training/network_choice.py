@@ -18,7 +18,7 @@ from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.splits.carving import sample
 from shortcut_core.encoders.as_exported import AsExported
 from shortcut_core.encoders.opening import open_encoder
-from shortcut_core.models.architectures import BUILDERS, Builder, batch_norms
+from shortcut_core.models.architectures import BUILDERS, Builder, freeze_batch_norms
 from shortcut_core.models.heads import with_new_head
 from shortcut_core.models.identity import fingerprint
 from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
@@ -102,8 +102,7 @@ def _on_backbone(settings: Settings, dataset: Dataset, devices: Devices, exporte
         if not settings.finetune:
             return encoder.models().pooled
         model = backbone.build().pooled
-        for layer in batch_norms(model):  # Small batches would corrupt their statistics.
-            layer.trainable = False
+        freeze_batch_norms(model)
         for variable in model.trainable_variables:
             # keras-hub derives these from others when it loads a model, so changes would be lost.
             if variable.name == "interpolated_position_embeddings":

@@ -14,7 +14,6 @@ from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.data.splits.subjects import is_private_column
 from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.encoders.features import Encoder
-from shortcut_core.methods.fix.diagnosis import plain_features
 from shortcut_core.methods.fix.plan import Knowledge, Plan, make_plan
 from shortcut_core.methods.fix.suspects import CLUSTER, ColumnSuspect, Pool, Suspect
 from shortcut_core.models.predictor import Predictor
@@ -111,7 +110,7 @@ def _plan(
     audit: DataAudit, settings: AuditSettings, encoder: Encoder | None, model: Predictor | None
 ) -> Plan:
     everyone = np.ones(len(audit.pool), bool)
-    encode = encoder.pooled if encoder else plain_features
+    encode = encoder.pooled if encoder else None
     pool = Pool(audit.pool, audit.classes, everyone, ~everyone, encode, settings.seed)
     found = tuple(one for one in audit.detections if one.is_found and not one.cue.on_request)
     by_names = None

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_core.base.randomness import generator
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.loading import read_dataset
 from shortcut_core.data.named import colored_digits
 from shortcut_core.data.splits import carving
+from shortcut_tools.benchmarking.experts import UNLABELED
 from shortcut_tools.benchmarking.problem import Problem
 from shortcut_tools.benchmarking.sources import located
 
@@ -32,6 +34,15 @@ def bar(root: Path, size: int, seed: int) -> Problem:
     folder = located(root, "BAR as train/climbing", lambda f: (f / "train" / "climbing").is_dir())
     config = DataConfig(dataset=str(folder), image_size=size, split_seed=seed)
     return Problem(_as_published(read_dataset(config), config))
+
+
+def bar_with_unlabeled(root: Path, size: int, seed: int) -> Problem:
+    """BAR, scored on every second test image. The unlabelled images are drawn from the others."""
+    dataset = bar(root, size, seed).dataset
+    test, rows = dataset.splits["test"], np.arange(len(dataset.splits["test"]))
+    drawn = generator(seed, "unlabelled").permutation(rows[::2])[:UNLABELED]
+    halved = dataclasses.replace(dataset, splits={**dataset.splits, "test": test.take(rows[1::2])})
+    return Problem(halved, unlabeled={"images": test.take(np.sort(drawn))})
 
 
 def colored_mnist(conflicting: float, root: Path, size: int, seed: int) -> Problem:

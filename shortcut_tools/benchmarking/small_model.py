@@ -5,8 +5,7 @@ import dataclasses
 from shortcut_core.data.splits.carving import sample
 from shortcut_core.methods.distillation import student
 from shortcut_core.methods.fitted import Fitted
-from shortcut_core.methods.fix.choice import audit_and_baseline, choose
-from shortcut_core.methods.fix.diagnosis import diagnose
+from shortcut_core.methods.fix.choice import diagnose_and_choose
 from shortcut_core.methods.method import Method
 from shortcut_core.methods.registry import FIX
 from shortcut_core.methods.trial import Trial
@@ -16,17 +15,14 @@ from shortcut_tools.benchmarking.entries import SMALL
 
 
 def _fit(trial: Trial) -> Fitted:
-    (audit, baseline), encoder = trial.shared(audit_and_baseline), trial.network.encoder
-    case = diagnose(trial, baseline, audit, encoder, trains_whole=encoder is None).case
-    choice = choose(case) if case else None
-    teacher, repaired = (choice.model, case) if choice and choice.method else (baseline, None)
+    diagnosis, choice = diagnose_and_choose(trial)
     network = student.Student(trial.settings, trial.dataset, trial.devices)
-    model = network.learn(trial, teacher, repaired).model
+    model = network.learn(trial, choice.model, diagnosis.case if choice.method else None).model
     calibration = sample(trial.dataset.splits["train"], CALIBRATION_IMAGES, "calibration").images
     content = convert(
         model.build(), trial.dataset.classes, format="tflite", int8=True, calibration=calibration
     )
-    notes = {"teacher": choice and choice.method, "file_bytes": len(content)}
+    notes = {"teacher": choice.method, "file_bytes": len(content)}
     return dataclasses.replace(model, predictor=PortablePredictor(content), notes=notes)
 
 

@@ -161,6 +161,9 @@ def _real_tasks() -> list[Task]:
         tasks.append(
             Task(name, summary, "BAR", _drawn_by("public_sets:bar"), settings, "development")
         )
+    summary = "BAR on half of its test images, with unlabelled images from the other half."
+    draw = _drawn_by("public_sets:bar_with_unlabeled")
+    tasks.append(Task("bar_half", summary, "BAR", draw, _DEFAULT, "development", is_standard=False))
     return tasks + [
         _paired_task(f"{name}_unnamed", pairing, 95, "unnamed", ("a", "b"))
         for name, pairing in _KEPT.items()

@@ -5,7 +5,7 @@ has enough images of a rare group, so a last layer is also cross-validated over 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from shortcut_core.conditions.conditions import Conditions
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods.estimator.case import FeatureCase
 from shortcut_core.methods.estimator.out_of_fold import OutOfFold
-from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fitted import Fitted, HeldOut
 from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.fix.choice import Choice
 from shortcut_core.methods.head import Head
@@ -25,14 +25,6 @@ from shortcut_core.methods.registry import repairs_named
 from shortcut_core.methods.trial import Trial
 
 _MOST_IMAGES = 10_000
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Labelled images with a model's logits, [N, classes]."""
-
-    split: Split
-    logits: np.ndarray
 
 
 def with_validation(trial: Trial, model: Fitted, training: HeldOut | None) -> HeldOut:
@@ -45,9 +37,11 @@ def with_validation(trial: Trial, model: Fitted, training: HeldOut | None) -> He
 
 
 def out_of_fold_logits(
-    case: FeatureCase, fit: Callable[[np.ndarray], Head], final_logits: np.ndarray
+    case: FeatureCase, fit: Callable[[np.ndarray], Any], final_logits: np.ndarray
 ) -> np.ndarray | None:
-    """Each image's logits from a head that the other folds gave. None if there is only one fold.
+    """Each image's logits from a head that the other folds gave.
+
+    Returns None if there is only one fold, or if `fit` gives whole models and not heads.
 
     Args:
       case: The training images.
@@ -56,9 +50,9 @@ def out_of_fold_logits(
         times a calibration factor, which the folds' heads then get too.
     """
     folds = deal_folds(case.conditions.groups, case.sources, case.seed)
-    if len(np.unique(folds)) < 2:
+    if len(np.unique(folds)) < 2 or not isinstance(of_all := fit(np.ones(len(folds), bool)), Head):
         return None
-    whole = fit(np.ones(len(folds), bool)).logits(case.features)
+    whole = of_all.logits(case.features)
     by_folds = OutOfFold(folds, fit, lambda head, rows: [head.logits(case.features[rows])])
     [(logits, positions)] = by_folds.of_all_folds()
     return logits[np.argsort(positions)] * (_spread(final_logits) / _spread(whole))
@@ -80,15 +74,8 @@ def cross_validated(trial: Trial, choice: Choice, case: Case | None) -> HeldOut 
     chosen = choice.selection.records[choice.selection.winner]["settings"]
     [repair] = repairs_named([choice.method])
     candidate = next(one for one in repair.propose(case) if dict(one.settings) == chosen)
-    if not isinstance(candidate.fit(np.ones(len(case.labels), bool)), Head):
-        return None
-
-    def fit(known: np.ndarray) -> Head:
-        head = candidate.fit(known)
-        assert isinstance(head, Head)
-        return head
-
-    logits = out_of_fold_logits(case, fit, choice.model.predictor.logits(case.train.images))
+    final_logits = choice.model.predictor.logits(case.train.images)
+    logits = out_of_fold_logits(case, candidate.fit, final_logits)
     return None if logits is None else HeldOut(case.train, logits)
 
 

@@ -15,7 +15,7 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.method import Method
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.cost import SMALL_FLOPS, network_cost
+from shortcut_core.models.cost import LARGE_BACKBONE_RATE, SMALL_FLOPS, network_cost
 from shortcut_core.models.identity import layers_digest
 from shortcut_core.models.loaders.adapter import own_copy, probe_images
 from shortcut_core.models.loaders.drop_in import imitator
@@ -30,8 +30,6 @@ from shortcut_core.runtime.devices import open_devices
 from shortcut_core.training.network import Network
 from shortcut_tools.auditing.run import audit_features
 from shortcut_tools.fixing.settings import FixSettings
-
-_FINETUNING_RATE = 0.02
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ def load_own_model(call: Call[FixSettings], source: Any) -> tuple[Inputs, UsersM
         raise UserError("An ensemble cannot be repaired. Give one model, or leave out --model.")
     is_small = network_cost(model).flops < SMALL_FLOPS
     if not is_small and "backbone_rate" not in call.chosen:
-        settings = dataclasses.replace(settings, backbone_rate=_FINETUNING_RATE)
+        settings = dataclasses.replace(settings, backbone_rate=LARGE_BACKBONE_RATE)
     # Opening the model took off its last activation, so it is loaded again as the user has it.
     original = load_user_model(source, devices.unreplicated())
     assert isinstance(original.model, keras.Model)

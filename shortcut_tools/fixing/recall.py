@@ -9,11 +9,11 @@ import numpy as np
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.evaluation.recall import log_odds, recall_bound
+from shortcut_core.methods.fitted import HeldOut
 from shortcut_core.models.threshold import Threshold, decide
 from shortcut_core.monitoring.recording import KnownConditions
 from shortcut_core.report.page import Section, Table
 from shortcut_core.report.wording import listed
-from shortcut_tools.fixing.held_out import HeldOut
 from shortcut_tools.fixing.settings import FixSettings
 
 _MOST_NAMED = 3  # Conditions or classes in one sentence. results.json has them all.

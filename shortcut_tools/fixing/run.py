@@ -13,7 +13,7 @@ from shortcut_core.config.training import TrainConfig
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.splits.carving import limited
 from shortcut_core.methods.distillation import student
-from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fitted import Fitted, HeldOut
 from shortcut_core.methods.fix.asking import next_round
 from shortcut_core.methods.fix.choice import Choice, choose
 from shortcut_core.methods.fix.comparison import Comparison
@@ -36,7 +36,7 @@ from shortcut_core.training.budget import Workload, classifier_workload
 from shortcut_tools.fixing import advice, recall
 from shortcut_tools.fixing.cards import write_cards
 from shortcut_tools.fixing.examples import read_examples
-from shortcut_tools.fixing.held_out import HeldOut, cross_validated, with_validation
+from shortcut_tools.fixing.held_out import cross_validated, with_validation
 from shortcut_tools.fixing.outcome import Outcome
 from shortcut_tools.fixing.own_model import ORIGINAL, OwnModelInputs, load_own_model
 from shortcut_tools.fixing.proof import Proof
@@ -257,7 +257,7 @@ class FixExperiment(Experiment):
         }
         if self._student:
             taught = trial.shared(self._teach)
-            records["small"] = record(taught.model, taught.left_out and HeldOut(*taught.left_out))
+            records["small"] = record(taught.model, taught.left_out)
         return records
 
     def describe_seed(self, trial: Trial, seed: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,18 @@
-"""Fits a last layer to a teacher's logits and the labels, within each condition."""
+"""Fits a student's last layer to the labels and to its teacher's answers."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from shortcut_core.audit.sampling import deal_folds
 from shortcut_core.methods.distillation.transfer_set import TransferSet
-from shortcut_core.methods.head import Head
+from shortcut_core.methods.estimator.out_of_fold import OutOfFold
+from shortcut_core.methods.estimator.plain import best_ridge
+from shortcut_core.methods.head import Head, fit_head
 from shortcut_core.methods.repairs.adjustment import Adjustment
 
 _PENALTY = 3.0  # Weaker than for labels alone, since every image's logits carry information.
+_HEAVIEST = 10.0  # The most training images that one unlabelled image counts as.
 _VARIANCE_FLOOR = 0.1  # Of its layer's mean variance. It keeps a nearly constant feature small.
 
 
@@ -34,3 +38,28 @@ def distil_head(features: np.ndarray, transfer: TransferSet) -> tuple[Head, np.n
     taught = targets + logits * (targets.std() / (logits.std() + 1e-9))
     adjustment = Adjustment(features, transfer.codes, transfer.sources, transfer.training, _PENALTY)
     return adjustment.fit(targets, taught)
+
+
+def pseudo_labelled_head(
+    features: np.ndarray, transfer: TransferSet, width: int, seed: int
+) -> tuple[Head, np.ndarray]:
+    """Logistic regression on the first `width` features, and its cross-validated logits.
+
+    It is for training images of which none truly goes against the shortcut. The teacher's logits
+    for those show only how typical each is, and teach the shortcut. The unlabelled images, with the
+    teacher's labels, together count as much as the training images.
+    """
+    inputs, labels, classes = features[:, :width], transfer.split.labels, transfer.targets.shape[1]
+    is_unlabeled = np.arange(len(labels)) >= len(transfer.training.labels)
+    share = np.sum(~is_unlabeled) / max(1, is_unlabeled.sum())
+    weights = np.where(is_unlabeled, np.clip(share, 1, _HEAVIEST), 1)
+    ridge = best_ridge(inputs, labels, transfer.sources, classes, seed)
+
+    def fit(known: np.ndarray) -> Head:
+        return fit_head(inputs[known], labels[known], weights[known], ridge, classes)
+
+    folds = deal_folds(labels, transfer.sources, seed)
+    out_of_fold = OutOfFold(folds, fit, lambda head, rows: [head.logits(inputs[rows])])
+    [(logits, rows)], head = out_of_fold.of_all_folds(), fit(np.ones(len(labels), bool))
+    unused = [(0, features.shape[1] - width), (0, 0)]
+    return Head(np.pad(head.weights, unused), head.bias), logits[np.argsort(rows)]

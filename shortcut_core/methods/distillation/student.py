@@ -11,32 +11,35 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.cache import cache_folder
-from shortcut_core.data.dataset import Dataset, Split
+from shortcut_core.data.dataset import Dataset
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
-from shortcut_core.methods.distillation.last_layer import distil_head, standardizing_scales
+from shortcut_core.methods.distillation.last_layer import (
+    distil_head,
+    pseudo_labelled_head,
+    standardizing_scales,
+)
 from shortcut_core.methods.distillation.middle_layers import layer_widths, with_middle_layers
 from shortcut_core.methods.distillation.settings import OWN_MODEL_STEPS, DeployConfig
 from shortcut_core.methods.distillation.transfer_set import TransferSet, transfer_set
 from shortcut_core.methods.distillation.whole_network import distil_network
-from shortcut_core.methods.fitted import Fitted
+from shortcut_core.methods.fitted import Fitted, HeldOut
 from shortcut_core.methods.fix.case import Case
 from shortcut_core.methods.head import Head
 from shortcut_core.methods.trial import Trial
-from shortcut_core.models.architectures import batch_norms
-from shortcut_core.models.cost import SMALL_FLOPS, network_cost
+from shortcut_core.models.architectures import freeze_batch_norms
+from shortcut_core.models.cost import LARGE_BACKBONE_RATE, SMALL_FLOPS, network_cost
 from shortcut_core.models.keras_predictor import on_backbone
 from shortcut_core.models.loaders.model_paths import keras_file
 from shortcut_core.runtime.devices import Devices
 from shortcut_core.training.budget import Workload
 from shortcut_core.training.network import Network
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same teacher and images would give another student."""
 _BATCH_SIZE = 32
 _RATE = 2e-3
 _PRETRAINED_RATE = 2e-5  # A pretrained network starts from a head that already fits.
-_LARGE_BACKBONE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Taught:
     """
 
     model: Fitted
-    left_out: tuple[Split, np.ndarray] | None = None
+    left_out: HeldOut | None = None
 
 
 class Student:
@@ -93,7 +96,12 @@ class Student:
         features = self._encoder.pooled(transfer.split.images)
         widths = layer_widths(self._encoder.models().pooled)
         mean, scale = features.mean(0), standardizing_scales(features, widths)
-        head, held_out = distil_head((features - mean) * scale, transfer)
+        features = (features - mean) * scale
+        if case and _rests_on_names_alone(case):
+            # Classes that have everyday names are objects, which the last layer describes best.
+            head, held_out = pseudo_labelled_head(features, transfer, widths[0], trial.seed)
+        else:
+            head, held_out = distil_head(features, transfer)
         inputs = (teacher.key, self.identity, transfer.split.fingerprint())
         key = trial.stage_of("student", *inputs, version=VERSION).key
         network = Network(lambda: _head_model(head, mean, scale), key, self._encoder)
@@ -103,7 +111,7 @@ class Student:
             predictor = network.predictor(network.make(), trial.dataset.classes, trial.devices)
         model = Fitted(predictor, key, lambda: network.classifier(network.make()))
         labelled = np.arange(len(transfer.training.labels))
-        return Taught(model, (transfer.split.take(labelled), held_out[labelled]))
+        return Taught(model, HeldOut(transfer.split.take(labelled), held_out[labelled]))
 
     def _training(self, rate: float, backbone_share: float = 1.0) -> TrainConfig:
         return TrainConfig(
@@ -118,8 +126,7 @@ class Student:
     def _fine_tune(self, trial: Trial, transfer: TransferSet, start: Network) -> Fitted:
         def make() -> keras.Model:
             body = self._backbone.build().pooled
-            for layer in batch_norms(body):  # Small batches would spoil its statistics.
-                layer.trainable = False
+            freeze_batch_norms(body)
             return on_backbone(body, start.make())
 
         whole = dataclasses.replace(trial, network=Network(make, start.identity))
@@ -132,9 +139,15 @@ class Student:
     def _train_own_model(self, trial: Trial, transfer: TransferSet) -> Fitted:
         """A large model is taken to be pretrained, so all but its last layer learn slowly."""
         is_small = network_cost(self._encoder.models().pooled).flops < SMALL_FLOPS
-        config = self._training(_RATE, 1.0 if is_small else _LARGE_BACKBONE_SHARE)
+        config = self._training(_RATE, 1.0 if is_small else LARGE_BACKBONE_RATE)
         network = Network(self._with_new_head, f"{self.identity} with a new head")
         return distil_network(dataclasses.replace(trial, network=network), transfer, config)
+
+
+def _rests_on_names_alone(case: Case) -> bool:
+    """Whether only the class names, and no real or edited training image, oppose the shortcut."""
+    has_images = case.can_swap or case.targets[0].suspect.misleads_linear_head
+    return case.evidence == "names" and not has_images
 
 
 def _head_model(head: Head, mean: np.ndarray, scale: np.ndarray) -> keras.Model:

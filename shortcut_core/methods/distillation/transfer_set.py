@@ -44,8 +44,7 @@ class TransferSet:
     @property
     def weights(self) -> np.ndarray:
         """A weight for each image, under which all groups count equally."""
-        counts = self.targets.T @ one_hot(self.codes, self.training.sizes.shape[1])
-        return np.sum(self.targets / np.maximum(self.training.pooled(counts), 1).T[self.codes], 1)
+        return self.training.balanced(self.targets, self.codes).sum(1)
 
 
 def conditions_of(unlabeled: Split, case: Case) -> np.ndarray:

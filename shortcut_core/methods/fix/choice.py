@@ -14,7 +14,7 @@ from shortcut_core.methods.estimator.classifier import RepairedClassifier
 from shortcut_core.methods.estimator.selection import Entry, Rule, Selection, score_entries
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
-from shortcut_core.methods.fix.diagnosis import audit_training, diagnose
+from shortcut_core.methods.fix.diagnosis import Diagnosis, audit_training, diagnose
 from shortcut_core.methods.fix.settings import RepairConfig
 from shortcut_core.methods.fix.swapped import swap_cue
 from shortcut_core.methods.head import Head
@@ -169,11 +169,18 @@ def audit_and_baseline(trial: Trial) -> tuple[DataAudit, Fitted]:
     return audit_training(trial, trial.network.encoder), trial.fit(BASELINE)
 
 
-def fit_with(repairs: Sequence[Repair] | None, trial: Trial) -> Fitted:
+def diagnose_and_choose(
+    trial: Trial, repairs: Sequence[Repair] | None = None
+) -> tuple[Diagnosis, Choice]:
     """Audits, trains the baseline, and repairs it with the best of `repairs`."""
     (audit, baseline), encoder = trial.shared(audit_and_baseline), trial.network.encoder
     diagnosis = diagnose(trial, baseline, audit, encoder, trains_whole=encoder is None)
-    choice = choose(diagnosis.case, repairs) if diagnosis.case else Choice(baseline)
+    return diagnosis, choose(diagnosis.case, repairs) if diagnosis.case else Choice(baseline)
+
+
+def fit_with(repairs: Sequence[Repair] | None, trial: Trial) -> Fitted:
+    """The model that `diagnose_and_choose` gives, with notes on how it was chosen."""
+    diagnosis, choice = diagnose_and_choose(trial, repairs)
     plan = diagnosis.plan
     notes = {
         "approach": choice.approach,

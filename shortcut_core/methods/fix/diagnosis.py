@@ -7,9 +7,7 @@ import numpy as np
 from shortcut_core.audit.cached import cached_audit
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.base.progress import say
-from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
-from shortcut_core.data.images.pixels import intensity, measure_each, thumbnail
 from shortcut_core.encoders.backbone_names import BACKBONES
 from shortcut_core.encoders.class_names import ClassNames
 from shortcut_core.encoders.features import Encoder
@@ -50,7 +48,7 @@ def audit_training(trial: Trial, features: Encoder | None) -> DataAudit:
     config = trial.config(RepairConfig)
     named = [*config.remove, *trial.guidance.marked]
     by_default = (trial.settings.backbone or "").lower() != "none"
-    words = open_phrasebook(trial.settings, trial.dataset, trial.devices, by_default)
+    words = open_phrasebook(trial.settings, trial.dataset, trial.devices, by_default, features)
     known = BACKBONES.get(features.backbone.name.lower()) if features else None
     if known and known.audited_by:
         features = open_for_audit(
@@ -77,16 +75,6 @@ def _class_names(trial: Trial, audit: DataAudit, encoder: Language) -> ClassName
     return names if names.describe_the_images(audited.images, audited.labels) else None
 
 
-def plain_features(images: Rows) -> np.ndarray:
-    """Standardised grey thumbnails, which serve as features when there is no encoder."""
-
-    def shapes(image: np.ndarray) -> list[float]:
-        levels = intensity(thumbnail(image)).ravel()
-        return ((levels - levels.mean()) / (levels.std() + 1e-3)).tolist()
-
-    return measure_each(images, shapes)
-
-
 def pool_of(trial: Trial, audit: DataAudit, encoder: Encoder | None) -> Pool:
     """The audit's images, and the user's examples."""
     split, examples = audit.pool, trial.guidance.examples
@@ -100,7 +88,7 @@ def pool_of(trial: Trial, audit: DataAudit, encoder: Encoder | None) -> Pool:
         for cue, given in examples.marks.items():
             mark_of = dict(zip(examples.split.digests, given, strict=True))
             marks[cue] = np.array([mark_of.get(digest, -1) for digest in split.digests])
-    encode = encoder.pooled if encoder else plain_features
+    encode = encoder.pooled if encoder else None
     return Pool(split, audit.classes, is_learned, is_example, encode, trial.seed, marks)
 
 
@@ -129,6 +117,8 @@ def diagnose(
     reads_text = frozen is not None and frozen.backbone.has_text
     language = frozen if reads_text else audit.words and audit.words.encoder
     names = _class_names(trial, audit, language) if language else None
+    if isinstance(language, Encoder):
+        language.unload_text_tower()
     pool = pool_of(trial, audit, encoder)
     known = Knowledge(
         remove=config.remove,

@@ -26,6 +26,7 @@ from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.conditions.evidence import ImageEvidence, image_evidence
 from shortcut_core.config.thresholds import WEAKEST_UNNAMED
 from shortcut_core.data.dataset import Split
+from shortcut_core.data.images.pixels import intensity, measure_each, thumbnail
 from shortcut_core.data.splits.carving import sample_positions
 from shortcut_core.methods.estimator.case import reducer_of
 from shortcut_core.report.wording import ORDINALS, listed
@@ -34,6 +35,16 @@ CLUSTER = "cluster"
 FITTED_IMAGES = 4000
 """The size of the sample to which conditions are fitted, and on which they are tested."""
 _CLIP = 3.0  # Standard deviations. A measure beyond this is an outlier.
+
+
+def plain_features(images: Rows) -> np.ndarray:
+    """Standardised grey thumbnails, which serve as features when there is no encoder."""
+
+    def shapes(image: np.ndarray) -> list[float]:
+        levels = intensity(thumbnail(image)).ravel()
+        return ((levels - levels.mean()) / (levels.std() + 1e-3)).tolist()
+
+    return measure_each(images, shapes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +57,7 @@ class Pool:
       is_learned: A mask of the images that repairs learn from: all but the validation images.
       is_example: A mask of the images that the user gave as examples.
       encode: Computes images' features, with an encoder that was not trained on these labels.
+        None if there is no encoder.
       seed: For samples and folds.
       marks: For each cue that the user marked, 1 where an image has it, 0 where it lacks it, and
         -1 where the user did not say.
@@ -55,7 +67,7 @@ class Pool:
     classes: tuple[str, ...]
     is_learned: np.ndarray
     is_example: np.ndarray
-    encode: Callable[[Rows], np.ndarray]
+    encode: Callable[[Rows], np.ndarray] | None
     seed: int = 0
     marks: Mapping[str, np.ndarray] = field(default_factory=dict)
 
@@ -67,12 +79,12 @@ class Pool:
 
     @cached_property
     def _scaling(self) -> Callable[[np.ndarray], np.ndarray]:
-        raw = self.encode(subset(self.split.images, self.fitted_rows))
+        raw = (self.encode or plain_features)(subset(self.split.images, self.fitted_rows))
         return reducer_of(raw, [], self.seed).logits
 
     def features(self, images: Rows) -> np.ndarray:
         """The images' standardised features, [N, D]."""
-        return self._scaling(self.encode(images)).astype(np.float32)
+        return self._scaling((self.encode or plain_features)(images)).astype(np.float32)
 
     def conditions(self, scores: np.ndarray) -> Conditions:
         """The conditions of the pool's images, from their scores [N, conditions]."""

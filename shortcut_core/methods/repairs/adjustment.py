@@ -86,7 +86,7 @@ class Adjustment:
         scores = np.array([ridge.held_out_scores(own) for ridge, own in regressions])
         weights = np.array([ridge.weights(own) for ridge, own in regressions])
         spreads = scores.std(1).mean(1)[:, None, None] + 1e-4
-        balancing = targets / np.maximum(self._training.pooled(counts), 1).T[self._codes]
+        balancing = self._training.balanced(targets, self._codes)
         factors, bias = best_mixture(scores / spreads, balancing)
         head = Head(np.tensordot(factors, weights / spreads, 1), bias)
         return head, np.tensordot(factors, scores / spreads, 1) + bias

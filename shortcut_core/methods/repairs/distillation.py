@@ -11,7 +11,6 @@ from shortcut_core.methods.distillation.whole_network import distil_network
 from shortcut_core.methods.estimator.case import FeatureCase, Unlabeled
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.fix.case import Case
-from shortcut_core.methods.fix.diagnosis import plain_features
 from shortcut_core.methods.head import Head
 from shortcut_core.methods.repair import Candidate
 from shortcut_core.methods.repairs.adjustment import adjusted_head
@@ -22,7 +21,7 @@ def obstacle(case: Case) -> str | None:
     """It needs a network to train, a pretrained encoder, and conflicting images."""
     if not case.trains_whole:
         return "The network is frozen or large. --deploy teaches a small one."
-    if case.targets[0].suspect.pool.encode is plain_features:
+    if case.targets[0].suspect.pool.encode is None:
         return "It needs --model, with a pretrained --backbone as the teacher."
     if np.count_nonzero(case.conditions.counts, axis=0).max() < 2:
         return "No training image goes against the shortcut."
