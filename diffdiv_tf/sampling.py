@@ -45,7 +45,8 @@ def image_drawer(
     noise_of = traced_once(lambda batch: starting_noise(batch["seeds"], batch["numbers"], shape))
     solve = devices.rowwise(lambda batch: denoised(model, batch["noise"], steps, solver))
     cpu_rows = math.ceil(_SHARD_PIXELS / (shape[0] * shape[1]))
-    solve = in_shards(devices, solve, cpu_rows, inference_batch_size(shape) // 4)
+    rows = cpu_rows if devices.is_one_cpu else inference_batch_size(shape) // 4
+    solve = in_shards(devices, solve, rows)
 
     def draw(seed: int, numbers: np.ndarray) -> np.ndarray:
         noise = noise_of({"seeds": np.full_like(numbers, seed), "numbers": numbers}).numpy()

@@ -1,13 +1,16 @@
-"""How long a first `audit` and `fix` of BAR take, beside PyTorch's pass over the same images.
+"""How long the default commands take beside one another, and their peak memory.
 
-usage: python scripts/benchmarks/waiting.py BAR_FOLDER OUT.json [PEERS_PYTHON]     (half an hour)
+usage: python scripts/benchmarks/waiting.py DATA OUT.json     (20 minutes to an hour on 2 cores)
 
-Each first run starts with an empty cache. The peer is timed on a sample, as in speed.py. The fixed
-model's head then answers the test images from float32 features too, which is what its export does.
+DATA has the folders train and test, as BAR has. `train` and `fix` each start with an empty cache.
+`audit` starts with the converted SigLIP and the captions' features, which a computer makes only
+once, but with no image's features. It is stopped at its first verdict.
 """
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,60 +18,89 @@ import time
 from pathlib import Path
 from typing import Any
 
-import speed
+import numpy as np
 import workloads as w
 
 COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
-RUNS = {  # The verb, its cache and its flags.
-    "audit": ("audit", "first"),
-    "fix": ("fix", "second"),
-    "fix again": ("fix", "second", "--max_cost=5"),
-}
+_TIMED_IMAGES = 128
 
 
-def timed(bar: str, out: Path, verb: str, cache: str, *flags: str) -> dict[str, Any]:
-    """A command's seconds, and the total that each of its messages of the time left implied."""
-    words = [verb, bar, f"--out={out}", f"--cache_dir={out.parent / cache}", *flags]
+def timed(*words: object, stop_at: str | None = None) -> dict[str, Any]:
+    """A command's time and memory, and the total that each message of the time left implied."""
     start, forecasts = time.monotonic(), []
-    with subprocess.Popen(
-        [sys.executable, COMMAND, *words], stderr=subprocess.PIPE, text=True
-    ) as process:
-        for line in process.stderr or ():
-            now = time.monotonic() - start
-            print(f"{now:5.0f} {line}", end="", flush=True)
-            if left := re.search(r"has about (\d+) min left", line):
-                forecasts.append({"at": now, "total": now + 60 * int(left[1])})
-    seconds, results = time.monotonic() - start, json.loads((out / "results.json").read_text())
-    settings = json.loads((out / "config.json").read_text())["settings"]
+    command = [sys.executable, COMMAND, *map(str, words)]
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    for line in process.stderr or ():
+        now = time.monotonic() - start
+        print(f"{now:5.0f} {line}", end="", flush=True)
+        if left := re.search(r"has about (\d+) min left", line):
+            forecasts.append({"at": now, "total": now + 60 * int(left[1])})
+        if stop_at and stop_at in line:
+            process.kill()
+    _, status, usage = os.wait4(process.pid, 0)
+    if os.WIFEXITED(status) and os.WEXITSTATUS(status):
+        raise SystemExit(f"This failed: {' '.join(command)}")
     return {
-        "seconds": seconds,
+        "seconds": time.monotonic() - start,
+        "peak_memory_gb": usage.ru_maxrss * 1024 / 1e9,
         "forecasts": forecasts,
-        "encoder_precision": settings["encoder_precision"],
-        "accuracy": {name: m["accuracy"] for name, m in results.get("models", {}).items()},
-        "cost": results["cost"],
     }
 
 
-def float_accuracy(model: Path, images: Path) -> float:
-    """Of the exported model, which is in float32 whatever its head was trained on."""
-    import shortcut_tools
+def prepare_cache(data: Path, cache: Path) -> float:
+    """Encodes the captions, and returns the seconds that int8 takes from a file to its features."""
+    from shortcut_core.runtime.startup import start_tensorflow
 
-    answers = shortcut_tools.predict(model, images)
-    return sum(Path(one.path).parent.name == one.labels[0] for one in answers) / len(answers)
+    start_tensorflow()
+    from shortcut_core.config.settings import Settings
+    from shortcut_core.data.images.reading import read_image
+    from shortcut_core.encoders.backbones import open_backbone
+    from shortcut_core.encoders.features import Encoder
+    from shortcut_core.encoders.phrasebook import Phrasebook
+    from shortcut_core.runtime.devices import open_devices
+
+    shape = (w.PHOTO_SIDE, w.PHOTO_SIDE, 3)
+    encoder = Encoder(open_backbone("siglip", shape), open_devices(Settings()), cache, in_int8=True)
+    Phrasebook(encoder, ["first", "second"]).probabilities(np.zeros((4, *shape), np.uint8))
+    paths, start = image_files(data)[:_TIMED_IMAGES], time.monotonic()
+    encoder.pooled(np.stack([read_image(path, shape) for path in paths]), cache=False)
+    return (time.monotonic() - start) / len(paths)
 
 
-def main(bar: str, out: str, python: str = sys.executable) -> None:
-    bar, count = str(Path(bar).resolve()), len(list(Path(bar).rglob("*.jpg")))
-    results: dict[str, Any] = {"processor": w.processor(), "images": count, "runs": {}}
+def image_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix in (".jpg", ".png"))
+
+
+def main(folder: str, out: str) -> None:
+    data, runs = Path(folder).resolve(), dict[str, dict[str, Any]]()
+    results: dict[str, Any] = {"processor": w.processor(), "runs": runs}
+
+    def record(name: str, images: Path, run: dict[str, Any]) -> None:
+        runs[name] = run | {"images": len(image_files(images))}
+        Path(out).write_text(json.dumps(results, indent=1) + "\n")
+
     with tempfile.TemporaryDirectory() as scratch:
-        peer = speed.measure(python, "feature_peer.py", "siglip", bar, "float32", f"{scratch}/peer")
-        results["peer_seconds"] = count * peer["seconds"]
-        for name, words in RUNS.items():
-            results["runs"][name] = timed(bar, Path(scratch, name), *words)
-            Path(out).write_text(json.dumps(results, indent=1) + "\n")
-        model = Path(scratch, "fix/models/fixed")
-        results["float32_accuracy"] = float_accuracy(model, Path(bar, "test"))
-    Path(out).write_text(json.dumps(results, indent=1) + "\n")
+        root = Path(scratch)
+        for name, verb, *flags in (
+            ("fix", "fix"),
+            ("fix again", "fix", "--max_cost=5"),
+            ("train", "train"),
+        ):
+            places = f"--out={root / name}", f"--cache_dir={root / f'{verb} cache'}"
+            run = timed(verb, data, *places, *flags)
+            models = json.loads((root / name / "results.json").read_text())["models"]
+            record(name, data, run | {"accuracy": {k: m["accuracy"] for k, m in models.items()}})
+        record(
+            "predict",
+            data / "test",
+            timed("predict", f"--model={root}/fix/models/fixed", data / "test"),
+        )
+        shutil.copytree(root / "train cache/int8", root / "audit cache/int8")
+        results["int8_seconds_per_image"] = prepare_cache(data, root / "audit cache")
+        places = f"--out={root / 'audit'}", f"--cache_dir={root / 'audit cache'}"
+        record("first verdict", data, timed("audit", data, *places, stop_at="First verdict"))
 
 
 if __name__ == "__main__":

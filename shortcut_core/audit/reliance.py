@@ -20,6 +20,8 @@ from shortcut_core.models.predictor import Predictor
 from shortcut_core.report.finding import Status, as_strength
 from shortcut_core.report.wording import listed, percent
 
+_EARLY_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Reliance:
@@ -197,9 +199,13 @@ class RelianceTest:
             self.detection.cue.noun,
             large_controls(self.edited, self.detection.reading.mask),
         )
-        right = self._labels(predictor, controls[among]) == self.edited.hosts.labels[among]
-        if PairedLoss.of(right, right_with_other[among]).p_value < thresholds.FALSE_ALARM_RATE:
-            return "found", f"The model relies on {noun}"
+        # A quarter of the images often settles it. The two looks share the false-alarm rate.
+        for step, share in ((4, _EARLY_SHARE), (1, 1 - _EARLY_SHARE)):
+            rows = np.flatnonzero(among)[::step]
+            right = self._labels(predictor, controls[rows]) == self.edited.hosts.labels[rows]
+            loss = PairedLoss.of(right, right_with_other[rows])
+            if loss.p_value < share * thresholds.FALSE_ALARM_RATE:
+                return "found", f"The model relies on {noun}"
         return "not_checked", (
             f"It is unclear whether the model relies on {noun}, as an equally large shift of the "
             "image lowers its accuracy about as much"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from shortcut_core.base.progress import say
 
 _SHORTEST = 60.0  # Seconds. Nothing is printed if less time than this is left.
+_FEWEST_TIMED = 60  # Images.
 _PAUSE = 60.0  # The least time between two messages.
 _PAUSE_SHARE = 0.1  # Or this share of the elapsed time, so that long runs do not flood the log.
 
@@ -21,12 +22,13 @@ class _Encoding:
     originals: int = 0
     derived: int = 0
     done: int = 0
+    timed: int = 0
     seconds: float = 0.0
 
     @property
     def seconds_left(self) -> float:
         left = max(0, self.originals + self.derived - self.done)
-        return left * self.seconds / max(1, self.done)
+        return left * self.seconds / max(1, self.timed)
 
 
 class Forecast:
@@ -57,13 +59,21 @@ class Forecast:
         """The estimated time for all the announced work that is not yet done."""
         return sum(one.seconds_left for one in self._encodings.values()) + sum(self._steps.values())
 
-    def encoded(self, encoder: str, count: int, seconds: float) -> None:
-        """Records `count` images as encoded, and occasionally prints the remaining time."""
+    def encoded(self, encoder: str, count: int, seconds: float | None) -> None:
+        """Records `count` images as encoded, and occasionally prints the remaining time.
+
+        `seconds` is None if their time says nothing about the rate, as in a network's first call.
+        Nothing is printed until the encoder with the most work left has been timed well.
+        """
         if not (encoding := self._encodings.get(encoder)):
             return
         now = time.monotonic()
         encoding.done += count
-        encoding.seconds += seconds
-        if now >= self._next_message and self.seconds_left >= _SHORTEST:
+        if seconds is not None:
+            encoding.timed += count
+            encoding.seconds += seconds
+        slowest = max(self._encodings.values(), key=lambda one: one.seconds_left)
+        is_due = now >= self._next_message and slowest.timed >= _FEWEST_TIMED
+        if is_due and self.seconds_left >= _SHORTEST:
             say(f"The whole command has about {in_words(self.seconds_left)} left.")
             self._next_message = now + max(_PAUSE, _PAUSE_SHARE * (now - self._started))

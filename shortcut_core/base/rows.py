@@ -90,7 +90,7 @@ def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
             if not header:
                 header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(part))
                 np.lib.format.write_array_header_1_0(file, header)
-            file.write(part.tobytes())
+            file.write(np.ascontiguousarray(part).data)
             count += len(part)
         # NumPy pads headers so that the first dimension can grow in place.
         file.seek(0)

@@ -33,7 +33,8 @@ class RuntimeConfig(Config):
     encoder_precision: str = execution(
         "auto",
         "The precision of a frozen siglip or dinov2_small on a CPU. auto uses int8 for 200 images "
-        "or more, if that is quicker on this machine. A resumed run keeps its earlier precision.",
+        "or more, if that is quicker on this machine. A resumed run keeps its earlier precision. "
+        "predict and evaluate use int8 if the model's run did.",
         choices=("auto", "float32", "int8"),
     )
     deterministic: bool = execution(False, "Uses only deterministic kernels, which are slower.")

@@ -20,7 +20,8 @@ NOT_IN_INSPECT = frozenset({"evaluate_on", "max_train_images", "max_test_images"
 class RunSettings(RuntimeConfig, DataConfig):
     """What every verb that writes a run folder takes."""
 
-    unused: ClassVar[frozenset[str]] = ONLY_IN_TRAINING | {"strategy"}  # Audits use one device.
+    # Audits use one device.
+    unused: ClassVar[frozenset[str]] = (ONLY_IN_TRAINING - {"check_memory"}) | {"strategy"}
     command: ClassVar[str] = ""
     preset_families: ClassVar[tuple[str, ...]] = ()
     """The prefixes of the names of the verb's flag files. Later ones override earlier ones."""

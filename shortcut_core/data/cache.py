@@ -67,7 +67,7 @@ def _write_to_cache(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
     def hashed() -> Iterator[np.ndarray]:
         for part in parts:
             content.update(repr(part.shape).encode())
-            content.update(part.tobytes())
+            content.update(np.ascontiguousarray(part).data)
             yield part
 
     unnamed = folder / f"{files.UNFINISHED}{uuid.uuid4().hex}.npy"

@@ -6,7 +6,7 @@ are still fitted on the fast int8 features, so only the scored images cost more.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -20,38 +20,39 @@ from shortcut_core.encoders.features import Encoder
 
 
 class AsExported(Encoder):
-    """Takes the pooled features of `held_out` from `exact`, and everything else from `quick`."""
+    """Takes the features of `held_out` from `exact`, and everything else from `quick`."""
 
     def __init__(self, quick: Encoder, exact: Encoder, held_out: Split, cache_folder: Path) -> None:
         super().__init__(quick.backbone, quick.devices, cache_folder, in_int8=True)
-        self._quick, self._exact, self._held_out = quick, exact, held_out
+        self.quick, self._exact, self._held_out = quick, exact, held_out
         self.identity = f"{quick.identity}, and {exact.identity} for {held_out.fingerprint()}"
 
     def models(self) -> BackboneModels:
         return self._exact.models()
 
-    def patches(self, images: Rows, cache: bool = True) -> Rows:
-        return self._quick.patches(images, cache)
-
     def texts(self, sentences: Sequence[str]) -> np.ndarray:
-        return self._quick.texts(sentences)
+        return self.quick.texts(sentences)
 
     def expect(self, images: Rows, derived: int = 0) -> None:
         is_held = self._are_held_out(images)
-        for encoder, own, more in ((self._quick, ~is_held, derived), (self._exact, is_held, 0)):
+        for encoder, own, more in ((self.quick, ~is_held, derived), (self._exact, is_held, 0)):
             if own.any():
                 encoder.expect(subset(images, np.flatnonzero(own)), more)
 
-    def _features(self, images: np.ndarray, kind: str, cache: bool) -> np.ndarray:
-        is_held = self._are_held_out(images)
-        if not is_held.any():
-            return self._quick.pooled(images, cache)
-        exact = self._exact.pooled(images[is_held], cache)
-        features = np.empty((len(images), exact.shape[1]), exact.dtype)
-        features[is_held] = exact
-        if not is_held.all():
-            features[~is_held] = self._quick.pooled(images[~is_held], cache)
-        return features
+    def unload_text_tower(self) -> None:
+        self.quick.unload_text_tower()
+
+    def _features(self, images: Rows, kind: str, cache: bool) -> Iterator[np.ndarray]:
+        for part in self._parts(images) or [slice(0, 0)]:
+            some = images[part]
+            is_held = self._are_held_out(some)
+            sides = [(self.quick, ~is_held), (self._exact, is_held)]
+            used = [(encoder, own) for encoder, own in sides if own.any()] or sides[:1]
+            found = [
+                row for encoder, own in used for row in encoder._features(some[own], kind, cache)
+            ]
+            order = np.concatenate([np.flatnonzero(own) for _, own in used])
+            yield np.concatenate(found)[np.argsort(order)]
 
     def _are_held_out(self, images: Rows) -> np.ndarray:
         return np.array([_digest(image) in self._digests for image in each_image(images)], bool)

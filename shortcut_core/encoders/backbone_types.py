@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-Forward = Callable[[tf.Tensor], Sequence[tf.Tensor]]
-"""Maps images in [0, 1] to their pooled features and their patch features."""
+Step = Callable[[tf.Tensor], Any]
+"""A part of a frozen network, which takes the output of the part before it."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class BackboneModels:
 
     pooled: keras.Model  # Outputs [B, D].
     pooled_and_patches: keras.Model  # Outputs [B, D] and [B, h, w, D'].
-    for_cpu: Callable[[], Forward] | None = None  # A frozen `pooled_and_patches`, faster on a CPU.
+    # `pooled_and_patches` as frozen steps, which are faster on a CPU.
+    cpu_steps: Callable[[], Sequence[Step]] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Backbone:
     # If it resizes its inputs: the same backbone at its native shape.
     inner: "Backbone | None" = None
     float_version: int = 1  # Increase it when its float32 features change but its int8 ones do not.
+    weight_bytes: int = 0  # Of the image network in float32, if that is known before it is built.
 
     @property
     def has_text(self) -> bool:

@@ -1,5 +1,6 @@
 """Opens the backbone that --backbone names. Every backbone takes images in [0, 1]."""
 
+import dataclasses
 import importlib.util
 from functools import partial
 from pathlib import Path
@@ -49,7 +50,8 @@ def open_backbone(
     if siglip.is_siglip(folder):
         return siglip.open_siglip(name, folder, image_shape)
     parts = sorted(p for p in folder.iterdir() if p.suffix in (".json", ".safetensors", ".h5"))
-    return open_preset(name, str(folder), files.digest([*map(content_digest, parts)]), image_shape)
+    found = open_preset(name, str(folder), files.digest([*map(content_digest, parts)]), image_shape)
+    return dataclasses.replace(found, weight_bytes=sum(part.stat().st_size for part in parts))
 
 
 def is_downloaded(name: str) -> bool:

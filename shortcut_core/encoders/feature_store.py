@@ -36,7 +36,12 @@ class FeatureStore:
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         """Returns the arrays of those `keys` that are stored and intact."""
-        found, records = {}, self._use(lambda cache: [cache.get(key) for key in keys])
+
+        def look_up(cache: diskcache.Cache) -> list[Any]:
+            with cache.transact(retry=True):  # Otherwise each key would lock the file again.
+                return [cache.get(key) for key in keys]
+
+        found, records = {}, self._use(look_up)
         for key, record in zip(keys, records, strict=True):
             if isinstance(record, bytes) and record[:4] == _checksum(key, record[4:]):
                 found[key] = np.load(io.BytesIO(record[4:]), allow_pickle=False)

@@ -19,11 +19,15 @@ class HeadPredictor(KerasPredictor):
         devices = encoder.devices
         with devices.strategy.scope():
             super().__init__(on_backbone(encoder.models().pooled, head), classes, devices)
-        self.head, self._encoder = head, encoder
+        self.head, self.encoder = head, encoder
         self._head_logits = devices.rowwise(lambda batch: class_logits(head, batch["images"]))
 
     def logits(self, images: Rows) -> np.ndarray:
-        return map_rows(self.devices, self._head_logits, self.features(images))
+        return self.logits_of(self.features(images))
+
+    def logits_of(self, features: np.ndarray) -> np.ndarray:
+        """The head's logits for the backbone's features [N, D]."""
+        return map_rows(self.devices, self._head_logits, features)
 
     def features(self, images: Rows) -> np.ndarray:
-        return self._encoder.pooled(images)
+        return self.encoder.pooled(images)

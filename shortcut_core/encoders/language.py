@@ -8,6 +8,7 @@ from shortcut_core.config.settings import RunSettings
 from shortcut_core.config.words import WordsConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.encoders import siglip
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.opening import open_encoder
 from shortcut_core.encoders.phrasebook import Phrasebook
 from shortcut_core.runtime.devices import Devices
@@ -24,11 +25,17 @@ def language_model_name(settings: RunSettings) -> str:
 
 
 def open_phrasebook(
-    settings: RunSettings, dataset: Dataset, devices: Devices, by_default: bool = True
+    settings: RunSettings,
+    dataset: Dataset,
+    devices: Devices,
+    by_default: bool = True,
+    in_use: Encoder | None = None,
 ) -> Phrasebook | None:
     """Returns the Phrasebook, or None if none is wanted or the default encoder is unavailable.
 
     If `by_default` is False, one is opened only if the user has named an encoder or a phrase.
+    `in_use` is the run's own encoder. It is taken if it is the same network, so that no image is
+    encoded in two precisions.
     """
     config = WordsConfig.of(settings)
     names = config.names_in_words(dataset.classes)
@@ -52,4 +59,6 @@ def open_phrasebook(
         return None
     if not encoder.backbone.has_text:
         raise UserError(f"--language_model={name} does not encode text. Use {DEFAULT}.")
+    if in_use and in_use.backbone.identity == encoder.backbone.identity:
+        encoder = in_use
     return Phrasebook(encoder, names, config.words)

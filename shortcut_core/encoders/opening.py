@@ -7,6 +7,7 @@ import numpy as np
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.progress import say
+from shortcut_core.base.resources import require_memory
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset
@@ -17,6 +18,10 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.runtime.devices import Devices
 
 _FEWEST_FOR_INT8 = 200  # Converting a model takes as long as int8 saves on this many images.
+# The most copies of a backbone's weights that a run holds: in Keras, in LiteRT, in its text tower,
+# and while it is converted or exported.
+_WEIGHT_COPIES = 5
+_SMALLER_BACKBONE = "Close other programs, or give --backbone=resnet18 --language_model=none."
 
 
 def settled_precision(name: str, dataset: Dataset, settings: RunSettings, devices: Devices) -> str:
@@ -47,6 +52,11 @@ def open_encoder(
     in_int8 = settled_precision(name, dataset, settings, devices) == "int8"
     key = (backbone.identity, in_int8, cache_folder(settings))
     if key not in devices.loaded:
+        if settings.check_memory and backbone.weight_bytes:
+            # Encoders of the same network in the two precisions share one allowance.
+            is_counted = any(other[:1] == key[:1] for other in devices.loaded)
+            needed = _WEIGHT_COPIES * backbone.weight_bytes * (not is_counted)
+            require_memory(needed, f"The backbone {name}", _SMALLER_BACKBONE)
         devices.loaded[key] = Encoder(backbone, devices, cache_folder(settings), in_int8)
     return devices.loaded[key]
 

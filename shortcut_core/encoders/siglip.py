@@ -18,7 +18,7 @@ from keras import layers, ops
 
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError, first_line
-from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, Forward, TextTower
+from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, Step, TextTower
 from shortcut_core.encoders.siglip_cpu import quick_blocks
 from shortcut_core.models.identity import content_digest
 
@@ -68,11 +68,12 @@ def open_siglip(name: str, folder: Path, shape: tuple[int, ...]) -> Backbone:
         identity = files.digest(_VERSION, content, content_digest(folder / "spiece.model"))
         text = TextTower(identity, partial(_text_encoder, folder), scale, bias)
     side = _config(folder, "vision_config")["image_size"]
+    size = _image_tower_bytes(folder)
 
     def at(own: tuple[int, ...]) -> Backbone:
         build, identity = partial(_image_models, folder, own), files.digest(_VERSION, content, own)
         inner = None if own == (side, side, 3) else at((side, side, 3))
-        return Backbone(name, identity, own, build, text, inner, _FLOAT_VERSION)
+        return Backbone(name, identity, own, build, text, inner, _FLOAT_VERSION, size)
 
     return at(shape)
 
@@ -92,25 +93,25 @@ def _image_models(folder: Path, shape: tuple[int, ...]) -> BackboneModels:
     scaled = layers.Rescaling(2.0, -1.0)(fitted)
     unit_length = layers.UnitNormalization()
 
-    def outputs(embedded: Any, blocks: Sequence[Callable[[Any], Any]]) -> list[Any]:
-        for block in blocks:
-            embedded = block(embedded)
-        tokens = tower.post_layer_norm(embedded)
+    def outputs(encoded: Any) -> list[Any]:
+        tokens = tower.post_layer_norm(encoded)
         patches = ops.reshape(tokens, (-1, grid, grid, tower.hidden_dim))
         return [unit_length(pool(tokens)), patches]
 
-    embedded = tower.embedding(scaled)
-    pooled, patches = outputs(embedded, tower.encoder_layers)
+    encoded = embedded = tower.embedding(scaled)
+    for block in tower.encoder_layers:
+        encoded = block(encoded)
+    pooled, patches = outputs(encoded)
 
     @cache
-    def for_cpu() -> Forward:
-        embed, blocks = keras.Model(images, embedded), quick_blocks(tower.encoder_layers)
-        return lambda batch: outputs(embed(batch, training=False), blocks)
+    def cpu_steps() -> list[Step]:
+        embed = partial(keras.Model(images, embedded), training=False)
+        return [embed, *quick_blocks(tower.encoder_layers), outputs]
 
     return BackboneModels(
         keras.Model(images, pooled, name="backbone"),
         keras.Model(images, [pooled, patches]),
-        for_cpu,
+        cpu_steps,
     )
 
 
@@ -122,10 +123,14 @@ def _text_encoder(folder: Path) -> Callable[[Sequence[str]], np.ndarray]:
     tokenizer = sentencepiece.SentencePieceProcessor(
         model_proto=(folder / "spiece.model").read_bytes()
     )
+    blocks = quick_blocks(tower.encoder_layers)
 
     @tf.function(input_signature=[tf.TensorSpec((None, length), tf.int32)], autograph=False)
     def forward(tokens: tf.Tensor) -> tf.Tensor:
-        return tf.math.l2_normalize(tower({"token_ids": tokens}, training=False), 1)
+        encoded = tower.embedding(tokens)
+        for block in blocks:
+            encoded = block(encoded)
+        return tf.math.l2_normalize(tower.head(tower.post_layer_norm(encoded[:, -1])), 1)
 
     def encode(sentences: Sequence[str]) -> np.ndarray:
         tokens = np.full((len(sentences), length), end, np.int32)
@@ -223,6 +228,12 @@ def _weights_file(folder: Path) -> Iterator[Any]:
 def _tensor_names(folder: Path) -> list[str]:
     with _weights_file(folder) as file:
         return list(file.keys())
+
+
+def _image_tower_bytes(folder: Path) -> int:
+    with _weights_file(folder) as file:
+        names = [name for name in _tensor_names(folder) if name.startswith("vision_model.")]
+        return 4 * sum(math.prod(file.get_slice(name).get_shape()) for name in names)
 
 
 @contextmanager

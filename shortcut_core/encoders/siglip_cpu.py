@@ -50,6 +50,8 @@ def _quick_block(block: keras.Layer) -> Block:
 
 def _dense(layer: keras.Layer, inputs: int, factor: float = 1.0) -> Block:
     """Returns a dense layer on 2-D rows, where TensorFlow can fuse the bias and a GELU into it."""
-    kernel = tf.constant(factor * layer.kernel.numpy().reshape(inputs, -1))
-    bias = tf.constant(factor * layer.bias.numpy().reshape(-1))
+    # Reshaping copies nothing, so these share the memory of the layer's own weights.
+    kernel, bias = tf.reshape(layer.kernel, (inputs, -1)), tf.reshape(layer.bias, [-1])
+    if factor != 1:
+        kernel, bias = factor * kernel, factor * bias
     return lambda rows: tf.nn.bias_add(rows @ kernel, bias)

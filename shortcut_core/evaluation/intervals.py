@@ -20,10 +20,14 @@ def confidence_interval(values: Sequence[float]) -> list[float] | None:
 
 def wilson_interval(count: int, total: int) -> list[float]:
     """Wilson's 95% interval for a share, which holds for small counts and near 0 and 1."""
-    from scipy import stats
+    from scipy.special import ndtri
 
-    low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
-    return [float(low), float(high)]
+    # SciPy's binomtest gives the same, but first computes a p-value, which takes far longer.
+    z_squared = float(ndtri(0.975)) ** 2
+    centre, scale = count + z_squared / 2, total + z_squared
+    spread = math.sqrt(z_squared * (count * (total - count) / total + z_squared / 4))
+    low, high = (centre - spread) / scale, (centre + spread) / scale
+    return [float(low) if count else 0.0, float(high) if count < total else 1.0]
 
 
 def effective_count(clusters: np.ndarray) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from shortcut_core.base.progress import bar
+from shortcut_core.base.resources import usable_cores
 from shortcut_core.base.rows import slices
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.cache import hold
@@ -95,7 +96,7 @@ def cropped_dataset(
             return crop.apply(reading.read_original(names[index], dataset.grey_ranges), shape)
 
         parts = bar(slices(len(split), 256), "Cropping images")
-        with reading.quiet_decoders(), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        with reading.quiet_decoders(), ThreadPoolExecutor(min(8, usable_cores())) as pool:
             pixels = (np.stack(list(pool.map(one, range(len(split))[part]))) for part in parts)
             images = hold(pixels, settings)
         digests = Split.of(images, split.labels).digests

@@ -1,6 +1,5 @@
 """Runs a function over many images, a batch at a time."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from shortcut_core.base.resources import usable_cores
 from shortcut_core.base.rows import ComputedRows, Rows, prefetched, slices
 from shortcut_core.runtime.devices import Batch, Devices
 
@@ -26,27 +26,44 @@ def inference_batch_size(shape: tuple[int, ...]) -> int:
     return int(np.clip(2**18 // (shape[0] * shape[1]), 8, 256))
 
 
-def in_shards(
-    devices: Devices, function: Callable[[Batch], Any], cpu_rows: int, other_rows: int
+def at_one_length(
+    devices: Devices, function: Callable[[Batch], Any], length: int
 ) -> Callable[[Batch], Any]:
-    """Wraps a row-wise function of NumPy arrays, so that it takes a large batch in shards.
+    """Under XLA, pads each batch to `length` rows, since XLA compiles again for every length."""
+    if not devices.xla:
+        return function
 
-    On a single CPU device, shards of `cpu_rows` run in parallel threads, which keeps every core
-    busy between a network's short operations. Otherwise shards of `other_rows` run in turn.
+    def call(batch: Batch) -> Any:
+        count = len(next(iter(batch.values())))
+        if count in (0, length):
+            return function(batch)
+        padded = {name: rows[np.arange(length) % count] for name, rows in batch.items()}
+        return tf.nest.map_structure(lambda rows: rows[:count], function(padded))
+
+    return call
+
+
+def in_shards(
+    devices: Devices, function: Callable[[Batch], Any], rows: int
+) -> Callable[[Batch], Any]:
+    """Wraps a row-wise function of NumPy arrays, to take a large batch in shards of `rows`.
+
+    On a single CPU device the shards run in parallel threads, which keeps every core busy between
+    a network's short operations. Otherwise they run in turn.
     """
-    is_one_cpu, is_traced = devices.replicas == 1 and "CPU" in devices.names[0], False
+    function, threads, is_traced = at_one_length(devices, function, rows), usable_cores(), False
 
     def call(batch: Batch) -> Any:
         nonlocal is_traced
-        parts = slices(len(next(iter(batch.values()))), cpu_rows if is_one_cpu else other_rows)
-        shards = [{name: rows[part] for name, rows in batch.items()} for part in parts]
+        parts = slices(len(next(iter(batch.values()))), rows)
+        shards = [{name: values[part] for name, values in batch.items()} for part in parts]
         found = []
-        while shards and not (is_one_cpu and is_traced):
+        while shards and not (devices.is_one_cpu and is_traced):
             found.append(function(shards.pop(0)))
             is_traced = True
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             found += pool.map(function, shards)
-        return tf.nest.map_structure(lambda *rows: np.concatenate(rows), *found)
+        return tf.nest.map_structure(lambda *values: np.concatenate(values), *found)
 
     return call
 
@@ -59,7 +76,8 @@ def map_rows(
     def batch(part: slice) -> Batch:
         return {"images": inputs[part], **{name: rows[part] for name, rows in columns.items()}}
 
-    parts = slices(inputs.shape[0], inference_batch_size(inputs.shape[1:]))
+    size = inference_batch_size(inputs.shape[1:])
+    parts, function = slices(inputs.shape[0], size), at_one_length(devices, function, size)
     with devices.stopwatch.timed("inference"):
         return np.concatenate([function(rows) for rows in prefetched(batch, parts)])
 

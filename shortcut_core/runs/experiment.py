@@ -1,7 +1,8 @@
 """The one loop over seeds and methods: fit, export, score and report."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.config.settings import Settings
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset, Split
-from shortcut_core.data.splits.carving import limited
+from shortcut_core.data.splits.carving import limited, sample
+from shortcut_core.encoders.as_exported import AsExported
 from shortcut_core.encoders.head_predictor import HeadPredictor
+from shortcut_core.encoders.int8_predictor import write_int8_form
 from shortcut_core.evaluation.groups import group_attributes
 from shortcut_core.evaluation.summary import split_metrics
 from shortcut_core.methods.fitted import Fitted
@@ -19,6 +22,7 @@ from shortcut_core.methods.guidance import Guidance
 from shortcut_core.methods.method import NEEDS, Method
 from shortcut_core.methods.trial import Trial
 from shortcut_core.models.loaders.model_paths import keras_file
+from shortcut_core.models.predictor import Predictor
 from shortcut_core.monitoring.recording import KnownConditions, record_training
 from shortcut_core.report.page import Report, Section
 from shortcut_core.runs import left_out
@@ -31,6 +35,8 @@ from shortcut_core.runs.results import Result, over_seeds
 from shortcut_core.runtime.stages import Workspace
 from shortcut_core.training.augmentation import require_keras_cv
 from shortcut_core.training.budget import Budget, Workload, classifier_workload
+
+_COMPARED_IMAGES = 32  # They measure how far int8 moves a model's logits.
 
 
 class Experiment:
@@ -139,6 +145,7 @@ class Experiment:
             record,
             answers.validation,
             self.inputs.other_forms(name),
+            _int8_form(fitted.predictor, trial.dataset.splits["validation"]),
         )
         self.answers[name] = answers
 
@@ -177,6 +184,16 @@ class Experiment:
         report = comparison_report(results, self.dataset, self.settings, self.scored, self.answers)
         first, *rest = report.sections
         return dataclasses.replace(report, sections=[first, *self.sections, *rest])
+
+
+def _int8_form(predictor: Predictor, validation: Split) -> Callable[[Path], None] | None:
+    """For a head that was fitted to int8 features, what adds that backbone to its folder."""
+    if not (isinstance(predictor, HeadPredictor) and isinstance(predictor.encoder, AsExported)):
+        return None
+    quick, images = predictor.encoder.quick, sample(validation, _COMPARED_IMAGES, "int8").images
+    # All workers compute features together, though only the chief writes.
+    both = predictor.logits_of(quick.pooled(images)), predictor.logits(images)
+    return lambda folder: write_int8_form(folder, quick.int8_file(), *both)
 
 
 def _probabilities(trial: Trial, fitted: Fitted, split: Split) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Writes models/NAME: a .keras file, a SavedModel that needs only TensorFlow, and their records."""
 
+import contextlib
 import dataclasses
 import shutil
 import tempfile
@@ -29,8 +30,26 @@ Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
 Form = Callable[[keras.Model], keras.Model]
 """Given a model from images in [0, 1] to logits, makes one with another input or output."""
 _SOURCE, _CHECKSUMS = ".source", ".checksums"
+_SMALLEST_SHARED = 2**20  # Bytes.
 _CHECKED_IMAGES = 8
 _PROBABILITY_TOLERANCE = 0.01
+
+
+class _FrozenWeightsApart(tf.train.experimental.ShardingCallback):
+    """Gives the frozen weights a file of their own, which models on one backbone can then share."""
+
+    description = "Frozen weights, and everything else."
+
+    def __init__(self, model: keras.Model) -> None:
+        self._frozen = {id(variable.value) for variable in model.non_trainable_weights}
+
+    def __call__(self, tensors: Sequence[Any]) -> list[dict[str, Any]]:
+        frozen: dict[str, Any] = {}
+        others: dict[str, Any] = {}
+        for one in tensors:
+            shard = frozen if id(one.trackable) in self._frozen else others
+            shard.setdefault(one.checkpoint_key, {})[one.slice_spec] = one.tensor
+        return [shard for shard in (frozen, others) if shard]
 
 
 def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, Endpoint]) -> None:
@@ -42,7 +61,10 @@ def write_saved_model(folder: Path, model: keras.Model, endpoints: Mapping[str, 
     for name, (function, inputs) in endpoints.items():
         setattr(root, name, tf.function(function, input_signature=inputs, autograph=False))
         signatures[name] = getattr(root, name)
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    options = tf.saved_model.SaveOptions(
+        experimental_custom_gradients=False,
+        experimental_sharding_callback=_FrozenWeightsApart(model),
+    )
     # TensorFlow's own scratch names are long enough to pass Windows' limit in a run folder.
     with tempfile.TemporaryDirectory() as short:
         tf.saved_model.save(root, str(written := Path(short) / "m"), signatures, options)
@@ -64,8 +86,24 @@ def export_once(
         write(scratch)
         written = sorted(path for path in scratch.rglob("*") if path.is_file())
         checksums = {p.relative_to(scratch).as_posix(): content_digest(p) for p in written}
+        _share_with_siblings(scratch, checksums)
         files.write_json(scratch / _CHECKSUMS, checksums)
         (scratch / _SOURCE).write_bytes(key.encode())
+
+
+def _share_with_siblings(folder: Path, checksums: Mapping[str, str]) -> None:
+    """Replaces each large file that another model's folder has too by a hard link to that file.
+
+    Keras files are left alone, since Keras saves over one in place, which would change both.
+    """
+    for name, checksum in checksums.items():
+        own = folder / name
+        if own.stat().st_size < _SMALLEST_SHARED or own.suffix == ".keras":
+            continue
+        twins = (other / name for other in folder.parent.glob("[!.]*") if (other / name).is_file())
+        if twin := next((one for one in twins if content_digest(one) == checksum), None):
+            with contextlib.suppress(OSError), files.atomic_write(own) as link:
+                link.hardlink_to(twin)  # Some file systems have no links, and keep the copy.
 
 
 def _is_intact(folder: Path) -> bool:
@@ -85,6 +123,7 @@ def export_classifier(
     record: TrainingRecord | None = None,
     reported: np.ndarray | None = None,
     other_forms: Mapping[str, Form] | None = None,
+    add_files: Callable[[Path], None] | None = None,
 ) -> None:
     """Writes models/NAME.
 
@@ -97,6 +136,7 @@ def export_classifier(
       record: Of the training images, for `evaluate` and `predict --mark_unfamiliar`.
       reported: The run's probabilities for the validation images, which the export must give too.
       other_forms: More Keras files to make of the model, by their file names.
+      add_files: Is given the folder last, to write further files into it.
     """
     folder, ranges = workspace.folder / "models" / name, dataset.grey_ranges
     crop = dataset.crop if isinstance(dataset, CroppedDataset) else None
@@ -110,6 +150,8 @@ def export_classifier(
             form(model).save(path / file)
         if record:
             record.save(path / familiarity.FILE)
+        if add_files:
+            add_files(path)
 
     export_once(workspace, folder, files.digest(key, dict(ranges)) if ranges else key, write)
 

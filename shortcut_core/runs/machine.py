@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import psutil
 
+from shortcut_core.base.resources import usable_cores
+
 
 def peak_memory_gb() -> float:
     """The most memory that this process has held."""
@@ -21,7 +23,7 @@ def describe_machine(devices: Sequence[str], workers: int) -> dict[str, object]:
     """The `machine` of results.json."""
     return {
         "system": f"{platform.system()} {platform.machine()}",
-        "cores": psutil.cpu_count(),
+        "cores": usable_cores(),
         "devices": list(devices),
         "workers": workers,
     }

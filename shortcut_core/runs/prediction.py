@@ -97,6 +97,7 @@ def predict_files(model: Any, images: Any, settings: Config) -> Iterator[Predict
     if warning := warning_of(model):
         say(f"The card of this model says: {warning}")
     start_tensorflow(config.onednn)
+    from shortcut_core.encoders.int8_predictor import in_int8_if_exported_so
     from shortcut_core.models import familiarity
     from shortcut_core.models.loaders.loading import open_without_labels
     from shortcut_core.models.loaders.user_model import load_user_model
@@ -121,7 +122,7 @@ def predict_files(model: Any, images: Any, settings: Config) -> Iterator[Predict
         noise = generator("predict").integers(256, size=(_PROBE_IMAGES, *shape), dtype=np.uint8)
         predictor = open_without_labels(loaded, classes, config.input_range, noise, devices)
         classes = predictor.classes  # So that a note on missing names is not repeated.
-        return predictor
+        return in_int8_if_exported_so(predictor, model, threshold_for(predictor.classes), config)
 
     @functools.cache
     def first_accepted(shapes: tuple[Shape, ...]) -> Shape:

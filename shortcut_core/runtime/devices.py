@@ -48,6 +48,11 @@ class Devices:
         return int(self.strategy.num_replicas_in_sync)
 
     @property
+    def is_one_cpu(self) -> bool:
+        """Whether all the work is done by one CPU device, which has all the cores."""
+        return self.replicas == 1 and "CPU" in self.names[0]
+
+    @property
     def precision(self) -> str:
         """The dtype that first-order training steps compute in."""
         return "bfloat16" if self.mixed_precision else "float32"

@@ -3,6 +3,7 @@
 import math
 import shutil
 import subprocess
+from functools import cache
 
 import tensorflow as tf
 
@@ -10,6 +11,7 @@ from shortcut_core.base.progress import say
 from shortcut_core.runtime.devices import Devices
 
 
+@cache
 def nvidia_cards() -> list[tuple[str, float]]:
     """Returns each GPU's name and bytes of memory, or an empty list if there is no driver."""
     if shutil.which("nvidia-smi") is None:

@@ -9,12 +9,12 @@ from functools import cache
 
 import keras
 import numpy as np
-import psutil
 import tensorflow as tf
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.forecast import in_words
 from shortcut_core.base.progress import say
+from shortcut_core.base.resources import free_memory
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.models.cost import Cost, network_cost
@@ -87,7 +87,7 @@ def free_bytes(devices: Devices) -> float:
     """Returns the memory available to each device. Logical CPUs share the computer's memory."""
     if "GPU" in devices.names[0]:
         return gpu_memory_bytes()
-    return psutil.virtual_memory().available / len(devices.names)
+    return free_memory() / len(devices.names)
 
 
 class Budget:

@@ -40,6 +40,8 @@ from shortcut_core.runs.launch import Call
 from shortcut_core.runs.lifecycle import open_workspace, publish
 from shortcut_core.runs.users_model import UsersModel, open_users_model
 from shortcut_core.runtime.devices import Devices, open_devices
+from shortcut_core.runtime.stages import Workspace
+from shortcut_tools.auditing.first_look import first_look, first_verdict, is_worth_it
 from shortcut_tools.auditing.groups import NOT_MEASURED, Grouping, find_grouping
 from shortcut_tools.auditing.result import AuditResult
 from shortcut_tools.auditing.settings import AuditSettings
@@ -196,6 +198,26 @@ def _fix_words(call: Call[AuditSettings], source: Any) -> list[str]:
     return ["shortcut", "fix", data, *_flags(chosen)]
 
 
+def _report_early(
+    call: Call[AuditSettings],
+    dataset: Dataset,
+    features: Encoder | None,
+    words: Phrasebook | None,
+    workspace: Workspace,
+    flags: list[str],
+) -> None:
+    """Says a first verdict and writes its report, which the full audit's then replaces."""
+    slowest = words.encoder if words else features
+    if not (isinstance(slowest, Encoder) and is_worth_it(dataset, slowest, call.settings)):
+        return
+    if audit := first_look(dataset, features, words, call.settings, workspace.devices):
+        verdict, path = first_verdict(audit), workspace.folder / "report.html"
+        page = render_page(audit, dataset, _fix_words(call, None), flags, verdict=verdict)
+        with workspace.writing(path) as scratch:
+            scratch.write_text(page, encoding="utf-8")
+        say(f"{verdict}\nIts report: {path}")
+
+
 def _unchecked(settings: AuditSettings, audit: Audit) -> list[str]:
     """The unchecked cues that fail --fail_above: any that --cues names, or else all if none ran.
 
@@ -246,6 +268,8 @@ def run_audit(call: Call[AuditSettings], source: Any) -> AuditResult:
     if model:
         used |= {"swaps": settings.swaps, "input_range": model.input_range}
     with open_workspace(settings, devices, "audit", fingerprints) as workspace:
+        if users is None:
+            _report_early(call, dataset, features, words, workspace, _flags(used))
         audit = _audit(settings, dataset, features, words, users, devices)
         grouping = _grouping(settings, audit, features, users)
         table = _images(call, dataset, audit, grouping)

@@ -13,6 +13,7 @@ from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.data.images.deep_grey import GreyRanges
 from shortcut_core.data.loading import resized_dataset
+from shortcut_core.encoders.int8_predictor import in_int8_if_exported_so
 from shortcut_core.models import familiarity
 from shortcut_core.models.crops import cropped_dataset
 from shortcut_core.models.loaders import class_order
@@ -129,13 +130,13 @@ def open_on_batch(
             dataset = class_order.in_order(dataset, order)
     if not batch.is_labelled:
         dataset = dataclasses.replace(dataset, classes=predictor.classes)
-    card = warning_of(source)
+    card, threshold = warning_of(source), model.threshold_for(dataset.classes)
     return Opened(
         name,
-        predictor,
+        in_int8_if_exported_so(predictor, source, threshold, settings),
         dataset,
         model.identity,
-        model.threshold_for(dataset.classes),
+        threshold,
         TrainingRecord.load(beside_export(source, familiarity.FILE)),
         tuple(filter(None, [card and f"The card of {name} says: {card}", doubt])),
     )

@@ -22,9 +22,7 @@ class EvaluateSettings(UserModelConfig, RunSettings):
 
     command: ClassVar[str] = "shortcut"
     preset_families: ClassVar[tuple[str, ...]] = ("evaluate",)
-    unused: ClassVar[frozenset[str]] = (
-        RunSettings.unused | _FOR_SPLITS | {"seed", "encoder_precision"}
-    )
+    unused: ClassVar[frozenset[str]] = RunSettings.unused | _FOR_SPLITS | {"seed", "check_memory"}
 
     preset: str = execution("cpu", "The path of a flag file. The default, cpu, sets nothing.")
     min_group_size: int = setting(

@@ -14,7 +14,8 @@ import numpy as np
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import bar, say
-from shortcut_core.base.rows import DiskRows, Rows, slices
+from shortcut_core.base.resources import usable_cores
+from shortcut_core.base.rows import DiskRows, Rows, prefetched, slices
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.cache import cache_folder, file_stamp, hold, reuse
 from shortcut_core.data.images import deep_grey
@@ -235,13 +236,17 @@ def _read_each(
                 outcomes.append(BrokenImage(str(problem)))
         return outcomes
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for part in bar(slices(len(paths), 256), f"{doing} images"):
+    with ThreadPoolExecutor(min(8, usable_cores())) as pool:
+
+        def read_part(part: slice) -> list[tuple[str, T | BrokenImage]]:
             some = paths[part]
             shares = pool.map(attempt, [some[share] for share in slices(len(some), 32)])
-            outcomes = (outcome for share in shares for outcome in share)
+            return list(zip(some, (one for share in shares for one in share), strict=True))
+
+        # The next part is read while the caller hashes and stores this one.
+        for outcomes in prefetched(read_part, bar(slices(len(paths), 256), f"{doing} images")):
             readable = []
-            for path, outcome in zip(some, outcomes, strict=True):
+            for path, outcome in outcomes:
                 if isinstance(outcome, BrokenImage):
                     broken[path] = str(outcome)
                 else:

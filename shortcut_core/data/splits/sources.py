@@ -21,7 +21,7 @@ NONE, COPIES = "none", "copies"
 """The values of --split_by that name no column."""
 
 _STEM_COLUMN = "file name stem"
-_MIN_IMAGES_TO_CACHE = 1000  # A search of fewer images takes a few seconds at most.
+_MIN_IMAGES_TO_CACHE = 100  # A search of fewer images takes a second or two.
 _FEWEST_SUBJECTS = 4  # A column with fewer values could just as well be a category.
 _LARGEST_SHARE = 0.5  # A merge is rejected if it would put more than this share in one source.
 

@@ -2,7 +2,6 @@
 
 import importlib.util
 import io
-import os
 import threading
 import zipfile
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ import numpy as np
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import silenced
+from shortcut_core.base.resources import usable_cores
 from shortcut_core.models.portable.metadata import CLASS_INDEX, INPUT, KEY, PROBABILITIES, Metadata
 
 FORMATS = ("tflite", "onnx")
@@ -71,7 +71,7 @@ def _load_tflite(content: bytes, threads: int | None) -> LoadedFile:
 
     metadata, lock = tflite_metadata(io.BytesIO(content)), threading.Lock()
     with silenced():
-        interpreter = Interpreter(model_content=content, num_threads=threads or os.cpu_count())
+        interpreter = Interpreter(model_content=content, num_threads=threads or usable_cores())
         interpreter.allocate_tensors()
     [given] = interpreter.get_input_details()
     outputs = {output["name"]: output["index"] for output in interpreter.get_output_details()}
