@@ -1,11 +1,13 @@
+import gc
 import os
 import shutil
 import socket
 
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
-from helpers import shallow_denoiser
+from helpers import shallow_denoiser, skip_graph_optimization
 from shortcut_core.runtime.startup import start_tensorflow
 
 # Pretrained models stay in the user's own cache, though `isolated` moves every other.
@@ -28,11 +30,18 @@ def open_two_cpus():
 def pytest_collection():
     """TensorFlow allows logical CPUs only before its first operation, which an import may run."""
     open_two_cpus()
+    skip_graph_optimization()
+
+
+def pytest_collection_finish():
+    """Tracing makes so many objects that collecting garbage would take a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that parallel workers finish together."""
-    slow = ("test_gpus", "test_released_runs", "test_runs", "test_devices", "test_docs")
+    slow = ("test_fix", "test_docs", "test_released_runs", "test_runs", "test_data_audit")
     items.sort(key=lambda item: item.path.stem not in slow)
 
 
@@ -65,6 +74,13 @@ def seeded():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def blank_charts(request, monkeypatch):
+    """Drawing is slow. Tests marked `draws`, and the runs that a module shares, do draw."""
+    if request.node.get_closest_marker("draws") is None:
+        monkeypatch.setattr(Figure, "savefig", lambda *arguments, **keywords: None)
+
+
 @pytest.fixture
 def one_cpu():
     from shortcut_core.config.settings import Settings
@@ -80,14 +96,60 @@ def workspace(tmp_path, one_cpu):
     return Workspace(tmp_path, tmp_path / "stages", one_cpu)
 
 
-@pytest.fixture
-def without_saved_models(monkeypatch):
-    """Leaves each export's SavedModel empty. Tracing one takes longer than a small run trains."""
+def empty_saved_models(patch):
     from diffdiv_tf import counterfactuals
     from shortcut_core.runs import export
 
     for module in (export, counterfactuals):
-        monkeypatch.setattr(module, "write_saved_model", lambda folder, *_: folder.mkdir())
+        patch.setattr(module, "write_saved_model", lambda folder, *_: folder.mkdir())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def saved_models_on_request(request):
+    """Tracing a SavedModel takes longer than a small run trains, so most files' are left empty."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.node.get_closest_marker("saved_models") is None:
+            empty_saved_models(patch)
+        yield
+
+
+@pytest.fixture
+def without_saved_models(monkeypatch):
+    """For a test that needs none, in a file that is marked `saved_models`."""
+    empty_saved_models(monkeypatch)
+
+
+@pytest.fixture
+def optimized():
+    """For a test that trains at length, or that compares its figures with a command's."""
+    skip_graph_optimization(False)
+    yield
+    skip_graph_optimization()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_image_is_measured_once():
+    """Many tests audit the same few generated images. These measures are pure functions."""
+    from shortcut_core.cues import color, exposure, frame, quality
+    from shortcut_core.cues.quality import content
+
+    def remembered(measure):
+        known = {}
+
+        def look_up(image):
+            key = image.shape, image.dtype, hash(image.tobytes())
+            if key not in known:
+                known[key] = measure(image)
+            return list(known[key])
+
+        return look_up
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (color, exposure, frame):
+            patch.setattr(module, "_measure", remembered(module._measure))
+        for module in (quality, content):
+            patch.setattr(module, "measure_quality", remembered(module.measure_quality))
+        yield
 
 
 @pytest.fixture

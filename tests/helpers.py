@@ -17,7 +17,7 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 slow = pytest.mark.skipif(not os.environ.get("SLOW"), reason="slow; set SLOW=1 to run it")
-"""For the few long tests that CI has no time for. Others cover most of the same code."""
+"""For long tests that CI has no time for. Others cover most of the same code."""
 
 
 def shared(name):
@@ -80,6 +80,13 @@ def shallow_denoiser():
 
     shallow = unet.Design((8, 16), patch=2, halvings=1, up_depth=1, normalized_from=16)
     return mock.patch.dict(unet.DESIGNS, small=shallow)
+
+
+def skip_graph_optimization(skip=True):
+    """A test's graph takes longer to optimise than to run. Commands in a subprocess keep it on."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": skip})
 
 
 def finite_differences(function, point, step=1e-6):

@@ -13,7 +13,7 @@ from diffdiv_tf.sampling import image_drawer
 from diffdiv_tf.unet import build_unet
 from divine_tf.losses import unified_loss
 from divine_tf.plus import Plus
-from helpers import bars, shallow_denoiser, smooth_network
+from helpers import bars, shallow_denoiser, skip_graph_optimization, smooth_network
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.settings import Settings
 from shortcut_core.config.training import TrainConfig
@@ -83,4 +83,5 @@ def everything(devices, objectives=("div",)):
 
 
 if __name__ == "__main__":
+    skip_graph_optimization()
     np.savez(sys.argv[1], **everything(open_devices(Settings(strategy="multi_worker"))))

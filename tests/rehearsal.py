@@ -31,7 +31,7 @@ import diffdiv_tf
 import shortcut_tools
 from diffdiv_tf.counterfactuals import Sampler
 from diffdiv_tf.ensemble import EnsembleLearner
-from helpers import bars, shallow_denoiser
+from helpers import bars, shallow_denoiser, skip_graph_optimization
 from shortcut_core import from_arrays
 from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.encoders.backbone_names import BACKBONES
@@ -147,7 +147,7 @@ def rehearse(gpus, names, notes):
 
 
 def main(rehearsals):
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    skip_graph_optimization()
     experiment.export_classifier = Sampler.export = lambda *arguments: None  # Done on the CPU.
     Figure.savefig = lambda *arguments, **keywords: None
     watch(notes := collections.Counter())

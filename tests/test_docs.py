@@ -11,11 +11,14 @@ from divine_tf.cli import main as divine
 from helpers import ROOT, bars, save_image
 from shortcut_core.base.files import read_json
 from shortcut_core.config import presets
+from shortcut_core.data.named import drawn_plates
 from shortcut_core.methods.distillation import student
 from shortcut_core.runs import cli
 from shortcut_tools.cli import command
 from shortcut_tools.cli import main as shortcut
 from stand_in_backbone import stand_in_backbone
+
+pytestmark = pytest.mark.saved_models
 
 COMMANDS = {"shortcut": shortcut, "divine": divine, "diffdiv": diffdiv}
 PACKAGES = ("shortcut_core", "shortcut_tools", "divine_tf", "diffdiv_tf")
@@ -65,8 +68,10 @@ def test_the_tutorial_shows_the_output_of_its_own_commands_which_still_parse():
         assert cli._arguments(command(), verb, words)[1]["out"]
 
 
-def test_every_command_of_the_readme_runs(photos, capsys, without_saved_models):
+def test_every_command_of_the_readme_runs(photos, capsys, monkeypatch, without_saved_models):
     pytest.importorskip("mlxtend", reason="needs the demo extra")
+    monkeypatch.setattr(drawn_plates, "_TRAINING", [[18, 2], [2, 18]])  # Drawing them all is slow.
+    monkeypatch.setattr(drawn_plates, "_TEST", [[2, 2], [2, 2]])
     for language, code in blocks("README.md"):
         run_block(language, code)
     assert (photos / "runs/fix/models/fixed/model.keras").is_file()

@@ -14,8 +14,6 @@ from shortcut_core.base.files import read_json
 from shortcut_core.cues.registry import CUES
 from shortcut_core.methods.registry import METHODS
 
-pytestmark = pytest.mark.usefixtures("without_saved_models")
-
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):

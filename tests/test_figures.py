@@ -39,8 +39,9 @@ def test_a_mean_is_over_the_tasks_that_all_its_entries_ran_on(script, monkeypatc
         }
         for task, entries in figures.items()
     }
-    monkeypatch.setattr(script.benchmark, "all_run", lambda: ran)
-    blocks = script.benchmark.blocks()
+    benchmark = importlib.import_module("figures.benchmark")
+    monkeypatch.setattr(benchmark, "all_run", lambda: ran)
+    blocks = benchmark.blocks()
     assert blocks["planted"].splitlines()[-2:] == [
         "| **mean of 3** | 50.0 |  | 50.0 |",
         "| **mean of 2** | 30.0 | 40.0 | 70.0 |",

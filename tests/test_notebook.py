@@ -23,7 +23,7 @@ def test_it_has_no_path_or_flag():
     assert [text for text in texts if re.search(r"--|[/\\=]|\w\.\w", text)] == []
 
 
-def test_it_goes_from_arrays_to_an_exported_file(tmp_path, monkeypatch, without_saved_models):
+def test_it_goes_from_arrays_to_an_exported_file(tmp_path, monkeypatch):
     litert = pytest.importorskip("ai_edge_litert.interpreter", reason="needs the tflite extra")
     monkeypatch.chdir(tmp_path)
     for module in (opening, student):

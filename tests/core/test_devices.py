@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import parity
 import pytest
-from matplotlib.figure import Figure
 
 import divine_tf
 from diffdiv_tf.objectives import OBJECTIVES
-from helpers import ROOT, bars, python, smooth_network, worker_configs
+from helpers import ROOT, bars, python, slow, smooth_network, worker_configs
 from shortcut_core.config.settings import Settings
 from shortcut_core.runtime.devices import open_devices
 
@@ -40,6 +39,7 @@ def test_members_placed_on_two_devices(reference, two_cpus):
     assert_same(parity.ensembles(two_cpus, placed=True), reference)
 
 
+@slow
 def test_two_worker_processes(reference, tmp_path):
     def work(index, config):
         python(ROOT / "tests/parity.py", tmp_path / f"{index}.npz", TF_CONFIG=json.dumps(config))
@@ -58,8 +58,8 @@ def exported_logits(folder, **flags):
     return run.load_model("divine")(bars(9)[0] / 255).numpy()
 
 
-def test_a_whole_run_exports_the_same_float32_model(tmp_path, without_saved_models, monkeypatch):
-    monkeypatch.setattr(Figure, "savefig", lambda self, *arguments, **keywords: None)  # It is slow.
+@slow
+def test_a_whole_run_exports_the_same_float32_model(tmp_path):
     plain = exported_logits(tmp_path / "plain")
     for name, value, tolerance in [
         ("strategy", "mirrored", 1e-4),

@@ -8,14 +8,24 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras.layers import Rescaling
+from scipy.special import softmax
 
 import diffdiv_tf
 import shortcut_tools
 from helpers import bars, save_image
-from shortcut_core import UserError
+from shortcut_core import UserError, from_arrays
+from shortcut_core.base import files
+from shortcut_core.encoders import int8_predictor
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
 from shortcut_core.encoders.features import Encoder
+from shortcut_core.encoders.int8_predictor import Int8Predictor
 from shortcut_core.methods import baselines
+from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
+from shortcut_core.models.threshold import Threshold, decide
+from shortcut_core.runs.export import export_classifier
+
+pytestmark = pytest.mark.saved_models
 
 SMOKE = {"preset": "smoke", "strategy": "single"}
 
@@ -67,13 +77,71 @@ def test_a_run_in_int8_reports_what_each_form_of_its_export_answers(tmp_path, mo
     result = shortcut_tools.train(faint_scans(tmp_path / "scans"), **settings)
     (rows, chances), export = reported(result, "baseline"), result.folder / "models/baseline"
     paths = [row["path"] for row in rows]
-    found = shortcut_tools.predict(export, paths)
+    # Each image is encoded once, but for the validation images, which compare the two precisions.
+    sizes = result.results["data"]["splits"]
+    assert counts == {True: 120 - sizes["test"], False: len(rows)}
+    found = shortcut_tools.predict(export, paths, encoder_precision="float32")
     np.testing.assert_allclose([one.probabilities[0] for one in found], chances.max(1), atol=2e-4)
     assert [one.labels[0] for one in found] == [row["answer"] for row in rows]
     served = tf.saved_model.load(export / "saved_model")
     answers = served.signatures["from_bytes"](contents=tf.stack(list(map(tf.io.read_file, paths))))
     np.testing.assert_allclose(answers["probabilities"], chances, atol=2e-4)
-    assert counts == {True: 120 - len(rows), False: len(rows)}  # Each image is encoded once.
+
+    quick = shortcut_tools.predict(export, paths)
+    assert [one.labels for one in quick] == [one.labels for one in found]
+    record = files.read_json(export / "int8.json")
+    files.write_json(export / "int8.json", record | {"margin": 0})  # Nothing is run again.
+    assert record["margin"] > 0 and shortcut_tools.predict(export, paths) != found
+    model = result.load_model("baseline")
+    model.get_layer("head").layers[-1].bias.assign([0, 99])
+    model.save(export / "model.keras")  # The int8 form is of another model now, and is ignored.
+    changed, exact = (
+        shortcut_tools.predict(export, paths, top=2, encoder_precision=precision)
+        for precision in ("auto", "float32")
+    )
+    assert changed == exact
+
+
+@pytest.mark.parametrize("threshold", [None, Threshold("b", 0.1)])
+def test_int8_never_changes_a_label_by_an_error_within_its_margin(threshold, one_cpu, monkeypatch):
+    images, margin = np.random.default_rng(0).integers(256, size=(400, 1, 1, 3), dtype=np.uint8), 1
+    given, head = keras.Input((1, 1, 3)), keras.Sequential([keras.Input((3,)), Rescaling(9.0)])
+    backbone = keras.Model(given, keras.layers.Flatten()(given), name="backbone")
+    exact = KerasPredictor(on_backbone(backbone, head), "abc", one_cpu)
+
+    def noisy(batch):
+        errors = np.random.default_rng(1).uniform(-0.5, 0.5, (len(batch["images"]), 3))
+        return {"pooled": np.float32(batch["images"][:, 0, 0] / 255 + margin * errors / 9)}
+
+    monkeypatch.setattr(int8_predictor, "int8_forward", lambda *_: noisy)
+    careful, careless, truth = (
+        model.logits(images)
+        for model in (*(Int8Predictor(exact, None, m, threshold) for m in (margin, 0)), exact)
+    )
+    labels = [decide(softmax(one, 1), "abc", threshold) for one in (careful, careless, truth)]
+    assert np.all(labels[0] == labels[2]) and np.any(labels[1] != labels[2])
+    assert np.mean(np.all(careful == truth, 1)) < 0.6  # The others ran in int8 alone.
+
+
+def test_models_on_one_backbone_share_its_weights_and_each_works_when_copied(workspace, tmp_path):
+    given, dataset = keras.Input((12, 12, 1)), from_arrays(*bars())
+    wide = keras.layers.Dense(2000)(keras.layers.Flatten()(given))
+    backbone = keras.Model(given, wide, name="backbone")
+    backbone.trainable = False
+    models = {
+        name: on_backbone(backbone, keras.Sequential([keras.Input((2000,)), keras.layers.Dense(3)]))
+        for name in ("first", "second")
+    }
+    for name, model in models.items():
+        export_classifier(workspace, name, name, lambda model=model: model, dataset)
+    stored = [sorted(tmp_path.glob(f"models/{name}/*/variables/*.data*")) for name in models]
+    assert [one.samefile(other) for one, other in zip(*stored, strict=True)] == [True, False]
+    copy = shutil.copytree(tmp_path / "models/second", tmp_path / "copy")
+    shutil.rmtree(tmp_path / "models")
+    images = bars(4)[0]
+    served = tf.saved_model.load(copy / "saved_model")
+    answers = served.signatures["serving_default"](images=images)["probabilities"]
+    np.testing.assert_allclose(answers, softmax(models["second"](images / 255), 1), atol=1e-5)
 
 
 @pytest.mark.usefixtures("without_saved_models")

@@ -8,6 +8,8 @@ from helpers import smooth_network
 from shortcut_core.base import files
 from shortcut_core.runs.export import write_classifier
 
+pytestmark = pytest.mark.saved_models
+
 ROOM = 100  # The longest name in a finished export takes 57 characters.
 
 

@@ -33,3 +33,16 @@ def test_it_speaks_once_a_minute_at_most_and_not_near_the_end(clock, capsys):
     assert capsys.readouterr().err.splitlines() == [
         f"The whole command has about {minutes} min left." for minutes in (3, 2, 1)
     ]
+
+
+def test_it_waits_until_the_slowest_encoder_is_timed_and_ignores_a_first_call(clock, capsys):
+    left = forecast.Forecast()
+    left.expect_images("large", 1000, 0)
+    left.expect_images("small", 1000, 0)
+    clock.now = 100
+    left.encoded("large", 8, 8.0)
+    left.encoded("small", 100, None)
+    left.encoded("small", 100, 1.0)
+    assert capsys.readouterr().err == ""
+    left.encoded("large", 64, 28.0)
+    assert capsys.readouterr().err == "The whole command has about 8 min left.\n"

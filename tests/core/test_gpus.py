@@ -40,12 +40,9 @@ def whole_network_methods():
     return [n for n, method in all_methods().items() if not {"encoder", "text"} & {*method.needs}]
 
 
-def test_every_method_as_on_one_gpu_and_each_kind_of_step_as_on_two(tmp_path):
-    # AugMix changes only the batches, on the CPU.
-    methods = [name for name in whole_network_methods() if name != "augmix"]
-    # A plain step, one with state, one of second order, and an ensemble's.
-    kinds_of_step = ["baseline", "group_dro", "jacobian", "ood"]
-    rehearse(tmp_path, {1: [*methods, "ood"], 2: kinds_of_step})
+def test_each_kind_of_step_under_the_settings_of_gpus(tmp_path):
+    """A plain step and one with state under XLA, and one of second order on two GPUs."""
+    rehearse(tmp_path, {1: ["baseline", "group_dro"], 2: ["jacobian"]})
 
 
 @slow

@@ -13,7 +13,6 @@ from helpers import bars
 from shortcut_core import Result, UserError
 from shortcut_core.runs import cli
 
-pytestmark = pytest.mark.usefixtures("without_saved_models")
 TINY = {"preset": "smoke", "epochs": 1, "network": "tiny_cnn", "out": False}
 
 

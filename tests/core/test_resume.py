@@ -19,6 +19,7 @@ FLAGS = {
     "divine": ["--rounds=1", "--epochs=6", "--nocorruptions", "--network=peak_cnn"],
     "diffdiv": ["--min_steps=60", "--fidelities=10,30", "--group_size=2"],
 }
+pytestmark = pytest.mark.usefixtures("optimized")
 
 
 def command(name, tmp_path, out, *more):
@@ -56,7 +57,7 @@ def figures(folder):
 
 
 @pytest.mark.parametrize("name", ["divine", pytest.param("diffdiv", marks=slow)])
-def test_sigkill(name, tmp_path, without_saved_models):
+def test_sigkill(name, tmp_path):
     longer = [f"--epochs={6 * KILLS}"] if name == "divine" else [f"--min_steps={60 * KILLS}"]
     if name == "divine" and KILLS == 1:  # One kill lands in the first model's training.
         longer.append("--methods=baseline")

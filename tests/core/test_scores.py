@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from shortcut_core.data.dataset import Dataset, Split
 from shortcut_core.evaluation.accuracy import score
@@ -36,6 +37,9 @@ def test_a_class_with_no_image_has_no_recall():
 
 
 def test_the_interval_is_wilson_s():
+    for count, total in ((0, 1), (0, 30), (1, 30), (30, 30), (555, 1000)):
+        expected = stats.binomtest(count, total).proportion_ci(method="wilson")
+        assert wilson_interval(count, total) == pytest.approx(expected, abs=1e-12)
     assert wilson_interval(7, 10) == pytest.approx([0.3968, 0.8922], abs=1e-4)
 
 

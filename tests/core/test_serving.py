@@ -18,6 +18,8 @@ from shortcut_core.data.images.reading import read_extent, read_image
 from shortcut_core.runs import serving
 from shortcut_core.runs.export import write_classifier
 
+pytestmark = pytest.mark.saved_models
+
 SHAPE, LARGE_GREY = (45, 30, 3), (100, 100, 1)
 FILES = {
     "plain.jpg": ("RGB", {}),

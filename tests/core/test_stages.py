@@ -16,7 +16,6 @@ from shortcut_core.methods import registry
 from shortcut_core.runs import folder as run_folder
 
 QUICK = {"preset": "smoke", "strategy": "single"}
-pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
 def test_a_new_version_of_a_method_trains_scores_and_exports_it_again(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import diffdiv_tf
-from helpers import bars, smooth_network
+from helpers import bars, slow, smooth_network
 from shortcut_core import UserError
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.training import TrainConfig
@@ -109,6 +109,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, o
     assert not list(tmp_path.glob(f"model-*/{loop.WEIGHTS}"))
 
 
+@slow
 @pytest.mark.parametrize(
     ("name", "millions"), [("resnet50", 23.6), ("xception", 20.9), ("densenet121", 7.0)]
 )

@@ -13,6 +13,8 @@ from helpers import bars
 from shortcut_core.runtime.write_errors import plain_write_errors
 from shortcut_tools.cli import main
 
+pytestmark = pytest.mark.saved_models
+
 resource = pytest.importorskip("resource", reason="needs a limit on the size of files")
 
 

@@ -79,7 +79,7 @@ def test_blind_spots_are_read_loosely_and_checked():
             DiffDivSettings(blind_spots=bad)
 
 
-def test_a_member_that_is_blind_to_the_shortcut_takes_the_other_cue(tmp_path, without_saved_models):
+def test_a_member_that_is_blind_to_the_shortcut_takes_the_other_cue(tmp_path):
     images, place = bars(800, classes=2, channels=3)
     hue = np.arange(800) // 2 % 2
     images = (

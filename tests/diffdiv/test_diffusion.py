@@ -11,9 +11,11 @@ from diffdiv_tf.diffusion import SNAPSHOT, diffusion_loss, noising_batch, train_
 from diffdiv_tf.sampling import image_drawer
 from diffdiv_tf.solvers import sample_ddim, sample_multistep
 from diffdiv_tf.unet import build_unet, upsampled
-from helpers import bars, python
+from helpers import bars, python, slow
 from shortcut_core.data.dataset import Split
 from shortcut_core.runtime.stages import Workspace
+
+pytestmark = pytest.mark.saved_models
 
 MEAN, DEVIATION = 0.3, 0.5
 
@@ -106,6 +108,7 @@ def test_upsampling_turns_each_position_into_the_square_at_its_place():
     np.testing.assert_allclose(model(features), expected, atol=1e-5)
 
 
+@slow
 def test_the_model_restores_in_a_new_process_and_gives_the_same_samples(
     workspace, tmp_path, shallow_unet
 ):

@@ -6,7 +6,7 @@ from tinted import save_backbone, tinted, tinted_data
 import shortcut_tools
 from diffdiv_tf.feature_diffusion import sample_features
 from diffdiv_tf.heads import LabelledFeatures, best_member
-from helpers import save_image
+from helpers import save_image, slow
 
 
 def test_training_takes_samples_from_one_blob_to_the_data_s_two():
@@ -33,7 +33,8 @@ def test_a_pair_parts_two_cues_that_the_labels_never_do():
         assert np.mean(chosen.logits(mixed).argmax(1) == cue) > 0.95
 
 
-def test_given_labels_a_member_that_disagrees_can_win_in_fix(tmp_path, without_saved_models):
+@slow
+def test_given_labels_a_member_that_disagrees_can_win_in_fix(tmp_path):
     images, labels, _ = tinted(200, 0.5, 5)
     for index, image in enumerate(images):
         save_image(tmp_path / "field" / f"{index}.png", image)

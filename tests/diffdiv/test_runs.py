@@ -14,14 +14,17 @@ import diffdiv_tf
 from diffdiv_tf import conditions, counterfactuals, scoring
 from diffdiv_tf.cli import main
 from diffdiv_tf.wcst import split_by_cues
-from helpers import bars, rendered, save_image, shallow_denoiser, smooth_network
+from helpers import bars, rendered, save_image, shallow_denoiser, slow, smooth_network
 from shortcut_core import UserError, from_arrays
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.runs import export
 from shortcut_core.training.network import stacked
 
 QUICK = {"preset": "smoke", "strategy": "single"}
-pytestmark = pytest.mark.usefixtures("without_saved_models", "shallow_unet")
+pytestmark = [
+    pytest.mark.saved_models,
+    pytest.mark.usefixtures("without_saved_models", "shallow_unet"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +93,7 @@ def test_a_handful_of_examples_selects_the_members_that_get_them_right(tmp_path)
         diffdiv_tf.select(tmp_path / "all", tmp_path / "few")
 
 
+@slow
 def test_cues_with_groups_and_seeds_that_select_different_numbers_of_members(tmp_path, monkeypatch):
     selections = iter([[2], [0, 3]])
     monkeypatch.setattr(scoring, "select_as_in_paper", lambda *_: next(selections))
@@ -108,6 +112,7 @@ def test_cues_with_groups_and_seeds_that_select_different_numbers_of_members(tmp
     )
 
 
+@slow
 def test_data_without_cues_gives_diversity_and_groups_and_one_diffusion_model_serves_a_sweep(
     tmp_path,
 ):

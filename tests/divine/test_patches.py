@@ -33,7 +33,7 @@ def test_a_hidden_patch_covers_its_own_pixels():
     assert np.argwhere(images[0, ..., 0]).tolist() == [[r, c] for r in (0, 1) for c in (3, 4, 5)]
 
 
-def test_train_exports_it_and_shows_each_round(tmp_path, monkeypatch, without_saved_models):
+def test_train_exports_it_and_shows_each_round(tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "open_backbone", stand_in_backbone)
     data = tinted_data(0.5)
     result = shortcut_tools.train(

@@ -13,9 +13,11 @@ from scipy.special import softmax
 
 import divine_tf
 from divine_tf.cli import main
-from helpers import bars, python, rendered, save_image
+from helpers import bars, python, rendered, save_image, slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.runs import export
+
+pytestmark = pytest.mark.saved_models
 
 CLASSES = ["<script>document.write('pw'+'ned')</script>", "=1+1", "$\\bad{$"]
 QUICK = {"preset": "smoke", "corruptions": False, "rounds": 1, "strategy": "single"}
@@ -142,6 +144,7 @@ def test_seeds_give_means_and_student_intervals(tmp_path, without_saved_models):
     assert result.results["intervals"]["baseline"]["calibration_error"] == pytest.approx(expected)
 
 
+@slow
 def test_a_sweep_over_p_trains_the_baseline_once(tmp_path, capsys, without_saved_models):
     np.savez(tmp_path / "bars.npz", **dict(zip(("images", "labels"), bars(), strict=True)))
     flags = [f"--dataset={tmp_path}/bars.npz", "--preset=smoke", "--nocorruptions", "--rounds=1"]
@@ -172,6 +175,7 @@ def test_training_starts_from_a_pretrained_model_and_gives_it_a_new_head(
     np.testing.assert_allclose(model.get_weights()[0], pretrained.get_weights()[0], atol=1e-6)
 
 
+@slow
 def test_the_augmix_method_trains_another_model_than_the_baseline(tmp_path, without_saved_models):
     pytest.importorskip("keras_cv", reason="needs the cv extra")
     result = divine_tf.train(bars(), own_network, **QUICK, methods="augmix", out=tmp_path)

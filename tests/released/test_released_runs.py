@@ -31,7 +31,6 @@ TRAINED = [
 FINISHED = [(commit, name) for commit in RUNS for name in RUNS[commit] if name != "audit"]
 # These are found only with --out, since the same call now gives other settings or fingerprints.
 NEED_OUT = [("cc45206", "backbone"), ("cc45206", "fix"), ("d333995", "fix_model")]
-pytestmark = pytest.mark.usefixtures("without_saved_models")
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 from scenes import scenes
 
 import shortcut_tools
-from helpers import bars, save_image
+from helpers import bars, save_image, slow
 from shortcut_core import from_arrays
 
 SOURCES = 40
@@ -78,8 +78,15 @@ def coco_bursts(root):
     return root
 
 
-@pytest.mark.parametrize("write", [patients, qualities, clips, merged_slides, coco_bursts])
-def test_train_scores_chance_with_no_flag_about_splits(tmp_path, write, without_saved_models):
+@pytest.mark.parametrize(
+    "write",
+    [
+        patients,
+        merged_slides,
+        *(pytest.param(one, marks=slow) for one in (qualities, clips, coco_bursts)),
+    ],
+)
+def test_train_scores_chance_with_no_flag_about_splits(tmp_path, write):
     data = str(write(tmp_path / "data"))
     result = shortcut_tools.train(data, out=tmp_path / "run", epochs=12, **QUICK)
     low, high = result.models["baseline"]["accuracy_interval"]
@@ -97,9 +104,7 @@ def leaking(leaks):
     return from_arrays(pixels[:180], labels[:180], {"patient": owners[:180]}, test=test)
 
 
-def test_the_figure_is_given_both_ways_where_many_images_are_left_out(
-    tmp_path, without_saved_models
-):
+def test_the_figure_is_given_both_ways_where_many_images_are_left_out(tmp_path):
     result = shortcut_tools.train(leaking(9), out=tmp_path, epochs=12, **QUICK)
     whole = result.models["baseline"]["with_left_out"]
     assert (whole["images"], whole["accuracy"]) == (90, 0.9)

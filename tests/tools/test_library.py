@@ -11,7 +11,6 @@ from shortcut_core import UserError
 from shortcut_core.models.model_cache import cached_file
 from shortcut_tools.fixing.result import FixResult
 
-pytestmark = pytest.mark.usefixtures("without_saved_models")
 IMAGES, LABELS, TINTS = tinted(300, 0.9, 0)
 NAMES = ["across", "down"]
 

@@ -59,6 +59,7 @@ def test_predictions_csv_holds_the_answers_behind_the_figures(folder):
     assert found.probabilities == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.draws
 def test_names_in_any_script_stay_text_in_sheets_and_charts(folder):
     page = (folder / "run/report.html").read_text(encoding="utf-8")
     assert re.search('<th scope="col">猫 as ', page) and "Confusion matrix of blind" in page

@@ -15,6 +15,7 @@ from scenes import (
     write_folders,
 )
 
+from helpers import slow
 from shortcut_core import from_arrays
 from shortcut_core.audit.data import audit_data
 from shortcut_core.audit.outcome import Audit
@@ -219,6 +220,7 @@ def test_a_repair_can_audit_without_reading_the_test_split():
     assert audit.classes == CLASSES
 
 
+@slow
 @pytest.mark.parametrize(("name", "causes"), [("mnist_5k", []), ("colored_digits", ["color"])])
 def test_the_strokes_of_digits_are_not_blamed_as_marks(name, causes):
     pytest.importorskip("mlxtend", reason="needs the demo extra")

@@ -8,7 +8,7 @@ from PIL import Image
 from scenes import scenes
 from scipy import ndimage
 
-from helpers import shared
+from helpers import shared, slow
 from shortcut_core import from_arrays
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Split
@@ -55,12 +55,13 @@ def test_a_shared_border_makes_no_copies():
     assert ties_in(images) == 0
 
 
-@pytest.mark.parametrize("noise", [3, 8])
+@pytest.mark.parametrize("noise", [pytest.param(3, marks=slow), 8])
 @pytest.mark.parametrize("draw", [discs, discs_on_a_gradient, chests, stripes])
 def test_distinct_images_of_one_layout_are_no_copies(draw, noise):
     assert ties_in(draw(60, noise)) == 0
 
 
+@slow
 def test_parts_in_one_of_many_fixtures_are_no_copies():
     assert ties_in(parts(192, fixtures=12)) == 0
 

@@ -1,15 +1,18 @@
 """The parts of distillation, against references of their own."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
 
+from helpers import pretrained, slow
 from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.data.dataset import Split
 from shortcut_core.encoders.backbone_types import Backbone
-from shortcut_core.encoders.backbones import is_downloaded, open_backbone
+from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.presets import backbone_models
-from shortcut_core.methods.distillation.last_layer import distil_head
+from shortcut_core.methods.distillation.last_layer import distil_head, pseudo_labelled_head
 from shortcut_core.methods.distillation.middle_layers import layer_widths, with_middle_layers
 from shortcut_core.methods.distillation.transfer_set import TransferSet
 from shortcut_core.methods.distillation.whole_network import logit_matching_loss
@@ -46,6 +49,22 @@ def test_a_head_that_knows_the_conditions_learns_the_teachers_rule_and_not_the_s
     assert knowing > 0.7 and unknowing < 0.3
 
 
+def test_unlabelled_images_teach_a_head_whose_training_images_all_have_the_cue():
+    rng = np.random.default_rng(0)
+    biased, unlabelled, (against, truth, *_) = (
+        draw(count, bias, rng) for count, bias in ((400, 1), (100, 0.5), (500, 0))
+    )
+    features, labels, codes, logits = map(np.concatenate, zip(biased, unlabelled, strict=True))
+    training, accuracies = transfer_of(*biased[1:]).training, []
+    for count in (400, 500):
+        transfer = transfer_of(labels[:count], codes[:count], logits[:count])
+        transfer = dataclasses.replace(transfer, training=training)
+        head, held_out = pseudo_labelled_head(features[:count], transfer, 40, seed=0)
+        assert not head.weights[40:].any() and np.mean(held_out.argmax(1) == labels[:count]) > 0.9
+        accuracies.append(np.mean(head.logits(against).argmax(1) == truth))
+    assert accuracies[0] < 0.1 and accuracies[1] > 0.6
+
+
 def test_every_group_has_the_same_total_weight():
     _, labels, codes, logits = draw(300, 0.9, np.random.default_rng(0))
     weights = transfer_of(labels, codes, logits).weights
@@ -75,13 +94,13 @@ def test_middle_layers_add_their_means_to_the_features():
     assert wider(pixels).numpy() == pytest.approx(means, abs=1e-6)
 
 
-@pytest.mark.skipif(not is_downloaded("mobilenet"), reason="needs timm's MobileNetV3")
+@slow
 def test_our_mobilenet_gives_the_features_of_keras_hubs():
     from shortcut_core.encoders.backbone_names import BACKBONES
 
     pixels = np.random.default_rng(0).random((1, 64, 64, 3), np.float32)
     ours, theirs = (
         open_backbone(name, (64, 64, 3)).build().pooled(pixels).numpy()
-        for name in ("mobilenet", f"hf://{BACKBONES['mobilenet'].repository}")
+        for name in (pretrained("mobilenet"), f"hf://{BACKBONES['mobilenet'].repository}")
     )
     assert ours == pytest.approx(theirs, abs=1e-3) and np.ptp(ours) > 1

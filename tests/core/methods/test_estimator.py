@@ -9,7 +9,7 @@ from embeddings import biased, embedded, worst_group
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
-from helpers import ROOT
+from helpers import ROOT, slow
 from scripts.benchmarks.simulation import Collection, harm_summary, proof_summary, simulate
 from shortcut_core.conditions.conditions import Conditions
 from shortcut_core.conditions.ridge import standardized
@@ -91,6 +91,7 @@ def test_over_many_draws_with_no_shortcut_it_does_no_harm():
     assert summary["called_repaired"] <= 0.05
 
 
+@slow
 def test_over_many_biased_draws_the_interval_holds_the_gain():
     collection = collection_of(np.arange(4000) % 2, np.arange(4000) // 2000, **FAINT)
     counts = np.array([[140, 10], [10, 140]])

@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from tinted import save_backbone, tinted_data
 
 import shortcut_tools
+from helpers import slow
 from shortcut_core.base.rows import ComputedRows
 from shortcut_core.config.presets import resolve
 from shortcut_core.data.dataset import Split
@@ -44,6 +45,7 @@ def test_wrong_labels_call_for_a_stronger_ridge():
     assert noisy > 10 * clean
 
 
+@slow
 def test_train_and_fix_have_one_baseline(tmp_path):
     backbone, data = save_backbone(tmp_path / "pixels.keras"), tinted_data(0.5)
     settings = {"backbone": backbone, "input_range": "unit", "strategy": "single"}

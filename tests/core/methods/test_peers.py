@@ -221,9 +221,7 @@ def as_images(data):
     return np.uint8(np.clip(halves + noise, 0, 255)), data.labels, {"place": data.groups % 2}
 
 
-def test_train_exports_all_three_and_only_combat_reads_the_groups(
-    tmp_path, monkeypatch, without_saved_models
-):
+def test_train_exports_all_three_and_only_combat_reads_the_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "open_backbone", stand_in_backbone)
     parts = [as_images(planted(count, count)) for count in (200, 80, 40)]
     data = from_arrays(*parts[0], validation=parts[1], test=parts[2])

@@ -8,9 +8,11 @@ import pytest
 from scipy.special import softmax
 
 import shortcut_tools
-from helpers import bars, pretrained, python, save_image
+from helpers import bars, pretrained, python, save_image, slow
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
+
+pytestmark = pytest.mark.saved_models
 
 REFERENCES = json.loads(Path(__file__).with_name("references.json").read_text())
 
@@ -33,7 +35,9 @@ def assert_near(found, reference, tolerance):
     assert np.linalg.norm(found[: len(expected)] - expected) < tolerance * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("name", IDENTITIES)
+@pytest.mark.parametrize(
+    "name", ["resnet18", *(pytest.param(n, marks=slow) for n in [*IDENTITIES][1:])]
+)
 def test_features_are_those_of_the_model_s_own_library(name, one_cpu, tmp_path):
     """scripts/backbone_references.py wrote the values with timm and transformers."""
     image = waves()
@@ -57,6 +61,7 @@ def test_siglip_s_images_and_text_are_those_of_transformers(one_cpu, tmp_path):
     np.testing.assert_allclose(logits, REFERENCES["siglip_logits"], atol=0.1)
 
 
+@slow
 def test_photographs_get_a_backbone_whose_export_needs_tensorflow_alone(tmp_path):
     pretrained("siglip")
     images, labels = bars(30, channels=3)

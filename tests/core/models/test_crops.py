@@ -15,6 +15,8 @@ from shortcut_core import UserError, from_arrays
 from shortcut_core.config.settings import Settings
 from shortcut_core.models.loaders.loading import open_model
 
+pytestmark = pytest.mark.saved_models
+
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 
 RNG = np.random.default_rng(0)

@@ -113,7 +113,6 @@ def test_a_full_disk_is_not_blamed_on_the_network(hub, monkeypatch, error):
     assert "network" not in str(refused.value)
 
 
-@pytest.mark.usefixtures("without_saved_models")
 def test_without_resnet18_the_audit_uses_what_there_is(tmp_path, monkeypatch):
     def only_dinov2(name, *arguments):
         if name != "dinov2_small":

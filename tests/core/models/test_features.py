@@ -9,10 +9,12 @@ import pytest
 import diffdiv_tf
 import divine_tf
 import shortcut_tools
-from helpers import bars
-from shortcut_core.encoders import feature_store
+from helpers import bars, slow
+from shortcut_core import UserError
+from shortcut_core.encoders import feature_store, forward
 from shortcut_core.encoders.backbone_types import TextTower
 from shortcut_core.encoders.features import Encoder
+from shortcut_core.models.inference import in_shards
 from stand_in_backbone import stand_in_backbone
 
 BACKBONE = stand_in_backbone("stand_in", (12, 12, 1))
@@ -52,6 +54,39 @@ def test_each_distinct_image_is_computed_once_and_an_interruption_loses_one_part
     found = Encoder(BACKBONE, one_cpu, tmp_path).pooled(again)
     assert sum(computed) == 150
     np.testing.assert_allclose(found, BACKBONE.build().pooled(again / 255), atol=1e-5)
+
+
+def test_copies_in_neighbouring_parts_are_computed_once(computed, one_cpu, tmp_path):
+    images = bars(100)[0][np.random.default_rng(0).integers(100, size=400)]
+    found = Encoder(BACKBONE, one_cpu, tmp_path).pooled(images)
+    assert sum(computed) == len(np.unique(images, axis=0))
+    np.testing.assert_allclose(found, BACKBONE.build().pooled(images / 255), atol=1e-5)
+
+
+def test_under_xla_every_batch_has_one_length(one_cpu):
+    lengths, rows = [], np.arange(11)
+
+    def doubled(batch):
+        lengths.append(len(batch["rows"]))
+        return 2 * batch["rows"]
+
+    sharded = in_shards(dataclasses.replace(one_cpu, xla=True), doubled, 4)
+    assert [sharded({"rows": some}).tolist() for some in (rows, rows[:1])] == [[*2 * rows], [0]]
+    assert lengths == [4] * 4
+
+
+@pytest.mark.parametrize(("card", "rows"), [(2e9, 16), (8e9, 64), (80e9, 256), (np.inf, 16)])
+def test_a_larger_card_gets_larger_batches(card, rows, one_cpu, monkeypatch):
+    monkeypatch.setattr(forward, "gpu_memory_bytes", lambda: card)
+    assert forward.batch_rows((224, 224, 3), dataclasses.replace(one_cpu, names=["/GPU:0"])) == rows
+
+
+def test_a_backbone_that_cannot_fit_is_refused_before_it_is_built(monkeypatch, tmp_path):
+    huge = dataclasses.replace(BACKBONE, weight_bytes=10**15, build=None)
+    monkeypatch.setattr("shortcut_core.encoders.opening.open_backbone", lambda *_: huge)
+    for verb in (shortcut_tools.train, shortcut_tools.audit):
+        with pytest.raises(UserError, match=r"The backbone mine needs about .* GB of memory"):
+            verb(bars(), backbone="mine", out=tmp_path)
 
 
 @pytest.mark.parametrize("damage", ["cut", "zeroed", "flipped"])
@@ -130,6 +165,7 @@ def test_divine_differentiates_through_a_frozen_backbone(computed, tmp_path):
     np.testing.assert_array_equal(result.load_model("divine").get_weights()[0], KERNEL)
 
 
+@slow
 @pytest.mark.parametrize(("conditions", "augment"), [("diffusion,blind", ""), ("blind", "flip")])
 def test_diffdiv_s_members_are_heads_over_one_backbone(computed, tmp_path, conditions, augment):
     settings = {"preset": "smoke", "image_size": 12, "diffusion_size": 8, "fidelity": 2}

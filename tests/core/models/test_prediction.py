@@ -20,6 +20,8 @@ from shortcut_core.runs.export import export_classifier
 from shortcut_core.runtime.devices import open_devices
 from shortcut_tools.cli import main
 
+pytestmark = pytest.mark.saved_models
+
 IMAGES, LABELS = dots(60, 3, channels=3)
 MODEL = Linear.fit(IMAGES, LABELS)
 OF_BYTES = Linear(MODEL.shape, MODEL.kernel / 255, MODEL.bias)

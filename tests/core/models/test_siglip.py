@@ -9,6 +9,7 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from shortcut_core import UserError, from_arrays
+from shortcut_core.encoders import int8
 from shortcut_core.encoders.backbones import open_backbone
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.encoders.language import open_phrasebook
@@ -65,6 +66,7 @@ def test_int8_features_are_near_the_floats_and_cached_apart(folder, one_cpu, two
     assert np.sum(floats.pooled(GREY) * quantized.pooled(GREY), 1).min() > 0.99
     np.testing.assert_array_equal(quantized.pooled(GREY[1:], False), quantized.pooled(GREY)[1:])
     assert quantized.patches(GREY).shape == (3, 3, 3, 8) and quantized.identity != floats.identity
+    assert len(int8.load(quantized.int8_file())) == 3  # The embedding, one block, and the pooling.
     shared = Encoder(backbone, two_cpus, folder / "cache", True)
     np.testing.assert_array_equal(shared.pooled(GREY, False), quantized.pooled(GREY))
 

@@ -14,9 +14,9 @@ from shortcut_core import from_arrays
 from shortcut_core.audit.data import DataAudit, audit_data
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.loading import load_dataset
-from shortcut_core.methods.fix.diagnosis import plain_features, pool_of
+from shortcut_core.methods.fix.diagnosis import pool_of
 from shortcut_core.methods.fix.plan import Knowledge, make_plan
-from shortcut_core.methods.fix.suspects import KindSuspect
+from shortcut_core.methods.fix.suspects import KindSuspect, plain_features
 from shortcut_core.methods.guidance import Guidance
 from shortcut_tools.auditing.groups import find_grouping
 from shortcut_tools.auditing.settings import AuditSettings

@@ -10,7 +10,9 @@ import shortcut_tools
 from helpers import ROOT, bars, pretrained, python
 from shortcut_core import UserError, from_arrays
 from shortcut_core.cues.registry import CUES
+from shortcut_tools.auditing import run
 from shortcut_tools.cli import main
+from stand_in_backbone import stand_in_backbone
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,28 @@ def test_an_audit_writes_every_cue_and_a_row_for_every_image(framed, tmp_path):
     marked = {row["path"] for row in rows if row["has_frame"] == "1"}
     assert len(rows) == 120
     assert marked == {str(framed / "marked" / f"{index}.png") for index in range(54)}
+
+
+@pytest.mark.parametrize("has_frames", [True, False])
+def test_a_long_audit_reports_a_strong_finding_early(has_frames, tmp_path, monkeypatch, capsys):
+    images, labels = bars(520, classes=2, size=16)
+    images[:] = images[np.random.default_rng(0).permutation(520)]
+    images[(labels == 1) & has_frames, :, :2] = 0
+    pages, audit = [], run._audit
+
+    def after_the_first_look(*arguments):
+        pages.extend(page.read_text() for page in tmp_path.glob("run/report.html"))
+        return audit(*arguments)
+
+    monkeypatch.setattr("shortcut_core.encoders.opening.open_backbone", stand_in_backbone)
+    monkeypatch.setattr("shortcut_tools.auditing.first_look._FEWEST_PIXELS", 0)
+    monkeypatch.setattr(run, "_audit", after_the_first_look)
+    settings = {"backbone": "mine", "cues": "frame", "cache_dir": tmp_path / "cache"}
+    result = shortcut_tools.audit((images, labels), out=tmp_path / "run", **settings)
+    assert ("First verdict, from 120 images" in capsys.readouterr().err) == has_frames
+    assert ["First verdict" in page for page in pages] == [True] * has_frames
+    assert (result.findings[0].status == "found") == has_frames
+    assert "First verdict" not in (tmp_path / "run/report.html").read_text()
 
 
 def test_fail_above_sets_the_exit_status(framed, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from tinted import QUICK, tinted
 
 import shortcut_tools
-from helpers import save_image, shared
+from helpers import save_image, shared, slow
 from shortcut_core.base.errors import UserError
 from shortcut_core.data.dataset import Split
 from shortcut_core.methods import registry
@@ -126,6 +126,7 @@ def test_each_entry_sees_its_own_labels_and_never_the_test_split(pacs, tmp_path,
     assert len(seen) == 4 and again.results["tasks"] == first.results["tasks"]
 
 
+@slow
 def test_a_users_manifest_is_a_task(tmp_path):
     parts = {"train": tinted(300, 0.98, 0), "test": tinted(120, 0.5, 1)}
     with (tmp_path / "list.csv").open("w", newline="") as file:
@@ -187,7 +188,8 @@ def test_real_and_planted_tasks_never_share_a_mean():
 
 
 @pytest.mark.parametrize(
-    "name", ["office_mixed_95", "utkface_age_100", "pacs_dog_elephant_unnamed"]
+    "name",
+    ["office_mixed_95", pytest.param("utkface_age_100", marks=slow), "pacs_dog_elephant_unnamed"],
 )
 def test_a_pairing_holds_its_test_images_out(name, tmp_path):
     archive = {"office": "office.tar", "utkface": "utkface-64px.tar.gz", "pacs": "pacs-animals.tar"}

@@ -14,7 +14,7 @@ CLASSES = ("<b>across", '=down, "really"')
 
 
 @pytest.fixture
-def fix(tmp_path, without_saved_models):
+def fix(tmp_path):
     settings = {"backbone": save_backbone(tmp_path / "pixels.keras"), "input_range": "unit"}
     settings |= {
         "strategy": "single",

@@ -8,10 +8,10 @@ import pytest
 from tinted import SIDE, save_backbone, tinted
 
 import shortcut_tools
+from helpers import slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
 from shortcut_core.methods.distillation import student
-from shortcut_core.runs import export
 
 CLASSES = ("sound", "<cracked>")
 
@@ -60,7 +60,6 @@ def fix(tmp_path_factory):
         return pretrained(*more) if name == "stand_in" else opened(name, *more, **keywords)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(export, "write_saved_model", lambda folder, *_: folder.mkdir())
         patch.setattr(student, "open_backbone", open_backbone)
         yield lambda data, **more: shortcut_tools.fix(data, out=False, **settings | more)
 
@@ -92,6 +91,13 @@ def test_where_every_image_has_the_cue_the_small_model_learns_from_edited_ones(f
     result = fix(data(1.0), deploy="stand_in", remove="color", groups=(), sample_images=40)
     worst = {name: own["worst_group_accuracy"] for name, own in result.models.items()}
     assert worst["baseline"] < 0.4 and worst["small"] > 0.8
+
+
+def test_fine_tuning_moves_a_pretrained_network_and_keeps_the_repair(fix, deployed):
+    tuned = fix(data(0.95), deploy="stand_in", deploy_steps=20)
+    before, after = (one.load_model("small").get_weights()[0] for one in (deployed, tuned))
+    assert 0 < np.abs(after - before).max() < 0.01
+    assert tuned.models["small"]["worst_group_accuracy"] > 0.8
 
 
 def test_with_few_rare_images_the_recall_is_not_promised(deployed):
@@ -126,6 +132,7 @@ def test_a_promised_recall_holds_on_new_images_under_each_condition(fix):
     assert found[labels == 0].mean() < 0.5
 
 
+@slow
 def test_a_users_untrained_network_is_taught_with_unlabelled_images_too(fix, tmp_path):
     network, unlabeled = own_network(tmp_path / "own.keras"), tinted(100, 0.5, 5)[0]
     result = fix(

@@ -13,7 +13,7 @@ from shortcut_core.models.loaders import adapter
 IMAGES, LABELS = dots(80, 2, channels=3)
 
 
-def test_a_model_of_bytes_and_one_sigmoid_comes_back_as_one(tmp_path, without_saved_models):
+def test_a_model_of_bytes_and_one_sigmoid_comes_back_as_one(tmp_path):
     fitted = Linear.fit(IMAGES, LABELS)
     own = Linear(fitted.shape, np.diff(fitted.kernel) / 255, np.diff(fitted.bias))
     own.as_keras("sigmoid").save(tmp_path / "own.keras")
@@ -36,7 +36,7 @@ class Subclassed(keras.Model):
         return self.dense(self.flatten(images))
 
 
-def test_a_subclassed_model_comes_back_too(tmp_path, without_saved_models):
+def test_a_subclassed_model_comes_back_too(tmp_path):
     fitted, own, pixels = Linear.fit(IMAGES, LABELS), Subclassed(), np.float32(IMAGES)
     own(pixels)
     own.set_weights([fitted.kernel / 255, fitted.bias])
@@ -85,9 +85,7 @@ def test_given_the_user_s_own_weights_it_answers_as_their_model(input_range, des
     assert drop_in.inputs[0].dtype == original.inputs[0].dtype
 
 
-def test_a_second_model_with_the_same_weights_does_not_resume_the_first(
-    tmp_path, monkeypatch, without_saved_models
-):
+def test_a_second_model_with_the_same_weights_does_not_resume_the_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for blue in (1, 0.55):
         inner = Linear.fit(IMAGES, LABELS).as_keras()

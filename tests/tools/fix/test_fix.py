@@ -16,7 +16,7 @@ from shapes import GREEN, RED, shapes
 from tinted import QUICK, SIDE, save_backbone, tinted, tinted_data
 
 import shortcut_tools
-from helpers import ROOT, save_image
+from helpers import ROOT, save_image, slow
 from shortcut_core import from_arrays
 from shortcut_core.base.errors import UserError
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, TextTower
@@ -91,7 +91,8 @@ def test_real_images_are_evidence_and_all_of_them_serve_the_proof(frozen):
     assert len(re.split(r"[.?] (?=[A-Z])", results["finding"])) <= 3
 
 
-def test_a_texture_that_is_the_class_is_not_removed(tmp_path, without_saved_models):
+@slow
+def test_a_texture_that_is_the_class_is_not_removed(tmp_path):
     rng, labels = np.random.default_rng(0), np.arange(200) % 2
     noise = [gaussian_filter(rng.normal(size=(24, 24)), (1.5, 0.8)[label]) for label in labels]
     images = np.uint8([np.clip(128 + 40 * one / one.std(), 0, 255) for one in noise])[..., None]
@@ -100,8 +101,8 @@ def test_a_texture_that_is_the_class_is_not_removed(tmp_path, without_saved_mode
     assert result.models["fixed"] == result.models["baseline"]
 
 
-@pytest.mark.parametrize("share", [0.95, 1.0])
-def test_a_small_mark_on_grey_images_is_removed_by_default(share, tmp_path, without_saved_models):
+@pytest.mark.parametrize("share", [pytest.param(0.95, marks=slow), 1.0])
+def test_a_small_mark_on_grey_images_is_removed_by_default(share, tmp_path):
     def scans(count, share, seed):
         """A faint bar is the class. The token comes with a brighter exposure."""
         rng, labels = np.random.default_rng(seed), np.arange(count) % 2
@@ -125,9 +126,7 @@ def test_a_small_mark_on_grey_images_is_removed_by_default(share, tmp_path, with
     assert before < 0.3 and after > 0.7
 
 
-def test_with_a_text_encoder_the_class_names_are_evidence(
-    frozen, monkeypatch, without_saved_models
-):
+def test_with_a_text_encoder_the_class_names_are_evidence(frozen, monkeypatch):
     """The encoder's features are a few means of the pixels, and two words name the stripes."""
     stripes = np.zeros((2, SIDE, SIDE, 3))
     stripes[0, 3:7:2, 3:7], stripes[1, 3:7, 3:7:2] = 1, 1
@@ -194,6 +193,7 @@ def test_other_test_images_change_nothing_in_the_repair(frozen, refitted):
         np.testing.assert_array_equal(ours.numpy(), theirs.numpy())
 
 
+@slow
 def test_streamed_features_and_a_sample_of_the_images_repair_as_well(frozen, refitted, monkeypatch):
     monkeypatch.setattr("shortcut_core.methods.last_layer._IMAGES_IN_MEMORY", 150)
     result = frozen(tinted_data(1.0), repair_images=200, remove="color")
@@ -210,6 +210,7 @@ def test_with_no_shortcut_the_fixed_model_is_the_baseline(frozen):
     assert result.summary.startswith("No shortcut was found")
 
 
+@slow
 def test_a_published_method_competes_when_it_is_named(frozen):
     data = tinted_data(0.9, with_column=True)
     repair = frozen(data, groups="tint", repairs="dfr,group_dro", epochs=1).results["repair"]
@@ -226,6 +227,7 @@ def test_what_was_not_checked_is_not_called_clear(frozen, counts):
     assert counts == (4, 4) or "It never gets '1' right" in results["finding"]
 
 
+@slow
 def test_a_model_that_still_follows_the_hue_is_not_called_repaired(tmp_path):
     """Nothing but the hue tells these classes, and the repair's swap moves only a part of it."""
     discs = (("disc", RED), ("disc", GREEN))
@@ -328,7 +330,8 @@ def test_a_large_model_keeps_its_features(tmp_path, monkeypatch):
     assert exported_accuracy(result, "fixed", data.splits["test"]) > 0.85
 
 
-def test_a_killed_fix_resumes_to_the_same_figures(tmp_path, capsys):
+@slow
+def test_a_killed_fix_resumes_to_the_same_figures(tmp_path, capsys, optimized):
     for split, part in {"train": tinted(300, 1.0, 0), "test": tinted(100, 0.5, 1)}.items():
         for index, (image, label) in enumerate(zip(*part[:2], strict=True)):
             save_image(tmp_path / "data" / split / ["<b>", "=down"][label] / f"{index}.png", image)
