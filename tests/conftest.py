@@ -29,8 +29,11 @@ def open_two_cpus():
 
 def pytest_collection():
     """TensorFlow allows logical CPUs only before its first operation, which an import may run."""
+    import keras
+
     open_two_cpus()
     skip_graph_optimization()
+    keras.config.disable_traceback_filtering()  # It wraps every call of a layer.
 
 
 def pytest_collection_finish():

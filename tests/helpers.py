@@ -16,7 +16,8 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
-slow = pytest.mark.skipif(not os.environ.get("SLOW"), reason="slow; set SLOW=1 to run it")
+RUNS_SLOW_TESTS = bool(os.environ.get("SLOW"))
+slow = pytest.mark.skipif(not RUNS_SLOW_TESTS, reason="slow; set SLOW=1 to run it")
 """For long tests that CI has no time for. Others cover most of the same code."""
 
 

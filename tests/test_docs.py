@@ -3,7 +3,9 @@
 import re
 import runpy
 import shlex
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from diffdiv_tf.cli import main as diffdiv
@@ -11,6 +13,7 @@ from divine_tf.cli import main as divine
 from helpers import ROOT, bars, save_image
 from shortcut_core.base.files import read_json
 from shortcut_core.config import presets
+from shortcut_core.data import loading
 from shortcut_core.data.named import drawn_plates
 from shortcut_core.methods.distillation import student
 from shortcut_core.runs import cli
@@ -68,10 +71,16 @@ def test_the_tutorial_shows_the_output_of_its_own_commands_which_still_parse():
         assert cli._arguments(command(), verb, words)[1]["out"]
 
 
-def test_every_command_of_the_readme_runs(photos, capsys, monkeypatch, without_saved_models):
+def test_every_command_of_the_readme_runs(
+    photos, capsys, monkeypatch, without_saved_models, shallow_unet
+):
     pytest.importorskip("mlxtend", reason="needs the demo extra")
     monkeypatch.setattr(drawn_plates, "_TRAINING", [[18, 2], [2, 18]])  # Drawing them all is slow.
     monkeypatch.setattr(drawn_plates, "_TEST", [[2, 2], [2, 2]])
+    monkeypatch.setattr(drawn_plates, "_SIDE", 48)
+    digits = loading.mnist.read_mnist_5k()
+    few = {"train": digits.splits["train"].take(np.arange(0, 5000, 25))}
+    monkeypatch.setattr(loading.mnist, "read_mnist_5k", lambda: replace(digits, splits=few))
     for language, code in blocks("README.md"):
         run_block(language, code)
     assert (photos / "runs/fix/models/fixed/model.keras").is_file()

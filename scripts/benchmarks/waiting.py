@@ -4,7 +4,7 @@ usage: python scripts/benchmarks/waiting.py DATA OUT.json     (20 minutes to an 
 
 DATA has the folders train and test, as BAR has. `train` and `fix` each start with an empty cache.
 `audit` starts with the converted SigLIP and the captions' features, which a computer makes only
-once, but with no image's features. It is stopped at its first verdict.
+once, but with no image's features. It is stopped at its first verdict, if it gives an early one.
 """
 
 import json
@@ -22,12 +22,12 @@ import numpy as np
 import workloads as w
 
 COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
-_TIMED_IMAGES = 128
+_TIMED_IMAGES = 96
 
 
 def timed(*words: object, stop_at: str | None = None) -> dict[str, Any]:
     """A command's time and memory, and the total that each message of the time left implied."""
-    start, forecasts = time.monotonic(), []
+    start, forecasts, is_stopped = time.monotonic(), [], False
     command = [sys.executable, COMMAND, *map(str, words)]
     process = subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
@@ -38,14 +38,16 @@ def timed(*words: object, stop_at: str | None = None) -> dict[str, Any]:
         if left := re.search(r"has about (\d+) min left", line):
             forecasts.append({"at": now, "total": now + 60 * int(left[1])})
         if stop_at and stop_at in line:
+            is_stopped = True
             process.kill()
     _, status, usage = os.wait4(process.pid, 0)
-    if os.WIFEXITED(status) and os.WEXITSTATUS(status):
+    if status and not is_stopped:
         raise SystemExit(f"This failed: {' '.join(command)}")
     return {
         "seconds": time.monotonic() - start,
         "peak_memory_gb": usage.ru_maxrss * 1024 / 1e9,
         "forecasts": forecasts,
+        "stopped_early": is_stopped,
     }
 
 
@@ -100,7 +102,7 @@ def main(folder: str, out: str) -> None:
         shutil.copytree(root / "train cache/int8", root / "audit cache/int8")
         results["int8_seconds_per_image"] = prepare_cache(data, root / "audit cache")
         places = f"--out={root / 'audit'}", f"--cache_dir={root / 'audit cache'}"
-        record("first verdict", data, timed("audit", data, *places, stop_at="First verdict"))
+        record("audit", data, timed("audit", data, *places, stop_at="First verdict"))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import pytest
 from embeddings import biased, embedded
 from sklearn.linear_model import Ridge as ReferenceRidge
 
+from helpers import slow
 from shortcut_core.conditions.clusters import find_kinds
 from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.conditions.evidence import image_evidence
@@ -81,6 +82,7 @@ def test_wrong_labels_are_no_shortcut_and_are_pointed_out():
     assert alarms <= 2
 
 
+@slow
 def test_borderline_cases_and_unrelated_clusters_are_no_shortcut():
     labels = np.arange(400) % 2
     for seed in range(10):

@@ -9,14 +9,16 @@ import pytest
 
 import divine_tf
 from diffdiv_tf.objectives import OBJECTIVES
-from helpers import ROOT, bars, python, slow, smooth_network, worker_configs
+from helpers import ROOT, RUNS_SLOW_TESTS, bars, python, slow, smooth_network, worker_configs
 from shortcut_core.config.settings import Settings
 from shortcut_core.runtime.devices import open_devices
+
+COMPARED = OBJECTIVES if RUNS_SLOW_TESTS else ("div",)
 
 
 @pytest.fixture(scope="module")
 def reference():
-    return parity.everything(open_devices(Settings(devices="cpu:2", strategy="single")), OBJECTIVES)
+    return parity.everything(open_devices(Settings(devices="cpu:2", strategy="single")), COMPARED)
 
 
 def assert_same(found, reference):
@@ -30,7 +32,7 @@ def assert_same(found, reference):
 def test_two_logical_devices(reference, two_cpus):
     assert two_cpus.replicas == 2
     assert len(np.unique(reference["samples"], axis=0)) == 5
-    assert_same(parity.everything(two_cpus, OBJECTIVES), reference)
+    assert_same(parity.everything(two_cpus, COMPARED), reference)
 
 
 def test_members_placed_on_two_devices(reference, two_cpus):

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 import diffdiv_tf
 import shortcut_tools
-from helpers import bars, save_image
+from helpers import bars, save_image, slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.base import files
 from shortcut_core.encoders import int8_predictor
@@ -144,6 +144,7 @@ def test_models_on_one_backbone_share_its_weights_and_each_works_when_copied(wor
     np.testing.assert_allclose(answers, softmax(models["second"](images / 255), 1), atol=1e-5)
 
 
+@slow
 @pytest.mark.usefixtures("without_saved_models")
 def test_an_ensemble_that_trains_in_bfloat16_is_scored_in_float32(tmp_path):
     settings = {"conditions": "baseline", "members": 2, "mixed_precision": "on", "epochs": 1}

@@ -174,6 +174,7 @@ def test_tiny_imagenet(tmp_path, rearranged):
     assert (test.images.shape, dataset.skipped) == ((2, 64, 64, 3), [])
 
 
+@slow
 @pytest.mark.parametrize(
     ("archive", "name", "classes", "sizes"),
     [

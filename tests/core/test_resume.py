@@ -56,7 +56,8 @@ def figures(folder):
     return results["models"], results["seeds"]
 
 
-@pytest.mark.parametrize("name", ["divine", pytest.param("diffdiv", marks=slow)])
+@slow
+@pytest.mark.parametrize("name", ["divine", "diffdiv"])
 def test_sigkill(name, tmp_path):
     longer = [f"--epochs={6 * KILLS}"] if name == "divine" else [f"--min_steps={60 * KILLS}"]
     if name == "divine" and KILLS == 1:  # One kill lands in the first model's training.

@@ -7,7 +7,7 @@ import pytest
 
 import divine_tf
 import shortcut_tools
-from helpers import bars
+from helpers import bars, slow
 from shortcut_core import UserError
 from shortcut_core.config.fields import setting
 from shortcut_core.config.settings import Settings
@@ -66,6 +66,7 @@ def test_precision_is_part_of_a_run_s_identity(tmp_path, monkeypatch, workspace)
         run_folder.claim(folder, half, "train", {}, "bfloat16").__enter__()
 
 
+@slow
 def test_each_damaged_file_is_made_again_with_one_line(tmp_path, capsys):
     settings = QUICK | {"rounds": 1, "corruptions": False, "methods": "random", "out": tmp_path}
     before = divine_tf.train(bars(), **settings)

@@ -11,7 +11,7 @@ from diffdiv_tf import DiffDivSettings
 from diffdiv_tf.blind_spots import SCRAMBLES, scrambled
 from diffdiv_tf.ensemble import Ensemble, EnsembleLearner
 from diffdiv_tf.settings import ASPECTS
-from helpers import bars, smooth_network
+from helpers import bars, slow, smooth_network
 from shortcut_core import UserError, from_arrays
 from shortcut_core.base.randomness import generator
 from shortcut_core.config.training import TrainConfig
@@ -79,6 +79,7 @@ def test_blind_spots_are_read_loosely_and_checked():
             DiffDivSettings(blind_spots=bad)
 
 
+@slow
 def test_a_member_that_is_blind_to_the_shortcut_takes_the_other_cue(tmp_path):
     images, place = bars(800, classes=2, channels=3)
     hue = np.arange(800) // 2 % 2

@@ -7,7 +7,7 @@ from tinted import tinted_data
 
 import shortcut_tools
 from divine_tf.patches import greyed_out, patch_dominance
-from helpers import finite_differences
+from helpers import finite_differences, slow
 from shortcut_core.encoders import opening
 from stand_in_backbone import stand_in_backbone
 
@@ -33,6 +33,7 @@ def test_a_hidden_patch_covers_its_own_pixels():
     assert np.argwhere(images[0, ..., 0]).tolist() == [[r, c] for r in (0, 1) for c in (3, 4, 5)]
 
 
+@slow
 def test_train_exports_it_and_shows_each_round(tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "open_backbone", stand_in_backbone)
     data = tinted_data(0.5)

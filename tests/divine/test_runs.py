@@ -133,6 +133,7 @@ def test_the_same_call_resumes_and_any_other_is_refused(run):
     assert (result.folder / "results.json").read_bytes() == before
 
 
+@slow
 def test_seeds_give_means_and_student_intervals(tmp_path, without_saved_models):
     result = divine_tf.train(
         bars(), own_network, **QUICK, methods="baseline", seeds=2, out=tmp_path

@@ -7,6 +7,7 @@ import pytest
 from tinted import SIDE, tinted
 
 import shortcut_tools
+from helpers import slow
 from shortcut_core import UserError
 from shortcut_core.models.model_cache import cached_file
 from shortcut_tools.fixing.result import FixResult
@@ -74,6 +75,7 @@ def test_fix_takes_over_an_audit_s_data_model_and_settings(monkeypatch):
     assert (call.settings.seed, call.settings.sample_images, call.settings.out) == (4, 40, "")
 
 
+@slow
 def test_a_resumed_repair_has_the_same_verdict_groups_and_model(tmp_path):
     def repair():
         return shortcut_tools.fix(

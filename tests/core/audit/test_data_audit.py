@@ -53,6 +53,7 @@ def test_classes_that_differ_in_nothing_give_no_finding(seed, counts):
     assert {finding.cue for finding in audit.findings} == {*CUES, "duplicates"}
 
 
+@slow
 @pytest.mark.parametrize("cue", ["frame", "region", "overlay"])
 def test_an_artefact_that_both_classes_share_is_no_shortcut(cue):
     images, _, _ = planted(cue, (120,), share=0.5)

@@ -8,7 +8,7 @@ from look_alikes import EDITS, chests, cropped, discs, saved
 from PIL import Image
 from scenes import scenes
 
-from helpers import bars, save_image
+from helpers import bars, save_image, slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.config.data import DataConfig
 from shortcut_core.data.dataset import Dataset, Split, Straddle
@@ -139,6 +139,7 @@ def test_a_subjects_folder_stays_together(tmp_path):
     assert cut(load(tmp_path), lambda name: int(name[:-4]) // 3) == 0
 
 
+@slow
 @pytest.mark.parametrize("images", [scenes(120), discs(120, 4), chests(120, 4)[:, ::2, ::2]])
 @pytest.mark.parametrize(
     "pattern", ["{label}_{n:03}.png", "IMG_{n:04}.png", "{label}.{n}.png", "batch{batch}_{n}.png"]

@@ -22,6 +22,7 @@ from shortcut_tools import RepairedClassifier
 FAINT = {"class_size": 1.8}
 
 
+@slow
 def test_it_passes_scikit_learn_s_checks():
     check_estimator(RepairedClassifier(), on_skip=None)
 

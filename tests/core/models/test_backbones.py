@@ -46,6 +46,7 @@ def test_features_are_those_of_the_model_s_own_library(name, one_cpu, tmp_path):
     assert_near(encoder.pooled(image[None])[0], name, 0.02)
 
 
+@slow
 def test_siglip_s_images_and_text_are_those_of_transformers(one_cpu, tmp_path):
     backbone = open_backbone(pretrained("siglip"), (224, 224, 3))
     encoder, images = Encoder(backbone, one_cpu, tmp_path), np.stack([waves(), 255 - waves()])

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.special import softmax
 
 import shortcut_tools
-from helpers import save_image
+from helpers import save_image, slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.config.settings import Settings
 from shortcut_core.models.loaders.loading import open_model
@@ -105,6 +105,7 @@ def test_a_saved_model_crops_as_predict_does(name, tmp_path):
     assert np.abs(served.numpy() - np.int32(deployed(name))).mean() < 0.5
 
 
+@slow
 def test_a_model_that_was_trained_on_the_crops_is_exported_with_them(tmp_path):
     paths = class_folders(tmp_path / "photos", "timm")
     settings = {"preset": "smoke", "strategy": "single", "classes": "a,b", "input_range": "unit"}

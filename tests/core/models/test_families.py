@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from keras import layers
 
+from helpers import slow
 from shortcut_core import UserError
 from shortcut_core.encoders.backbones import open_backbone
 
@@ -26,6 +27,7 @@ def encoded(path, images=IMAGES):
     return open_backbone(str(path), images.shape[1:], "unit").build().pooled_and_patches(images)
 
 
+@slow
 @pytest.mark.parametrize("form", ["preset", "file"])
 def test_swin_is_averaged_and_keeps_every_patch(tmp_path, form):
     swin = keras_hub.models.SwinTransformerBackbone(

@@ -12,7 +12,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 import divine_tf
 import shortcut_tools
-from helpers import python, save_image
+from helpers import python, save_image, slow
 from shortcut_core import from_arrays
 from shortcut_core.config.settings import Settings
 from shortcut_core.models.loaders.keras_files import load_model
@@ -65,6 +65,7 @@ def test_a_saved_model_with_its_optimizer_s_state_predicts(
     assert found.probabilities[0] == pytest.approx(np.load(folder / "trained.npy")[1, 1], abs=1e-5)
 
 
+@slow
 def test_such_a_model_is_audited(folder, tmp_path):
     model, data = folder / "trained.h5", (IMAGES, LABELS)
     results = shortcut_tools.audit(data, model, swaps=20, out=tmp_path / "cues").results

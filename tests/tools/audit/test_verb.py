@@ -7,7 +7,7 @@ from model_files import Linear
 from scenes import CLASSES, planted, write_folders
 
 import shortcut_tools
-from helpers import ROOT, bars, pretrained, python
+from helpers import ROOT, bars, pretrained, python, slow
 from shortcut_core import UserError, from_arrays
 from shortcut_core.cues.registry import CUES
 from shortcut_tools.auditing import run
@@ -156,6 +156,7 @@ def test_the_verb_keeps_its_name_and_its_help_needs_no_tensorflow():
     assert "--fail_above" in printed and "--epochs" not in printed and "overlay  " in printed
 
 
+@slow
 def test_photographs_are_audited_with_a_pretrained_backbone(tmp_path):
     pretrained("resnet18")
     images, labels, _ = planted("background", (30, 30))

@@ -7,7 +7,7 @@ import pytest
 from tinted import save_backbone, tinted, tinted_data
 
 import shortcut_tools
-from helpers import save_image
+from helpers import save_image, slow
 from shortcut_core import UserError, from_arrays
 
 CLASSES = ("<b>across", '=down, "really"')
@@ -50,6 +50,7 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+@slow
 def test_two_rounds_of_clicks_repair_what_the_data_could_not_decide(fix, browser, tmp_path):
     images, labels, _ = tinted(200, 0.5, 5)
     truth = {

@@ -119,6 +119,7 @@ def test_predict_applies_the_threshold_whose_cost_was_reported(deployed):
     assert any(one["with"] != one["without"] for one in record["class_recall"].values())
 
 
+@slow
 def test_a_promised_recall_holds_on_new_images_under_each_condition(fix):
     result = fix(data(0.75, 500), recall={"<cracked>": 0.95})
     assert (

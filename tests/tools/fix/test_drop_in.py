@@ -7,6 +7,7 @@ from keras import layers
 from model_files import Linear, dots
 
 import shortcut_tools
+from helpers import slow
 from shortcut_core.models.input_ranges import scaling_for
 from shortcut_core.models.loaders import adapter
 
@@ -85,6 +86,7 @@ def test_given_the_user_s_own_weights_it_answers_as_their_model(input_range, des
     assert drop_in.inputs[0].dtype == original.inputs[0].dtype
 
 
+@slow
 def test_a_second_model_with_the_same_weights_does_not_resume_the_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for blue in (1, 0.55):

@@ -246,6 +246,7 @@ def test_a_model_that_still_follows_the_hue_is_not_called_repaired(tmp_path):
     assert result.results["verdict"] in ("not_repaired", "partly_repaired")
 
 
+@slow
 def test_an_allowed_cue_stays_and_the_report_says_what_that_costs(
     frozen, refitted, tmp_path, capsys
 ):
@@ -274,6 +275,7 @@ def test_groups_or_examples_repair_what_no_swap_is_allowed_to(frozen, level):
     assert after > max(0.7, before + 0.1)
 
 
+@slow
 def test_marks_from_the_audit_s_page_lead_the_repair(frozen, tmp_path):
     data, rows = tinted_data(1.0), ["path,label,color"]
     train = data.splits["train"]
@@ -305,6 +307,7 @@ def test_a_users_model_is_the_baseline_and_is_repaired(tmp_path):
     )
 
 
+@slow
 def test_a_model_that_cannot_be_trained_is_compared_with_new_ones(frozen):
     data = tinted_data(1.0)
     original = Linear.fit(data.splits["train"].images[:], data.splits["train"].labels)
