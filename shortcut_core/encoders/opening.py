@@ -18,9 +18,9 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.runtime.devices import Devices
 
 _FEWEST_FOR_INT8 = 200  # Converting a model takes as long as int8 saves on this many images.
-# The most copies of a backbone's weights that a run holds: in Keras, in LiteRT, in its text tower,
-# and while it is converted or exported.
-_WEIGHT_COPIES = 5
+# A first `fix` over SigLIP takes this many times the image network's weights: for Keras, LiteRT,
+# the text tower, the conversion and the exports.
+_WEIGHT_COPIES = 9
 _SMALLER_BACKBONE = "Close other programs, or give --backbone=resnet18 --language_model=none."
 
 

@@ -51,7 +51,6 @@ class Experiment:
     """
 
     verb = "train"
-    edited_images = 0  # About how many edited images a frozen backbone will encode too.
 
     @property
     def records_training_images(self) -> bool:
@@ -103,7 +102,7 @@ class Experiment:
         """Starts the estimate of the time left, if encoding images is nearly all of the work."""
         if self.network.encoder and not self.workloads():
             used = [*(self.dataset.splits[name] for name in ("train", "validation")), self.scored]
-            self.network.encoder.expect(Split.joined(used).images, self.edited_images)
+            self.network.encoder.expect(Split.joined(used).images)
 
     def fingerprints(self) -> dict[str, Any]:
         """Digests of the inputs. A run folder is resumed only if these and the settings match."""

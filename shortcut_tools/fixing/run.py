@@ -62,7 +62,6 @@ class FixExperiment(Experiment):
     """For each seed, `baseline` and `fixed`, with `small` and `alternative` where they apply."""
 
     verb = "fix"
-    edited_images = 800
     settings: FixSettings
 
     def __init__(
