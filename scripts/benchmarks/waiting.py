@@ -10,7 +10,6 @@ once, but with no image's features. It is stopped at its first verdict, if it gi
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -52,7 +51,7 @@ def timed(*words: object, stop_at: str | None = None) -> dict[str, Any]:
 
 
 def prepare_cache(data: Path, cache: Path) -> float:
-    """Encodes the captions, and returns the seconds that int8 takes from a file to its features."""
+    """Converts SigLIP, encodes the captions, and returns int8's seconds for one file."""
     from shortcut_core.runtime.startup import start_tensorflow
 
     start_tensorflow()
@@ -99,7 +98,6 @@ def main(folder: str, out: str) -> None:
             data / "test",
             timed("predict", f"--model={root}/fix/models/fixed", data / "test"),
         )
-        shutil.copytree(root / "train cache/int8", root / "audit cache/int8")
         results["int8_seconds_per_image"] = prepare_cache(data, root / "audit cache")
         places = f"--out={root / 'audit'}", f"--cache_dir={root / 'audit cache'}"
         record("audit", data, timed("audit", data, *places, stop_at="First verdict"))

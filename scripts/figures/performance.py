@@ -1,6 +1,6 @@
 """The figures of time and memory."""
 
-from figures.tables import figure, results, table
+from figures.tables import results, table
 
 WORK = {
     "dominance": "A step of the dominance loss, `mnist_cnn`",
@@ -50,25 +50,31 @@ def _profile() -> str:
 
 
 def _waiting() -> str:
-    waiting, rows = results("waiting"), []
-    for name, run in waiting["runs"].items():
-        seconds = run["seconds"]
-        errors = [
-            one["total"] / seconds - 1 for one in run["forecasts"] if one["at"] > seconds / 10
-        ]
+    runs, rows = results("waiting")["runs"], []
+    for name, run in runs.items():
+        errors = [one["total"] / run["seconds"] - 1 for one in run["forecasts"]]
         cells = [
-            f"{seconds:.0f}",
-            f"{seconds / waiting['peer_seconds']:.2f}",
-            f"{run['cost']['peak_memory_gb']:.1f}",
+            run["images"],
+            f"{run['seconds']:.0f}",
+            f"{run['peak_memory_gb']:.1f}",
             f"{min(errors):+.0%} to {max(errors):+.0%}" if errors else "",
         ]
         rows.append([name, *cells])
-    header = ["command", "seconds", "of PyTorch's pass", "peak memory (GB)", "forecast's error"]
+    header = ["command", "images", "seconds", "peak memory (GB)", "forecast's error"]
+    fix, again, train = (runs[name]["seconds"] for name in ("fix", "fix again", "train"))
     return (
-        f"{table(header, rows)}\n\nPyTorch's pass takes {waiting['peer_seconds']:.0f} s. The fixed "
-        f"model's test accuracy is {figure(waiting['runs']['fix']['accuracy']['fixed'])} on int8 "
-        f"features, and {figure(waiting['float32_accuracy'])} as exported, in float32."
+        f"{table(header, rows)}\n\n`fix` takes {fix / train:.2f} times as long as `train`, and the "
+        f"second `fix` {again / fix:.2f} times as long as the first."
     )
+
+
+def _supply() -> str:
+    supply = results("supply")
+    rates = supply["images_per_second"]
+    rows = [
+        [name, f"{rate:.0f}", f"{rate / rates['decoding']:.0%}"] for name, rate in rates.items()
+    ]
+    return table(["work", "images a second", "of decoding alone"], rows)
 
 
 def _growth() -> str:
@@ -126,6 +132,7 @@ def blocks() -> dict[str, str]:
     """By name."""
     return {
         "waiting": _waiting(),
+        "supply": _supply(),
         "growth": _growth(),
         "workers": _workers(),
         "speed": _speed(),
