@@ -22,10 +22,13 @@ def load_model(path: Path) -> keras.Model:
             f"{path} is not a .keras or .h5 file, or is cut short. "
             "Make one with model.save('model.keras')."
         )
+    # h5py also accepts a zip file whose weights happen to start at a power of two.
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK" or not h5py.is_hdf5(path)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return _load_h5(path) if h5py.is_hdf5(path) else _load_zip(path)
+            return _load_zip(path) if is_zip else _load_h5(path)
     except UserError:
         raise
     except keras2.UnsupportedLayer as layer:

@@ -1,7 +1,9 @@
 """A transformer's tokens are read by its family, and never by their shape."""
 
 import json
+import zipfile
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from keras import layers
 from helpers import slow
 from shortcut_core import UserError
 from shortcut_core.encoders.backbones import open_backbone
+from shortcut_core.models.loaders.keras_files import load_model
 
 keras_hub = pytest.importorskip("keras_hub", reason="needs the hub extra")
 
@@ -56,3 +59,13 @@ def test_tokens_of_no_known_family_are_refused(tmp_path):
     keras.Sequential([keras.Input((16, 16, 3)), *patches]).save(tmp_path / "m.keras")
     with pytest.raises(UserError, match="16 tokens"):
         encoded(tmp_path / "m.keras")
+
+
+def test_a_keras_file_whose_weights_start_where_hdf5_looks_is_still_a_keras_file(tmp_path):
+    keras.Sequential([keras.Input((4,)), layers.Dense(3)]).save(tmp_path / "m.keras")
+    weights, path = "model.weights.h5", tmp_path / "aligned.keras"
+    with zipfile.ZipFile(tmp_path / "m.keras") as old, zipfile.ZipFile(path, "w") as new:
+        new.writestr("pad", bytes(512 - 2 * 30 - len("pad") - len(weights)))  # A header has 30.
+        for name in (weights, "config.json", "metadata.json"):
+            new.writestr(name, old.read(name))
+    assert h5py.is_hdf5(path) and load_model(path).output_shape == (None, 3)
