@@ -27,11 +27,11 @@ def free_memory() -> float:
     return min([psutil.virtual_memory().available, *_room_in_control_groups()])
 
 
-def require_memory(needed: float, what: str, advice: str) -> None:
-    """Raises UserError if `what` needs more bytes than are free."""
-    if needed > (free := free_memory()):
+def require_memory(needed: float, free: float, what: str, where: str, advice: str) -> None:
+    """Raises UserError if `what` needs more bytes than are `free`. `where` follows the amount."""
+    if needed > free:
         raise UserError(
-            f"{what} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is "
+            f"{what} needs about {needed / 1e9:.1f} GB {where}, and {free / 1e9:.1f} GB is "
             f"free.\n{advice} To start it anyway, give --nocheck_memory."
         )
 

@@ -39,9 +39,6 @@ class AsExported(Encoder):
             if own.any():
                 encoder.expect(subset(images, np.flatnonzero(own)), more)
 
-    def unload_text_tower(self) -> None:
-        self.quick.unload_text_tower()
-
     def _features(self, images: Rows, kind: str, cache: bool) -> Iterator[np.ndarray]:
         for part in self._parts(images) or [slice(0, 0)]:
             some = images[part]

@@ -1,12 +1,12 @@
 """A frozen backbone's features, computed once for each image and cached across runs."""
 
-import gc
 import hashlib
 import threading
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,6 @@ class Encoder:
         self._cache_folder, self._store = cache_folder, FeatureStore(cache_folder / "features")
         self._copies: dict[tuple[Any, str], BackboneModels] = {}
         self._functions: dict[str, forward.Forward] = {}
-        self._text_function: Callable[[Sequence[str]], np.ndarray] | None = None
 
     def models(self) -> BackboneModels:
         """Returns the frozen backbone. There is one copy for each strategy and precision."""
@@ -121,17 +120,11 @@ class Encoder:
         parts = slices(len(absent), _SENTENCES_PER_BATCH)
         for part in bar(parts, f"{self.backbone.name} text") if absent else ():
             with self.devices.stopwatch.timed("features"):
-                self._text_function = self._text_function or self.backbone.text_tower.load()
                 vectors = self._text_function([missing[key] for key in absent[part]])
             new = dict(zip(absent[part], vectors, strict=True))
             self._store.write(new)
             found |= new
         return np.stack([found[key] for key in keys])
-
-    def unload_text_tower(self) -> None:
-        """Frees the text tower's memory. It is loaded again for a sentence that is not cached."""
-        self._text_function = None
-        gc.collect()  # Keras's layers refer to one another.
 
     def missing_share(self, images: Rows) -> float:
         """Estimates the share of the images whose features are not cached, from a sample."""
@@ -239,6 +232,10 @@ class Encoder:
         with self.devices.strategy.scope():
             models = self.models()
         return forward.float_forward(models, self.devices, with_patches=kind == "patches")
+
+    @cached_property
+    def _text_function(self) -> Callable[[Sequence[str]], np.ndarray]:
+        return self.backbone.text_tower.load()
 
 
 def _spread_sample(images: Rows) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError, first_line
 from shortcut_core.base.progress import say
-from shortcut_core.base.resources import require_memory
+from shortcut_core.base.resources import free_memory, require_memory
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.data.cache import cache_folder
 from shortcut_core.data.dataset import Dataset
@@ -52,11 +52,11 @@ def open_encoder(
     in_int8 = settled_precision(name, dataset, settings, devices) == "int8"
     key = (backbone.identity, in_int8, cache_folder(settings))
     if key not in devices.loaded:
-        if settings.check_memory and backbone.weight_bytes:
-            # Encoders of the same network in the two precisions share one allowance.
-            is_counted = any(other[:1] == key[:1] for other in devices.loaded)
-            needed = _WEIGHT_COPIES * backbone.weight_bytes * (not is_counted)
-            require_memory(needed, f"The backbone {name}", _SMALLER_BACKBONE)
+        # Encoders of the same network in the two precisions share one allowance.
+        is_counted = any(identity == backbone.identity for identity, *_ in devices.loaded)
+        if settings.check_memory and backbone.weight_bytes and not is_counted:
+            needed, what = _WEIGHT_COPIES * backbone.weight_bytes, f"The backbone {name}"
+            require_memory(needed, free_memory(), what, "of memory", _SMALLER_BACKBONE)
         devices.loaded[key] = Encoder(backbone, devices, cache_folder(settings), in_int8)
     return devices.loaded[key]
 

@@ -11,10 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortcut_core.base.errors import UserError
 from shortcut_core.base.forecast import in_words
 from shortcut_core.base.progress import say
-from shortcut_core.base.resources import free_memory
+from shortcut_core.base.resources import free_memory, require_memory
 from shortcut_core.config.training import TrainConfig
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.models.cost import Cost, network_cost
@@ -104,11 +103,7 @@ class Budget:
             return
         largest = max(self._workloads, key=self._bytes)
         needed, free = self._bytes(largest), free_bytes(self._devices)
-        if needed > free:
-            raise UserError(
-                f"This run needs about {needed / 1e9:.1f} GB on each device, and {free / 1e9:.1f} "
-                f"GB is free.\n{largest.advice} To start it anyway, give --nocheck_memory."
-            )
+        require_memory(needed, free, "This run", "on each device", largest.advice)
 
     def say_duration(self) -> None:
         """Times a few steps of each model, and says how long all the training will take."""

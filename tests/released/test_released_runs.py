@@ -10,7 +10,6 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 
 from diffdiv_tf.settings import DiffDivSettings
 from released.stored_runs import MANIFEST, RUNS, predictions
@@ -34,11 +33,10 @@ NEED_OUT = [("cc45206", "backbone"), ("cc45206", "fix"), ("d333995", "fix_model"
 
 
 @pytest.fixture(autouse=True)
-def without_estimates_or_rendering(monkeypatch):
-    """Skips slow work that reads nothing stored. The plots are still made, but not rendered."""
+def without_estimates(monkeypatch):
+    """Skips slow work that reads nothing stored."""
     monkeypatch.setattr(Budget, "check_memory", lambda self: None)
     monkeypatch.setattr(Budget, "say_duration", lambda self: None)
-    monkeypatch.setattr(Figure, "savefig", lambda self, *arguments, **keywords: None)
 
 
 @functools.cache

@@ -117,8 +117,6 @@ def diagnose(
     reads_text = frozen is not None and frozen.backbone.has_text
     language = frozen if reads_text else audit.words and audit.words.encoder
     names = _class_names(trial, audit, language) if language else None
-    if isinstance(language, Encoder):
-        language.unload_text_tower()
     pool = pool_of(trial, audit, encoder)
     known = Knowledge(
         remove=config.remove,

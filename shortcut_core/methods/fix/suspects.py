@@ -77,14 +77,17 @@ class Pool:
         some = sample_positions(self.split.labels, FITTED_IMAGES, self.seed)
         return np.union1d(some, np.flatnonzero(self.is_example))
 
+    def _raw_features(self, images: Rows) -> np.ndarray:
+        return self.encode(images) if self.encode else plain_features(images)
+
     @cached_property
     def _scaling(self) -> Callable[[np.ndarray], np.ndarray]:
-        raw = (self.encode or plain_features)(subset(self.split.images, self.fitted_rows))
+        raw = self._raw_features(subset(self.split.images, self.fitted_rows))
         return reducer_of(raw, [], self.seed).logits
 
     def features(self, images: Rows) -> np.ndarray:
         """The images' standardised features, [N, D]."""
-        return self._scaling((self.encode or plain_features)(images)).astype(np.float32)
+        return self._scaling(self._raw_features(images)).astype(np.float32)
 
     def conditions(self, scores: np.ndarray) -> Conditions:
         """The conditions of the pool's images, from their scores [N, conditions]."""

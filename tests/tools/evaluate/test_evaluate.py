@@ -1,7 +1,6 @@
 """`shortcut evaluate` and `predict`, on two small exports of which one follows a tint."""
 
 import shutil
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -36,9 +35,8 @@ def models(tmp_path_factory):
     conditions = KnownConditions.from_columns(Split.joined(list(data.splits.values())), ["tint"])
     record = record_training(KerasPredictor(FAIR.as_keras(), CLASSES, devices), data, conditions)
     workspace = Workspace(folder, folder / "stages", devices)
-    with mock.patch.object(export, "write_saved_model", lambda path, *_: path.mkdir()):
-        for name, model in {"tinted": TINTED, "fair": FAIR}.items():
-            export.export_classifier(workspace, name, name, model.as_keras, data, record)
+    for name, model in {"tinted": TINTED, "fair": FAIR}.items():
+        export.export_classifier(workspace, name, name, model.as_keras, data, record)
     return folder / "models"
 
 

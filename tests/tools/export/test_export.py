@@ -27,7 +27,6 @@ from shortcut_core.models.portable.snippet import snippet
 from shortcut_core.models.threshold import Threshold
 from shortcut_core.monitoring.recording import KnownConditions, record_training
 from shortcut_core.runs import cli
-from shortcut_core.runs import export as folders
 from shortcut_core.runs.model_ranges import trained_grey_ranges
 from shortcut_tools.exporting.api import export, export_verb
 from shortcut_tools.exporting.groups import inferred_groups
@@ -65,9 +64,7 @@ def folder(tmp_path_factory):
     (root / "data.csv").write_text("\n".join(rows), encoding="utf-8")
     settings = {"preset": "smoke", "epochs": 4, "split_by": "none", "test_fraction": 0.3}
     keras.utils.set_random_seed(0)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(folders, "write_saved_model", lambda folder, *_: folder.mkdir())
-        shortcut_tools.train(root / "data.csv", network, out=root / "run", **settings)
+    shortcut_tools.train(root / "data.csv", network, out=root / "run", **settings)
     THRESHOLD.save(root / "run/models/baseline")
     return root / "run/models/baseline"
 
