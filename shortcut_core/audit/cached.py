@@ -1,7 +1,7 @@
 """The data audit as the commands run it: with a stage that runs share, and a forecast of time.
 
 The stage lies in the user's cache and not in the run folder, so that `fix` after `audit`, or with
-other flags, finds the measures already made.
+other flags, finds the measures already made if its sample and its encoders are the same.
 """
 
 import contextlib
