@@ -23,7 +23,7 @@ from shortcut_core.encoders.feature_store import FeatureStore
 from shortcut_core.runtime.devices import Devices
 
 _IMAGES_PER_WRITE = 64  # Or one batch, if that is more. An interruption loses no finished part.
-_SENTENCES_PER_BATCH = 16
+_SENTENCES_PER_WRITE = 256
 _MIN_IMAGES_TO_FORECAST = 300
 _TIMED_IMAGES = 8
 _DEVICES_IN_USE = threading.Lock()
@@ -117,7 +117,7 @@ class Encoder:
         found = self._store.read(keys)
         missing = {key: text for key, text in zip(keys, sentences, strict=True) if key not in found}
         absent = list(missing)
-        parts = slices(len(absent), _SENTENCES_PER_BATCH)
+        parts = slices(len(absent), _SENTENCES_PER_WRITE)
         for part in bar(parts, f"{self.backbone.name} text") if absent else ():
             with self.devices.stopwatch.timed("features"):
                 vectors = self._text_function([missing[key] for key in absent[part]])

@@ -18,8 +18,9 @@ from keras import layers, ops
 
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError, first_line
+from shortcut_core.base.rows import slices
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, Step, TextTower
-from shortcut_core.encoders.siglip_cpu import quick_blocks
+from shortcut_core.encoders.siglip_cpu import quick_block
 from shortcut_core.models.identity import content_digest
 
 Weights = Callable[[str], np.ndarray]
@@ -36,9 +37,10 @@ _DEFAULTS = {  # config.json leaves out what equals the defaults of transformers
     "num_attention_heads": 12,
     "image_size": 224,
     "patch_size": 16,
-    "vocab_size": 32000,
     "max_position_embeddings": 64,
 }
+_END_TOKEN = 1  # It is the padding too.
+_SENTENCES_PER_BATCH = 16
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -106,7 +108,7 @@ def _image_models(folder: Path, shape: tuple[int, ...]) -> BackboneModels:
     @cache
     def cpu_steps() -> list[Step]:
         embed = partial(keras.Model(images, embedded), training=False)
-        return [embed, *quick_blocks(tower.encoder_layers), outputs]
+        return [embed, *map(quick_block, tower.encoder_layers), outputs]
 
     return BackboneModels(
         keras.Model(images, pooled, name="backbone"),
@@ -116,29 +118,49 @@ def _image_models(folder: Path, shape: tuple[int, ...]) -> BackboneModels:
 
 
 def _text_encoder(folder: Path) -> Callable[[Sequence[str]], np.ndarray]:
+    """The text tower is larger than the image tower, and is needed only for a few sentences.
+
+    So it is never in memory whole: one Keras block takes the weights of each layer in turn.
+    """
+    import keras_hub
     import sentencepiece
 
-    tower = _text_tower(folder)
-    length, end = tower.max_sequence_length, 1  # The end token is the padding too.
+    config = _config(folder, "text_config")
+    length, width = config["max_position_embeddings"], config["hidden_size"]
+    tower = keras_hub.models.SigLIPTextEncoder(
+        vocabulary_size=1,
+        embedding_dim=width,
+        max_sequence_length=length,
+        dtype="float32",
+        **_transformer_sizes(config) | {"num_layers": 1},
+    )
+    [block] = tower.encoder_layers
+    with _checkpoint(folder, "text_model.") as weights:
+        tower.post_layer_norm.set_weights(_pair(weights, "final_layer_norm"))
+        _fill_dense(tower.head, *_pair(weights, "head"))
     tokenizer = sentencepiece.SentencePieceProcessor(
         model_proto=(folder / "spiece.model").read_bytes()
     )
-    blocks = quick_blocks(tower.encoder_layers)
 
-    @tf.function(input_signature=[tf.TensorSpec((None, length), tf.int32)], autograph=False)
-    def forward(tokens: tf.Tensor) -> tf.Tensor:
-        encoded = tower.embedding(tokens)
-        for block in blocks:
-            encoded = block(encoded)
-        return tf.math.l2_normalize(tower.head(tower.post_layer_norm(encoded[:, -1])), 1)
+    @tf.function(input_signature=[tf.TensorSpec((None, length, width))], autograph=False)
+    def through_block(encoded: tf.Tensor) -> tf.Tensor:
+        return quick_block(block)(encoded)
 
     def encode(sentences: Sequence[str]) -> np.ndarray:
-        tokens = np.full((len(sentences), length), end, np.int32)
+        tokens = np.full((len(sentences), length), _END_TOKEN)
         for row, sentence in zip(tokens, sentences, strict=True):
             words = sentence.lower().translate(_NO_PUNCTUATION).split()  # As in its training.
             pieces = tokenizer.encode(" ".join(words))[: length - 1]
             row[: len(pieces)] = pieces
-        return np.asarray(forward(tokens))
+        with _checkpoint(folder, "text_model.") as weights:
+            encoded = weights("embeddings.token_embedding.weight")[tokens]
+            encoded += weights("embeddings.position_embedding.weight")
+            for index in range(config["num_hidden_layers"]):
+                _fill_block(block, weights, index)
+                for part in slices(len(encoded), _SENTENCES_PER_BATCH):
+                    encoded[part] = through_block(encoded[part])
+        pooled = tower.head(tower.post_layer_norm(encoded[:, -1]))
+        return np.asarray(tf.math.l2_normalize(pooled, 1))
 
     return encode
 
@@ -155,7 +177,11 @@ def _vision_tower(folder: Path, has_head: bool) -> keras.Model:
     with _checkpoint(folder, "vision_model.") as weights:
         kernel, bias = _pair(weights, "embeddings.patch_embedding")
         tower.embedding.patch_embedding.set_weights([kernel.transpose(2, 3, 1, 0), bias])
-        _fill_transformer(tower, weights, "post_layernorm")
+        positions = weights("embeddings.position_embedding.weight")
+        tower.embedding.position_embedding.set_weights([positions])
+        for index, block in enumerate(tower.encoder_layers):
+            _fill_block(block, weights, index)
+        tower.post_layer_norm.set_weights(_pair(weights, "post_layernorm"))
         if not has_head:
             return tower
         head, attention = tower.head, tower.head.attention
@@ -169,24 +195,6 @@ def _vision_tower(folder: Path, has_head: bool) -> keras.Model:
         head.layer_norm.set_weights(_pair(weights, "head.layernorm"))
         _fill_dense(head.mlp.fc1, *_pair(weights, "head.mlp.fc1"))
         _fill_dense(head.mlp.fc2, *_pair(weights, "head.mlp.fc2"))
-    return tower
-
-
-def _text_tower(folder: Path) -> keras.Model:
-    import keras_hub
-
-    config = _config(folder, "text_config")
-    tower = keras_hub.models.SigLIPTextEncoder(
-        vocabulary_size=config["vocab_size"],
-        embedding_dim=config["hidden_size"],
-        max_sequence_length=config["max_position_embeddings"],
-        dtype="float32",
-        **_transformer_sizes(config),
-    )
-    with _checkpoint(folder, "text_model.") as weights:
-        tower.embedding.token_embedding.set_weights([weights("embeddings.token_embedding.weight")])
-        _fill_transformer(tower, weights, "final_layer_norm")
-        _fill_dense(tower.head, *_pair(weights, "head"))
     return tower
 
 
@@ -238,27 +246,29 @@ def _image_tower_bytes(folder: Path) -> int:
 
 @contextmanager
 def _checkpoint(folder: Path, prefix: str = "") -> Iterator[Weights]:
-    with _weights_file(folder) as file:
-        yield lambda name: file.get_tensor(prefix + name).astype(np.float32, copy=False)
+    """Opens the file again for each tensor, since all that is read from it stays in memory."""
+
+    def weights(name: str) -> np.ndarray:
+        with _weights_file(folder) as file:
+            return file.get_tensor(prefix + name).astype(np.float32, copy=False)
+
+    with _weights_file(folder):  # It also explains a tensor that has the wrong shape.
+        yield weights
 
 
-def _fill_transformer(tower: keras.Model, weights: Weights, last_norm: str) -> None:
-    positions = weights("embeddings.position_embedding.weight")
-    tower.embedding.position_embedding.set_weights([positions])
-    for index, block in enumerate(tower.encoder_layers):
-        dense_layers = {
-            "self_attn.q_proj": block.self_attn.query_dense,
-            "self_attn.k_proj": block.self_attn.key_dense,
-            "self_attn.v_proj": block.self_attn.value_dense,
-            "self_attn.out_proj": block.self_attn.output_dense,
-            "mlp.fc1": block.mlp.fc1,
-            "mlp.fc2": block.mlp.fc2,
-        }
-        for name, dense in dense_layers.items():
-            _fill_dense(dense, *_pair(weights, f"encoder.layers.{index}.{name}"))
-        block.layer_norm1.set_weights(_pair(weights, f"encoder.layers.{index}.layer_norm1"))
-        block.layer_norm2.set_weights(_pair(weights, f"encoder.layers.{index}.layer_norm2"))
-    tower.post_layer_norm.set_weights(_pair(weights, last_norm))
+def _fill_block(block: keras.Layer, weights: Weights, index: int) -> None:
+    dense_layers = {
+        "self_attn.q_proj": block.self_attn.query_dense,
+        "self_attn.k_proj": block.self_attn.key_dense,
+        "self_attn.v_proj": block.self_attn.value_dense,
+        "self_attn.out_proj": block.self_attn.output_dense,
+        "mlp.fc1": block.mlp.fc1,
+        "mlp.fc2": block.mlp.fc2,
+    }
+    for name, dense in dense_layers.items():
+        _fill_dense(dense, *_pair(weights, f"encoder.layers.{index}.{name}"))
+    block.layer_norm1.set_weights(_pair(weights, f"encoder.layers.{index}.layer_norm1"))
+    block.layer_norm2.set_weights(_pair(weights, f"encoder.layers.{index}.layer_norm2"))
 
 
 def _pair(weights: Weights, layer: str) -> list[np.ndarray]:

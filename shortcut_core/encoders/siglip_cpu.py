@@ -4,7 +4,7 @@ Keras's attention uses einsum, which on a CPU takes five times as long as batche
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
@@ -12,12 +12,8 @@ import tensorflow as tf
 Block = Callable[[tf.Tensor], tf.Tensor]
 
 
-def quick_blocks(blocks: Sequence[keras.Layer]) -> list[Block]:
-    """Freezes SigLIPEncoderLayers into functions of float32 tokens [B, N, D]."""
-    return [_quick_block(block) for block in blocks]
-
-
-def _quick_block(block: keras.Layer) -> Block:
+def quick_block(block: keras.Layer) -> Block:
+    """Freezes a SigLIPEncoderLayer into a function of float32 tokens [B, N, D]."""
     width, heads, attention = block.hidden_dim, block.num_heads, block.self_attn
     query = _dense(attention.query_dense, width, 1 / math.sqrt(width // heads))
     key = _dense(attention.key_dense, width)

@@ -71,6 +71,62 @@ def test_int8_features_are_near_the_floats_and_cached_apart(folder, one_cpu, two
     np.testing.assert_array_equal(shared.pooled(GREY, False), quantized.pooled(GREY))
 
 
+def plain_text_vector(weights, tokens):
+    """The text tower in NumPy, for a width of 8 and two heads."""
+
+    def dense(name, rows):
+        return rows @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    def norm(name, rows):
+        unit = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-6)
+        return unit * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    rows = weights["embeddings.token_embedding.weight"][tokens]
+    rows = rows + weights["embeddings.position_embedding.weight"]
+    for block in ("encoder.layers.0", "encoder.layers.1"):
+        normed = norm(f"{block}.layer_norm1", rows)
+        parts = [np.split(dense(f"{block}.self_attn.{n}_proj", normed), 2, 1) for n in "qkv"]
+        heads = [softmax(q @ k.T / 2, 1) @ v for q, k, v in zip(*parts, strict=True)]
+        rows = rows + dense(f"{block}.self_attn.out_proj", np.hstack(heads))
+        wide = dense(f"{block}.mlp.fc1", norm(f"{block}.layer_norm2", rows))
+        wide = wide / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (wide + 0.044715 * wide**3)))
+        rows = rows + dense(f"{block}.mlp.fc2", wide)
+    vector = dense("head", norm("final_layer_norm", rows))[-1]
+    return vector / np.linalg.norm(vector)
+
+
+def test_the_text_tower_runs_layer_by_layer_as_a_plain_transformer_does(folder):
+    import sentencepiece
+    from safetensors.numpy import load_file, save_file
+
+    sentences, rng = ["a cat", "on a mat", "a hat on a cat"] * 6, np.random.default_rng(1)
+    with (folder / "spiece.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sentences), model_writer=file, model_type="char", minloglevel=2
+        )
+    stored = load_file(folder / "model.safetensors")
+    shapes = {
+        f"encoder.layers.{index}.{name.partition('layers.0.')[2]}": values.shape
+        for name, values in stored.items()
+        for index in (0, 1)
+        if "layers.0." in name
+    }
+    shapes |= {"head.weight": (8, 8), "head.bias": (8,), "final_layer_norm.weight": (8,)}
+    shapes |= {"final_layer_norm.bias": (8,), "embeddings.token_embedding.weight": (20, 8)}
+    shapes |= {"embeddings.position_embedding.weight": (10, 8)}
+    weights = {name: np.float32(rng.normal(0, 0.5, shape)) for name, shape in shapes.items()}
+    stored |= {f"text_model.{name}": values for name, values in weights.items()}
+    save_file(stored, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    text = config["vision_config"] | {"num_hidden_layers": 2, "max_position_embeddings": 10}
+    (folder / "config.json").write_text(json.dumps(config | {"text_config": text}))
+    encode = open_backbone(str(folder), GREY.shape[1:]).text_tower.load()
+    pieces = sentencepiece.SentencePieceProcessor(str(folder / "spiece.model")).encode(sentences)
+    expected = [plain_text_vector(weights, [*one[:9], *[1] * 10][:10]) for one in pieces]
+    np.testing.assert_allclose(encode(sentences), expected, atol=1e-4)
+    np.testing.assert_allclose(encode(["A cat!"]), expected[:1], atol=1e-4)
+
+
 def test_a_classifier_on_it_is_saved_in_both_forms(folder):
     head = keras.Sequential([keras.Input((8,)), keras.layers.Dense(3)])
     model = on_backbone(open_backbone(str(folder), GREY.shape[1:]).build().pooled, head)
