@@ -23,6 +23,9 @@ from shortcut_core.encoders.backbone_types import Step
 
 _MOST_WORKERS = 4  # Each holds a copy of the weights. Extra cores are used as threads.
 _PRODUCT = (196, 768, 3072)  # The largest matrix product in a ViT-B.
+# LiteRT is also faster at the other operations. Where the two products take equally long, as with
+# AVX2 alone, the whole network is still about 1.7 times as fast.
+_SLOWER_PRODUCT = 1.4
 
 
 def converted(steps: Sequence[Step], shape: tuple[int, ...]) -> list[bytes]:
@@ -89,10 +92,7 @@ def interpreted(models: Sequence[bytes]) -> Callable[[np.ndarray], list[np.ndarr
 
 
 def is_quicker() -> bool:
-    """Returns whether one large matrix product is faster in int8 than in float32 on this CPU.
-
-    Any gain is enough, since LiteRT is also faster at the other operations.
-    """
+    """Returns whether a transformer would be faster in int8 on this CPU, from one large product."""
     tokens, width, hidden = _PRODUCT
     kernel = tf.constant(np.random.default_rng(0).normal(size=(width, hidden)), tf.float32)
     rows = np.ones((8, tokens, width), np.float32)
@@ -102,4 +102,4 @@ def is_quicker() -> bool:
         min(timeit.repeat(work, number=1, repeat=5))
         for work in (lambda: quantized(rows), lambda: tf.reduce_max(flat @ kernel, 1).numpy())
     )
-    return usual > int8
+    return int8 < _SLOWER_PRODUCT * usual

@@ -35,7 +35,7 @@ def settled_precision(name: str, dataset: Dataset, settings: RunSettings, device
         return settings.encoder_precision
     if sum(map(len, dataset.splits.values())) < _FEWEST_FOR_INT8:
         return "float32"
-    computer = files.digest(platform.node(), "int8 against float32")
+    computer = files.digest(platform.node(), "a transformer in int8 against float32")
     record = cache_folder(settings) / "processors" / f"{computer}.json"
     if not record.is_file():
         with files.atomic_write(record) as scratch:
