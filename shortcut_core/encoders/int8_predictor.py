@@ -18,10 +18,8 @@ from shortcut_core.base.rows import Rows, slices, subset
 from shortcut_core.config.runtime import RuntimeConfig
 from shortcut_core.encoders.forward import int8_forward
 from shortcut_core.models.identity import content_digest
-from shortcut_core.models.inference import map_rows
 from shortcut_core.models.keras_predictor import KerasPredictor
 from shortcut_core.models.loaders.model_paths import beside_export
-from shortcut_core.models.logits import class_logits
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.models.threshold import Threshold, decide
 
@@ -49,24 +47,21 @@ class Int8Predictor(Predictor):
     ) -> None:
         super().__init__(exact.classes, exact.image_shape)
         self._exact, self._margin, self._threshold = exact, margin, threshold
-        self._devices, head = exact.devices, exact.model.get_layer("head")
-        self._backbone = int8_forward(backbone, self._devices)
-        self._head = self._devices.rowwise(lambda batch: class_logits(head, batch["images"]))
-        self._latest: tuple[Rows, np.ndarray] | None = None
+        self._backbone = int8_forward(backbone, exact.devices)
 
     def features(self, images: Rows) -> np.ndarray:
-        """The latest images' are kept, since callers ask for their logits too."""
-        if self._latest is None or self._latest[0] is not images:
-            parts = (images[part] for part in slices(images.shape[0], _BATCH))
-            pooled = [self._backbone({"images": part})["pooled"] for part in parts]
-            self._latest = images, np.concatenate(pooled)
-        return self._latest[1]
+        parts = (images[part] for part in slices(images.shape[0], _BATCH))
+        return np.concatenate([self._backbone({"images": part})["pooled"] for part in parts])
 
     def logits(self, images: Rows) -> np.ndarray:
-        logits = map_rows(self._devices, self._head, self.features(images))
+        return self.features_and_logits(images)[1]
+
+    def features_and_logits(self, images: Rows) -> tuple[np.ndarray, np.ndarray]:
+        features = self.features(images)
+        logits = self._exact.logits_of(features)
         if len(close := np.flatnonzero(self._are_close_calls(logits))):
             logits[close] = self._exact.logits(subset(images, close))
-        return logits
+        return features, logits
 
     def _are_close_calls(self, logits: np.ndarray) -> np.ndarray:
         """Whether moving a logit by the margin would change each image's label."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from shortcut_core.base.rows import Rows
 from shortcut_core.models.heads import pooled, without_head
-from shortcut_core.models.inference import map_images
+from shortcut_core.models.inference import map_images, map_rows
 from shortcut_core.models.logits import class_logits
 from shortcut_core.models.predictor import Predictor
 from shortcut_core.runtime.devices import Batch, Devices
@@ -28,6 +28,23 @@ class KerasPredictor(Predictor):
 
     def features(self, images: Rows) -> np.ndarray:
         return map_images(self.devices, self._features, images)
+
+    def features_and_logits(self, images: Rows) -> tuple[np.ndarray | None, np.ndarray]:
+        _, *parts = self.model.layers
+        is_head_on_backbone = [part.name for part in parts] == ["backbone", "head"]
+        if not is_head_on_backbone or parts[0].trainable or len(parts[0].output_shape) != 2:
+            return super().features_and_logits(images)
+        features = self.features(images)
+        return features, self.logits_of(features)
+
+    def logits_of(self, features: np.ndarray) -> np.ndarray:
+        """For a model from `on_backbone`: the head's logits for the backbone's features [N, D]."""
+        return map_rows(self.devices, self._head_logits, features)
+
+    @cached_property
+    def _head_logits(self) -> Callable[[Batch], Any]:
+        head = self.model.get_layer("head")
+        return self.devices.rowwise(lambda batch: class_logits(head, batch["images"]))
 
     @cached_property
     def _features(self) -> Callable[[Batch], Any]:

@@ -26,6 +26,10 @@ class Predictor(ABC):
         """Returns the input of the model's head, [N, D], or None if that is not available."""
         return None
 
+    def features_and_logits(self, images: Rows) -> tuple[np.ndarray | None, np.ndarray]:
+        """Returns `features` and `logits`, from one pass of the model where that is possible."""
+        return self.features(images), self.logits(images)
+
     def probabilities(self, images: Rows) -> np.ndarray:
         """Returns class probabilities [N, classes]."""
         return softmax(self.logits(images), 1)

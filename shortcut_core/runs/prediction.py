@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
+from scipy.special import softmax
 
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
@@ -149,9 +150,13 @@ def predict_files(model: Any, images: Any, settings: Config) -> Iterator[Predict
 
     def predict(names: Sequence[str], pixels: np.ndarray) -> Iterator[Prediction]:
         predictor = open_at(pixels.shape[1:])
-        probabilities = predictor.probabilities(pixels)
+        if familiar:
+            features, logits = predictor.features_and_logits(pixels)
+            marks = _marks(familiar, features, pixels)
+        else:
+            logits, marks = predictor.logits(pixels), [None] * len(pixels)
+        probabilities = softmax(logits, 1)
         answers = decide(probabilities, predictor.classes, threshold_for(predictor.classes))
-        marks = _marks(familiar, predictor, pixels) if familiar else [None] * len(pixels)
         for name, row, answer, mark in zip(names, probabilities, answers, marks, strict=True):
             others = [output for output in np.argsort(-row, kind="stable") if output != answer]
             outputs = [answer, *others][: config.top]
@@ -183,8 +188,9 @@ def _predict_batch(
     return [found[name] for name, _ in named]
 
 
-def _marks(familiar: "Familiar", predictor: Predictor, pixels: np.ndarray) -> list[bool | None]:
-    features = predictor.features(pixels)
+def _marks(
+    familiar: "Familiar", features: np.ndarray | None, pixels: np.ndarray
+) -> list[bool | None]:
     if features is None or features.shape[1:] != familiar.mean.shape:
         raise UserError("--mark_unfamiliar needs the model's features. Give RUN/models/NAME.")
     return familiar.marks(features, pixels).tolist()

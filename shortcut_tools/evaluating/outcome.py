@@ -10,17 +10,12 @@ import numpy as np
 from scipy.special import softmax
 
 from shortcut_core.audit.slices import examine
-from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.splits.subjects import is_private_column
 from shortcut_core.evaluation.accuracy import mistakes
 from shortcut_core.evaluation.groups import attribute_named, find_groups, has_few_values
 from shortcut_core.evaluation.intervals import clustered_interval, paired_interval
 from shortcut_core.evaluation.summary import split_metrics
-from shortcut_core.models.inference import map_rows
-from shortcut_core.models.keras_predictor import KerasPredictor
-from shortcut_core.models.logits import class_logits
-from shortcut_core.models.predictor import Predictor
 from shortcut_core.models.threshold import decide
 from shortcut_core.monitoring.drift import Change, check_batch, not_checked, status_of
 from shortcut_core.monitoring.record import Sample
@@ -93,24 +88,11 @@ class Outcome:
     results: Mapping[str, Any]
 
 
-def _features_and_probabilities(
-    predictor: Predictor, images: Rows
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """A frozen backbone, which is nearly all of the cost, is run once for both."""
-    features = predictor.features(images)
-    if isinstance(predictor, KerasPredictor) and features is not None:
-        _, *parts = predictor.model.layers
-        is_head_on_backbone = [part.name for part in parts] == ["backbone", "head"]
-        if is_head_on_backbone and not parts[0].trainable and len(parts[0].output_shape) == 2:
-            head = predictor.devices.rowwise(lambda batch: class_logits(parts[1], batch["images"]))
-            return features, softmax(map_rows(predictor.devices, head, features), 1)
-    return features, predictor.probabilities(images)
-
-
 def answer(model: Opened, is_labelled: bool) -> Answered:
     """Runs a model on the batch, and compares the batch with the model's training images."""
     split, record, classes = model.split, model.record, model.dataset.classes
-    features, probabilities = _features_and_probabilities(model.predictor, split.images)
+    features, logits = model.predictor.features_and_logits(split.images)
+    probabilities = softmax(logits, 1)
     changes, unfamiliar = not_checked(_NO_RECORD), None
     if record and (features is None or features.shape[1:] != record.familiar.mean.shape):
         changes = not_checked("The check needs the model's features. Give the folder models/NAME.")
