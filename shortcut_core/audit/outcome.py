@@ -8,7 +8,7 @@ import numpy as np
 from shortcut_core.audit.data import STATUS_ORDER, DataAudit
 from shortcut_core.audit.model import ModelAudit
 from shortcut_core.audit.slices import NO_UNSEEN_IMAGES, HeldOut
-from shortcut_core.config.thresholds import PHRASES_A_CLASS
+from shortcut_core.config.thresholds import DECLARED_CAUSE, PHRASES_A_CLASS
 from shortcut_core.cues.registry import CUES
 from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding
@@ -108,6 +108,7 @@ def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
     """The causes, without those that may be the subject, and with one phrase for each class.
 
     A cue such as `background` is left out if a phrase describes the same class, as that says more.
+    For the same reason, unnamed clusters come after a phrase that describes their strongest class.
     """
     causes = [f for f in _causes(findings) if f.leak or not CUES[f.cue].may_be_subject]
     worded = {name for finding in causes if finding.phrase for name in finding.classes}
@@ -125,6 +126,17 @@ def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
             )
         if not is_repeat:
             leading.append(finding)
+    clusters = next((finding for finding in leading if finding.counts), None)
+    if clusters is None:
+        return leading
+
+    def describes_them(finding: Finding) -> bool:
+        is_strong = finding.strength >= DECLARED_CAUSE * clusters.strength
+        return bool(finding.phrase) and is_strong and finding.classes[0] == clusters.classes[0]
+
+    if phrase := next(filter(describes_them, leading[leading.index(clusters) :]), None):
+        leading.remove(phrase)
+        leading.insert(leading.index(clusters), phrase)
     return leading
 
 

@@ -1,5 +1,7 @@
 import csv
+import dataclasses
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +11,10 @@ from scenes import CLASSES, planted, write_folders
 import shortcut_tools
 from helpers import ROOT, bars, pretrained, python, slow
 from shortcut_core import UserError, from_arrays
+from shortcut_core.audit.outcome import Audit
 from shortcut_core.cues.registry import CUES
-from shortcut_tools.auditing import run
+from shortcut_core.report.finding import Finding
+from shortcut_tools.auditing import first_look, run
 from shortcut_tools.cli import main
 from stand_in_backbone import stand_in_backbone
 
@@ -65,6 +69,39 @@ def test_a_long_audit_reports_a_strong_finding_early(has_frames, tmp_path, monke
     assert ["First verdict" in page for page in pages] == [True] * has_frames
     assert (result.findings[0].status == "found") == has_frames
     assert "First verdict" not in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_first_verdict_takes_more_images_for_the_cues_that_could_lead(
+    tmp_path, monkeypatch, capsys
+):
+    rng, labels = np.random.default_rng(0), np.arange(520) % 2
+    images = rng.integers(60, 160, (520, 16, 16, 3), np.uint8)
+    images[(labels == 1) & (rng.random(520) < 0.62), :, :2] = 0
+    looks, cached_audit = [], first_look.cached_audit
+
+    def recorded(*arguments, **keywords):
+        looks.append((keywords["images"], keywords["cues"]))
+        return cached_audit(*arguments, **keywords)
+
+    monkeypatch.setattr("shortcut_core.encoders.opening.open_backbone", stand_in_backbone)
+    monkeypatch.setattr(first_look, "_FEWEST_PIXELS", 0)
+    monkeypatch.setattr(first_look, "cached_audit", recorded)
+    settings = {"backbone": "mine", "cues": "frame,color", "cache_dir": tmp_path / "cache"}
+    shortcut_tools.audit((images, labels), out=tmp_path / "run", **settings)
+    assert looks == [(120, ["frame", "color"]), (240, ["frame"])]
+    assert "First verdict, from 240 images" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "strength", "first"),
+    [("a", 0.8, "words"), ("b", 0.8, "cluster"), ("a", 0.3, "cluster")],
+)
+def test_a_phrase_for_the_clusters_strongest_class_is_named_before_them(name, strength, first):
+    clusters = Finding("cluster", "data", "found", "", 1.0, classes=("a", "b"), headline="kinds")
+    phrase = Finding("words", "data", "found", "", strength, classes=(name,), phrase="on snow")
+    findings = (dataclasses.replace(clusters, counts={"a": [9, 0], "b": [1, 8]}), phrase)
+    named = [finding.cue for finding in Audit(SimpleNamespace(findings=findings)).main_findings]
+    assert named[0] == first and sorted(named) == ["cluster", "words"]
 
 
 def test_fail_above_sets_the_exit_status(framed, tmp_path):
