@@ -50,21 +50,27 @@ def checksum_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.sha256")
 
 
-def _checksum(path: Path) -> bytes:
+def checksum(path: Path) -> str:
+    """Returns the SHA-256 of a file."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_checksum(path: Path, value: str) -> None:
+    """Stores `value` as the checksum of `path`."""
+    with atomic_write(checksum_path(path)) as scratch:
+        scratch.write_bytes(value.encode())
 
 
 def seal(path: Path, content: Path | None = None) -> None:
     """Stores the checksum of `path`, or of the temporary file `content` that will replace it."""
-    with atomic_write(checksum_path(path)) as scratch:
-        scratch.write_bytes(_checksum(content or path))
+    write_checksum(path, checksum(content or path))
 
 
 def is_intact(path: Path) -> bool:
     """Returns whether a file has a checksum from `seal`, and still matches it."""
     try:
-        return checksum_path(path).read_bytes() == _checksum(path)
+        return checksum_path(path).read_bytes() == checksum(path).encode()
     except FileNotFoundError:
         return False
 

@@ -77,8 +77,17 @@ def slices(count: int, size: int) -> list[slice]:
 
 def chunks(rows: Rows) -> Iterator[np.ndarray]:
     """Yields all the rows, a few megabytes at a time."""
-    size = max(1, CHUNK_BYTES // max(1, int(np.prod(rows.shape[1:]))))
-    return (rows[part] for part in slices(rows.shape[0], size))
+    return (rows[part] for part in _chunk_slices(rows))
+
+
+def map_chunks(function: Callable[[np.ndarray], T], rows: Rows) -> Iterator[T]:
+    """Yields `function` of each of the `chunks`, in order. Two threads read and compute them."""
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(lambda part: function(rows[part]), _chunk_slices(rows))
+
+
+def _chunk_slices(rows: Rows) -> list[slice]:
+    return slices(rows.shape[0], max(1, CHUNK_BYTES // max(1, int(np.prod(rows.shape[1:])))))
 
 
 def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:

@@ -4,12 +4,11 @@ The disk cache has a size limit. A run holds a lock for each file that it is rea
 other run deletes that file to make room.
 """
 
-import hashlib
 import itertools
 import os
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -62,20 +61,18 @@ def reuse(path: Path) -> DiskRows | None:
 
 
 def _write_to_cache(parts: Iterable[np.ndarray], folder: Path) -> DiskRows:
-    content = hashlib.sha256()
-
-    def hashed() -> Iterator[np.ndarray]:
-        for part in parts:
-            content.update(repr(part.shape).encode())
-            content.update(np.ascontiguousarray(part).data)
-            yield part
-
+    """The file is named after its checksum, which also catches a write that a crash has lost."""
+    folder.mkdir(parents=True, exist_ok=True)
     unnamed = folder / f"{files.UNFINISHED}{uuid.uuid4().hex}.npy"
-    with files.atomic_write(unnamed) as scratch:
-        write_rows(scratch, hashed())
-    with FileLock(folder / _FOLDER_LOCK):
-        rows = _open_locked(unnamed.replace(folder / f"{content.hexdigest()[:24]}.npy"))
-        _prune(folder)
+    try:
+        write_rows(unnamed, parts)
+        checksum = files.checksum(unnamed)
+        with FileLock(folder / _FOLDER_LOCK):
+            rows = _open_locked(unnamed.replace(folder / f"{checksum[:24]}.npy"))
+            files.write_checksum(rows.path, checksum)
+            _prune(folder)
+    finally:
+        files.remove(unnamed)
     return rows
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shortcut_core.base.errors import UserError
-from shortcut_core.base.rows import Rows, chunks, concatenated, subset
+from shortcut_core.base.rows import Rows, concatenated, map_chunks, subset
 
 MAX_CLASSES = 1000
 SPLITS = ("train", "validation", "test")
@@ -36,11 +36,7 @@ class Split:
         names: Sequence[str] | None = None,
     ) -> "Split":
         """Makes a split. Reads every image once, to compute its digest."""
-        digests = b"".join(
-            hashlib.sha256(image.tobytes()).digest()[:8]
-            for part in chunks(images)
-            for image in part
-        )
+        digests = b"".join(map_chunks(_digests, images))
         return cls(
             images,
             np.asarray(labels, np.int32),
@@ -111,6 +107,10 @@ class Split:
         for name, values in sorted(self.attributes.items()):
             content.update(name.encode() + values.astype(str).tobytes())
         return content.hexdigest()[:16]
+
+
+def _digests(images: np.ndarray) -> bytes:
+    return b"".join(hashlib.sha256(image).digest()[:8] for image in np.ascontiguousarray(images))
 
 
 def _joined_ties(parts: Sequence[Split]) -> np.ndarray | None:

@@ -90,7 +90,6 @@ def decode_or_reuse(
     with quiet_decoders():
         decoded = _decode(paths, config, shape, trained, held_out)
     if isinstance(decoded.images, DiskRows):
-        files.seal(decoded.images.path)
         record = {f.name: getattr(decoded, f.name) for f in dataclasses.fields(decoded)}
         with files.atomic_write(index) as scratch:
             files.write_json(scratch, record | {"images": str(decoded.images.path.resolve())})
