@@ -101,10 +101,11 @@ def workspace(tmp_path, one_cpu):
 
 def empty_saved_models(patch):
     from diffdiv_tf import counterfactuals
-    from shortcut_core.runs import export
+    from shortcut_core.runs import export, shared_files
 
     for module in (export, counterfactuals):
         patch.setattr(module, "write_saved_model", lambda folder, *_: folder.mkdir())
+    patch.setattr(shared_files, "record_network", lambda *_: None)  # No other test may copy one.
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -5,15 +5,14 @@ other flags, finds the measures already made if its sample and its encoders are 
 """
 
 import contextlib
-import hashlib
 import math
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from shortcut_core.audit.data import DataAudit, audit_data, trained_splits
 from shortcut_core.audit.sampling import sample_by_class
 from shortcut_core.base import files
+from shortcut_core.base.source import source_digest
 from shortcut_core.config.settings import RunSettings
 from shortcut_core.cues.registry import CUES
 from shortcut_core.data.cache import cache_folder, file_stamp
@@ -27,15 +26,8 @@ SIZE_LIMIT = 5 * 2**30  # Bytes. The edited images of one cue take up to about 2
 _SECONDS_PER_PIXEL = 1.3e-6  # For the cues' own measures, on one CPU core from 2021.
 
 
-@cache
-def _source_digest() -> str:
-    """Changes with any edit of the package, so that no stage outlives the code that made it."""
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-
-
 def _has_plugin(cues: Sequence[str] | None) -> bool:
-    """Whether a cue comes from another package, whose code `_source_digest` does not cover."""
+    """Whether a cue comes from another package, whose code `source_digest` does not cover."""
     measures = [cue.measure for name, cue in CUES.items() if cues is None or name in cues]
     return not all(getattr(one, "__module__", "").startswith("shortcut_core.") for one in measures)
 
@@ -78,7 +70,7 @@ def cached_audit(
         _remove_oldest(folder)
         stage = Workspace(folder, folder, devices).stage(
             "audit",
-            _source_digest(),
+            source_digest(),
             [encoder and encoder.identity for encoder in (features, language)],
             [sampled.fingerprint(), sampled.sources.tolist()],
             sampled.names is not None and file_stamp(list(map(str, sampled.names))),

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,20 @@ from shortcut_core.base import files
 from shortcut_core.models.architectures import all_layers
 
 _NAMING_ATTRIBUTES = ("container", "message", "shared_name", "token")
+_LARGE_FILE = 50 << 20  # Bytes. It cannot be rewritten within one tick of the file system's clock.
 
 
 def content_digest(path: Path) -> str:
-    """Returns the SHA-256 of a file."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Returns the SHA-256 of a file. A large file is read again only if it has changed."""
+    info = path.stat()
+    if info.st_size < _LARGE_FILE:
+        return files.checksum(path)
+    return _remembered_sha256(path.resolve(), (info.st_ino, info.st_mtime_ns, info.st_ctime_ns))
+
+
+@cache
+def _remembered_sha256(path: Path, stamp: tuple[int, ...]) -> str:
+    return files.checksum(path)
 
 
 def fingerprint(model: keras.Model) -> str:

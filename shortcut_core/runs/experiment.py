@@ -145,6 +145,7 @@ class Experiment:
             answers.validation,
             self.inputs.other_forms(name),
             _int8_form(fitted.predictor, trial.dataset.splits["validation"]),
+            self.network.encoder,
         )
         self.answers[name] = answers
 

@@ -1,6 +1,5 @@
 """Writes models/NAME: a .keras file, a SavedModel that needs only TensorFlow, and their records."""
 
-import contextlib
 import dataclasses
 import shutil
 import tempfile
@@ -18,11 +17,12 @@ from shortcut_core.base.progress import say
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.images.deep_grey import GreyRanges
+from shortcut_core.encoders.features import Encoder
 from shortcut_core.models import crops, familiarity
 from shortcut_core.models.crops import Crop, CroppedDataset
 from shortcut_core.models.identity import content_digest
 from shortcut_core.monitoring.record import TrainingRecord
-from shortcut_core.runs import serving
+from shortcut_core.runs import serving, shared_files
 from shortcut_core.runs.model_ranges import write_grey_ranges
 from shortcut_core.runtime.stages import Workspace
 
@@ -30,7 +30,6 @@ Endpoint = tuple[Callable[..., Any], list[tf.TensorSpec]]
 Form = Callable[[keras.Model], keras.Model]
 """Given a model from images in [0, 1] to logits, makes one with another input or output."""
 _SOURCE, _CHECKSUMS = ".source", ".checksums"
-_SMALLEST_SHARED = 2**20  # Bytes.
 _CHECKED_IMAGES = 8
 _PROBABILITY_TOLERANCE = 0.01
 
@@ -84,26 +83,10 @@ def export_once(
         say(f"{folder} cannot be shown to be whole by its checksums, and is being made again.")
     with files.atomic_write(folder) as scratch, workspace.devices.stopwatch.timed("export"):
         write(scratch)
-        written = sorted(path for path in scratch.rglob("*") if path.is_file())
-        checksums = {p.relative_to(scratch).as_posix(): content_digest(p) for p in written}
-        _share_with_siblings(scratch, checksums)
+        checksums = shared_files.checksums_of(scratch)
+        shared_files.link_to_siblings(scratch, checksums)
         files.write_json(scratch / _CHECKSUMS, checksums)
         (scratch / _SOURCE).write_bytes(key.encode())
-
-
-def _share_with_siblings(folder: Path, checksums: Mapping[str, str]) -> None:
-    """Replaces each large file that another model's folder has too by a hard link to that file.
-
-    Keras files are left alone, since Keras saves over one in place, which would change both.
-    """
-    for name, checksum in checksums.items():
-        own = folder / name
-        if own.stat().st_size < _SMALLEST_SHARED or own.suffix == ".keras":
-            continue
-        twins = (other / name for other in folder.parent.glob("[!.]*") if (other / name).is_file())
-        if twin := next((one for one in twins if content_digest(one) == checksum), None):
-            with contextlib.suppress(OSError), files.atomic_write(own) as link:
-                link.hardlink_to(twin)  # Some file systems have no links, and keep the copy.
 
 
 def _is_intact(folder: Path) -> bool:
@@ -124,6 +107,7 @@ def export_classifier(
     reported: np.ndarray | None = None,
     other_forms: Mapping[str, Form] | None = None,
     add_files: Callable[[Path], None] | None = None,
+    encoder: Encoder | None = None,
 ) -> None:
     """Writes models/NAME.
 
@@ -137,15 +121,23 @@ def export_classifier(
       reported: The run's probabilities for the validation images, which the export must give too.
       other_forms: More Keras files to make of the model, by their file names.
       add_files: Is given the folder last, to write further files into it.
+      encoder: The run's frozen backbone. A head on it that this run or one beside it has already
+        exported is copied from there.
     """
     folder, ranges = workspace.folder / "models" / name, dataset.grey_ranges
     crop = dataset.crop if isinstance(dataset, CroppedDataset) else None
 
     def write(path: Path) -> None:
-        model = build()
-        serve = write_classifier(path, model, dataset.classes, ranges, crop)
-        if reported is not None:
-            _check_answers(folder, serve, dataset.splits["validation"].images, reported)
+        model, runs = build(), workspace.folder.resolve().parent
+        network = shared_files.network_key(model, encoder, dict(ranges), repr(crop))
+        path.mkdir()
+        if not (network and shared_files.copy_network(runs, network, path)):
+            serve = _write_network(path, model, ranges, crop)
+            if reported is not None:
+                _check_answers(folder, serve, dataset.splits["validation"].images, reported)
+        if network:
+            shared_files.record_network(path, network)
+        _write_descriptions(path, dataset.classes, ranges, crop)
         for file, form in (other_forms or {}).items():
             form(model).save(path / file)
         if record:
@@ -176,13 +168,20 @@ def write_classifier(
     classes: Sequence[str],
     grey_ranges: GreyRanges | None = None,
     crop: Crop | None = None,
-) -> Callable[[tf.Tensor], Any]:
+) -> None:
     """Fills a new folder with a model of images in [0, 1], in each of its forms.
 
-    `grey_ranges` and `crop` are those of the images that it was trained on. Returns the function
-    behind the signature serving_default.
+    `grey_ranges` and `crop` are those of the images that it was trained on.
     """
-    ranges = grey_ranges or {}
+    folder.mkdir()
+    _write_network(folder, model, grey_ranges or {}, crop)
+    _write_descriptions(folder, classes, grey_ranges or {}, crop)
+
+
+def _write_network(
+    folder: Path, model: keras.Model, ranges: GreyRanges, crop: Crop | None
+) -> Callable[[tf.Tensor], Any]:
+    """Writes model.keras and saved_model. Returns the function behind serving_default."""
     shape = model.input_shape[1:]
     fitted = [tf.TensorSpec(model.input_shape, tf.uint8, name="images")]
 
@@ -207,11 +206,15 @@ def write_classifier(
         "any_size": (any_size, [tf.TensorSpec([None] * 4, tf.uint8, name="images")]),
         "from_bytes": (from_bytes, [tf.TensorSpec([None], tf.string, name="contents")]),
     }
-    folder.mkdir()
     model.save(folder / "model.keras")
     write_saved_model(folder / "saved_model", model, endpoints)
+    return shared
+
+
+def _write_descriptions(
+    folder: Path, classes: Sequence[str], ranges: GreyRanges, crop: Crop | None
+) -> None:
     files.write_json(folder / "labels.json", list(classes))
     write_grey_ranges(folder, ranges)
     if crop:
         files.write_json(folder / crops.FILE, dataclasses.asdict(crop))
-    return shared

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from keras.layers import Rescaling
+from keras.layers import Dense, Rescaling
 from scipy.special import softmax
 
 import diffdiv_tf
@@ -24,6 +24,7 @@ from shortcut_core.methods import baselines
 from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
 from shortcut_core.models.threshold import Threshold, decide
 from shortcut_core.runs.export import export_classifier
+from shortcut_core.runtime.stages import Workspace
 
 pytestmark = pytest.mark.saved_models
 
@@ -142,6 +143,41 @@ def test_models_on_one_backbone_share_its_weights_and_each_works_when_copied(wor
     served = tf.saved_model.load(copy / "saved_model")
     answers = served.signatures["serving_default"](images=images)["probabilities"]
     np.testing.assert_allclose(answers, softmax(models["second"](images / 255), 1), atol=1e-5)
+
+
+def test_a_head_that_a_neighbouring_run_exported_is_copied_unless_either_differs(
+    one_cpu, tmp_path, monkeypatch
+):
+    dataset, written = from_arrays(*bars()), []
+    encoder = Encoder(wide_backbone("wide", dataset.image_shape), one_cpu, tmp_path / "cache")
+
+    def write_saved_model(folder, *_):
+        written.append(folder)
+        folder.mkdir()
+        (folder / "saved_model.pb").write_text(str(len(written)))
+
+    def export(run, bias=0.0, scale=1.0):
+        start = {
+            "kernel_initializer": "ones",
+            "bias_initializer": keras.initializers.Constant(bias),
+        }
+        head = keras.Sequential([keras.Input((16,)), Rescaling([scale] * 16), Dense(3, **start)])
+        model, folder = on_backbone(encoder.models().pooled, head), tmp_path / "runs" / run
+        workspace = Workspace(folder, folder / "stages", one_cpu)
+        export_classifier(workspace, "fixed", run, lambda: model, dataset, encoder=encoder)
+        stored, images = keras.saving.load_model(folder / "models/fixed/model.keras"), bars(4)[0]
+        np.testing.assert_allclose(stored(images / 255), model(images / 255), atol=1e-4)
+        assert (folder / "models/fixed/labels.json").is_file()
+        return (folder / "models/fixed/saved_model/saved_model.pb").read_text()
+
+    monkeypatch.setattr("shortcut_core.runs.export.write_saved_model", write_saved_model)
+    assert [export("a"), export("b")] == ["1", "1"]
+    assert [export("other bias", bias=1.0), export("other scale", scale=2.0)] == ["2", "3"]
+    (tmp_path / "runs/a/models/fixed/model.keras").write_text("The user's own model.")
+    assert export("c") == "1"  # From b.
+    (tmp_path / "runs/b/models/fixed/.network").write_text("[]")
+    shutil.rmtree(tmp_path / "runs/c/models/fixed/saved_model")
+    assert export("d") == "4"
 
 
 @slow

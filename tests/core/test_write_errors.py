@@ -34,7 +34,7 @@ def no_room():
     [
         "tensorflow:summary.create_file_writer",
         "shortcut_core.training.loop.save_variables",
-        "shortcut_core.runs.export.write_classifier",
+        "shortcut_core.runs.export._write_network",
         "tensorflow:saved_model.save",
     ],
     ids=["logs", "checkpoint", "keras file", "saved model"],
