@@ -1,5 +1,8 @@
 """The cores and the memory that this process may use, which a container may limit."""
 
+import ctypes
+import gc
+import platform
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -25,6 +28,17 @@ def usable_cores() -> int:
 def free_memory() -> float:
     """The bytes that this process can still take, within the computer's and any container's."""
     return min([psutil.virtual_memory().available, *_room_in_control_groups()])
+
+
+def release_memory() -> None:
+    """Gives unused memory back to the system. Call it after a step that has used much of it.
+
+    Keras's layers refer to one another, so only the garbage collector frees their weights. Linux's
+    allocator then still keeps hundreds of megabytes, in pieces too scattered to be used again.
+    """
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require_memory(needed: float, free: float, what: str, where: str, advice: str) -> None:

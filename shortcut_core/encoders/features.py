@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.base.progress import bar
-from shortcut_core.base.resources import usable_cores
+from shortcut_core.base.resources import release_memory, usable_cores
 from shortcut_core.base.rows import ComputedRows, Rows, slices
 from shortcut_core.encoders import forward
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels
@@ -221,6 +221,8 @@ class Encoder:
             found = self._functions[kind]({"images": images})
             seconds = time.monotonic() - start if is_ready else None  # The first call is slow.
             self.devices.forecast.encoded(self.identity, len(images), seconds)
+        if not is_ready and self.backbone.weight_bytes:
+            release_memory()  # Optimising a graph that holds weights copies them many times.
         if kind == "pooled":
             return {"pooled": found["pooled"]}
         return found | {"patches": found["patches"].astype(np.float16)}

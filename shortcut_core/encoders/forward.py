@@ -1,7 +1,6 @@
 """A frozen backbone's forward pass on uint8 images, in float32 or in int8."""
 
 import dataclasses
-import gc
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -14,6 +13,7 @@ import tensorflow as tf
 
 from shortcut_core.base import files
 from shortcut_core.base.progress import say
+from shortcut_core.base.resources import release_memory
 from shortcut_core.encoders import int8
 from shortcut_core.encoders.backbone_types import Backbone, BackboneModels, Step
 from shortcut_core.models.architectures import batch_norms
@@ -71,7 +71,7 @@ def int8_file(backbone: Backbone, cache_folder: Path) -> Path:
         with files.atomic_write(path) as scratch:
             int8.save(scratch, _converted(network))
             files.seal(path, scratch)
-        gc.collect()  # Keras's layers refer to one another, and would keep their weights.
+        release_memory()
     return path
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import tensorflow as tf
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
 from shortcut_core.base.progress import say
+from shortcut_core.base.resources import release_memory
 from shortcut_core.base.rows import Rows
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.data.images.deep_grey import GreyRanges
@@ -131,6 +133,8 @@ def export_classifier(
         model, runs = build(), workspace.folder.resolve().parent
         network = shared_files.network_key(model, encoder, dict(ranges), repr(crop))
         path.mkdir()
+        if encoder and encoder.backbone.weight_bytes:
+            release_memory()
         if not (network and shared_files.copy_network(runs, network, path)):
             serve = _write_network(path, model, ranges, crop)
             if reported is not None:
@@ -206,9 +210,17 @@ def _write_network(
         "any_size": (any_size, [tf.TensorSpec([None] * 4, tf.uint8, name="images")]),
         "from_bytes": (from_bytes, [tf.TensorSpec([None], tf.string, name="contents")]),
     }
-    model.save(folder / "model.keras")
+    _write_keras_file(folder / "model.keras", model)
     write_saved_model(folder / "saved_model", model, endpoints)
     return shared
+
+
+def _write_keras_file(path: Path, model: keras.Model) -> None:
+    """As `model.save`, which would first make the whole file in memory."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as parts, zipfile.ZipFile(path, "w") as file:
+        model.save(parts, zipped=False)
+        for part in sorted(one for one in Path(parts).rglob("*") if one.is_file()):
+            file.write(part, part.relative_to(parts))
 
 
 def _write_descriptions(
