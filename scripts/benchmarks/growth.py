@@ -1,7 +1,8 @@
-"""Measures how `audit` and `fix` grow from 20,000 to 200,000 image files of 32 px.
+"""Measures how `audit` and `fix` grow with the number of image files of 32 px.
 
-usage: python scripts/benchmarks/growth.py OUT.json     (about 20 minutes, and 4 GB of scratch disk)
+usage: python scripts/benchmarks/growth.py OUT.json [COUNT ...]
 
+The default counts are 20,000 and 200,000, which take about half an hour and 6 GB of scratch disk.
 One class is mostly tinted, and COPIES images are saved again, turned or cropped, under the other
 class. Each run starts with an empty cache. The backbone is a small random one with 512 features: a
 real one's time is in proportion to the images, and would hide the growth of everything else.
@@ -11,6 +12,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +78,7 @@ def measure(verb: str, root: Path, count: int) -> dict[str, Any]:
     }
 
 
-def main(out: str) -> None:
+def main(out: str, counts: Sequence[int]) -> None:
     runs: dict[str, dict[int, Any]] = {"audit": {}, "fix": {}}
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -86,7 +88,7 @@ def main(out: str) -> None:
         for n in range(COPIES):
             changed = CHANGES[n % len(CHANGES)](picture(n))
             changed.save(root / f"images/{1 - n % 2}/again{n}x.jpg", quality=90)
-        for start, count in zip((0, *COUNTS), COUNTS, strict=False):
+        for start, count in zip((0, *counts), counts, strict=False):
             for n in range(start, count):
                 picture(n).save(root / f"images/{n % 2}/p{n}x.jpg", quality=95)
             for verb, own in runs.items():
@@ -96,4 +98,4 @@ def main(out: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], sorted(map(int, sys.argv[2:])) or COUNTS)

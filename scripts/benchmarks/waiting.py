@@ -2,14 +2,15 @@
 
 usage: python scripts/benchmarks/waiting.py DATA OUT.json     (20 minutes to an hour on 2 cores)
 
-DATA has the folders train and test, as BAR has. `train` and `fix` each start with an empty cache.
-`audit` starts with the converted SigLIP and the captions' features, which a computer makes only
-once, but with no image's features. It is stopped at its first verdict, if it gives an early one.
+DATA has the folders train and test, as BAR has. `train`, `fix` and `audit` each start with an empty
+cache. `audit` is stopped at its first verdict, if it gives an early one. It is then timed again
+with the converted SigLIP and the captions' features, which are made only once, in the cache.
 """
 
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -51,7 +52,7 @@ def timed(*words: object, stop_at: str | None = None) -> dict[str, Any]:
 
 
 def prepare_cache(data: Path, cache: Path) -> float:
-    """Converts SigLIP, encodes the captions, and returns int8's seconds for one file."""
+    """Encodes the captions, and returns the seconds that SigLIP in int8 takes for one file."""
     from shortcut_core.runtime.startup import start_tensorflow
 
     start_tensorflow()
@@ -98,9 +99,14 @@ def main(folder: str, out: str) -> None:
             data / "test",
             timed("predict", f"--model={root}/fix/models/fixed", data / "test"),
         )
-        results["int8_seconds_per_image"] = prepare_cache(data, root / "audit cache")
-        places = f"--out={root / 'audit'}", f"--cache_dir={root / 'audit cache'}"
-        record("audit", data, timed("audit", data, *places, stop_at="First verdict"))
+        if (root / "fix cache/int8").is_dir():
+            shutil.copytree(root / "fix cache/int8", root / "prepared audit cache/int8")
+        results["int8_seconds_per_image"] = prepare_cache(data, root / "prepared audit cache")
+        for name in ("audit", "prepared audit"):
+            places = f"--out={root / name}", f"--cache_dir={root / f'{name} cache'}"
+            record(name, data, timed("audit", data, *places, stop_at="First verdict"))
+            if not runs[name]["stopped_early"]:
+                break
 
 
 if __name__ == "__main__":
