@@ -15,7 +15,7 @@ from shortcut_core.audit.sampling import deal_folds, sample_by_class
 from shortcut_core.audit.statistics import wilson
 from shortcut_core.audit.stored import stored_array, stored_readings
 from shortcut_core.audit.verdicts import checked_labels, verdict_on
-from shortcut_core.base.rows import chunks
+from shortcut_core.base.rows import Rows, chunks, subset
 from shortcut_core.config.thresholds import (
     FEWEST_IMAGES,
     PHRASES_A_CLASS,
@@ -33,7 +33,7 @@ from shortcut_core.leaks.leak import AllImages, Overlap
 from shortcut_core.leaks.registry import LEAKS
 from shortcut_core.report.finding import Finding, as_strength
 from shortcut_core.report.wording import listed
-from shortcut_core.runtime.stages import Stage
+from shortcut_core.runtime.stages import Stage, stage_name
 
 MOST_FINDINGS = 6  # For one cue.
 STATUS_ORDER = ("found", "clear", "not_checked")
@@ -81,28 +81,31 @@ class DataAudit:
         """The array that `compute` returns, kept in the stage under `title` and JSON `inputs`."""
         return stored_array(self.stage, title, inputs, compute)
 
-    def remeasured(self, detection: Detection, split: Split) -> np.ndarray:
-        """A detection's measures of any images, [N, k]. Its reading must have `remeasure`."""
+    def remeasured(self, detection: Detection, split: Split) -> Rows:
+        """A detection's measures of any images, [N, k]. Its reading must have `remeasure`.
+
+        They are read from the stage's disk, since an embedding of every image may fill the memory.
+        """
         measure = detection.reading.remeasure
         assert measure is not None
-        return self.stored(
-            "measures",
-            [detection.identity, split.fingerprint()],
-            lambda: np.vstack([measure(part) for part in chunks(split.images)]),
-        )
+        parts = (measure(part) for part in chunks(split.images))
+        if self.stage is None:
+            return np.vstack(list(parts))
+        name = stage_name("measures", detection.identity, split.fingerprint())
+        return self.stage.rows(f"{name}.npy", lambda: parts)
 
-    def for_pool(self, detection: Detection, values: np.ndarray) -> np.ndarray:
-        """Expands `values`, which has a row for each of a detection's images, to the whole pool.
+    def for_pool(self, detection: Detection, values: np.ndarray, count: int) -> Rows:
+        """Expands `values`, with a row for each of a detection's images, to `count` rows.
 
-        An image outside the sample takes the row of a copy in the sample, or else NaN.
+        Those are the pool's images, and then any others. An image outside the sample takes the row
+        of a copy in the sample, or else NaN.
         """
         copies = np.unique(self.pool.copies, return_inverse=True)[1]
         row_of_copy = np.full(copies.max() + 1, -1)
         row_of_copy[copies[detection.positions]] = np.arange(len(detection.positions))
-        rows = row_of_copy[copies]
-        spread = values[rows].astype(np.float32)
-        spread[rows < 0] = np.nan
-        return spread
+        rows = np.pad(row_of_copy[copies], (0, count - len(copies)), constant_values=-1)
+        then_nan = np.pad(values.astype(np.float32), [(0, 1), (0, 0)], constant_values=np.nan)
+        return subset(then_nan, rows)
 
 
 def with_names(split: Split, name: str) -> Split:

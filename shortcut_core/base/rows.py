@@ -12,6 +12,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 CHUNK_BYTES = 8 << 20
+_TABLE_ROWS = 4096
+_MAPPED_ROWS = 512  # The system maps many pages around each of some scattered rows.
 
 
 class Rows(Protocol):
@@ -34,6 +36,8 @@ class DiskRows:
         self._order: Any = "F" if np.isfortran(mapped) else "C"
 
     def __getitem__(self, key: Any) -> np.ndarray:
+        if isinstance(key, np.ndarray) and key.dtype.kind == "i" and len(key) > _MAPPED_ROWS:
+            return np.concatenate([self[key[part]] for part in slices(len(key), _MAPPED_ROWS)])
         mapped = np.memmap(self.path, self._dtype, "r", self._offset, self.shape, self._order)
         return np.array(mapped[key])
 
@@ -68,6 +72,17 @@ def concatenated(parts: Sequence[Rows]) -> Rows:
         return rows
 
     return ComputedRows((int(starts[-1]), *empty.shape[1:]), gather)
+
+
+def side_by_side(parts: Sequence[Rows]) -> Rows:
+    """Returns a lazy view of tables [N, k] with the same rows, with their columns joined."""
+    shape = parts[0].shape[0], sum(part.shape[1] for part in parts)
+    return ComputedRows(shape, lambda asked: np.hstack([part[asked] for part in parts]))
+
+
+def in_parts(function: Callable[[np.ndarray], np.ndarray], table: Rows) -> np.ndarray:
+    """Applies a row-wise function to a table [N, k], a few thousand rows at a time."""
+    return np.concatenate([function(table[part]) for part in slices(table.shape[0], _TABLE_ROWS)])
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -1,6 +1,7 @@
 """`file`: file names and headers that reveal where the images came from."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,9 +36,12 @@ def name_pattern(path: str, label: str) -> str:
 
 
 def _read_all(paths: Sequence[str]) -> list[FileFacts]:
+    """Files whose headers say the same share one object, which saves memory."""
+    shared: dict[FileFacts, FileFacts] = {}
     try:
         with quiet_decoders():
-            return [read_facts(Path(path)) for path in bar(paths, "Reading headers")]
+            found = (read_facts(path) for path in bar(paths, "Reading headers"))
+            return [shared.setdefault(facts, facts) for facts in found]
     except BrokenImage as problem:
         raise NotMeasurable(f"An image's file could not be read again: {problem}.") from None
 
@@ -54,11 +58,13 @@ def measure(evidence: Evidence) -> list[Reading]:
     if split.names is None:
         raise NotMeasurable("The images came as arrays, so there are no files to check.")
     facts = _read_all(list(split.names))
-    sizes = np.array([(f.height, f.width, f.width / f.height) for f in facts])
+    sizes = np.fromiter(((f.height, f.width, f.width / f.height) for f in facts), (np.float32, 3))
     channels = ["grey" if f.channels == 1 else "color" for f in facts]
     shapes = [
         (SIZE_MEASURES, sizes),
-        indicators("size", [f"{f.width}x{f.height}" for f in facts], "are {} pixels".format),
+        indicators(
+            "size", [sys.intern(f"{f.width}x{f.height}") for f in facts], "are {} pixels".format
+        ),
         indicators("channels", channels, "are stored as {}".format),
     ]
     saving = [
@@ -77,8 +83,8 @@ def measure(evidence: Evidence) -> list[Reading]:
         ),
     ]
     labels = [evidence.classes[label] for label in split.labels]
-    patterns = [name_pattern(path, label) for path, label in zip(split.names, labels, strict=True)]
-    suffixes = [Path(path).suffix for path in split.names]
+    patterns = list(map(sys.intern, map(name_pattern, split.names, labels)))
+    suffixes = [sys.intern(Path(path).suffix) for path in split.names]
     names = [
         indicators("name", patterns, "have names like {!r}".format),
         indicators("suffix", suffixes, "have names that end in {!r}".format),

@@ -67,7 +67,9 @@ class KnownConditions:
 
     def of(self, split: Split) -> np.ndarray:
         """The codes of some of the images."""
-        by_digest = dict(zip(self.images.digests.tolist(), self.codes.tolist(), strict=True))
+        is_asked = np.isin(self.images.digests, split.digests)
+        digests, codes = self.images.digests[is_asked], self.codes[is_asked]
+        by_digest = dict(zip(digests.tolist(), codes.tolist(), strict=True))
         return np.array([by_digest[digest] for digest in split.digests.tolist()], int)
 
 

@@ -8,11 +8,12 @@ from sklearn.preprocessing import StandardScaler
 
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
-from shortcut_core.base.rows import subset
+from shortcut_core.base.rows import Rows, concatenated, in_parts, slices, subset
 from shortcut_core.config.thresholds import SAMPLED_IMAGES
 from shortcut_core.cues.cue import Precedence
 
 _MOST_CLASS_SCORES = 20
+_IMAGES_AT_ONCE = 10_000
 _WEAK_PENALTY = 100  # An inverse strength. The flags to be copied are nearly a linear function.
 
 
@@ -65,34 +66,38 @@ class CueColumns:
         columns |= {name: pd.array(one, "boolean") for name, one in _merged(flags).items()}
         columns |= _merged(measures)
         columns["phrases"] = pd.Series(_listed_phrases(phrases, self._count), dtype=object)
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
     def _column(self, positions: np.ndarray, values: np.ndarray) -> np.ndarray:
         column = np.full(self._count, np.nan, np.float32)
         column[positions] = values
         return column
 
-    def _remeasured(self, detection: Detection) -> np.ndarray | None:
+    def _remeasured(self, detection: Detection) -> Rows | None:
         """The cue's measures of every image, or None if the sample's own are all that is needed."""
         if not (self._measure_all and len(self._outside) and detection.reading.remeasure):
             return None
         audit = self._audit
         held_out = audit.everything.take(np.arange(len(audit.pool), self._count))
-        return np.vstack([audit.remeasured(detection, s) for s in (audit.pool, held_out) if len(s)])
+        return concatenated(
+            [audit.remeasured(detection, s) for s in (audit.pool, held_out) if len(s)]
+        )
 
-    def _has_cue(self, detection: Detection, remeasured: np.ndarray | None) -> np.ndarray:
+    def _has_cue(self, detection: Detection, remeasured: Rows | None) -> np.ndarray:
         """Outside the sample, a classifier that was fitted to a rule's flags replaces the rule."""
         column = self._column(detection.positions, detection.carriers)
         if remeasured is None:
             return column
-        known, unknown = remeasured[detection.positions], remeasured[self._outside]
+        known, unknown = remeasured[detection.positions], subset(remeasured, self._outside)
         model = make_pipeline(StandardScaler(), LogisticRegression(C=_WEAK_PENALTY, max_iter=1000))
-        picked = [model.fit(known, rule.flags).predict(unknown) for rule in detection.rules]
+        picked = [
+            in_parts(model.fit(known, rule.flags).predict, unknown) for rule in detection.rules
+        ]
         column[self._outside] = np.any(picked, axis=0)
         return column
 
     def _measures(
-        self, detection: Detection, remeasured: np.ndarray | None
+        self, detection: Detection, remeasured: Rows | None
     ) -> list[tuple[str, np.ndarray]]:
         """`remeasured` also replaces the sample's values, which may be on another scale."""
         reading, cue, columns = detection.reading, detection.cue.name, []
@@ -101,19 +106,19 @@ class CueColumns:
                 column = self._column(detection.positions, rule.scores)
                 if remeasured is not None:
                     model = make_pipeline(StandardScaler(), Ridge(remeasured.shape[1]))
-                    column = model.fit(remeasured[detection.positions], rule.scores).predict(
-                        remeasured
-                    )
+                    model.fit(remeasured[detection.positions], rule.scores)
+                    column = in_parts(model.predict, remeasured)
                 columns.append((f"{cue}.like_{self._audit.classes[rule.label]}", column))
             return columns
         named = {r.plainest.column for r in detection.rules if r.plainest and detection.is_found}
+        values = None if remeasured is None else remeasured[:]
         for index, measure in enumerate(reading.measures):
             # A column for every camera and every file size would bury the others.
             if "=" not in measure.name or index in named:
-                if remeasured is None:
+                if values is None:
                     column = self._column(detection.positions, reading.values[:, index])
                 else:
-                    column = remeasured[:, index]
+                    column = values[:, index]
                 columns.append((f"{cue}.{measure.name}", column))
         return columns
 
@@ -132,10 +137,13 @@ class CueColumns:
         }
         is_wanted = any(one.is_found or one.reading.is_asked for one in tried.values())
         if words and is_wanted and self._measure_all and len(self._outside):
-            values = words.probabilities(subset(self._audit.everything.images, self._outside))
-            for phrase, own in zip(words.phrases, values.T, strict=True):
-                if phrase.text in tried:
-                    columns[phrase.text][self._outside] = own >= tried[phrase.text].phrase_threshold
+            for rows in (
+                self._outside[part] for part in slices(len(self._outside), _IMAGES_AT_ONCE)
+            ):
+                values = words.probabilities(subset(self._audit.everything.images, rows))
+                for phrase, own in zip(words.phrases, values.T, strict=True):
+                    if phrase.text in tried:
+                        columns[phrase.text][rows] = own >= tried[phrase.text].phrase_threshold
         return columns
 
     def _kinds(self) -> dict[str, object]:
@@ -153,7 +161,7 @@ class CueColumns:
         is_few = len(outside) <= SAMPLED_IMAGES
         if len(outside) and (is_few or (cluster.is_found and self._measure_all)):
             others = self._audit.everything.take(outside)
-            codes[outside] = self._audit.remeasured(cluster, others).argmax(1)
+            codes[outside] = self._audit.remeasured(cluster, others)[:].argmax(1)
         mislabelled = self._column(cluster.positions, reading.kinds.looks_mislabelled)
         columns = {
             "kind": pd.array(codes + 1, "Int64"),
@@ -169,13 +177,14 @@ def _merged(columns: list[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """Several readings of a cue may share a column's name. The column then holds their maximum."""
     merged: dict[str, np.ndarray] = {}
     for name, values in columns:
-        merged[name] = np.fmax(merged.get(name, values), values).astype(np.float32)
+        joined = np.fmax(merged[name], values) if name in merged else values
+        merged[name] = joined.astype(np.float32, copy=False)
     return merged
 
 
 def _listed_phrases(phrases: dict[str, np.ndarray], count: int) -> list[str]:
-    lists: list[list[str]] = [[] for _ in range(count)]
+    texts = [""] * count
     for phrase, has in phrases.items():
         for row in np.flatnonzero(has == 1):
-            lists[row].append(phrase)
-    return ["; ".join(own) for own in lists]
+            texts[row] = f"{texts[row]}; {phrase}" if texts[row] else phrase
+    return texts

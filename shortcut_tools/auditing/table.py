@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 
 from shortcut_core.audit.data import DataAudit, all_splits
+from shortcut_core.base.rows import slices
 from shortcut_core.data.dataset import Dataset
 from shortcut_core.report.cells import as_text
 from shortcut_tools.auditing.groups import Grouping
 from shortcut_tools.auditing.measures import CueColumns
+
+_ROWS_AT_ONCE = 20_000
 
 
 def _text(values: object) -> pd.Series:
@@ -83,7 +86,10 @@ def in_given_order(table: pd.DataFrame, audited: Dataset, given: Dataset) -> pd.
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Writes CSV, with 1 and 0 for true and false. No cell is read as a spreadsheet formula."""
-    cells = table.astype(dict.fromkeys(table.select_dtypes(["bool", "boolean"]), "Int64"))
-    for name in table.columns[table.dtypes == "object"]:
-        cells[name] = _text([as_text(v) if isinstance(v, str) else v for v in table[name]])
-    cells.to_csv(path, index=False, float_format="%.5g", errors="backslashreplace")
+    flags = dict.fromkeys(table.select_dtypes(["bool", "boolean"]), "Int64")
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        for part in slices(len(table), _ROWS_AT_ONCE):
+            cells = table.iloc[part].astype(flags).reset_index(drop=True)
+            for name in table.columns[table.dtypes == "object"]:
+                cells[name] = _text([as_text(v) if isinstance(v, str) else v for v in cells[name]])
+            cells.to_csv(file, header=not part.start, index=False, float_format="%.5g")

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras.initializers import Constant
 from keras.layers import Dense, Rescaling
 from scipy.special import softmax
 
@@ -159,7 +160,7 @@ def test_a_head_that_a_neighbouring_run_exported_is_copied_unless_either_differs
     def export(run, bias=0.0, scale=1.0):
         start = {
             "kernel_initializer": "ones",
-            "bias_initializer": keras.initializers.Constant(bias),
+            "bias_initializer": Constant(bias),
         }
         head = keras.Sequential([keras.Input((16,)), Rescaling([scale] * 16), Dense(3, **start)])
         model, folder = on_backbone(encoder.models().pooled, head), tmp_path / "runs" / run

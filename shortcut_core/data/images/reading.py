@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -54,7 +53,6 @@ class FileFacts:
     height: int
     width: int
     channels: int  # 1 or 3.
-    size_bytes: int
     jpeg_tables: str | None = None  # A digest, equal for equal quantisation tables.
     camera: str | None = None  # EXIF's make and model, or DICOM's scanner.
     view: str | None = None  # DICOM's view position, such as AP or PA.
@@ -83,12 +81,11 @@ def quiet_decoders() -> Iterator[None]:
 def read_facts(path: Path | str, bands: Sequence[float] = ()) -> FileFacts:
     """Reads only the file's header. Raises BrokenImage."""
     with _opened(path) as file:
-        size = os.fstat(file.fileno()).st_size
         if dicom.is_dicom(file):
             header = _dicom_header(file)
             shape = (header.height, header.width, header.channels)
             return FileFacts(
-                "DICOM", *shape, size, camera=header.scanner or None, view=header.view or None
+                "DICOM", *shape, camera=header.scanner or None, view=header.view or None
             )
         tables = None
         if tiff.is_tiff(file):
@@ -111,7 +108,6 @@ def read_facts(path: Path | str, bands: Sequence[float] = ()) -> FileFacts:
             height=width if turned else height,
             width=height if turned else width,
             channels=channels,
-            size_bytes=size,
             jpeg_tables=files.digest([list(t) for t in tables.values()]) if tables else None,
             camera=camera.strip() or None,
             deep=kind is not None,

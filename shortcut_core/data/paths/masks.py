@@ -1,5 +1,6 @@
 """Finds segmentation masks that are stored beside their images."""
 
+import itertools
 import os
 import re
 from collections import defaultdict
@@ -39,7 +40,7 @@ def flat_masks(paths: Sequence[str]) -> set[str]:
 def _pairs(paths: Sequence[str]) -> dict[tuple[str, ...], list[tuple[str, str]]]:
     """Pairs files with the images that they are named after, grouped by naming pattern."""
     by_stem = defaultdict(list)
-    for path in filter(may_be_image, paths):
+    for path in _may_have_partners(list(filter(may_be_image, paths))):
         stem, suffix = os.path.splitext(path)
         by_stem[stem].append((path, suffix.lower()))
     pairs: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
@@ -53,6 +54,20 @@ def _pairs(paths: Sequence[str]) -> dict[tuple[str, ...], list[tuple[str, str]]]
                     if path != image:
                         pairs[word, suffix, image_suffix].append((path, image))
     return pairs
+
+
+def _may_have_partners(paths: Sequence[str]) -> list[str]:
+    """Compares hashes of the stems, since an index of a million names would fill the memory."""
+
+    def hashes(path: str) -> tuple[int, int]:
+        stem = os.path.splitext(path)[0]
+        match = _WITH_WORD.fullmatch(stem)
+        return hash(stem), hash(match[1] if match else "")
+
+    stems, bases = np.fromiter(map(hashes, paths), (np.int64, 2), len(paths)).T
+    distinct, counts = np.unique(stems, return_counts=True)
+    is_kept = np.isin(stems, distinct[counts > 1]) | np.isin(stems, bases) | np.isin(bases, stems)
+    return list(itertools.compress(paths, is_kept))
 
 
 def _is_mask_of(mask: str, image: str) -> bool:

@@ -3,8 +3,11 @@
 Candidate pairs are found from the images' lowest frequencies, and `PairJudge.is_copy` tests each.
 """
 
+import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from scipy import fft, signal
@@ -12,7 +15,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from shortcut_core.base.progress import bar
 from shortcut_core.base.randomness import generator
-from shortcut_core.base.rows import Rows, slices, subset
+from shortcut_core.base.rows import ComputedRows, DiskRows, Rows, slices, subset, write_rows
 from shortcut_core.data.images.pixels import each_image
 from shortcut_core.data.splits.neighbours import find_neighbours
 from shortcut_core.data.splits.pairs import PairJudge
@@ -34,6 +37,8 @@ VERSION = 2
 
 _SMALLEST_SIDE = 16  # Smaller images have too few pixels to tell a copy from a look-alike.
 _FREQUENCIES = 8
+_MOST_IN_MEMORY = 250_000  # Images. Their thumbnails and signatures take about 400 MB.
+_INT16_SCALE = 2**15 - 1
 _TAPER = 0.3  # The share of a side that is faded out, since a slight crop changes the edges most.
 _MIN_SIMILARITY = 0.75  # The minimum cosine similarity of a candidate pair's signatures.
 _MAX_DISTANCE_RATIO = (
@@ -51,29 +56,42 @@ def find_copies(images: Rows, digests: np.ndarray) -> np.ndarray:
     if len(first) < 2 or min(images.shape[1:3]) < _SMALLEST_SIDE:
         return original
     order = np.argsort(first)
-    sets = _copy_sets(subset(images, first[order]))
+    distinct = subset(images, first[order])
+    with tempfile.TemporaryDirectory() as scratch:
+        sets = _copy_sets(distinct, *_thumbnails(distinct, Path(scratch, "thumbnails.npy")))
     return np.unique(sets[np.argsort(order)], return_inverse=True)[1][original]
 
 
-def _copy_sets(images: Rows) -> np.ndarray:
+def _thumbnails(images: Rows, scratch: Path) -> tuple[Rows, np.ndarray]:
+    """Returns the grey and the colour thumbnails. Many grey ones are kept in the file `scratch`."""
+    count = images.shape[0]
+    colors = np.empty((count, COLOR_SIDE, COLOR_SIDE, 3), np.uint8)
+
+    def greys() -> Iterator[np.ndarray]:
+        for index, image in enumerate(bar(each_image(images), "Looking for copies", count)):
+            colors[index] = color_thumbnail(image)
+            yield grey_thumbnail(image)
+
+    if count <= _MOST_IN_MEMORY:
+        return np.fromiter(greys(), np.dtype((np.uint8, (SIDE, SIDE))), count), colors
+    write_rows(scratch, (grey[None] for grey in greys()))
+    return DiskRows(scratch), colors
+
+
+def _copy_sets(images: Rows, greys: Rows, colors: np.ndarray) -> np.ndarray:
     """Merges each image with its nearest copy, and repeats for the sets that grew."""
     count = images.shape[0]
-    greys = np.empty((count, SIDE, SIDE), np.uint8)
-    colors = np.empty((count, COLOR_SIDE, COLOR_SIDE, 3), np.uint8)
-    for index, image in enumerate(bar(each_image(images), "Looking for copies", count)):
-        greys[index], colors[index] = grey_thumbnail(image), color_thumbnail(image)
-
     roots = pending = np.arange(count)
     signatures = _signatures(greys, pending, UPRIGHT)
     judge = PairJudge(images, greys, colors)
-    sets = DisjointSet(range(count))
+    sets = DisjointSet()  # Of the images in any candidate pair.
 
     def may_join(one: int, other: int) -> bool:
         """Stops a chain of images, each like the next, from merging into one large set."""
         if sets.subset_size(one) + sets.subset_size(other) <= MOST_COPIES:
             return True
         first, second = sets[one], sets[other]
-        views = np.concatenate([_signatures(greys, np.array([first]), view) for view in VIEWS])
+        views = np.concatenate([_signatures(greys, np.array([first]), view)[:] for view in VIEWS])
         view = VIEWS[np.argmax(views @ signatures[second])]
         return judge.share_their_detail(first, view, second)
 
@@ -82,6 +100,8 @@ def _copy_sets(images: Rows) -> np.ndarray:
         failures: Counter[tuple[int, bool]] = Counter()
         joined = []
         proposals = _proposals(greys, signatures, pending, roots)
+        for index in sorted({end for one, _, other, _ in proposals for end in (one, other)}):
+            sets.add(index)
         for one, view, other, usual in bar(proposals, "Checking copies"):
             attempt = one, view in TURNS
             if sets.connected(one, other) or failures[attempt] == _TRIES:
@@ -93,21 +113,28 @@ def _copy_sets(images: Rows) -> np.ndarray:
             else:
                 refused.add((one, view, other))
                 failures[attempt] += 1
-        roots = np.array([sets[index] for index in range(count)])
+        roots = np.arange(count)
+        roots[list(sets)] = [sets[index] for index in sets]
         pending = np.flatnonzero(np.isin(roots, roots[joined]))
     return roots
 
 
 def _proposals(
-    greys: np.ndarray, signatures: np.ndarray, pending: np.ndarray, roots: np.ndarray
+    greys: Rows, signatures: Rows, pending: np.ndarray, roots: np.ndarray
 ) -> list[Proposal]:
     """Returns candidate pairs from different sets that are unusually alike, most alike first."""
     rng = generator("copies", len(pending))
     proposals: list[Proposal] = []
     similarities: list[float] = []
     for view in bar(VIEWS, "Comparing images"):
-        queries = _signatures(greys, pending, view)
-        found = find_neighbours(queries, signatures, roots[pending], roots, _MIN_SIMILARITY, rng)
+        found = find_neighbours(
+            _signatures(greys, pending, view),
+            signatures,
+            roots[pending],
+            roots,
+            _MIN_SIMILARITY,
+            rng,
+        )
         stands_out = 1 - found.similarity < _MAX_DISTANCE_RATIO * (1 - found.usual_similarity)
         for row in np.flatnonzero(stands_out & (found.nearest >= 0)):
             proposals.append((pending[row], view, found.nearest[row], found.usual[row]))
@@ -115,15 +142,20 @@ def _proposals(
     return [proposals[row] for row in np.argsort(np.negative(similarities), kind="stable")]
 
 
-def _signatures(greys: np.ndarray, positions: np.ndarray, view: View) -> np.ndarray:
-    """Returns the lowest frequencies of a view of the thumbnails, as unit vectors."""
-    low = np.concatenate(
-        [
-            greys[positions[part]].reshape(-1, SIDE * SIDE).astype(np.float32) @ _projection(view)
-            for part in slices(len(positions), 4096)
-        ]
-    )
-    return low / (np.linalg.norm(low, axis=1, keepdims=True) + 1)
+def _signatures(greys: Rows, positions: np.ndarray, view: View) -> Rows:
+    """Returns the lowest frequencies of a view of the thumbnails, as float32 unit vectors.
+
+    Many are stored in 16 bits, which changes a cosine by less than 0.0001.
+    """
+    is_many = len(positions) > _MOST_IN_MEMORY
+    stored = np.empty((len(positions), _FREQUENCIES**2), np.int16 if is_many else np.float32)
+    for part in slices(len(positions), 4096):
+        low = greys[positions[part]].reshape(-1, SIDE * SIDE).astype(np.float32) @ _projection(view)
+        low /= np.linalg.norm(low, axis=1, keepdims=True) + 1
+        stored[part] = np.rint(low * _INT16_SCALE) if is_many else low
+    if is_many:
+        return ComputedRows(stored.shape, lambda rows: stored[rows] * np.float32(1 / _INT16_SCALE))
+    return stored
 
 
 @cache

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shortcut_core.base.rows import Rows, slices
+
 _TREES = 4
 _LEAF = 512
+_PART = 8192  # Vectors that are read at once.
 _MIN_USUAL_RANK = 12
 _USUAL_RANK_SHARE = 0.1
 
@@ -31,21 +34,21 @@ class Neighbours:
 
 
 def find_neighbours(
-    queries: np.ndarray,
-    vectors: np.ndarray,
+    queries: Rows,
+    vectors: Rows,
     query_sets: np.ndarray,
     vector_sets: np.ndarray,
     least: float,
     rng: np.random.Generator,
 ) -> Neighbours:
     """Finds unit vectors' neighbours outside their own set, with a similarity above `least`."""
-    count = len(queries)
+    count, total = queries.shape[0], vectors.shape[0]
     found = Neighbours(
         np.full(count, -1), np.full(count, least, np.float32), np.full(count, -1), -np.ones(count)
     )
-    trees, leaf = (1, len(vectors)) if len(vectors) <= _TREES * _LEAF else (_TREES, _LEAF)
+    trees, leaf = (1, total) if total <= _TREES * _LEAF else (_TREES, _LEAF)
     for _ in range(trees):
-        whole = np.arange(count), np.arange(len(vectors))
+        whole = np.arange(count), np.arange(total)
         for query_rows, vector_rows in _leaves(queries, vectors, *whole, leaf, rng):
             similarity = queries[query_rows] @ vectors[vector_rows].T
             similarity[query_sets[query_rows, None] == vector_sets[vector_rows]] = -np.inf
@@ -54,8 +57,8 @@ def find_neighbours(
 
 
 def _leaves(
-    queries: np.ndarray,
-    vectors: np.ndarray,
+    queries: Rows,
+    vectors: Rows,
     query_rows: np.ndarray,
     vector_rows: np.ndarray,
     leaf: int,
@@ -69,11 +72,15 @@ def _leaves(
         return
     one, other = vectors[rng.choice(vector_rows, 2, replace=False)]
     direction = one - other
-    heights = vectors[vector_rows] @ direction
+    heights = _heights(vectors, vector_rows, direction)
     order, half = np.argsort(heights, kind="stable"), len(vector_rows) // 2
-    low = queries[query_rows] @ direction < heights[order[half - 1 : half + 1]].mean()
+    low = _heights(queries, query_rows, direction) < heights[order[half - 1 : half + 1]].mean()
     yield from _leaves(queries, vectors, query_rows[low], vector_rows[order[:half]], leaf, rng)
     yield from _leaves(queries, vectors, query_rows[~low], vector_rows[order[half:]], leaf, rng)
+
+
+def _heights(vectors: Rows, rows: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    return np.concatenate([vectors[rows[part]] @ direction for part in slices(len(rows), _PART)])
 
 
 def _record(

@@ -37,7 +37,7 @@ _SHIFTED = np.array([[1.0, 0, 4], [0, 1, 4], [0, 0, 1]])
 class PairJudge:
     """Tests pairs of images for being copies. Images are identified by their positions."""
 
-    def __init__(self, images: Rows, greys: np.ndarray, colors: np.ndarray) -> None:
+    def __init__(self, images: Rows, greys: Rows, colors: np.ndarray) -> None:
         """`greys` and `colors` are the images' thumbnails."""
         self._images, self._greys, self._colors = images, greys, colors
         self._peers = Peers(greys)

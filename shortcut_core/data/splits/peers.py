@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 from shortcut_core.base.randomness import generator
+from shortcut_core.base.rows import Rows
 from shortcut_core.data.splits.matching import detail
 
 MOST_COPIES = 12
@@ -18,12 +19,12 @@ _CERTAINTY = 0.99
 class Peers:
     """Ranks a sample of the images by how well their detail correlates with one image's."""
 
-    def __init__(self, greys: np.ndarray) -> None:
+    def __init__(self, greys: Rows) -> None:
         """`greys` are the thumbnails of all the images."""
         self._greys = greys
-        self.sample = generator("peers").permutation(len(greys))[:_SAMPLE]
+        self.sample = generator("peers").permutation(greys.shape[0])[:_SAMPLE]
         self._details = np.stack([self._detail(index) for index in self.sample])
-        share = len(self.sample) / len(greys)
+        share = len(self.sample) / greys.shape[0]
         self._copies = int(stats.binom.ppf(_CERTAINTY, MOST_COPIES, share))
 
     def nearest(self, index: int) -> list[int]:

@@ -53,8 +53,8 @@ def trace(splits: Mapping[str, Split], settings: DataConfig) -> Traced:
     """Finds the copies and the sources in all of the splits together."""
     pool = Split.joined(list(splits.values()))
     origins = np.repeat(np.arange(len(splits)), [len(split) for split in splits.values()])
-    stems = Stems(pool, origins)
-    copies = linked(_cached_copies(pool, settings), stems.exported())
+    copies, stems = _cached_copies(pool, settings), Stems(pool, origins)
+    copies = linked(copies, stems.exported())
     if is_split_by(NONE, settings, splits["train"]):
         return Traced(_with_ties(splits, copies, pool.digests))
     tied_by = ["a picture"] if _count(copies) < _count(pool.digests) else []

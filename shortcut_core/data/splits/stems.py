@@ -8,6 +8,7 @@ other images of that next image's class?
 
 import os
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -75,7 +76,9 @@ class Stems:
         self._images = images
         self._paths = [] if images.names is None else list(images.names)
         self._names = [os.path.splitext(os.path.basename(p))[0].casefold() for p in self._paths]
-        self._cells = list(zip(images.labels.tolist(), origins.tolist(), strict=True))
+        cells: dict[Pair, Pair] = {}  # One tuple for all the images of a class in a split.
+        pairs = zip(images.labels.tolist(), origins.tolist(), strict=True)
+        self._cells = [cells.setdefault(pair, pair) for pair in pairs]
         self._pools: dict[Pair, list[int]] = defaultdict(list)
         for index in generator("controls").permutation(len(images)).tolist():
             if len(self._pools[self._cells[index]]) < _CONTROL_POOL:
@@ -92,15 +95,18 @@ class Stems:
 
     def shared(self) -> Iterator[list[Pair]]:
         """Yields, for each stem rule that the images confirm, pairs of one subject or clip."""
-        readings = [[read(name) for name in self._names] for read in _STEM_RULES]
-        readings.append([os.path.basename(os.path.dirname(path)) for path in self._paths])
         tested = set()
-        for stems in readings:
+        for stems in self._stems_by_rule():
             for groups, small in self._groups_by_pattern(stems):
                 if (key := tuple(map(tuple, groups))) not in tested:
                     tested.add(key)
                     if pairs := self._confirmed_pairs(groups, stems, by_color=small):
                         yield pairs
+
+    def _stems_by_rule(self) -> Iterator[list[str]]:
+        for read in _STEM_RULES:
+            yield [read(name) for name in self._names]
+        yield [sys.intern(os.path.basename(os.path.dirname(path))) for path in self._paths]
 
     def _groups(self, stems: list[str]) -> dict[str, list[int]]:
         """Returns the images of each stem that occurs more than once, sorted by file name."""

@@ -20,7 +20,7 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.sampling import deal_folds
 from shortcut_core.audit.sentences import noun_of
 from shortcut_core.base.randomness import generator
-from shortcut_core.base.rows import Rows, slices, subset
+from shortcut_core.base.rows import Rows, in_parts, side_by_side, slices, subset
 from shortcut_core.conditions.clusters import Kinds, find_kinds, kinds_from_classes
 from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.conditions.evidence import ImageEvidence, image_evidence
@@ -286,8 +286,8 @@ class CueSuspect(Suspect):
     def _can_remeasure(self) -> bool:
         return all(one.reading.remeasure for one in self.detections)
 
-    def _remeasured(self, split: Split) -> np.ndarray:
-        return np.hstack([self._audit.remeasured(one, split) for one in self.detections])
+    def _remeasured(self, split: Split) -> Rows:
+        return side_by_side([self._audit.remeasured(one, split) for one in self.detections])
 
     def _fit(self, measures: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Fits the logistic regression, and returns a function from measures to scores."""
@@ -306,15 +306,13 @@ class CueSuspect(Suspect):
 
         return scores
 
-    def _audited(self) -> np.ndarray:
+    def _audited(self) -> Rows:
         """The audit's own measures of the pool, with NaN for the images that it did not measure."""
-        parts = [
-            self._audit.for_pool(one, one.reading.values if embedding is None else embedding)
-            for one in self.detections
-            for embedding in [one.reading.embedding]
-        ]
-        missing = len(self.pool.split) - len(parts[0])
-        return np.pad(np.hstack(parts), [(0, missing), (0, 0)], constant_values=np.nan)
+        parts = []
+        for one in self.detections:
+            values = one.reading.values if one.reading.embedding is None else one.reading.embedding
+            parts.append(self._audit.for_pool(one, values, len(self.pool.split)))
+        return side_by_side(parts)
 
     @cached_property
     def conditions(self) -> Conditions:
@@ -323,16 +321,17 @@ class CueSuspect(Suspect):
         An image that cannot be measured gets its class's usual condition.
         """
         pool, labels, measures = self.pool, self.pool.split.labels, self._audited()
-        if np.isnan(measures).any() and self._can_remeasure:
+        if self._can_remeasure and in_parts(lambda part: np.isnan(part).any(1), measures).any():
             measures = self._remeasured(pool.split)
-        is_measured = np.isfinite(measures).all(1)
+        is_measured = in_parts(lambda part: np.isfinite(part).all(1), measures)
         scores = one_hot(self._condition_of_class[labels], self._condition_of_class.max() + 1)
         folds = deal_folds(labels, pool.split.sources, pool.seed)
-        is_fitted = is_measured & np.isin(np.arange(len(labels)), pool.fitted_rows)
+        fitted = pool.fitted_rows[is_measured[pool.fitted_rows]]
         for fold in np.unique(folds[is_measured]):
-            known, held = is_fitted & (folds != fold), is_measured & (folds == fold)
-            if known.any():
-                scores[held] = self._fit(measures[known], labels[known])(measures[held])
+            if len(known := fitted[folds[fitted] != fold]):
+                held = np.flatnonzero(is_measured & (folds == fold))
+                model = self._fit(measures[known], labels[known])
+                scores[held] = in_parts(model, subset(measures, held))
         if (marks := pool.marks.get(self.name)) is not None and scores.shape[1] == 2:
             carrying = self._condition_of_class[self.detections[0].rules[0].label]
             is_marked, codes = marks >= 0, np.where(marks == 1, carrying, 1 - carrying)
@@ -346,12 +345,12 @@ class CueSuspect(Suspect):
         It is fitted to fresh measures, since the audit may have measured the original files.
         """
         known = self.detections[0].split
-        return self._fit(self._remeasured(known), known.labels)
+        return self._fit(self._remeasured(known)[:], known.labels)
 
     def scores(self, split: Split) -> np.ndarray | None:
         if not (self._can_remeasure and len(split)):
             return None
-        return self._score_measures(self._remeasured(split))
+        return in_parts(self._score_measures, self._remeasured(split))
 
     def describe(self, code: int) -> str:
         first, classes = self.detections[0], self.pool.classes

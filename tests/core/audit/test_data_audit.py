@@ -212,7 +212,7 @@ def test_a_repair_can_audit_without_reading_the_test_split():
     data.splits["test"] = dataclasses.replace(data.splits["test"], images=unread)
     audit = audit_data(data, None, only=["train"], cues=["overlay", "duplicates"], images=100)
     detection = audit.detections[0]
-    carriers = audit.for_pool(detection, detection.carriers)
+    carriers = audit.for_pool(detection, detection.carriers[:, None], len(audit.pool))[:][:, 0]
     assert np.isnan(carriers).sum() == 20
     assert np.mean(carriers[audit.sampled] == bears[audit.sampled]) > 0.97
     clean = images[60:80]

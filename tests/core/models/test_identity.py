@@ -1,6 +1,8 @@
 """Models that compute different things have different fingerprints, and stages different keys."""
 
 import dataclasses
+import hashlib
+import os
 
 import keras
 import numpy as np
@@ -10,9 +12,11 @@ from keras import layers
 
 from helpers import bars
 from shortcut_core import from_arrays
+from shortcut_core.base import files
 from shortcut_core.config.settings import Settings
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.methods.trial import Trial
+from shortcut_core.models import identity
 from shortcut_core.models.identity import fingerprint
 from shortcut_core.training.network import Network
 
@@ -76,3 +80,15 @@ def test_a_stage_s_key_changes_with_all_that_its_trial_gives(workspace):
     keys = {dataclasses.replace(trial, **change).stage("head").key for change in changes}
     assert len(keys) == len(changes)
     assert dataclasses.replace(trial, settings=Settings(seeds=3)).stage("head").key in keys
+
+
+def test_a_large_file_is_hashed_again_only_when_it_changes(tmp_path, monkeypatch):
+    hashed, checksum = [], files.checksum
+    monkeypatch.setattr(identity, "_LARGE_FILE", 1)
+    monkeypatch.setattr(files, "checksum", lambda path: hashed.append(path) or checksum(path))
+    path = tmp_path / "weights"
+    path.write_bytes(b"old")
+    assert identity.content_digest(path) == identity.content_digest(path) and len(hashed) == 1
+    path.write_bytes(b"new")
+    os.utime(path, (0, 0))
+    assert identity.content_digest(path) == hashlib.sha256(b"new").hexdigest()

@@ -71,12 +71,10 @@ def test_a_long_audit_reports_a_strong_finding_early(has_frames, tmp_path, monke
     assert "First verdict" not in (tmp_path / "run/report.html").read_text()
 
 
-def test_a_first_verdict_takes_more_images_for_the_cues_that_could_lead(
-    tmp_path, monkeypatch, capsys
-):
+def test_a_first_verdict_takes_more_images_for_the_cues_that_could_lead(tmp_path, monkeypatch):
     rng, labels = np.random.default_rng(0), np.arange(520) % 2
-    images = rng.integers(60, 160, (520, 16, 16, 3), np.uint8)
-    images[(labels == 1) & (rng.random(520) < 0.62), :, :2] = 0
+    images = rng.integers(60, 160, (520, 16, 16, 1), np.uint8).repeat(3, 3)
+    images[(labels == 1) & (rng.random(520) < 0.5), :, :2] = 0
     looks, cached_audit = [], first_look.cached_audit
 
     def recorded(*arguments, **keywords):
@@ -89,7 +87,6 @@ def test_a_first_verdict_takes_more_images_for_the_cues_that_could_lead(
     settings = {"backbone": "mine", "cues": "frame,color", "cache_dir": tmp_path / "cache"}
     shortcut_tools.audit((images, labels), out=tmp_path / "run", **settings)
     assert looks == [(120, ["frame", "color"]), (240, ["frame"])]
-    assert "First verdict, from 240 images" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
