@@ -14,7 +14,7 @@ from typing import Any
 from shortcut_core.base import files
 from shortcut_core.runtime.startup import start_tensorflow
 
-SEEDS = range(100, 120)  # The stopping rule was chosen on seeds under 10.
+SEEDS = range(200, 220)  # The rules for stopping and for ordering were chosen on lower seeds.
 
 
 def main(folder: str, out: str) -> None:

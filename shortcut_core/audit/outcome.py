@@ -108,7 +108,7 @@ def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
     """The causes, without those that may be the subject, and with one phrase for each class.
 
     A cue such as `background` is left out if a phrase describes the same class, as that says more.
-    For the same reason, unnamed clusters come after a phrase that describes their strongest class.
+    For the same reason, unnamed clusters come after the strongest phrase for a class of theirs.
     """
     causes = [f for f in _causes(findings) if f.leak or not CUES[f.cue].may_be_subject]
     worded = {name for finding in causes if finding.phrase for name in finding.classes}
@@ -132,7 +132,7 @@ def _leading(findings: tuple[Finding, ...]) -> list[Finding]:
 
     def describes_them(finding: Finding) -> bool:
         is_strong = finding.strength >= DECLARED_CAUSE * clusters.strength
-        return bool(finding.phrase) and is_strong and finding.classes[0] == clusters.classes[0]
+        return bool(finding.phrase) and is_strong and finding.classes[0] in clusters.classes
 
     if phrase := next(filter(describes_them, leading[leading.index(clusters) :]), None):
         leading.remove(phrase)

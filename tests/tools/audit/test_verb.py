@@ -91,9 +91,9 @@ def test_a_first_verdict_takes_more_images_for_the_cues_that_could_lead(tmp_path
 
 @pytest.mark.parametrize(
     ("name", "strength", "first"),
-    [("a", 0.8, "words"), ("b", 0.8, "cluster"), ("a", 0.3, "cluster")],
+    [("a", 0.8, "words"), ("b", 0.8, "words"), ("c", 0.8, "cluster"), ("a", 0.3, "cluster")],
 )
-def test_a_phrase_for_the_clusters_strongest_class_is_named_before_them(name, strength, first):
+def test_a_strong_phrase_for_a_class_of_the_clusters_is_named_before_them(name, strength, first):
     clusters = Finding("cluster", "data", "found", "", 1.0, classes=("a", "b"), headline="kinds")
     phrase = Finding("words", "data", "found", "", strength, classes=(name,), phrase="on snow")
     findings = (dataclasses.replace(clusters, counts={"a": [9, 0], "b": [1, 8]}), phrase)
