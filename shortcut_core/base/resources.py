@@ -1,7 +1,6 @@
 """The cores and the memory that this process may use, which a container may limit."""
 
 import ctypes
-import gc
 import platform
 from collections.abc import Iterator
 from functools import cache
@@ -31,12 +30,10 @@ def free_memory() -> float:
 
 
 def release_memory() -> None:
-    """Gives unused memory back to the system. Call it after a step that has used much of it.
+    """Gives freed memory back to the system. Call it after a step that has used much of it.
 
-    Keras's layers refer to one another, so only the garbage collector frees their weights. Linux's
-    allocator then still keeps hundreds of megabytes, in pieces too scattered to be used again.
+    Linux's allocator otherwise keeps hundreds of megabytes, in pieces too scattered to use again.
     """
-    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

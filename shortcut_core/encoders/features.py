@@ -26,6 +26,7 @@ _IMAGES_PER_WRITE = 64  # Or one batch, if that is more. An interruption loses n
 _SENTENCES_PER_WRITE = 256
 _MIN_IMAGES_TO_FORECAST = 300
 _TIMED_IMAGES = 8
+_SLOW_SECONDS = 1.0  # Beside a call this long, giving memory back takes no noticeable time.
 _DEVICES_IN_USE = threading.Lock()
 
 Features = dict[bytes, np.ndarray]
@@ -57,12 +58,14 @@ class Encoder:
 
     Attributes:
       identity: A string that changes when the features would.
+      saves_memory: Whether to give up a little speed for memory. Set it before the first image.
     """
 
     def __init__(
         self, backbone: Backbone, devices: Devices, cache_folder: Path, in_int8: bool = False
     ) -> None:
         self.backbone, self.devices, self.in_int8 = backbone, devices, in_int8
+        self.saves_memory = False
         self.identity = f"{backbone.identity} int8" if in_int8 else backbone.identity
         if not in_int8 and backbone.float_version > 1:
             self.identity += f" float32 {backbone.float_version}"
@@ -221,19 +224,23 @@ class Encoder:
             found = self._functions[kind]({"images": images})
             seconds = time.monotonic() - start if is_ready else None  # The first call is slow.
             self.devices.forecast.encoded(self.identity, len(images), seconds)
-        if not is_ready and self.backbone.weight_bytes:
-            release_memory()  # Optimising a graph that holds weights copies them many times.
+        if time.monotonic() - start > _SLOW_SECONDS:
+            release_memory()
         if kind == "pooled":
             return {"pooled": found["pooled"]}
         return found | {"patches": found["patches"].astype(np.float16)}
 
     def _new_function(self, kind: str) -> forward.Forward:
-        if self.in_int8:  # One function gives both kinds.
-            made = next(iter(self._functions.values()), None)
-            return made or forward.int8_forward(self.int8_file(), self.devices)
+        """On a CPU one function gives both kinds, since each would hold a copy of the weights."""
+        gives_both = self.in_int8 or "CPU" in self.devices.names[0]
+        if gives_both and self._functions:
+            return next(iter(self._functions.values()))
+        if self.in_int8:
+            return forward.int8_forward(self.int8_file(), self.devices)
         with self.devices.strategy.scope():
             models = self.models()
-        return forward.float_forward(models, self.devices, with_patches=kind == "patches")
+        with_patches = gives_both or kind == "patches"
+        return forward.float_forward(models, self.devices, with_patches, self.saves_memory)
 
     @cached_property
     def _text_function(self) -> Callable[[Sequence[str]], np.ndarray]:

@@ -1,6 +1,7 @@
 """A frozen backbone's forward pass on uint8 images, in float32 or in int8."""
 
 import dataclasses
+import gc
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -31,7 +32,7 @@ _LEAST_PIXELS = 16 * 224**2
 # A ViT-B or a ResNet-50 holds about 400 bytes for each input pixel, so most of a card stays free.
 _CARD_BYTES_PER_PIXEL = 2000
 _MOST_ROWS = 256  # For one device. Larger batches are no faster.
-_MAX_FOLDED_WEIGHTS = 100_000_000  # Folded weights go in the graph, which is limited to 2 GB.
+_MAX_FOLDED_WEIGHTS = 30_000_000  # TensorFlow takes 20 times their memory while it folds them.
 
 
 def batch_rows(image_shape: Sequence[int], devices: Devices) -> int:
@@ -44,12 +45,15 @@ def batch_rows(image_shape: Sequence[int], devices: Devices) -> int:
     return devices.replicas * min(2 ** int(math.log2(max(1, allowed / pixels))), _MOST_ROWS)
 
 
-def float_forward(models: BackboneModels, devices: Devices, with_patches: bool) -> Forward:
-    """The backbone in TensorFlow, on the devices."""
+def float_forward(
+    models: BackboneModels, devices: Devices, with_patches: bool, saves_memory: bool
+) -> Forward:
+    """The backbone in TensorFlow, on the devices. With `saves_memory` it is up to 15% slower."""
+    model = models.pooled_and_patches if with_patches else models.pooled
     if models.cpu_steps and "CPU" in devices.names[0] and not devices.xla:
         steps = models.cpu_steps()
     else:
-        steps = [_inference(models.pooled_and_patches if with_patches else models.pooled, devices)]
+        steps = [partial(model, training=False) if saves_memory else _inference(model, devices)]
 
     def function(batch: Batch) -> dict[str, tf.Tensor]:
         outputs = reduce(lambda values, step: step(values), steps, _unit(batch))
@@ -71,6 +75,7 @@ def int8_file(backbone: Backbone, cache_folder: Path) -> Path:
         with files.atomic_write(path) as scratch:
             int8.save(scratch, _converted(network))
             files.seal(path, scratch)
+        gc.collect()  # Keras's layers refer to one another, and would keep their weights.
         release_memory()
     return path
 

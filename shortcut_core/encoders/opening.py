@@ -66,8 +66,10 @@ def open_for_audit(
 ) -> Encoder | None:
     """Opens an audit's default backbone, or returns `spare` if that one is unavailable."""
     try:
-        return open_encoder(name, dataset, settings, devices)
+        encoder = open_encoder(name, dataset, settings, devices)
     except UserError as error:
         instead = f"uses {spare.backbone.name}" if spare else "leaves out the cues that need one"
         say(f"The audit has no backbone {name}, and {instead}: {first_line(error)}")
         return spare
+    encoder.saves_memory = True  # It runs beside a larger and slower backbone.
+    return encoder

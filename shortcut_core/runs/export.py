@@ -133,8 +133,7 @@ def export_classifier(
         model, runs = build(), workspace.folder.resolve().parent
         network = shared_files.network_key(model, encoder, dict(ranges), repr(crop))
         path.mkdir()
-        if encoder and encoder.backbone.weight_bytes:
-            release_memory()
+        release_memory()
         if not (network and shared_files.copy_network(runs, network, path)):
             serve = _write_network(path, model, ranges, crop)
             if reported is not None:
