@@ -7,6 +7,7 @@ The converter needs about 17 times the memory of the weights that it is given. S
 is converted one block at a time, and runs as a chain of LiteRT models.
 """
 
+import gc
 import queue
 import timeit
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortcut_core.base.progress import silenced
-from shortcut_core.base.resources import usable_cores
+from shortcut_core.base.resources import release_memory, usable_cores
 from shortcut_core.encoders.backbone_types import Step
 
 _MOST_WORKERS = 4  # Each holds a copy of the weights. Extra cores are used as threads.
@@ -38,6 +39,8 @@ def converted(steps: Sequence[Step], shape: tuple[int, ...]) -> list[bytes]:
             converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
             models.append(bytes(converter.convert()))
+        gc.collect()  # The converter's graphs hold the weights, and refer to one another.
+        release_memory()
     return models
 
 

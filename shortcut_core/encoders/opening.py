@@ -18,9 +18,9 @@ from shortcut_core.encoders.features import Encoder
 from shortcut_core.runtime.devices import Devices
 
 _FEWEST_FOR_INT8 = 200  # Converting a model takes as long as int8 saves on this many images.
-# A first `fix` over SigLIP takes this many times the image network's weights: for Keras, LiteRT,
-# the text tower, the conversion and the exports.
-_WEIGHT_COPIES = 9
+# A first `fix` over SigLIP takes up to this many times the image network's weights, beyond what
+# TensorFlow has taken: for Keras, LiteRT, the conversion, the audit and the exports.
+_WEIGHT_COPIES = 6
 _SMALLER_BACKBONE = "Close other programs, or give --backbone=resnet18 --language_model=none."
 
 
