@@ -1,5 +1,8 @@
 """The figures of time and memory."""
 
+from collections import Counter
+from typing import Any
+
 from figures.tables import results, table
 
 WORK = {
@@ -10,6 +13,7 @@ WORK = {
     "resnet18": "The same with ResNet-18",
     "dinov2_small": "The same with DINOv2-small",
 }
+WAITING = {"waiting-bar": "BAR", "waiting-solar": "solar cells"}
 RUNS = {
     "divine-mnist-cpu": "`divine --dataset=mnist`",
     "divine-cifar10-cpu": "`divine --dataset=cifar10`",
@@ -50,21 +54,58 @@ def _profile() -> str:
 
 
 def _waiting() -> str:
-    runs, rows = results("waiting")["runs"], []
-    for name, run in runs.items():
-        errors = [one["total"] / run["seconds"] - 1 for one in run["forecasts"]]
-        cells = [
-            run["images"],
-            f"{run['seconds']:.0f}",
-            f"{run['peak_memory_gb']:.1f}",
-            f"{min(errors):+.0%} to {max(errors):+.0%}" if errors else "",
-        ]
-        rows.append([name, *cells])
-    header = ["command", "images", "seconds", "peak memory (GB)", "forecast's error"]
-    fix, again, train = (runs[name]["seconds"] for name in ("fix", "fix again", "train"))
+    rows = []
+    for data, title in WAITING.items():
+        for name, run in results(data)["runs"].items():
+            errors = [one["total"] / run["seconds"] - 1 for one in run["forecasts"]]
+            has_errors = errors and not run["stopped_early"]
+            rows.append(
+                [
+                    title,
+                    f"{name}, to its first verdict" if run["stopped_early"] else name,
+                    f"{run['images']:,}",
+                    f"{run['seconds']:,.0f}",
+                    f"{run['peak_memory_gb']:.1f}",
+                    f"{min(errors):+.0%} to {max(errors):+.0%}" if has_errors else "",
+                ]
+            )
+    header = ["data", "command", "images", "seconds", "peak memory (GB)", "forecast's error"]
+    return table(header, rows, text_columns=2)
+
+
+def _waiting_ratios() -> str:
+    def ratios(measured: dict[str, Any]) -> list[str]:
+        runs = measured["runs"]
+
+        def in_passes(name: str) -> str:
+            one_pass = runs[name]["images"] * measured["int8_seconds_per_image"]
+            return f"{runs[name]['seconds'] / one_pass:.2f}"
+
+        fix, again, train = (runs[name]["seconds"] for name in ("fix", "fix again", "train"))
+        is_early = runs["audit"]["stopped_early"]
+        verdicts = [in_passes(name) if is_early else "" for name in ("audit", "prepared audit")]
+        return [f"{fix / train:.2f}", f"{again / fix:.2f}", in_passes("predict"), *verdicts]
+
+    titles = [
+        "`fix` to `train`",
+        "The second `fix` to the first",
+        "`predict` to one int8 pass over its images",
+        "The first verdict to one int8 pass, from an empty cache",
+        "The same for the prepared audit",
+    ]
+    columns = [ratios(results(data)) for data in WAITING]
+    return table(["ratio of times", *WAITING.values()], list(zip(titles, *columns, strict=True)))
+
+
+def _first_verdict() -> str:
+    measured = results("first-verdict")
+    draws, full = measured["draws"], measured["full"]["finding"]
+    same = sum(draw["finding"] == full for draw in draws)
+    sizes = Counter(draw["images"] for draw in draws)
     return (
-        f"{table(header, rows)}\n\n`fix` takes {fix / train:.2f} times as long as `train`, and the "
-        f"second `fix` {again / fix:.2f} times as long as the first."
+        f"In {same} of {len(draws)} draws the first verdict was the full audit's leading finding, "
+        f"that {full['class']!r} is shown {full['phrase']}. {sizes[120]} draws stopped at 120 "
+        f"images, {sizes[240]} at 240, and {sizes[None]} gave no early verdict."
     )
 
 
@@ -132,6 +173,8 @@ def blocks() -> dict[str, str]:
     """By name."""
     return {
         "waiting": _waiting(),
+        "waiting ratios": _waiting_ratios(),
+        "first verdict": _first_verdict(),
         "supply": _supply(),
         "growth": _growth(),
         "workers": _workers(),
