@@ -3,7 +3,7 @@
 usage: python scripts/benchmarks/first_verdict.py DATA OUT.json
 
 The full audit is the default one. Each draw has another seed, and so other images. With the images'
-features in the cache, BAR takes about a quarter of an hour on 2 cores.
+features in the cache, BAR takes about half an hour on 2 cores.
 """
 
 import dataclasses

@@ -1,9 +1,8 @@
 """The figures of time and memory."""
 
 from collections import Counter
-from typing import Any
 
-from figures.tables import results, table
+from figures.tables import Record, results, table
 
 WORK = {
     "dominance": "A step of the dominance loss, `mnist_cnn`",
@@ -74,7 +73,7 @@ def _waiting() -> str:
 
 
 def _waiting_ratios() -> str:
-    def ratios(measured: dict[str, Any]) -> list[str]:
+    def ratios(measured: Record) -> list[str]:
         runs = measured["runs"]
 
         def in_passes(name: str) -> str:
@@ -104,8 +103,8 @@ def _first_verdict() -> str:
     sizes = Counter(draw["images"] for draw in draws)
     return (
         f"In {same} of {len(draws)} draws the first verdict was the full audit's leading finding, "
-        f"that {full['class']!r} is shown {full['phrase']}. {sizes[120]} draws stopped at 120 "
-        f"images, {sizes[240]} at 240, and {sizes[None]} gave no early verdict."
+        f"that {full['class']!r} is shown {full['phrase']}. It came from 120 images in "
+        f"{sizes[120]} of them and from 240 in {sizes[240]}. {sizes[None]} gave none."
     )
 
 
