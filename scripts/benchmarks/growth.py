@@ -1,18 +1,23 @@
 """Measures how `audit` and `fix` grow with the number of image files of 32 px.
 
-usage: python scripts/benchmarks/growth.py OUT.json [COUNT ...]
+usage: python scripts/benchmarks/growth.py FOLDER OUT.json [COUNT ...]
 
-The default counts are 20,000 and 200,000, which take about half an hour and 6 GB of scratch disk.
+The images are written to FOLDER, unless they are there already. The default counts are 200,000 and
+1,000,000, which take about an hour and 35 GB of disk. The two commands run at once, on a core each.
 One class is mostly tinted, and COPIES images are saved again, turned or cropped, under the other
 class. Each run starts with an empty cache. The backbone is a small random one with 512 features: a
 real one's time is in proportion to the images, and would hide the growth of everything else.
 """
 
+import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +25,15 @@ import numpy as np
 import workloads as w
 from PIL import Image
 
+from shortcut_core.base import files
 from shortcut_core.config.settings import Settings
 from shortcut_core.data.dataset import Split
 from shortcut_core.data.loading import load_dataset
 from shortcut_core.runtime.startup import start_tensorflow
 
 COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
-COUNTS = (20_000, 200_000)
+COUNTS = (200_000, 1_000_000)
+VERBS = ("audit", "fix")
 COPIES = 90
 SIDE = 32
 CHANGES = (
@@ -44,6 +51,17 @@ def picture(number: int) -> Image.Image:
     if label != (rng.random() < 0.05):
         blotches += [20, 0, -10]
     return Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((SIDE, SIDE))
+
+
+def write_images(folder: Path, count: int) -> None:
+    with files.atomic_write(folder) as scratch:
+        for label in (0, 1):
+            (scratch / str(label)).mkdir(parents=True)
+        for n in range(COPIES):
+            changed = CHANGES[n % len(CHANGES)](picture(n))
+            changed.save(scratch / f"{1 - n % 2}/again{n}x.jpg", quality=90)
+        for n in range(count):
+            picture(n).save(scratch / f"{n % 2}/p{n}x.jpg", quality=95)
 
 
 def write_backbone(path: Path) -> None:
@@ -64,38 +82,35 @@ def copies_found(images: Path, cache: Path) -> int:
     return sum(bool(sets[f"p{n}x"] == sets[f"again{n}x"]) for n in range(COPIES))
 
 
-def measure(verb: str, root: Path, count: int) -> dict[str, Any]:
-    out, cache = root / f"{verb}-{count}", root / f"cache-{verb}-{count}"
-    flags = [f"--backbone={root}/backbone.keras", f"--cache_dir={cache}"]
-    command = [sys.executable, COMMAND, verb, f"{root}/images", f"--out={out}", *flags]
-    subprocess.run(command, check=True, stdout=sys.stderr)
-    results = json.loads((out / "results.json").read_text())
-    return {
-        "seconds": results["cost"]["seconds"]["total"],
-        "peak_memory_gb": results["cost"]["peak_memory_gb"],
-        "copies_found": copies_found(root / "images", cache),
-        "repair": results.get("repair", {}).get("method"),
-    }
+def measure(images: Path, backbone: Path, verb: str, core: int) -> dict[str, Any]:
+    os.sched_setaffinity(0, {core})  # Of this thread, from which the command inherits it.
+    with tempfile.TemporaryDirectory(dir=images.parent) as scratch:
+        out, cache = Path(scratch, "run"), Path(scratch, "cache")
+        flags = [f"--out={out}", f"--backbone={backbone}", f"--cache_dir={cache}"]
+        subprocess.run([sys.executable, COMMAND, verb, images, *flags], check=True)
+        results = json.loads((out / "results.json").read_text())
+        return {
+            "seconds": results["cost"]["seconds"]["total"],
+            "peak_memory_gb": results["cost"]["peak_memory_gb"],
+            "copies_found": copies_found(images, cache),
+            "repair": results.get("repair", {}).get("method"),
+        }
 
 
-def main(out: str, counts: Sequence[int]) -> None:
-    runs: dict[str, dict[int, Any]] = {"audit": {}, "fix": {}}
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        write_backbone(root / "backbone.keras")
-        for label in (0, 1):
-            (root / f"images/{label}").mkdir(parents=True)
-        for n in range(COPIES):
-            changed = CHANGES[n % len(CHANGES)](picture(n))
-            changed.save(root / f"images/{1 - n % 2}/again{n}x.jpg", quality=90)
-        for start, count in zip((0, *counts), counts, strict=False):
-            for n in range(start, count):
-                picture(n).save(root / f"images/{n % 2}/p{n}x.jpg", quality=95)
-            for verb, own in runs.items():
-                own[count] = measure(verb, root, count)
-                results = {"processor": w.processor(), "copies": COPIES, "runs": runs}
-                Path(out).write_text(json.dumps(results, indent=1) + "\n")
+def main(folder: Path, out: Path, counts: Sequence[int]) -> None:
+    runs: dict[str, dict[int, Any]] = {verb: {} for verb in VERBS}
+    folder.mkdir(parents=True, exist_ok=True)
+    write_backbone(backbone := folder / "backbone.keras")
+    for count in counts:
+        if not (images := folder / str(count)).is_dir():
+            write_images(images, count)
+        with ThreadPoolExecutor(len(VERBS)) as pool:
+            cores = itertools.cycle(sorted(os.sched_getaffinity(0)))
+            measured = pool.map(partial(measure, images, backbone), VERBS, cores)
+            for verb, run in zip(VERBS, measured, strict=True):
+                runs[verb][count] = run
+        files.write_json(out, {"processor": w.processor(), "copies": COPIES, "runs": runs})
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sorted(map(int, sys.argv[2:])) or COUNTS)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sorted(map(int, sys.argv[3:])) or COUNTS)

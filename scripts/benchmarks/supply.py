@@ -48,21 +48,21 @@ def decode(paths: list[Path]) -> None:
             pass
 
 
-def supply(folder: str, read: Callable[[Settings], Dataset]) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        settings = Settings(dataset=folder, image_size=w.PHOTO_SIDE, cache_dir=cache)
-        backbone = Backbone("instant", "instant", SHAPE, NotImplemented)
-        encoder = InstantEncoder(backbone, open_devices(settings), Path(cache))
-        for split in read(settings).splits.values():
-            encoder.pooled(split.images)
+def supply(folder: str, scratch: str, read: Callable[[Settings], Dataset]) -> None:
+    cache = tempfile.mkdtemp(dir=scratch)
+    settings = Settings(dataset=folder, image_size=w.PHOTO_SIDE, cache_dir=cache)
+    backbone = Backbone("instant", "instant", SHAPE, NotImplemented)
+    encoder = InstantEncoder(backbone, open_devices(settings), Path(cache))
+    for split in read(settings).splits.values():
+        encoder.pooled(split.images)
 
 
-def main(folder: str, out: str) -> None:
+def main(folder: str, out: str, scratch: str) -> None:
     paths = sorted(Path(folder).rglob("*.jpg"))
     works = {
         "decoding": partial(decode, paths),
-        "supply": partial(supply, folder, read_dataset),
-        "with copies search": partial(supply, folder, load_dataset),
+        "supply": partial(supply, folder, scratch, read_dataset),
+        "with copies search": partial(supply, folder, scratch, load_dataset),
     }
     rates = dict.fromkeys(works, 0.0)
     for name, work in [*works.items()] * _REPEATS:
@@ -74,4 +74,5 @@ def main(folder: str, out: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as caches:
+        main(sys.argv[1], sys.argv[2], caches)

@@ -39,7 +39,7 @@ class DiskRows:
         if isinstance(key, np.ndarray) and key.dtype.kind == "i" and len(key) > _MAPPED_ROWS:
             return np.concatenate([self[key[part]] for part in slices(len(key), _MAPPED_ROWS)])
         mapped = np.memmap(self.path, self._dtype, "r", self._offset, self.shape, self._order)
-        return np.array(mapped[key])
+        return np.asarray(mapped[key]) if isinstance(key, np.ndarray) else np.array(mapped[key])
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ class ComputedRows:
 def subset(rows: Rows, positions: np.ndarray) -> Rows:
     """Returns a lazy view of the rows at `positions`."""
     return ComputedRows((len(positions), *rows.shape[1:]), lambda asked: rows[positions[asked]])
+
+
+def subsets(rows: Rows, size: int) -> Iterator[Rows]:
+    """Yields lazy views of all the rows, `size` at a time."""
+    return (subset(rows, np.arange(part.start, part.stop)) for part in slices(rows.shape[0], size))
 
 
 def concatenated(parts: Sequence[Rows]) -> Rows:

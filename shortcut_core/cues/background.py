@@ -22,7 +22,7 @@ from shortcut_core.cues.cue import (
     Reading,
 )
 from shortcut_core.cues.swaps import blend_inside, blended, copy_inside
-from shortcut_core.data.images.pixels import measure_each, thumbnail, to_bytes
+from shortcut_core.data.images.pixels import bounding_box, measure_each, thumbnail, to_bytes
 from shortcut_core.encoders.masks import SubjectMasks
 
 RING_SHARE = 1 / 7  # The ring's width as a share of each side. It covers about half of the image.
@@ -66,6 +66,12 @@ def _nearest_outside(hole: np.ndarray) -> np.ndarray:
     return ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
 
 
+def _pixels_at(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`image[rows, columns]` for `places` [2, ...], several times as fast."""
+    flat = image.reshape(-1, image.shape[2])
+    return flat.take(places[0] * image.shape[1] + places[1], axis=0)
+
+
 def mirrored_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     """Fills a hole by reflecting the pixels around it. A flat fill would reveal its shape."""
     if hole.all():
@@ -73,19 +79,22 @@ def mirrored_into(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     nearest = _nearest_outside(hole)
     last = np.array(hole.shape)[:, None, None] - 1
     opposite = np.clip(2 * nearest - np.indices(hole.shape), 0, last)
-    return image[tuple(nearest[:, opposite[0], opposite[1]])]
+    return _pixels_at(_pixels_at(image, nearest), opposite)
 
 
 def _inpainted(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     if hole.all():
         return np.full_like(image, _GREY)
     window = max(3, min(hole.shape) // 12)
-    smooth = ndimage.uniform_filter(image[tuple(_nearest_outside(hole))], (window, window, 1))
+    smooth = ndimage.uniform_filter(_pixels_at(image, _nearest_outside(hole)), (window, window, 1))
     return np.where(hole[..., None], smooth, image)
 
 
 def _ring_view(images: np.ndarray) -> np.ndarray:
-    return np.where(ring(*images.shape[1:3])[..., None], images, np.uint8(_GREY))
+    top, left, bottom, right = bounding_box(~ring(*images.shape[1:3]))
+    views = images.copy()
+    views[:, top:bottom, left:right] = _GREY
+    return views
 
 
 def _embed(encoder: Features, view: Callable[[np.ndarray], np.ndarray], images: Rows) -> np.ndarray:

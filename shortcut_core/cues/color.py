@@ -6,7 +6,13 @@ from shortcut_core.base.rows import Rows
 from shortcut_core.cues.cue import Cue, Evidence, Measure, NotMeasurable, Precedence, Reading
 from shortcut_core.cues.swaps import matched_histogram, pairwise
 from shortcut_core.cues.two_colors import have_two_colors, two_colors
-from shortcut_core.data.images.pixels import beyond, intensity, measure_each, middle, thumbnail
+from shortcut_core.data.images.pixels import (
+    each_beyond,
+    intensity,
+    measure_reduced,
+    middle,
+    thumbnail,
+)
 
 _HUES = (
     *("red", "orange", "yellow", "lime", "green", "sea green"),
@@ -29,39 +35,53 @@ MEASURES = (
 )
 
 
-def _balance(levels: np.ndarray) -> list[float]:
-    """Returns the log ratios of red to blue, and of green to both, for three channel levels."""
-    red, green, blue = np.log(levels + 0.02 * levels.mean() + 1e-4)
-    return [beyond(red - blue, _VISIBLE), beyond(green - (red + blue) / 2, _VISIBLE)]
+def _balance(levels: np.ndarray) -> np.ndarray:
+    """Returns the log ratios of red to blue, and of green to both, for channel levels [n, 3]."""
+    red, green, blue = np.log(levels + 0.02 * levels.mean(1, keepdims=True) + 1e-4).T
+    return each_beyond(np.column_stack([red - blue, green - (red + blue) / 2]), _VISIBLE)
 
 
 def _chroma_fit(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns intensity [n, 1], a linear fit [2, 3] of chroma to intensity, and its residual."""
-    grey = pixels.mean(1, keepdims=True)
-    chroma, centred = pixels - grey, grey - grey.mean()
-    slope = (centred * chroma).mean(0) / (centred.var() + 1e-4)
-    line = np.stack([chroma.mean(0) - slope * grey.mean(), slope])
-    return grey, line, chroma - line[0] - grey * slope
+    """Returns the intensity of pixels [..., P, 3], a linear fit of chroma to it, and the residual.
+
+    The fit is an intercept and a slope, [2, ..., 1, 3].
+    """
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return values.mean(-2, keepdims=True)
+
+    grey = pixels.mean(-1, keepdims=True)
+    chroma, centred = pixels - grey, grey - mean(grey)
+    slope = mean(centred * chroma) / (centred.var(-2, keepdims=True) + 1e-4)
+    line = np.stack([mean(chroma) - slope * mean(grey), slope])
+    residual = chroma - line[0]
+    residual -= grey * slope
+    return grey, line, residual
 
 
-def _measure(small: np.ndarray) -> list[float]:
-    pixels = small.reshape(-1, 3)
-    grey, _, varied = _chroma_fit(pixels)
-    shadows, highlights = np.percentile(pixels, [3, 97], axis=0)
-    edges = sum(np.abs(np.diff(small, axis=axis)).sum((0, 1)) for axis in (0, 1)) / len(pixels)
-    wheel = pixels @ _WHEEL
-    chroma = np.where(np.abs(wheel) > _VISIBLE, np.abs(wheel), 0)
-    hues = np.rint(np.angle(wheel) / (2 * np.pi) * len(_HUES)).astype(int) % len(_HUES)
-    light = grey.sum() + 1e-3
-    return [
-        *_balance(pixels.mean(0)),
-        *_balance(highlights),
-        *_balance(np.asarray(edges)),
-        *_balance(shadows + 0.25 * grey.mean()),
-        chroma.sum() / light,
-        beyond(varied.std() / (grey.std() + 0.01), _VISIBLE),
-        *(beyond(share, _VISIBLE) for share in np.bincount(hues, chroma, len(_HUES)) / light),
-    ]
+def _measure(thumbnails: np.ndarray) -> np.ndarray:
+    """Returns the MEASURES of thumbnails [n, h, w, 3]."""
+    planes = np.ascontiguousarray(np.moveaxis(thumbnails, -1, 1))  # Sums over a plane are quick.
+    channels = planes.reshape(len(planes), 3, -1)
+    grey, _, varied = _chroma_fit(channels.transpose(0, 2, 1))
+    shadows, highlights = np.percentile(np.sort(channels), [3, 97], axis=2)
+    edges = sum(np.abs(np.diff(planes, axis=axis)).sum((2, 3)) for axis in (2, 3))
+    across, up = _WHEEL.real @ channels, _WHEEL.imag @ channels
+    chroma = each_beyond(np.sqrt(across**2 + up**2), _VISIBLE)
+    hues = np.rint(np.arctan2(up, across) / (2 * np.pi) * len(_HUES)).astype(int) % len(_HUES)
+    by_hue = [np.bincount(*pair, len(_HUES)) for pair in zip(hues, chroma, strict=True)]
+    light = grey.sum(1) + 1e-3
+    return np.column_stack(
+        [
+            _balance(channels.mean(2)),
+            _balance(highlights),
+            _balance(np.asarray(edges) / channels.shape[2]),
+            _balance(shadows + 0.25 * grey.mean(1)),
+            chroma.sum(1, keepdims=True) / light,
+            each_beyond(varied.std((1, 2)) / (grey.std((1, 2)) + 0.01), _VISIBLE),
+            each_beyond(np.array(by_hue) / light, _VISIBLE),
+        ]
+    )
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -101,19 +121,17 @@ def measure(evidence: Evidence) -> list[Reading]:
     reduced = two_colors if have_two_colors(images) else thumbnail
 
     def measure_all(images: Rows) -> np.ndarray:
-        return measure_each(images, lambda image: _measure(reduced(image)))
+        return measure_reduced(images, reduced, _measure)
 
-    def of_middle(image: np.ndarray) -> list[float]:
-        return _measure(
-            middle(thumbnail(image)) if reduced is thumbnail else reduced(middle(image))
-        )
+    def of_middle(image: np.ndarray) -> np.ndarray:
+        return middle(thumbnail(image)) if reduced is thumbnail else reduced(middle(image))
 
     return [
         Reading(
             MEASURES,
             measure_all(images),
             Precedence.COLOR,
-            middle=lambda: measure_each(images, of_middle),
+            middle=lambda: measure_reduced(images, of_middle, _measure),
             swap=pairwise(_swap_one),
             test_edits=tuple(map(pairwise, (_rotated_hue, _matched_channels, _white_balanced))),
             remeasure=measure_all,

@@ -1,11 +1,19 @@
 """`exposure`: brightness and contrast."""
 
+from functools import reduce
+
 import numpy as np
 
 from shortcut_core.base.rows import Rows
 from shortcut_core.cues.cue import Cue, Evidence, Measure, Precedence, Reading
 from shortcut_core.cues.swaps import matched_histogram, pairwise
-from shortcut_core.data.images.pixels import beyond, intensity, measure_each, middle, thumbnail
+from shortcut_core.data.images.pixels import (
+    each_beyond,
+    intensity,
+    measure_reduced,
+    middle,
+    thumbnail,
+)
 
 MEASURES = (
     Measure("brightness", "are brighter", "are darker", usual=0.47),
@@ -20,20 +28,24 @@ MEASURES = (
 )
 
 
-def _measure(small: np.ndarray) -> list[float]:
-    tones = np.sort(intensity(small).ravel())
-    brightest = small.max(-1)
-    return [
-        tones.mean(),
-        min(float(np.median(tones)), 0.94),
-        tones.std(),
-        tones.std() / (tones.mean() + 0.01),
-        beyond(1 - np.percentile(brightest, 99.5), 0.06),
-        beyond(np.percentile(tones, 0.5), 0.04),
-        np.mean(brightest > 0.94),
-        np.mean(brightest < 0.05),
-        np.abs(tones - np.linspace(0, 1, len(tones))).mean(),
-    ]
+def _measure(thumbnails: np.ndarray) -> np.ndarray:
+    """Returns the MEASURES of thumbnails [n, h, w, C]."""
+    tones = np.sort(intensity(thumbnails).reshape(len(thumbnails), -1))
+    brightest = reduce(np.maximum, np.moveaxis(thumbnails, -1, 0)).reshape(tones.shape)
+    mean, deviation = tones.mean(1), tones.std(1)
+    return np.column_stack(
+        [
+            mean,
+            np.minimum(np.median(tones, 1), 0.94),
+            deviation,
+            deviation / (mean + 0.01),
+            each_beyond(1 - np.percentile(np.sort(brightest), 99.5, axis=1), 0.06),
+            each_beyond(np.percentile(tones, 0.5, axis=1), 0.04),
+            np.mean(brightest > 0.94, axis=1),
+            np.mean(brightest < 0.05, axis=1),
+            np.abs(tones - np.linspace(0, 1, tones.shape[1])).mean(1),
+        ]
+    )
 
 
 def _swap_one(image: np.ndarray, donor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -51,7 +63,7 @@ def _matched_tones(image: np.ndarray, donor: np.ndarray, rng: np.random.Generato
 
 
 def _measure_all(images: Rows) -> np.ndarray:
-    return measure_each(images, lambda image: _measure(thumbnail(image)))
+    return measure_reduced(images, thumbnail, _measure)
 
 
 def measure(evidence: Evidence) -> list[Reading]:
@@ -63,7 +75,7 @@ def measure(evidence: Evidence) -> list[Reading]:
             MEASURES,
             _measure_all(images),
             Precedence.EXPOSURE,
-            middle=lambda: measure_each(images, lambda image: _measure(middle(thumbnail(image)))),
+            middle=lambda: measure_reduced(images, lambda x: middle(thumbnail(x)), _measure),
             swap=pairwise(_swap_one),
             test_edits=(pairwise(_matched_tones),),
             remeasure=_measure_all,

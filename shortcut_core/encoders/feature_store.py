@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,10 +25,9 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 class FeatureStore:
     """Maps keys to arrays, and drops the oldest when their total size exceeds SIZE_LIMIT.
 
-    It uses diskcache, which is fast enough: it reads a vector in about 0.07 ms and a grid of
-    patches in 0.2 ms, against 0.03 and 0.6 ms for bare SQLite and tens of milliseconds for a
-    backbone. diskcache has no checksums, so they are added here. A damaged record is treated as
-    missing, and so is every record of a damaged database.
+    It uses diskcache, which is about as fast as bare SQLite. diskcache has no checksums, so they
+    are added here. A damaged record is treated as missing, and so is every record of a damaged
+    database.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -43,8 +43,8 @@ class FeatureStore:
 
         found, records = {}, self._use(look_up)
         for key, record in zip(keys, records, strict=True):
-            if isinstance(record, bytes) and record[:4] == _checksum(key, record[4:]):
-                found[key] = np.load(io.BytesIO(record[4:]), allow_pickle=False)
+            if isinstance(record, bytes) and record[:4] == _checksum(key, memoryview(record)[4:]):
+                found[key] = _from_npy(memoryview(record)[4:])
             elif record is not None:
                 self._warn_of_damage()
         return found
@@ -55,8 +55,8 @@ class FeatureStore:
         def store(cache: diskcache.Cache) -> None:
             with cache.transact(retry=True):
                 for key, array in arrays.items():
-                    np.save(content := io.BytesIO(), array, allow_pickle=False)
-                    cache.set(key, _checksum(key, content.getvalue()) + content.getvalue())
+                    content = _npy_header(array.dtype, array.shape) + array.tobytes()
+                    cache.set(key, _checksum(key, content) + content)
             cache.cull(retry=True)
 
         self._use(store)
@@ -104,5 +104,25 @@ class _BytesOnly(diskcache.Disk):
         return super().fetch(mode, filename, value, read)
 
 
-def _checksum(key: bytes, content: bytes) -> bytes:
+@lru_cache
+def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    """np.save and np.load spend most of a record's time on its header, which rarely differs."""
+    np.save(content := io.BytesIO(), array := np.zeros(shape, dtype), allow_pickle=False)
+    return content.getvalue()[: content.tell() - array.nbytes]
+
+
+@lru_cache
+def _layout(header: bytes) -> tuple[np.dtype, tuple[int, ...]]:
+    np.lib.format.read_magic(file := io.BytesIO(header))
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    return dtype, shape
+
+
+def _from_npy(content: memoryview) -> np.ndarray:
+    start = 10 + int.from_bytes(content[8:10], "little")  # These bytes hold the header's length.
+    dtype, shape = _layout(bytes(content[:start]))
+    return np.frombuffer(content[start:], dtype).reshape(shape)
+
+
+def _checksum(key: bytes, content: bytes | memoryview) -> bytes:
     return zlib.crc32(content, zlib.crc32(key)).to_bytes(4)

@@ -1,6 +1,7 @@
 """A frozen backbone's features, computed once for each image and cached across runs."""
 
 import hashlib
+import math
 import threading
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -24,6 +25,7 @@ from shortcut_core.runtime.devices import Devices
 
 _IMAGES_PER_WRITE = 64  # Or one batch, if that is more. An interruption loses no finished part.
 _SENTENCES_PER_WRITE = 256
+_MOST_PATCH_BYTES = 48 << 20  # In memory at once.
 _MIN_IMAGES_TO_FORECAST = 300
 _TIMED_IMAGES = 8
 _SLOW_SECONDS = 1.0  # Beside a call this long, giving memory back takes no noticeable time.
@@ -90,7 +92,7 @@ class Encoder:
         return np.concatenate(list(self._features(images, "pooled", cache)))
 
     def patches(self, images: Rows, cache: bool = True) -> Rows:
-        """Returns float16 patch features, [N, h, w, D'], which are read lazily from the cache.
+        """Returns float16 patch features, [N, h, w, D']. Many are read lazily from the cache.
 
         Computing them also caches the pooled features.
         """
@@ -100,8 +102,14 @@ class Encoder:
 
         if not cache:
             return read(images)
-        [shape] = {part.shape[1:] for part in self._features(images, "patches", True)}
-        return ComputedRows((images.shape[0], *shape), lambda asked: read(images[asked]))
+        parts = self._features(images, "patches", True)
+        first = next(parts)
+        shape = (images.shape[0], *first.shape[1:])
+        if math.prod(shape) * first.itemsize <= _MOST_PATCH_BYTES:
+            return np.concatenate([first, *parts])
+        for _ in parts:  # This fills the cache.
+            pass
+        return ComputedRows(shape, lambda asked: read(images[asked]))
 
     @property
     def logit_scale(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from shortcut_core.base.rows import Rows, slices, subset
+from shortcut_core.base.rows import Rows, subsets
 from shortcut_core.encoders.features import Encoder
 from shortcut_core.models.keras_predictor import KerasPredictor, on_backbone
 
@@ -22,10 +22,7 @@ class HeadPredictor(KerasPredictor):
         self.head, self.encoder = head, encoder
 
     def logits(self, images: Rows) -> np.ndarray:
-        positions = np.arange(images.shape[0])
-        parts = (
-            subset(images, positions[part]) for part in slices(len(positions), _IMAGES_AT_ONCE)
-        )
+        parts = subsets(images, _IMAGES_AT_ONCE)
         return np.concatenate([self.logits_of(self.features(part)) for part in parts])
 
     def features(self, images: Rows) -> np.ndarray:

@@ -11,7 +11,7 @@ from keras import layers
 
 from shortcut_core.base import files
 from shortcut_core.base.errors import UserError
-from shortcut_core.base.rows import DiskRows, Rows, slices, subset, write_rows
+from shortcut_core.base.rows import DiskRows, Rows, subsets, write_rows
 from shortcut_core.methods.fitted import Fitted
 from shortcut_core.methods.head import Head
 from shortcut_core.methods.trial import Trial, trained_part
@@ -56,14 +56,13 @@ class LastLayer:
     @contextmanager
     def streamed(self, images: Rows) -> Iterator[Rows]:
         """`features` as a context manager. Many are kept in a temporary file in the run folder."""
-        parts = slices(images.shape[0], _IMAGES_IN_MEMORY)
-        if len(parts) == 1:
+        if images.shape[0] <= _IMAGES_IN_MEMORY:
             yield self.features(images)
             return
-        folder, positions = self._trial.workspace.folder, np.arange(images.shape[0])
+        folder = self._trial.workspace.folder
         with tempfile.TemporaryDirectory(prefix=files.UNFINISHED, dir=folder) as scratch:
             path = Path(scratch, "features.npy")
-            write_rows(path, (self.features(subset(images, positions[part])) for part in parts))
+            write_rows(path, map(self.features, subsets(images, _IMAGES_IN_MEMORY)))
             yield DiskRows(path)
 
     def head(self) -> Head:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 THUMBNAIL_SIDE = 48
 MIDDLE_SHARE = 0.4
 _IMAGES_PER_CORE = 8
+_THUMBNAILS_AT_ONCE = 32
 _FEWEST_VALUES_FOR_THREADS = 40_000  # For less, NumPy holds the interpreter lock most of the time.
 _DETAIL_RADIUS = 3
 _DETAIL_KNEE = 10.0  # In grey levels. Detail saturates for edges stronger than this.
@@ -45,6 +46,22 @@ def measure_each(images: Rows, measure: Callable[[np.ndarray], Sequence[float]])
     return np.array(list(in_threads(measure, each_image(images))), np.float32)
 
 
+def measure_reduced(
+    images: Rows,
+    reduce: Callable[[np.ndarray], np.ndarray],
+    measure: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Reduces every image, as to a thumbnail, and measures batches of the results. Returns [N, k].
+
+    On so few pixels, a call for each image would spend most of its time in Python.
+    """
+    rows: list[np.ndarray] = []
+    for _, alike in itertools.groupby(in_threads(reduce, each_image(images)), np.shape):
+        while batch := list(itertools.islice(alike, _THUMBNAILS_AT_ONCE)):
+            rows.extend(measure(np.stack(batch)))
+    return np.array(rows, np.float32)
+
+
 def to_bytes(values: np.ndarray) -> np.ndarray:
     """Rounds values in 0..255 to uint8."""
     return np.clip(np.rint(values), 0, 255).astype(np.uint8)
@@ -52,6 +69,8 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
 
 def resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
     """Resizes a uint8 image by area averaging."""
+    if image.shape[:2] == (height, width):
+        return image
     smaller = to_pillow(image).resize((width, height), Image.Resampling.BOX)
     return np.asarray(smaller).reshape(height, width, -1)
 
@@ -96,3 +115,8 @@ def bounding_box(mask: np.ndarray) -> tuple[int, int, int, int]:
 def beyond(value: float, tolerance: float) -> float:
     """Returns 0 for a value within `tolerance` of 0, so invisible differences are not findings."""
     return float(value) if abs(value) > tolerance else 0.0
+
+
+def each_beyond(values: np.ndarray, tolerance: float) -> np.ndarray:
+    """`beyond` for an array."""
+    return np.where(np.abs(values) > tolerance, values, 0)

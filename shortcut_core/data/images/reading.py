@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -108,10 +109,15 @@ def read_facts(path: Path | str, bands: Sequence[float] = ()) -> FileFacts:
             height=width if turned else height,
             width=height if turned else width,
             channels=channels,
-            jpeg_tables=files.digest([list(t) for t in tables.values()]) if tables else None,
+            jpeg_tables=_digest(*map(tuple, tables.values())) if tables else None,
             camera=camera.strip() or None,
             deep=kind is not None,
         )
+
+
+@lru_cache
+def _digest(*tables: tuple[int, ...]) -> str:
+    return files.digest(tables)
 
 
 def read_shape(path: Path | str) -> tuple[int, int, int]:

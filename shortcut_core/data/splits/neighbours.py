@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortcut_core.base.rows import Rows, slices
+from shortcut_core.base.rows import Rows, in_parts, subset
 
 _TREES = 4
 _LEAF = 512
-_PART = 8192  # Vectors that are read at once.
+_BRANCH = 8192  # A branch of this many vectors is copied out, and then fits the processor's cache.
 _MIN_USUAL_RANK = 12
 _USUAL_RANK_SHARE = 0.1
 
@@ -48,12 +48,25 @@ def find_neighbours(
     )
     trees, leaf = (1, total) if total <= _TREES * _LEAF else (_TREES, _LEAF)
     for _ in range(trees):
-        whole = np.arange(count), np.arange(total)
-        for query_rows, vector_rows in _leaves(queries, vectors, *whole, leaf, rng):
-            similarity = queries[query_rows] @ vectors[vector_rows].T
+        for query_rows, vector_rows, similarity in _compared(queries, vectors, leaf, rng):
             similarity[query_sets[query_rows, None] == vector_sets[vector_rows]] = -np.inf
             _record(found, query_rows, vector_rows, similarity)
     return found
+
+
+def _compared(
+    queries: Rows, vectors: Rows, leaf: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields the positions of the queries and the vectors in each leaf, and their similarities."""
+
+    def divided(some: Rows, others: Rows, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        whole = np.arange(some.shape[0]), np.arange(others.shape[0])
+        return _leaves(some, others, *whole, size, rng)
+
+    for query_rows, vector_rows in divided(queries, vectors, _BRANCH):
+        some, others = queries[query_rows], vectors[vector_rows]
+        for rows, columns in divided(some, others, leaf):
+            yield query_rows[rows], vector_rows[columns], some[rows] @ others[columns].T
 
 
 def _leaves(
@@ -80,7 +93,7 @@ def _leaves(
 
 
 def _heights(vectors: Rows, rows: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    return np.concatenate([vectors[rows[part]] @ direction for part in slices(len(rows), _PART)])
+    return in_parts(lambda part: part @ direction, subset(vectors, rows))
 
 
 def _record(

@@ -20,7 +20,7 @@ from shortcut_core.audit.detection import Detection
 from shortcut_core.audit.sampling import deal_folds
 from shortcut_core.audit.sentences import noun_of
 from shortcut_core.base.randomness import generator
-from shortcut_core.base.rows import Rows, in_parts, side_by_side, slices, subset
+from shortcut_core.base.rows import Rows, in_parts, side_by_side, subset, subsets
 from shortcut_core.conditions.clusters import Kinds, find_kinds, kinds_from_classes
 from shortcut_core.conditions.conditions import Conditions, one_hot
 from shortcut_core.conditions.evidence import ImageEvidence, image_evidence
@@ -248,8 +248,7 @@ class KindSuspect(Suspect):
         return pool.conditions(scores)
 
     def scores(self, split: Split) -> np.ndarray:
-        positions = np.arange(len(split))
-        parts = [subset(split.images, positions[p]) for p in slices(len(split), FITTED_IMAGES)]
+        parts = subsets(split.images, FITTED_IMAGES)
         scores = [self._kinds.scores(self.pool.features(images)) for images in parts]
         return np.vstack([np.empty((0, len(self._kinds.bias))), *scores])
 

@@ -45,7 +45,7 @@ def test_twenty_copies_of_each_picture_make_one_set():
 @pytest.mark.parametrize("most_in_memory", [1000, 10])
 def test_copies_are_found_when_only_a_part_of_the_pairs_is_compared(most_in_memory, monkeypatch):
     monkeypatch.setattr(neighbours, "_LEAF", 30)
-    monkeypatch.setattr(neighbours, "_PART", 50)
+    monkeypatch.setattr(neighbours, "_BRANCH", 50)
     monkeypatch.setattr(copies, "_MOST_IN_MEMORY", most_in_memory)
     pictures = [Image.fromarray(image) for image in scenes(120)]
     found = copies_among([*pictures, *(EDITS["turned"](saved(p, 80)) for p in pictures[:30])])
