@@ -17,7 +17,6 @@ from shortcut_core.conditions.clusters import Kinds
 from shortcut_core.data.dataset import Split
 from shortcut_core.encoders.masks import STUDIED_IMAGES, SubjectMasks
 from shortcut_core.encoders.phrasebook import Phrasebook
-from shortcut_core.encoders.vocabulary import WITHOUT_SUBJECT
 
 # (images, donors, rng) -> images that keep their own content but have their donors' cue. All are
 # uint8 [n, H, W, C], at the size of the images that were measured.
@@ -99,7 +98,7 @@ class Evidence:
             return True
         # Masks need the patches, and this also caches the pooled features.
         self.words.encoder.patches(self.split.images)
-        return bool(self.words.share_of(WITHOUT_SUBJECT, self.split.images).mean() < 0.5)
+        return bool(self.words.lack_subjects(self.split.images).mean() < 0.5)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from shortcut_core.encoders.vocabulary import (
     FAMILIES,
     PHOTOGRAPH,
     UNDESCRIBED,
+    WITHOUT_SUBJECT,
     Captions,
     Family,
     captions_of,
@@ -69,7 +70,8 @@ class Phrasebook:
     def __init__(
         self, encoder: Language, class_names: Sequence[str], asked: Sequence[str] = ()
     ) -> None:
-        self.encoder, self._class_names, self._asked = encoder, class_names, asked
+        self.encoder, self._asked = encoder, asked
+        self._name_captions = tuple(f"a photo of {name}" for name in class_names)
         known = {phrase for family in FAMILIES for phrase in family.phrases}
         own = [
             Family("your words", {phrase: captions_of(phrase)}, (PHOTOGRAPH,))
@@ -83,21 +85,25 @@ class Phrasebook:
         return self._embeddings([*family.phrases.values(), *family.ordinary])
 
     def _embeddings(self, groups: Sequence[Captions]) -> np.ndarray:
-        return _unit(np.array([self.encoder.texts(captions).mean(0) for captions in groups]))
+        return _unit(np.array([np.mean([self._encoded[c] for c in own], 0) for own in groups]))
+
+    @cached_property
+    def _encoded(self) -> dict[str, np.ndarray]:
+        """Every caption's embedding, from one call, since each call reads the text network anew."""
+        families = (*self._families, WITHOUT_SUBJECT)
+        groups = [g for family in families for g in (*family.phrases.values(), *family.ordinary)]
+        captions = [c for group in (*groups, *UNDESCRIBED, self._name_captions) for c in group]
+        return dict(zip(captions, self.encoder.texts(captions), strict=True))
 
     @cached_property
     def _name_directions(self) -> np.ndarray:
         """Orthonormal rows that span the differences between the class names."""
-        names = self.encoder.texts([f"a photo of {name}" for name in self._class_names])
+        names = np.array([self._encoded[caption] for caption in self._name_captions])
         _, sizes, directions = np.linalg.svd(names - names.mean(0), full_matrices=False)
         return directions[sizes > 1e-3][:_NAME_DIRECTIONS]
 
     @cached_property
     def _all_vectors(self) -> list[np.ndarray]:
-        groups = [
-            g for family in self._families for g in (*family.phrases.values(), *family.ordinary)
-        ]
-        self.encoder.texts([caption for group in groups for caption in group])  # In full batches.
         return [self._vectors(family) for family in self._families]
 
     @cached_property
@@ -157,7 +163,7 @@ class Phrasebook:
         is_described = np.median(best - empty) >= DESCRIBED
         return np.array([phrase.is_asked or is_described for phrase in self.phrases])
 
-    def share_of(self, family: Family, images: Rows) -> np.ndarray:
-        """Returns the probability that any of a family's phrases describes each image, [N]."""
-        features = self._features(images)
-        return softmax(features @ self._vectors(family).T, 1)[:, : len(family.phrases)].sum(1)
+    def lack_subjects(self, images: Rows) -> np.ndarray:
+        """Returns the probability that each image is a landscape, a texture or the like, [N]."""
+        shares = softmax(self._features(images) @ self._vectors(WITHOUT_SUBJECT).T, 1)
+        return shares[:, : len(WITHOUT_SUBJECT.phrases)].sum(1)

@@ -1,6 +1,7 @@
 """Finds each image's source: the copies, video frames or images of one subject that it is among."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -138,7 +139,8 @@ def _never_repeats(values: np.ndarray) -> bool:
 def _cached_copies(pool: Split, settings: DataConfig) -> np.ndarray:
     if len(pool) < _MIN_IMAGES_TO_CACHE:
         return copy_search.find_copies(pool.images, pool.digests)
-    key = files.digest(copy_search.VERSION, pool.images.shape, pool.digests.tolist())
+    content = hashlib.sha256(pool.digests.tobytes()).hexdigest()
+    key = files.digest(copy_search.VERSION, pool.images.shape, content)
     path = cache_folder(settings) / "copies" / f"{key}.npy"
     if files.is_intact(path):
         return np.load(path, allow_pickle=False)
