@@ -52,6 +52,11 @@ def _profile() -> str:
     return table(["step", "convolutions", "pooling", "products", "of the processor's peak"], rows)
 
 
+def _span(shares: list[float]) -> str:
+    ends = (f"{round(100 * end):+d}%" for end in (min(shares), max(shares)))
+    return " to ".join(dict.fromkeys(ends))
+
+
 def _waiting() -> str:
     rows = []
     for data, title in WAITING.items():
@@ -65,7 +70,7 @@ def _waiting() -> str:
                     f"{run['images']:,}",
                     f"{run['seconds']:,.0f}",
                     f"{run['peak_memory_gb']:.1f}",
-                    f"{min(errors):+.0%} to {max(errors):+.0%}" if has_errors else "",
+                    _span(errors) if has_errors else "",
                 ]
             )
     header = ["data", "command", "images", "seconds", "peak memory (GB)", "forecast's error"]
@@ -101,10 +106,11 @@ def _first_verdict() -> str:
     draws, full = measured["draws"], measured["full"]["finding"]
     same = sum(draw["finding"] == full for draw in draws)
     sizes = Counter(draw["images"] for draw in draws)
+    without = f" In {sizes[None]} there was no early verdict." if sizes[None] else ""
     return (
         f"In {same} of {len(draws)} draws the first verdict was the full audit's leading finding, "
         f"that {full['class']!r} is shown {full['phrase']}. It came from 120 images in "
-        f"{sizes[120]} of them and from 240 in {sizes[240]}. {sizes[None]} gave none."
+        f"{sizes[120]} of them and from 240 in {sizes[240]}.{without}"
     )
 
 

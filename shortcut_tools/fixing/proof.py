@@ -201,7 +201,7 @@ class Proof:
             rows = {"as it is": edited.hosts.images[shown], "edited": edited.with_other[shown]}
             caption = (
                 f"Held-out images whose baseline answer changes once {test.detection.cue.noun} is "
-                "another class's."
+                "another class's. Each title gives the class, and the answers for the edited image."
             )
             sheets.append(image_grid(caption, rows, titles))
         return sheets

@@ -21,6 +21,7 @@ from shortcut_tools.fixing.settings import FixSettings
 from shortcut_tools.fixing.small import SmallOutcome
 from shortcut_tools.fixing.verdict import Verdict
 
+_RELIANCE = {"found": "relies on it", "clear": "does not rely on it", "not_checked": "unclear"}
 _EVIDENCE = {
     "user": "you said that it is not part of the class",
     "mark": "it is a small added mark",
@@ -105,7 +106,7 @@ def _reliance_cell(reliance: Mapping[str, Any] | None) -> str:
         return "not tested"
     low, high = (100 * end for end in reliance["interval"])
     points = 100 * reliance["strength"]
-    return f"{reliance['status'].replace('_', ' ')}: {points:.0f} ({low:.0f} to {high:.0f})"
+    return f"{points:.0f} ({low:.0f} to {high:.0f}): {_RELIANCE[reliance['status']]}"
 
 
 def _findings(results: Results, outcome: Outcome) -> Section:
