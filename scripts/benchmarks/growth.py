@@ -1,14 +1,15 @@
 """Measures how `audit` and `fix` grow with the number of image files of 32 px.
 
-usage: python scripts/benchmarks/growth.py FOLDER OUT.json [COUNT ...]
+usage: python scripts/benchmarks/growth.py FOLDER OUT.json [--verbs=VERB,...] [--counts=COUNT,...]
 
-The images are written to FOLDER, unless they are there already. The default counts are 200,000 and
-1,000,000, which take about an hour and 35 GB of disk. The two commands run at once, on a core each.
+The images are written to FOLDER, unless they are there already. The default counts take about an
+hour and 35 GB of disk. The commands run at once, on a core each. OUT.json keeps its other verbs.
 One class is mostly tinted, and COPIES images are saved again, turned or cropped, under the other
 class. Each run starts with an empty cache. The backbone is a small random one with 512 features: a
 real one's time is in proportion to the images, and would hide the growth of everything else.
 """
 
+import argparse
 import itertools
 import json
 import os
@@ -32,8 +33,6 @@ from shortcut_core.data.loading import load_dataset
 from shortcut_core.runtime.startup import start_tensorflow
 
 COMMAND = str(Path(__file__).parents[1] / "shortcut_main.py")
-COUNTS = (200_000, 1_000_000)
-VERBS = ("audit", "fix")
 COPIES = 90
 SIDE = 32
 CHANGES = (
@@ -73,9 +72,9 @@ def write_backbone(path: Path) -> None:
     keras.Sequential([keras.Input((SIDE, SIDE, 3)), *layers]).save(path)
 
 
-def copies_found(images: Path, cache: Path) -> int:
+def copies_found(settings: Settings) -> int:
     """Of those planted, by the search whose result the run left in its cache."""
-    dataset = load_dataset(Settings(dataset=str(images), cache_dir=str(cache)))
+    dataset = load_dataset(settings)
     pool = Split.joined(list(dataset.splits.values()))
     assert pool.names is not None
     sets = {Path(name).stem: one for name, one in zip(pool.names, pool.copies, strict=True)}
@@ -86,31 +85,42 @@ def measure(images: Path, backbone: Path, verb: str, core: int) -> dict[str, Any
     os.sched_setaffinity(0, {core})  # Of this thread, from which the command inherits it.
     with tempfile.TemporaryDirectory(dir=images.parent) as scratch:
         out, cache = Path(scratch, "run"), Path(scratch, "cache")
-        flags = [f"--out={out}", f"--backbone={backbone}", f"--cache_dir={cache}"]
+        given: dict[str, Any] = {
+            "backbone": str(backbone),
+            "image_size": SIDE,
+            "cache_dir": str(cache),
+        }
+        flags = [f"--out={out}", *(f"--{name}={value}" for name, value in given.items())]
         subprocess.run([sys.executable, COMMAND, verb, images, *flags], check=True)
         results = json.loads((out / "results.json").read_text())
         return {
             "seconds": results["cost"]["seconds"]["total"],
             "peak_memory_gb": results["cost"]["peak_memory_gb"],
-            "copies_found": copies_found(images, cache),
+            "copies_found": copies_found(Settings(dataset=str(images), **given)),
             "repair": results.get("repair", {}).get("method"),
         }
 
 
-def main(folder: Path, out: Path, counts: Sequence[int]) -> None:
-    runs: dict[str, dict[int, Any]] = {verb: {} for verb in VERBS}
+def main(folder: Path, out: Path, verbs: Sequence[str], counts: Sequence[int]) -> None:
+    runs = (files.read_json(out)["runs"] if out.exists() else {}) | {verb: {} for verb in verbs}
     folder.mkdir(parents=True, exist_ok=True)
     write_backbone(backbone := folder / "backbone.keras")
     for count in counts:
         if not (images := folder / str(count)).is_dir():
             write_images(images, count)
-        with ThreadPoolExecutor(len(VERBS)) as pool:
+        with ThreadPoolExecutor(len(verbs)) as pool:
             cores = itertools.cycle(sorted(os.sched_getaffinity(0)))
-            measured = pool.map(partial(measure, images, backbone), VERBS, cores)
-            for verb, run in zip(VERBS, measured, strict=True):
-                runs[verb][count] = run
+            measured = pool.map(partial(measure, images, backbone), verbs, cores)
+            for verb, run in zip(verbs, measured, strict=True):
+                runs[verb][str(count)] = run
         files.write_json(out, {"processor": w.processor(), "copies": COPIES, "runs": runs})
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sorted(map(int, sys.argv[3:])) or COUNTS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--verbs", default="audit,fix")
+    parser.add_argument("--counts", default="200000,1000000")
+    args = parser.parse_args()
+    main(args.folder, args.out, args.verbs.split(","), sorted(map(int, args.counts.split(","))))

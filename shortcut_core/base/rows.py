@@ -38,7 +38,8 @@ class DiskRows:
     def __getitem__(self, key: Any) -> np.ndarray:
         if isinstance(key, np.ndarray) and key.dtype.kind == "i" and len(key) > _MAPPED_ROWS:
             return np.concatenate([self[key[part]] for part in slices(len(key), _MAPPED_ROWS)])
-        mapped = np.memmap(self.path, self._dtype, "r", self._offset, self.shape, self._order)
+        path = str(self.path)  # NumPy would resolve a Path on the disk, at every read.
+        mapped = np.memmap(path, self._dtype, "r", self._offset, self.shape, self._order)
         return np.asarray(mapped[key]) if isinstance(key, np.ndarray) else np.array(mapped[key])
 
 

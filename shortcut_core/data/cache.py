@@ -8,6 +8,7 @@ import itertools
 import os
 import uuid
 import weakref
+from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -41,15 +42,16 @@ def file_stamp(paths: Sequence[str]) -> str:
 def hold(parts: Iterable[np.ndarray], settings: DataConfig) -> Rows:
     """Concatenates parts of an array: in memory, or in a cache file if over --stream_above_mb."""
     remaining = iter(parts)
-    held, size = [], 0
+    held, size = deque[np.ndarray](), 0
     for part in remaining:
         held.append(part)
         size += part.nbytes
         if size > settings.stream_above_mb << 20:
+            released = (held.popleft() for _ in range(len(held)))
             return _write_to_cache(
-                itertools.chain(held, remaining), cache_folder(settings) / "images"
+                itertools.chain(released, remaining), cache_folder(settings) / "images"
             )
-    return np.concatenate(held) if held else np.empty((0, 0, 0, 0), np.uint8)
+    return np.concatenate(list(held)) if held else np.empty((0, 0, 0, 0), np.uint8)
 
 
 def reuse(path: Path) -> DiskRows | None:

@@ -54,7 +54,7 @@ class Encoder:
     Args:
       backbone: The result of `open_backbone`.
       devices: The devices that each batch is divided among.
-      cache_folder: The user's cache. Features are stored in a subfolder.
+      cache_folder: The user's cache. Features are stored in subfolders.
       in_int8: Whether features are computed by the 8-bit quantised backbone. `models` is never
         quantised.
 
@@ -72,6 +72,8 @@ class Encoder:
         if not in_int8 and backbone.float_version > 1:
             self.identity += f" float32 {backbone.float_version}"
         self._cache_folder, self._store = cache_folder, FeatureStore(cache_folder / "features")
+        # Patches are far larger, and in the same store they would push out the pooled features.
+        self._patch_store = FeatureStore(cache_folder / "patches")
         self._copies: dict[tuple[Any, str], BackboneModels] = {}
         self._functions: dict[str, forward.Forward] = {}
 
@@ -204,7 +206,8 @@ class Encoder:
     ) -> _Part:
         """Starts to compute the images that are neither in the cache nor `under_way`."""
         keys = [_key(self.identity, kind, image) for image in images]
-        found = self._store.read(keys)
+        store = self._patch_store if kind == "patches" else self._store
+        found = store.read(keys)
         absent = np.flatnonzero(self._absent(keys, found))
         # Copies of an image have one key, and so are computed once.
         missing = {keys[row]: row for row in absent if keys[row] not in under_way}
@@ -215,7 +218,7 @@ class Encoder:
             if kind == "patches":
                 pooled_keys = [_key(self.identity, "pooled", image) for image in new]
                 self._store.write(dict(zip(pooled_keys, computed["pooled"], strict=True)))
-            self._store.write(features := dict(zip(missing, computed[kind], strict=True)))
+            store.write(features := dict(zip(missing, computed[kind], strict=True)))
             return features
 
         # The first call builds the network, and workers must take their steps in the same order.

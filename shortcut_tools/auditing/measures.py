@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from shortcut_core.audit.data import DataAudit
 from shortcut_core.audit.detection import Detection
+from shortcut_core.base.resources import release_memory
 from shortcut_core.base.rows import Rows, concatenated, in_parts, slices, subset
 from shortcut_core.config.thresholds import SAMPLED_IMAGES
 from shortcut_core.cues.cue import Precedence
@@ -77,6 +78,7 @@ class CueColumns:
         """The cue's measures of every image, or None if the sample's own are all that is needed."""
         if not (self._measure_all and len(self._outside) and detection.reading.remeasure):
             return None
+        release_memory()  # What the last cue's columns took to make.
         audit = self._audit
         held_out = audit.everything.take(np.arange(len(audit.pool), self._count))
         return concatenated(

@@ -117,6 +117,17 @@ def test_the_oldest_features_go_once_the_cache_is_full(tmp_path, monkeypatch):
     assert keys[0] not in kept and kept[keys[59]][0] == 59
 
 
+def test_patches_do_not_push_out_pooled_features(computed, one_cpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_store, "SIZE_LIMIT", 250_000)
+    encoder, images = Encoder(BACKBONE, one_cpu, tmp_path), bars(600)[0]
+    for start in range(0, len(images), 100):
+        encoder.patches(images[start : start + 100])
+    encoder.pooled(images)
+    assert sum(computed) == 600
+    encoder.patches(images[:10])
+    assert sum(computed) == 610
+
+
 def test_a_pickle_in_the_cache_is_never_loaded(tmp_path):
     class Marking:
         def __reduce__(self):
@@ -178,3 +189,26 @@ def test_diffdiv_s_members_are_heads_over_one_backbone(computed, tmp_path, condi
     np.testing.assert_allclose(
         result.load_model("chosen")(images), whole(images).numpy()[:, kept], atol=1e-5
     )
+
+
+@pytest.mark.parametrize("most_bytes", [0, 10**9])
+def test_patches_are_the_same_in_memory_and_from_the_cache(
+    most_bytes, computed, one_cpu, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("shortcut_core.encoders.features._MOST_PATCH_BYTES", most_bytes)
+    images = bars(150)[0]
+    patches = Encoder(BACKBONE, one_cpu, tmp_path).patches(images)
+    assert sum(computed) == 150 and isinstance(patches, np.ndarray) == bool(most_bytes)
+    expected = BACKBONE.build().pooled_and_patches(images / 255)[1]
+    np.testing.assert_allclose(patches[:], expected, atol=1e-2)
+    assert sum(computed) == 150
+
+
+def test_the_cache_returns_arrays_of_any_type_shape_and_order(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 4, 5))
+    arrays = [values.astype(np.float16), values.astype(np.float32).T, values[0, 0], values[:0]]
+    keys = [bytes([index]) for index in range(len(arrays))]
+    feature_store.FeatureStore(tmp_path).write(dict(zip(keys, arrays, strict=True)))
+    found = feature_store.FeatureStore(tmp_path).read(keys)
+    for key, array in zip(keys, arrays, strict=True):
+        np.testing.assert_array_equal(found[key], array, strict=True)
