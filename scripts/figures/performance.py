@@ -124,18 +124,23 @@ def _supply() -> str:
 
 
 def _growth() -> str:
-    growth = results("growth")
-    rows = [
-        [
-            f"`{verb}`",
-            f"{int(count):,}",
-            f"{run['seconds']:.0f}",
-            f"{run['peak_memory_gb']:.2f}",
-            f"{run['copies_found']} of {growth['copies']}",
-        ]
-        for verb, runs in growth["runs"].items()
-        for count, run in runs.items()
-    ]
+    growth, rows = results("growth"), []
+    for verb, runs in growth["runs"].items():
+        first = next(iter(runs.values()))
+        for count, run in runs.items():
+            time, memory = (
+                "" if run is first else f" ({run[key] / first[key]:.2f} times)"
+                for key in ("seconds", "peak_memory_gb")
+            )
+            rows.append(
+                [
+                    f"`{verb}`",
+                    f"{int(count):,}",
+                    f"{run['seconds']:,.0f}{time}",
+                    f"{run['peak_memory_gb']:.2f}{memory}",
+                    f"{run['copies_found']} of {growth['copies']}",
+                ]
+            )
     return table(["command", "images", "seconds", "peak memory (GB)", "copies found"], rows)
 
 

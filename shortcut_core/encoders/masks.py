@@ -46,8 +46,9 @@ def _unlike_the_edge(units: np.ndarray) -> np.ndarray:
     """Returns how unlike its nearest edge patches each patch is, [n, h, w], excluding itself."""
     at_edge = np.ones(units.shape[1:3], bool)
     at_edge[1:-1, 1:-1] = False
-    cosines = units @ units[:, at_edge].transpose(0, 2, 1)[:, None]
-    return -np.sort(cosines, -1)[..., -_NEAREST_AT_EDGE - 1 : -1].mean(-1)
+    cosines = units.reshape(len(units), -1, units.shape[3]) @ units[:, at_edge].transpose(0, 2, 1)
+    nearest = np.sort(cosines, -1)[..., -_NEAREST_AT_EDGE - 1 : -1]
+    return -nearest.mean(-1).reshape(units.shape[:3])
 
 
 def _first_guess(units: np.ndarray) -> np.ndarray:

@@ -118,14 +118,12 @@ def test_the_oldest_features_go_once_the_cache_is_full(tmp_path, monkeypatch):
 
 
 def test_patches_do_not_push_out_pooled_features(computed, one_cpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(feature_store, "SIZE_LIMIT", 250_000)
+    monkeypatch.setattr(feature_store, "SIZE_LIMIT", 550_000)  # Either kind fits, but not both.
     encoder, images = Encoder(BACKBONE, one_cpu, tmp_path), bars(600)[0]
-    for start in range(0, len(images), 100):
-        encoder.patches(images[start : start + 100])
+    encoder.patches(images)
     encoder.pooled(images)
     assert sum(computed) == 600
-    encoder.patches(images[:10])
-    assert sum(computed) == 610
+    assert sum(path.stat().st_size for path in tmp_path.rglob("cache.db")) > 550_000
 
 
 def test_a_pickle_in_the_cache_is_never_loaded(tmp_path):
