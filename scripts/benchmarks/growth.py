@@ -102,7 +102,8 @@ def measure(images: Path, backbone: Path, verb: str, core: int) -> dict[str, Any
 
 
 def main(folder: Path, out: Path, verbs: Sequence[str], counts: Sequence[int]) -> None:
-    runs = (files.read_json(out)["runs"] if out.exists() else {}) | {verb: {} for verb in verbs}
+    runs: dict[str, dict[str, Any]] = files.read_json(out)["runs"] if out.exists() else {}
+    runs |= {verb: {} for verb in verbs}
     folder.mkdir(parents=True, exist_ok=True)
     write_backbone(backbone := folder / "backbone.keras")
     for count in counts:
